@@ -1,0 +1,176 @@
+"""The architecture of a model, under Hugging Face's field names, and the presets."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from albert_tf.errors import AlbertError, note, require_choice
+
+SHARING = ("all", "attention", "feed-forward", "none")
+POSITIONS = ("absolute", "sinusoidal", "relative")
+ACTIVATIONS = ("gelu_new", "gelu", "relu")
+
+# Keys of Google's and Hugging Face's configs that have no bearing on the arithmetic.
+_INERT_KEYS = frozenset(
+    "architectures bos_token_id down_scale_factor dtype eos_token_id finetuning_task gap_size "
+    "gradient_checkpointing id2label label2id layers_to_keep model_type net_structure_type "
+    "num_labels num_memory_blocks output_past pad_token_id problem_type tie_word_embeddings "
+    "tokenizer_class torch_dtype transformers_version use_cache".split()
+)
+_OWN_KEYS = ("sharing", "head_dim", "embedding_projection", "max_relative_distance")
+
+
+@dataclass(frozen=True)
+class AlbertConfig:
+    """The shape of an ALBERT; the defaults are `base`.
+
+    >>> AlbertConfig.preset("small", sharing="attention")
+    """
+
+    vocab_size: int = 30000
+    embedding_size: int = 128
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    num_hidden_groups: int = 1
+    inner_group_num: int = 1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    hidden_act: str = "gelu_new"
+    position_embedding_type: str = "absolute"
+    hidden_dropout_prob: float = 0.0
+    attention_probs_dropout_prob: float = 0.0
+    classifier_dropout_prob: float = 0.1
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+    sharing: str = "all"
+    max_relative_distance: int = 32
+    head_dim: int | None = None  # None: hidden_size / num_attention_heads
+    embedding_projection: bool | None = None  # None: only where E differs from H
+
+    def __post_init__(self) -> None:
+        require_choice("sharing", self.sharing, SHARING)
+        require_choice("position_embedding_type", self.position_embedding_type, POSITIONS)
+        require_choice("hidden_act", self.hidden_act, ACTIVATIONS)
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            whole = field.type is int or (field.name == "head_dim" and value is not None)
+            if whole and not (type(value) is int and value > 0):
+                raise AlbertError(f"{field.name} is {value!r}; it must be a whole number above 0")
+            if field.type is float and not (isinstance(value, int | float) and 0 <= value < 1):
+                raise AlbertError(f"{field.name} is {value!r}; it must be from 0 to below 1")
+        if self.head_dim is None and self.hidden_size % self.num_attention_heads:
+            raise AlbertError("num_attention_heads must divide hidden_size, or head_dim be given")
+        if self.num_hidden_groups > self.num_hidden_layers:
+            raise AlbertError("num_hidden_groups must not exceed num_hidden_layers")
+        if not self.projects and self.embedding_size != self.hidden_size:
+            raise AlbertError("without a projection, embedding_size must equal hidden_size")
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "AlbertConfig":
+        """Returns a named architecture, with any fields changed."""
+        require_choice("the preset", name, tuple(PRESETS))
+        if unknown := sorted(changes.keys() - cls.__dataclass_fields__.keys()):
+            raise AlbertError(f"unknown architecture fields: {', '.join(unknown)}")
+        return dataclasses.replace(PRESETS[name], **changes)
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def attention_size(self) -> int:
+        return self.head_size * self.num_attention_heads
+
+    @property
+    def projects(self) -> bool:
+        if self.embedding_projection is None:
+            return self.embedding_size != self.hidden_size
+        return self.embedding_projection
+
+    def copies(self, part: str) -> int:
+        """How many groups have their own weights for "attention" or "feed-forward"."""
+        shared = self.sharing in ("all", part)
+        return self.num_hidden_groups if shared else self.num_hidden_layers
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether transformers' ALBERT computes the same function."""
+        return (
+            self.sharing in ("all", "none")
+            and self.position_embedding_type == "absolute"
+            and self.attention_size == self.hidden_size
+            and self.projects
+        )
+
+    def parameter_counts(self) -> dict[str, int]:
+        """The backbone's parameters, by part."""
+        e, h, a = self.embedding_size, self.hidden_size, self.attention_size
+        f, inner = self.intermediate_size, self.inner_group_num
+        positions = {
+            "absolute": self.max_position_embeddings * e,
+            "sinusoidal": 0,
+            "relative": (2 * self.max_relative_distance + 1) * self.num_attention_heads,
+        }[self.position_embedding_type]
+        return {
+            "embeddings": (self.vocab_size + self.type_vocab_size + 2) * e + positions,
+            "projection": (e + 1) * h if self.projects else 0,
+            "attention": (4 * h * a + 3 * a + 3 * h) * inner * self.copies("attention"),
+            "feed_forward": (2 * h * f + f + 3 * h) * inner * self.copies("feed-forward"),
+            "pooler": (h + 1) * h,
+        }
+
+    def flops_per_token(self, length: int) -> int:
+        """Forward arithmetic of the encoder with every pass run on every token."""
+        h, a = self.hidden_size, self.attention_size
+        block = 4 * h * a + 2 * h * self.intermediate_size + 2 * length * a
+        return 2 * block * self.num_hidden_layers * self.inner_group_num
+
+    def to_json(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        if self.is_standard:
+            values = {key: value for key, value in values.items() if key not in _OWN_KEYS}
+            values["num_hidden_groups"] = self.copies("attention")
+        kind = "albert" if self.is_standard else "albert_tf"
+        return {"model_type": kind, **values, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "AlbertConfig":
+        kind = values.get("model_type")
+        if kind not in (None, "albert", "albert_tf"):
+            raise AlbertError(f"model_type is {kind!r}, not an ALBERT")
+        if values.get("tie_word_embeddings") is False:
+            raise AlbertError("tie_word_embeddings is false, but our output layer is always tied")
+        known = {key: value for key, value in values.items() if key in cls.__dataclass_fields__}
+        unknown = [key for key in values.keys() - known.keys() - _INERT_KEYS if key[:1] != "_"]
+        if unknown:
+            note(f"Warning: config.json has keys that are not used: {', '.join(sorted(unknown))}")
+        # Google's configs have no model_type, and their "gelu" is the tanh form.
+        if kind is None and known.get("hidden_act") == "gelu":
+            known["hidden_act"] = "gelu_new"
+        # transformers projects even from H to H.
+        if kind == "albert" and known.get("embedding_size") == known.get("hidden_size", 0):
+            known["embedding_projection"] = True
+        return cls(**known)
+
+
+def _shape(layers: int, hidden: int, heads: int, **rest: Any) -> AlbertConfig:
+    return AlbertConfig(
+        num_hidden_layers=layers,
+        hidden_size=hidden,
+        num_attention_heads=heads,
+        intermediate_size=4 * hidden,
+        **rest,
+    )
+
+
+PRESETS = {
+    "tiny": _shape(4, 128, 4, embedding_size=64, vocab_size=8000),
+    "small": _shape(6, 256, 4),
+    "base": _shape(12, 768, 12),
+    "large": _shape(24, 1024, 16),
+    "xlarge": _shape(24, 2048, 32),
+    "xxlarge": _shape(12, 4096, 64),
+    "bert-base": _shape(12, 768, 12, embedding_size=768, sharing="none"),
+}

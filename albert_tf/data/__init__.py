@@ -1,0 +1,1 @@
+"""Token shards, and batches that are a function of seed and step."""

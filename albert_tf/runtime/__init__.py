@@ -1,0 +1,1 @@
+"""Prediction from a model folder or from an export."""

@@ -1,0 +1,155 @@
+"""Exports in their real runtimes, each with the tokenizer and the card that it carries."""
+
+import base64
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any, Protocol
+
+from albert_tf.errors import AlbertError, first_line
+from albert_tf.folder import CARD, VOCABULARY
+from albert_tf.tasks.base import INPUTS, Arrays
+
+IDS_SIGNATURE = "ids"  # of a SavedModel; "serving_default" takes text where it can
+EXTRA = "assets.extra"
+
+
+class Engine(Protocol):
+    @property
+    def length(self) -> int | None:
+        """The fixed length of its inputs, if it has one."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """How many tokens to run at once; 1 means a row at a time."""
+
+    def __call__(self, inputs: Arrays) -> Arrays: ...
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LiteRtEngine:
+    batch_tokens = 1
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        try:
+            self.interpreter = Interpreter(str(path), num_threads=threads or min(usable_cores(), 4))
+            self.runner = self.interpreter.get_signature_runner()
+        except (ValueError, RuntimeError) as error:
+            raise AlbertError(f"{path}: LiteRT cannot load it: {first_line(error)}") from None
+        length = int(self.runner.get_input_details()["ids"]["shape_signature"][1])
+        self.length = length if length > 0 else None
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return self.runner(**inputs)
+
+
+class OnnxEngine:
+    length = None
+    batch_tokens = 1  # int8 scales its activations by batch, so a row alone gets its own answer
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), 3
+        try:
+            self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no narrower base class
+            raise AlbertError(f"{path}: ONNX Runtime cannot load it: {first_line(error)}") from None
+        self.names = [output.name for output in self.session.get_outputs()]
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return dict(zip(self.names, self.session.run(self.names, inputs), strict=True))
+
+
+class SavedModelEngine:
+    """Loads as TF Serving does, into a session: `tf.saved_model.load` accepts files that it refuses."""
+
+    length = None
+    batch_tokens = 1024
+
+    def __init__(self, path: Path) -> None:
+        import tensorflow as tf
+
+        if b"Sentencepiece" in (path / "saved_model.pb").read_bytes():
+            import_text_ops()
+        self.session = tf.compat.v1.Session(graph=tf.Graph())
+        with self.session.graph.as_default():
+            self.signatures = tf.compat.v1.saved_model.load(self.session, ["serve"], str(path)).signature_def
+
+    def run(self, signature: str, inputs: dict[str, Any]) -> Arrays:
+        definition = self.signatures[signature]
+        feeds = {definition.inputs[name].name: value for name, value in inputs.items()}
+        return self.session.run({name: output.name for name, output in definition.outputs.items()}, feeds)
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return self.run(IDS_SIGNATURE, {name: inputs[name] for name in INPUTS})
+
+
+def import_text_ops() -> Any:
+    """tensorflow-text, which has no Windows build and must match TensorFlow's minor version."""
+    from importlib import metadata
+
+    import tensorflow as tf
+
+    minor = ".".join(tf.__version__.split(".")[:2])
+    try:
+        installed = metadata.version("tensorflow-text")
+    except metadata.PackageNotFoundError:
+        installed = "none"
+    if not installed.startswith(f"{minor}."):
+        raise AlbertError(
+            f"text inside a SavedModel needs tensorflow-text {minor} beside TensorFlow {tf.__version__}, and "
+            f"{installed} is installed: pip install 'tensorflow-text=={minor}.*', or export with --ids-only"
+        )
+    import tensorflow_text
+
+    return tensorflow_text
+
+
+def find_export(path: Path) -> Path | None:
+    """The file, or the newest version of the SavedModel, that `path` names."""
+    if path.is_file() or (path / "saved_model.pb").is_file():
+        return path
+    versions = [found.parent for found in path.glob("*/saved_model.pb") if found.parent.name.isdigit()]
+    return max(versions, key=lambda version: int(version.name), default=None)
+
+
+def export_format(path: Path) -> str:
+    if path.is_dir():
+        return "savedmodel"
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start[4:] == b"TFL3":
+        return "tflite"
+    if start[:1] == b"\x08":  # an ONNX file starts with its ir_version field
+        return "onnx"
+    raise AlbertError(f"{path}: not a TFLite or ONNX file; for a model folder, give the folder")
+
+
+def open_engine(path: Path, threads: int | None = None) -> Any:
+    kind = export_format(path)
+    if kind == "savedmodel":
+        return SavedModelEngine(path)
+    return LiteRtEngine(path, threads) if kind == "tflite" else OnnxEngine(path, threads)
+
+
+def read_packed(path: Path, engine: Any = None) -> tuple[dict[str, Any], bytes]:
+    """The description and the vocabulary inside an export."""
+    kind = export_format(path)
+    try:
+        if kind == "savedmodel":
+            return json.loads((path / EXTRA / CARD).read_bytes()), (path / EXTRA / VOCABULARY).read_bytes()
+        if kind == "tflite":
+            with zipfile.ZipFile(path) as archive:
+                return json.loads(archive.read(CARD)), archive.read(VOCABULARY)
+        entries = (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map
+        return json.loads(entries[CARD]), base64.b64decode(entries[VOCABULARY])
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None

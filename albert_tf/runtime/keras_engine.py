@@ -1,0 +1,20 @@
+"""Runs a Keras model as one graph for every shape."""
+
+import tensorflow as tf
+
+from albert_tf.modeling.heads import TaskModel
+from albert_tf.tasks.base import INPUTS, Arrays
+
+
+class KerasEngine:
+    length = None
+    batch_tokens = 1024  # more is no faster on a CPU
+
+    def __init__(self, model: TaskModel, task: str) -> None:
+        specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS}
+        self.function = tf.function(lambda inputs: model.serve(inputs, task), [specs], autograph=False)
+        if tf.config.list_physical_devices("GPU"):
+            self.batch_tokens = 16384
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return {name: output.numpy() for name, output in self.function(inputs).items()}

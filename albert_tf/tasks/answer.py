@@ -1,0 +1,165 @@
+"""The span of a context that answers a question, or no answer."""
+
+import dataclasses
+import re
+import string
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from albert_tf.errors import AlbertError
+from albert_tf.folder import Card
+from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax, window_starts
+from albert_tf.tasks.tables import Columns
+from albert_tf.text import files
+
+MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in pieces
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def question_limit(length: int) -> int:
+    return min(MAX_QUESTION, (length - 3) // 2)
+
+
+def _words(text: str) -> list[str]:
+    """An answer as SQuAD compares it: lower case, with no punctuation or articles."""
+    return re.sub(r"\b(?:an?|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def overlap_f1(one: str, other: str) -> float:
+    ours, theirs = _words(one), _words(other)
+    shared = (Counter(ours) & Counter(theirs)).total()
+    return 2 * shared / (len(ours) + len(theirs)) if ours or theirs else 1.0
+
+
+def _golds(example: Example) -> list[str]:
+    return [text for text, _ in example.target if _words(text)] or [""]
+
+
+def _questions(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each question with its context: from SQuAD's nesting, or one flat object a line."""
+    lines = files.is_json_lines(path) and not re.search(r'(?i)"paragraphs"\s*:', files.head(path))
+    if lines:
+        for line, record in files.json_lines(path):
+            yield f"{path}:{line}", files.lower_keys(record)
+        return
+    document = files.json_document(path)
+    try:
+        for article in files.lower_keys(document)["data"]:
+            for paragraph in map(files.lower_keys, files.lower_keys(article)["paragraphs"]):
+                for question in map(files.lower_keys, paragraph["qas"]):
+                    name = question.get("id") or question.get("question")
+                    yield f"{path}: question {name!r}", {**question, "context": paragraph["context"]}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise AlbertError(f"{path}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
+
+
+class Answer(Task):
+    """`text` is the question, and `text_b` the context."""
+
+    name = "answer"
+    metric = "f1"
+    pair = True
+    default_length = 384
+    default_batch = 8
+
+    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+        for where, record in _questions(path):
+            try:
+                question, context, answers = record["question"], record["context"], record["answers"]
+                if isinstance(answers, dict):  # the columns of Hugging Face's datasets
+                    target = list(zip(answers["text"], answers["answer_start"], strict=True))
+                else:
+                    target = [(a["text"], int(a["answer_start"])) for a in map(files.lower_keys, answers)]
+                wrong = [(text, at) for text, at in target if at < 0 or not context.startswith(text, at)]
+                example = Example(question.strip(), context + "", target, where=where)
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                raise AlbertError(
+                    f"{where}: needs a question, a context, and answers with text and answer_start ({error!r})"
+                ) from None
+            for text, at in wrong:
+                found = context[max(at, 0) : at + len(text)]
+                raise AlbertError(f"{where}: the answer {text!r} is not at offset {at}, which has {found!r}")
+            yield example
+
+    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
+        if files.suffix(path) != ".json":
+            yield from super().read_inputs(path, columns)
+            return
+        for where, record in _questions(path):
+            if not all(isinstance(record.get(key), str) for key in ("question", "context")):
+                raise AlbertError(f"{where}: needs a question and a context")
+            yield Example(record["question"], record["context"], where=where)
+
+    def describe(self, examples: list[Example]) -> Card:
+        no_answer = any(not example.target for example in examples)
+        return dataclasses.replace(super().describe(examples), no_answer=no_answer)
+
+    def rows(self, example: Example) -> list[Row]:
+        asked, context = self.texts(example)
+        whole = self.encode(asked)
+        question = whole[: question_limit(self.length)]
+        ids, spans = self.tokenizer.encode_with_spans(context or "")
+        room, rows = self.length - 3 - len(question), []
+        for start in window_starts(len(ids), room, OVERLAP):
+            row = make_row(question, ids[start : start + room], self.length)
+            row.offset, row.spans, row.truncated = start, spans[start : start + room], question != whole
+            rows.append(row)
+        return rows
+
+    def samples(self, example: Example) -> list[Sample]:
+        text, start = example.target[0] if example.target else ("", 0)
+        start, end = start + len(text) - len(text.lstrip()), start + len(text.rstrip())
+        samples = []
+        for row in self.rows(example):
+            inside = [i + row.second for i, (a, b) in enumerate(row.spans) if a < end and b > start]
+            whole = inside and row.spans[0][0] <= start and end <= row.spans[-1][1]
+            # A window without the whole answer points at [CLS].
+            first, last = (inside[0], inside[-1]) if whole else (0, 0)
+            samples.append(Sample([row], {"start": first, "end": last}))
+        return samples
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        best, null = (-np.inf, 0, 0, 1.0), (np.inf, 1.0)
+        for row, output in zip(rows, outputs, strict=True):
+            starts, ends = (output[key][: len(row.ids)] for key in ("start_logits", "end_logits"))
+            start_chance, end_chance = softmax(starts), softmax(ends)
+            null = min(null, (starts[0] + ends[0], start_chance[0] * end_chance[0]))
+            if not row.spans:
+                continue
+            # [first piece, length - 1]; the band keeps this linear in the window.
+            padded = np.pad(ends[row.second : -1], (0, MAX_ANSWER - 1), constant_values=-np.inf)
+            totals = starts[row.second : -1, None] + np.lib.stride_tricks.sliding_window_view(padded, MAX_ANSWER)
+            first, extra = divmod(int(totals.argmax()), MAX_ANSWER)
+            if totals[first, extra] > best[0]:
+                chance = start_chance[row.second + first] * end_chance[row.second + first + extra]
+                best = (totals[first, extra], row.spans[first][0], row.spans[first + extra][1], chance)
+        total, start, end, score = best
+        if total == -np.inf or (self.card.no_answer and null[0] > total):
+            start, end, score = 0, 0, null[1]
+        return {"answer": (example.text_b or "")[start:end], "start": start, "end": end, "score": float(score)}
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        exact, f1, abstained = [], [], []
+        for example, prediction in zip(examples, predictions, strict=True):
+            answer = prediction["answer"]
+            exact.append(any(_words(answer) == _words(gold) for gold in _golds(example)))
+            f1.append(max(overlap_f1(answer, gold) for gold in _golds(example)))
+            if not example.target:
+                abstained.append(exact[-1])
+        scores = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
+        return {name: float(np.mean(values)) for name, values in scores.items() if values}
+
+    def mistakes(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> Iterator[tuple[float, Example, Any, Any]]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if miss := 1 - max(overlap_f1(prediction["answer"], gold) for gold in _golds(example)):
+                yield miss * prediction["score"], example, _golds(example)[0], prediction["answer"]
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return overlap_f1(one["answer"], other["answer"])

@@ -1,0 +1,110 @@
+"""The best of a few choices for a question on a passage."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from albert_tf.errors import AlbertError
+from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax
+from albert_tf.tasks.tables import Columns
+from albert_tf.text import files
+
+LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # also the most choices that a question may have
+
+
+def _first(record: dict[str, Any], *names: str) -> Any:
+    return next((record[name] for name in names if name in record), None)
+
+
+def _unfold(item: Any) -> Iterator[dict[str, Any]]:
+    """One flat record a question, from a DREAM dialogue, a RACE article or a flat record."""
+    if isinstance(item, list):
+        for question in item[1]:
+            yield {"context": " ".join(item[0]), **files.lower_keys(question)}
+    elif "questions" in (item := files.lower_keys(item)):
+        answers = item.get("answers") or [None] * len(item["questions"])
+        for question, options, answer in zip(item["questions"], item["options"], answers, strict=True):
+            yield {"context": item["article"], "question": question, "choices": options, "letter": answer}
+    else:
+        yield item
+
+
+def _example(record: dict[str, Any], where: str) -> Example:
+    context = _first(record, "context", "article", "passage", "text") or ""
+    question, choices = record.get("question"), _first(record, "choices", "options", "choice")
+    if not isinstance(choices, list) or not all(isinstance(t, str) for t in (context, question, *choices)):
+        raise AlbertError(f"{where}: needs a question and a list of choices, all text")
+    answer, target = _first(record, "answer", "label", "letter"), None
+    if answer in choices and "letter" not in record:
+        target = choices.index(answer)
+    elif isinstance(answer, str) and answer.upper() in tuple(LETTERS[: len(choices)]):
+        target = LETTERS.index(answer.upper())
+    elif type(answer) is int and 0 <= answer < len(choices):
+        target = answer
+    elif answer is not None:
+        raise AlbertError(f"{where}: the answer {answer!r} is no choice's text, letter or 0-based index")
+    return Example(context, question, target, tuple(choices), where=where)
+
+
+class Choose(Task):
+    """`text` is the passage, and `text_b` the question."""
+
+    name = "choose"
+    metric = "accuracy"
+    pair = True
+    default_length = 256
+    default_batch = 8
+
+    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
+        for file in files.files_under(path) if path.is_dir() else [path]:
+            items: Any
+            if files.is_json_lines(file):
+                items = ((f"{file}:{line}", record) for line, record in files.json_lines(file))
+            else:
+                document = files.json_document(file)
+                listed = document if isinstance(document, list) else [document]
+                items = ((f"{file}: item {number}", item) for number, item in enumerate(listed, 1))
+            for where, item in items:
+                try:
+                    yield from [_example(record, where) for record in _unfold(item)]
+                except (LookupError, TypeError, AttributeError, ValueError) as error:
+                    raise AlbertError(f"{where}: not in RACE's or DREAM's layout ({error!r})") from None
+
+    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+        for example in self.read_inputs(path, columns):
+            if example.target is None:
+                raise AlbertError(f"{example.where}: the answer is missing")
+            yield example
+
+    def rows(self, example: Example) -> list[Row]:
+        if not 2 <= len(example.choices) <= len(LETTERS):
+            raise AlbertError(f"{example.where}: {len(example.choices)} choices; 2 to {len(LETTERS)} are needed")
+        context, question = self.encode(example.text), example.text_b or ""
+        filled = [
+            question.replace("_", choice, 1) if "_" in question.split() else f"{question} {choice}"
+            for choice in example.choices
+        ]
+        return [make_row(context, self.encode(text), self.length) for text in filled]
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"label": example.target})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        scores = softmax(np.array([output["logit"][0] for output in outputs]))
+        index = int(scores.argmax())
+        return {"choice": example.choices[index], "index": index, "scores": scores.tolist()}
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        return {"accuracy": 1 - len(list(self.mistakes(examples, predictions))) / len(examples)}
+
+    def mistakes(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> Iterator[tuple[float, Example, Any, Any]]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if prediction["index"] != example.target:
+                yield max(prediction["scores"]), example, example.choices[example.target], prediction["choice"]
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float(one["index"] == other["index"])

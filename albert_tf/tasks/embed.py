@@ -1,0 +1,90 @@
+"""A vector for a text, or for each of its pieces."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from albert_tf.folder import Card
+from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
+from albert_tf.tasks.regress import correlations, parse_number
+from albert_tf.tasks.tables import Columns, Wanted, read_table
+
+CANDIDATES = 100  # pairs without scores are judged by finding the partner among this many
+
+
+def _unit(vectors: Any) -> np.ndarray:
+    return np.divide(vectors, np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
+
+
+def _sides(predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
+    vectors = _unit([prediction["embedding"] for prediction in predictions])
+    return vectors[0::2], vectors[1::2]
+
+
+class Embed(Task):
+    """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
+
+    name = "embed"
+    metric = "spearman"
+    pair = False
+
+    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+        for line, cells in read_table(path, columns, Wanted(pair=True, label=None, numeric=True)):
+            where = f"{path}:{line}"
+            target = parse_number(cells["label"], where) if "label" in cells else None
+            yield Example(cells["text"], cells["text_b"], target, where=where)
+
+    def describe(self, examples: list[Example]) -> Card:
+        return dataclasses.replace(self.card, task=self.name, pair=False)
+
+    def scored_inputs(self, example: Example) -> list[Example]:
+        return [Example(text or "", where=example.where) for text in (example.text, example.text_b)]
+
+    def samples(self, example: Example) -> list[Sample]:
+        rows = [self.rows(side)[0] for side in self.scored_inputs(example)]
+        return [Sample(rows, {} if example.target is None else {"value": example.target})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        return {"embedding": outputs[0]["embedding"].tolist()}
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        first, second = _sides(predictions)
+        if examples[0].target is not None:
+            return correlations([example.target for example in examples], (first * second).sum(-1))
+        found = 0
+        for start in range(0, len(first), CANDIDATES):
+            nearest = (first[start : start + CANDIDATES] @ second[start : start + CANDIDATES].T).argmax(1)
+            found += sum(examples[start + i].text_b == examples[start + j].text_b for i, j in enumerate(nearest))
+        return {"accuracy": found / len(first)}
+
+    def mistakes(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> Iterator[tuple[float, Example, Any, Any]]:
+        cosines = np.multiply(*_sides(predictions)).sum(-1)
+        ranks = cosines.argsort().argsort()
+        expected = np.full(len(ranks), len(ranks))
+        if examples[0].target is not None:
+            expected = np.argsort([example.target for example in examples]).argsort()
+        for example, cosine, gap in zip(examples, cosines, abs(ranks - expected), strict=True):
+            yield gap, example, "a match" if example.target is None else example.target, round(cosine, 3)
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float(_unit(one["embedding"]) @ _unit(other["embedding"]))
+
+
+class EmbedTokens(Task):
+    name = "embed-tokens"
+
+    @property
+    def takes_pair(self) -> bool:
+        return False
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        ids = rows[0].ids
+        return {"pieces": self.tokenizer.pieces(ids), "embeddings": outputs[0]["hidden"][: len(ids)].tolist()}
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float((_unit(one["embeddings"]) * _unit(other["embeddings"])).sum(-1).mean())

@@ -1,0 +1,70 @@
+"""One number for a text or a pair."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from albert_tf.errors import AlbertError
+from albert_tf.folder import Card
+from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
+
+
+def parse_number(cell: str, where: str) -> float:
+    try:
+        value = float(cell)
+    except ValueError:
+        value = math.nan
+    if not abs(value) < 1e30:
+        raise AlbertError(f"{where}: {cell[:40]!r} is not a plain number such as 1234.5")
+    return value
+
+
+def correlations(truth: Sequence[float], guess: Sequence[float]) -> dict[str, float]:
+    """Pearson and Spearman; 0 where they are undefined, for a constant or a single value."""
+    from scipy import stats
+
+    if len(truth) < 2:
+        return {"pearson": 0.0, "spearman": 0.0}
+    with warnings.catch_warnings(action="ignore"):
+        values = {"pearson": stats.pearsonr(truth, guess)[0], "spearman": stats.spearmanr(truth, guess)[0]}
+    return {name: float(np.nan_to_num(value)) for name, value in values.items()}
+
+
+class Regress(Task):
+    name = "regress"
+    metric = "spearman"
+    numeric = True
+    default_batch = 16
+
+    def parse_target(self, cell: str, where: str) -> float:
+        return parse_number(cell, where)
+
+    def describe(self, examples: list[Example]) -> Card:
+        values = np.array([example.target for example in examples])
+        if values.min() == values.max():
+            raise AlbertError(f"{examples[0].where}: every row has the value {values[0]:g}")
+        mean, scale = float(values.mean()), float(values.std())
+        return dataclasses.replace(super().describe(examples), value_mean=mean, value_scale=scale)
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"value": example.target})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        return {"value": float(outputs[0]["value"][0])}
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        return correlations([e.target for e in examples], [p["value"] for p in predictions])
+
+    def mistakes(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> Iterator[tuple[float, Example, Any, Any]]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            value = prediction["value"]
+            yield abs(value - example.target), example, example.target, round(value, 3)
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return max(0.0, 1 - abs(one["value"] - other["value"]) / (4 * self.card.value_scale))

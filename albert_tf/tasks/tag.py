@@ -1,0 +1,182 @@
+"""Named entities, as character spans of a text of any length."""
+
+import bisect
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from albert_tf.errors import AlbertError
+from albert_tf.folder import Card
+from albert_tf.tasks.base import (
+    Arrays,
+    Example,
+    Prediction,
+    Row,
+    Sample,
+    Task,
+    check_label_count,
+    make_row,
+    window_starts,
+)
+from albert_tf.tasks.tables import Columns
+from albert_tf.text import files
+
+OVERLAP = 32  # pieces that neighbouring windows share
+IGNORED = -1
+
+Entity = tuple[str, int, int]  # type, first character, one past the last
+
+
+def runs(tags: Sequence[str]) -> list[tuple[str, int, int]]:
+    """Entities as (type, first word, one past the last), from IOB1 or IOB2 tags."""
+    found: list[tuple[str, int, int]] = []
+    for index, tag in enumerate(tags):
+        if tag == "O":
+            continue
+        kind = tag[2:] if tag[:2] in ("B-", "I-") else tag
+        if tag[:2] != "B-" and found and found[-1][0] == kind and found[-1][2] == index:
+            found[-1] = (kind, found[-1][1], index + 1)
+        else:
+            found.append((kind, index, index + 1))
+    return found
+
+
+def _entities(prediction: Prediction) -> set[Entity]:
+    return {(entity["label"], entity["start"], entity["end"]) for entity in prediction["entities"]}
+
+
+def _sentence(words: list[str], tags: list[str], where: str) -> Example:
+    ends = np.cumsum([len(word) + 1 for word in words]).tolist()
+    spans = tuple((end - len(word) - 1, end - 1) for word, end in zip(words, ends, strict=True))
+    entities = [(kind, spans[first][0], spans[last - 1][1]) for kind, first, last in runs(tags)]
+    return Example(" ".join(words), target=entities, words=spans, where=where)
+
+
+class Tag(Task):
+    name = "tag"
+    metric = "f1"
+    pair = False
+    default_batch = 16
+
+    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+        """CoNLL columns: the word first, its tag last, and an empty line after each sentence."""
+        words: list[str] = []
+        tags: list[str] = []
+        where = ""
+        for number, line in enumerate(files.read_lines(path), 1):
+            cells = re.findall(r"[^ \t\n\xa0]+", line) if line.strip() else []
+            if not cells or cells[0] == "-DOCSTART-":
+                if words:
+                    yield _sentence(words, tags, where)
+                words, tags = [], []
+            elif len(cells) > 1 and re.fullmatch(r"(?i)O|[BI]-.+", cells[-1]):
+                where = where if words else f"{path}:{number}"
+                words.append(cells[0])
+                tags.append(cells[-1][0].upper() + cells[-1][1:])
+            elif words or cells[0] != "#":  # CoNLL-U comments stand before a sentence
+                raise AlbertError(
+                    f"{path}:{number}: expected a word and then a tag (O, B-TYPE or I-TYPE), "
+                    f"not {line.strip()[:60]!r}"
+                )
+        if words:
+            yield _sentence(words, tags, where)
+
+    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
+        conll = files.suffix(path) in (".conll", ".iob", ".bio")
+        return self.read(path, columns) if conll else super().read_inputs(path, columns)
+
+    def describe(self, examples: list[Example]) -> Card:
+        kinds = sorted({kind for example in examples for kind, _, _ in example.target})
+        if not kinds:
+            raise AlbertError(f"{examples[0].where}: every tag is O, so there is no entity to learn")
+        labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
+        check_label_count(len(labels), examples[0].where)
+        return dataclasses.replace(super().describe(examples), labels=labels)
+
+    def check_target(self, example: Example) -> None:
+        for kind, _, _ in example.target:
+            if f"B-{kind}" not in self.label_ids and f"I-{kind}" not in self.label_ids:
+                raise AlbertError(f"{example.where}: the entity type {kind!r} was not seen in training")
+
+    def rows(self, example: Example) -> list[Row]:
+        ids, spans = self.tokenizer.encode_with_spans(self.texts(example)[0])
+        room, rows = self.length - 2, []
+        for start in window_starts(len(ids), room, OVERLAP):
+            row = make_row(ids[start : start + room], None, self.length)
+            row.offset, row.spans = start, spans[start : start + room]
+            rows.append(row)
+        return rows
+
+    def _word_starts(self, example: Example, ids: list[int], spans: Sequence[tuple[int, int]]) -> np.ndarray:
+        if not example.words:
+            return self.tokenizer.word_starts(np.array(ids, int))
+        firsts = [start for start, _ in example.words]
+        return np.diff([bisect.bisect(firsts, start) for start, _ in spans], prepend=-1) > 0
+
+    def samples(self, example: Example) -> list[Sample]:
+        # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag.
+        samples, firsts = [], [start for _, start, _ in example.target]
+        for row in self.rows(example):
+            tags = [IGNORED] * len(row.ids)
+            for index in np.flatnonzero(self.tokenizer.word_starts(np.array(row.ids[1:-1], int))):
+                place = row.spans[index][0]
+                nearest = bisect.bisect(firsts, place) - 1
+                kind, start, end = example.target[nearest] if nearest >= 0 else ("", 0, 0)
+                tag = "O" if place >= end else f"{'B' if place == start else 'I'}-{kind}"
+                tags[index + 1] = self.label_ids.get(tag, IGNORED)
+            samples.append(Sample([row], {"tags": tags}))
+        return samples
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        ids: list[int] = []
+        spans: list[tuple[int, int]] = []
+        parts = []
+        for index, (row, output) in enumerate(zip(rows, outputs, strict=True)):
+            # Where two windows overlap, each answers for the half that is nearer its middle.
+            first, last = len(ids) - row.offset, len(row.spans)
+            if index + 1 < len(rows):
+                last = (last + rows[index + 1].offset - row.offset) // 2
+            ids += row.ids[1 + first : 1 + last]
+            spans += row.spans[first:last]
+            parts.append(output["scores"][1 + first : 1 + last])
+        firsts = np.flatnonzero(self._word_starts(example, ids, spans))
+        scores, bounds = np.concatenate(parts)[firsts], [*firsts, len(ids)]
+        entities = []
+        for kind, first, last in runs([self.card.labels[best] for best in scores.argmax(-1)]):
+            start, end = spans[bounds[first]][0], spans[bounds[last] - 1][1]
+            if example.words:
+                end = example.words[bisect.bisect(example.words, (end, 0)) - 1][1]
+            score = float(scores[first:last].max(-1).mean())
+            entities.append(
+                {"text": example.text[start:end], "label": kind, "start": start, "end": end, "score": score}
+            )
+        return {"entities": entities}
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        right = expected = found = 0
+        for example, prediction in zip(examples, predictions, strict=True):
+            right += len(set(example.target) & _entities(prediction))
+            expected += len(example.target)
+            found += len(prediction["entities"])
+        return {
+            "f1": 2 * right / max(expected + found, 1),
+            "precision": right / max(found, 1),
+            "recall": right / max(expected, 1),
+        }
+
+    def mistakes(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> Iterator[tuple[float, Example, Any, Any]]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            sides = set(example.target), _entities(prediction)
+            shown = ["; ".join(f"{example.text[a:b]} ({kind})" for kind, a, b in sorted(s)) for s in sides]
+            if wrong := len(sides[0] ^ sides[1]):
+                yield wrong, example, shown[0], shown[1]
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        ours, theirs = _entities(one), _entities(other)
+        return len(ours & theirs) / len(ours | theirs) if ours | theirs else 1.0

@@ -1,0 +1,1 @@
+"""Vocabularies, the tokenizer and readers of raw text."""

@@ -1,0 +1,118 @@
+"""Making SentencePiece files that normalise by themselves: new ones, adopted ones, trimmed ones."""
+
+import io
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
+
+from albert_tf.errors import AlbertError, first_line
+from albert_tf.text.tokenizer import SELF_NORMALISING, SPECIAL_PIECES, WORD_START
+
+_RAW = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
+_QUOTES = {"``": '"', "''": '"'}
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def parse(proto: bytes) -> Any:
+    return sentencepiece_model_pb2.ModelProto.FromString(proto)
+
+
+def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> bytes:
+    """Trains a unigram vocabulary of `size` pieces, or fewer where the text cannot fill it."""
+    sentencepiece.set_min_log_level(2)
+    nfkc = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc", **_RAW)
+
+    def fold(text: str) -> str:
+        text = text if cased else text.lower()
+        return text if keep_accents else "".join(map(_without_accents, text))
+
+    rules = {source: fold(target) for source, target in nfkc.decompile()}
+    rules = {**_character_rules(fold), **rules}
+    normalizer = sentencepiece.SentencePieceNormalizer(norm_map=list(rules.items()), **_RAW)
+    output = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=map(normalizer.normalize, sentences),
+            normalization_rule_name="identity",
+            model_writer=output,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=0.99995,
+            pad_id=0,
+            unk_id=1,
+            bos_id=-1,
+            eos_id=-1,
+            control_symbols=list(SPECIAL_PIECES[2:]),
+            num_threads=8,  # fixed, because the result depends on it
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        cause = first_line(error).rsplit("] ", 1)[-1]
+        raise AlbertError(f"no vocabulary of {size:,} pieces fits this text: {cause}") from None
+    return _with_rules(parse(output.getvalue()), rules)
+
+
+def adopt(proto: bytes, lower: bool, strip_accents: bool) -> bytes:
+    """Folds what transformers does around a released vocabulary into the file itself."""
+    sentencepiece.set_min_log_level(2)
+    model = parse(proto)
+    own = dict(sentencepiece.SentencePieceNormalizer(model_proto=proto, **_RAW).decompile())
+
+    def fold(text: str) -> str:
+        if strip_accents:
+            decomposed = unicodedata.normalize("NFKD", text)
+            text = "".join(c for c in decomposed if unicodedata.category(c)[0] != "M")
+        return "".join(own.get(c, c) for c in (text.lower() if lower else text))
+
+    composing = {} if strip_accents else {source: fold(target) for source, target in own.items()}
+    # ALBERT splits "2010," into "2010" and ",": such pieces keep their ids and are never chosen.
+    for piece in model.pieces:
+        if piece.piece[-1] == "," and piece.piece[-2:-1].isdigit():
+            piece.score = -100.0
+    return _with_rules(model, {**composing, **_character_rules(fold), "\x85": " ", **_QUOTES})
+
+
+def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:
+    """Keeps `size` pieces, and returns the new file and the old id of each.
+
+    Every single character stays, so any word can still be spelt; then come the pieces with the
+    highest count in `used`, then the commonest of the language.
+    """
+    model = parse(proto)
+    needed = [
+        index < len(SPECIAL_PIECES) or len(piece.piece.lstrip(WORD_START)) <= 1
+        for index, piece in enumerate(model.pieces)
+    ]
+    ranking = np.lexsort(([piece.score for piece in model.pieces], used, needed))[::-1]
+    kept = np.sort(ranking[: max(size, sum(needed))])
+    trimmed = parse(proto)
+    del trimmed.pieces[:]
+    trimmed.pieces.extend(model.pieces[index] for index in kept)
+    trimmed.trainer_spec.vocab_size = len(kept)
+    return trimmed.SerializeToString(), kept
+
+
+def _without_accents(character: str) -> str:
+    # Only Latin and Greek letters: in other scripts, and in Cyrillic й, a mark is part of the letter.
+    decomposed = unicodedata.normalize("NFD", character)
+    return _ACCENTS.sub("", decomposed) if decomposed[0] < "\u0400" else character
+
+
+def _character_rules(fold: Callable[[str], str]) -> dict[str, str]:
+    characters = map(chr, range(1, sys.maxunicode + 1))
+    assigned = (c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs"))
+    return {c: folded for c in assigned if (folded := fold(c)) != c}
+
+
+def _with_rules(model: Any, rules: dict[str, str]) -> bytes:
+    compiled = sentencepiece.SentencePieceNormalizer(norm_map=list(rules.items()))
+    table = parse(compiled.serialized_model_proto()).normalizer_spec.precompiled_charsmap
+    model.normalizer_spec.precompiled_charsmap = table
+    model.normalizer_spec.name = SELF_NORMALISING
+    return model.SerializeToString()

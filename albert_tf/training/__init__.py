@@ -1,0 +1,1 @@
+"""One `fit` harness, and the jobs that run on it."""

@@ -1,0 +1,233 @@
+"""The one `fit` loop of pre-training, fine-tuning and distillation."""
+
+import contextlib
+import dataclasses
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from albert_tf.data.dataset import Batches, step_dataset
+from albert_tf.errors import AlbertError, note, require_choice, require_positive
+from albert_tf.modeling.objectives import Objective
+from albert_tf.training.execution import Devices
+from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
+from albert_tf.training.progress import Progress, plot_losses, summary
+from albert_tf.training.run import Run
+from albert_tf.training.step import Trainer
+
+OPTIMIZERS = ("adamw", "lamb")
+CHECKPOINT_EVERY = 200
+LOSS_POINTS = 500  # in the plot and in TensorBoard
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    warmup_steps: int
+    optimizer: str = "adamw"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(steps=self.steps, batch_size=self.batch_size, learning_rate=self.learning_rate)
+        require_choice("--optimizer", self.optimizer, OPTIMIZERS)
+        if not 0 <= self.seed < 2**31 or self.warmup_steps < 0:
+            raise AlbertError("--seed and --warmup-steps must be from 0 to 2,147,483,647")
+
+
+@dataclass(frozen=True)
+class Validation:
+    score: Callable[[], dict[str, Any]]
+    every: int
+    keep_best: str | None = None  # the score to maximise; None keeps the last weights
+
+
+@dataclass
+class State:
+    """What a checkpoint holds beside the weights and the optimizer."""
+
+    step: int = 0
+    seconds: float = 0.0
+    loss_scale: float = 1.0
+    calm_steps: int = 0
+    best_step: int = 0
+    losses: list[list[float]] = field(default_factory=list)
+    scores: list[dict[str, Any]] = field(default_factory=list)
+
+
+def fit(
+    run: Run, devices: Devices, objective: Objective, batches: Batches, recipe: Recipe, validation: Validation | None
+) -> dict[str, Any]:
+    """Trains the objective's model in place, from the run's checkpoint if it has one."""
+    with devices.strategy.scope():
+        schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.steps)
+        optimizer = AlbertOptimizer(schedule, lamb=recipe.optimizer == "lamb")
+        trainer = Trainer(objective, optimizer, devices, recipe.seed)
+    supervisor = _Supervisor(run, trainer, recipe, validation)
+    start = supervisor.restore()
+    note(
+        f"Training on {devices.replicas} x {devices.kind} in {objective.model.compute_dtype}"
+        f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
+        + (f", going on from step {start:,}" if start else "")
+    )
+
+    def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        local = devices.replicas // context.num_input_pipelines
+        first = context.input_pipeline_id * local
+        return step_dataset(batches, start, recipe.steps, range(first, first + local), devices.replicas)
+
+    if start < recipe.steps:
+        data = dataset(tf.distribute.InputContext())
+        if devices.strategy is not tf.distribute.get_strategy():
+            data = devices.strategy.distribute_datasets_from_function(dataset)
+        with _explained_errors(devices), _stop_on_signals(trainer), supervisor.progress.bar:
+            steps = recipe.steps - start
+            trainer.fit(data, steps_per_epoch=steps, callbacks=[supervisor], shuffle=False, verbose=0)
+    return supervisor.conclude()
+
+
+class _Supervisor(keras.callbacks.Callback):
+    """After each step: stops on a non-finite loss, reports, validates and saves."""
+
+    def __init__(self, run: Run, trainer: Trainer, recipe: Recipe, validation: Validation | None) -> None:
+        super().__init__()
+        self.run, self.trainer, self.recipe, self.validation = run, trainer, recipe, validation
+        self.execution = trainer.devices.execution
+        self.weights = trainer.network.trainable_weights
+        self.variables = {f"weight.{i}": weight for i, weight in enumerate(self.weights)}
+        self.variables |= {f"optimizer.{i}": slot for i, slot in enumerate(trainer.optimizer.variables)}
+        self.best: dict[str, np.ndarray] = {}
+        self.state = State(loss_scale=trainer.loss_scale)
+        self.recent: list[float] = []
+        self.began = time.monotonic()
+
+    def restore(self) -> int:
+        """Gives every worker the chief's state, and returns its step."""
+        arrays = {name: variable.numpy() for name, variable in self.variables.items()}
+        if checkpoint := self.run.load_checkpoint():
+            stored, values = checkpoint
+            self.state = State(**{key: values[key] for key in State.__dataclass_fields__})
+            arrays = {name: stored.pop(name) for name in arrays}
+            self.best = stored
+        state, trainer = self.state, self.trainer
+        counters = np.array([state.step, state.loss_scale, state.calm_steps], np.float64)
+        counters, *shared = trainer.devices.from_chief([counters, *arrays.values()])
+        for variable, value in zip(self.variables.values(), shared, strict=True):
+            variable.assign(value)
+        state.step, trainer.calm_steps = int(counters[0]), int(counters[2])
+        if trainer.scales_loss:
+            trainer.loss_scale = float(counters[1])
+        self.saved_step, self.earlier_seconds = state.step, state.seconds
+        flops = 3 * trainer.network.config.flops_per_token(trainer.network.card.longest or trainer.network.card.length)
+        self.progress = Progress(self.run.path, state.step, self.recipe.steps, flops)
+        return state.step
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self.step_began = time.monotonic()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        state, trainer, validation = self.state, self.trainer, self.validation
+        state.step += 1
+        overflow_is_routine = trainer.scales_loss and trainer.loss_scale >= 1
+        if not math.isfinite(logs["loss"]) or not (logs["finite"] or overflow_is_routine):
+            kept = f"the checkpoint of step {self.saved_step:,} is kept" if self.saved_step else "nothing was saved"
+            raise AlbertError(
+                f"the loss or its gradient is not finite at step {state.step:,} ({kept}); "
+                "try a lower --learning-rate, or --precision float32"
+            )
+        self.progress.step(state.step, logs, time.monotonic() - self.step_began)
+        last = state.step == self.recipe.steps
+        self.recent.append(logs["loss"])
+        if last or state.step % max(self.recipe.steps // LOSS_POINTS, 10) == 0:
+            state.losses.append([state.step, float(np.mean(self.recent))])
+            self.recent.clear()
+            speed = {"tokens_per_second": self.progress.tokens_per_second}
+            shown = {name: value for name, value in logs.items() if name.endswith(("loss", "norm"))}
+            self.progress.scalars("train", state.step, {**shown, **speed})
+        if validation and self.run.chief and (last or state.step % validation.every == 0):
+            self.validate(validation)
+        if last or logs["stop"] or state.step % (self.execution.checkpoint_every or CHECKPOINT_EVERY) == 0:
+            self.save()
+        trainer.stop_training = bool(logs["stop"])
+        limit = self.execution.max_minutes
+        if limit and time.monotonic() - self.began > 60 * limit:
+            trainer.wants_stop = True
+
+    def validate(self, validation: Validation) -> None:
+        state, key = self.state, validation.keep_best
+        scores = validation.score()
+        note(f"step {state.step:,}: held-out {summary(scores)}")
+        self.progress.scalars("held_out", state.step, scores)
+        if key and all(scores[key] >= earlier[key] for earlier in state.scores):
+            state.best_step = state.step
+            self.best = {f"best.{i}": weight.numpy() for i, weight in enumerate(self.weights)}
+        state.scores.append({"step": state.step, **scores})
+
+    def save(self) -> None:
+        state = self.state
+        state.loss_scale, state.calm_steps = self.trainer.loss_scale, self.trainer.calm_steps
+        state.seconds = self.earlier_seconds + time.monotonic() - self.began
+        arrays = {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
+        self.run.save_checkpoint({**arrays, **self.best}, dataclasses.asdict(state))
+        self.saved_step = state.step
+
+    def conclude(self) -> dict[str, Any]:
+        state = self.state
+        finished = state.step == self.recipe.steps
+        result = {"finished": finished, "steps": state.step, "minutes": round(state.seconds / 60, 1)}
+        if state.losses:
+            plot_losses(self.run.path / "loss.png", state.losses, state.scores)
+        kept = state.step
+        if self.best and finished:
+            kept = result["best_step"] = state.best_step
+            for index, weight in enumerate(self.weights):
+                weight.assign(self.best[f"best.{index}"])
+        scores = next((scores for scores in state.scores if scores["step"] == kept), {})
+        if not scores and self.validation and self.run.chief and not self.trainer.interrupted:
+            scores = self.validation.score()
+        self.progress.writer.close()
+        return {**result, **{name: value for name, value in scores.items() if name != "step"}}
+
+
+@contextlib.contextmanager
+def _stop_on_signals(trainer: Trainer) -> Iterator[None]:
+    """SIGTERM or Ctrl-C ends the step, saves and returns; a second one acts as usual."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT) if on_main_thread}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def stop(*_: Any) -> None:
+        trainer.wants_stop = trainer.interrupted = True
+        restore()
+
+    for number in before:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        restore()
+
+
+@contextlib.contextmanager
+def _explained_errors(devices: Devices) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError:
+        raise AlbertError(
+            f"out of {devices.kind} memory; the same command goes on, with the same result, if you add "
+            f"--accumulate {2 * devices.execution.accumulate} or --recompute"
+        ) from None
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
+        raise AlbertError("a worker was lost; start all of them again to go on from the checkpoint") from None

@@ -1,0 +1,62 @@
+"""ALBERT's LAMB and AdamW, and the schedule. Keras's own LAMB is another algorithm."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from albert_tf.modeling.layers import Tensor
+
+BETA_1, BETA_2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-6, 0.01
+
+
+class WarmupDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises linearly to `peak` over `warmup` steps, then falls linearly to 0 after `steps`."""
+
+    def __init__(self, peak: float, warmup: int, steps: int) -> None:
+        self.peak, self.warmup, self.steps = peak, warmup, steps
+
+    def __call__(self, step: Tensor) -> Tensor:
+        step = ops.cast(step, "float32")
+        rising = (step + 1) / max(self.warmup, 1)
+        return self.peak * ops.minimum(rising, ops.minimum((self.steps - step) / max(self.steps - self.warmup, 1), 1.0))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"peak": self.peak, "warmup": self.warmup, "steps": self.steps}
+
+
+class AlbertOptimizer(keras.optimizers.Optimizer):
+    """Adam with decoupled decay; with `lamb`, each matrix's step is scaled to its own norm.
+
+    Biases and norms get neither decay nor that scaling. LAMB has no bias correction, as released.
+    AdamW has it: without it, the short runs of fine-tuning often diverge in their first steps.
+    """
+
+    def __init__(self, learning_rate: Any, lamb: bool = False) -> None:
+        super().__init__(learning_rate=learning_rate)
+        self.lamb = lamb
+
+    def build(self, variables: list[Any]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.means, self.squares = self.add_optimizer_variables(variables, ["mean", "square"])
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        mean = BETA_1 * self.means[index] + (1 - BETA_1) * gradient
+        square = BETA_2 * self.squares[index] + (1 - BETA_2) * ops.square(gradient)
+        self.assign(self.means[index], mean)
+        self.assign(self.squares[index], square)
+        if not self.lamb:
+            count = ops.cast(self.iterations + 1, "float32")
+            mean, square = mean / (1 - BETA_1**count), square / (1 - BETA_2**count)
+        update = mean / (ops.sqrt(square) + EPSILON)
+        if len(variable.shape) > 1:
+            update = update + WEIGHT_DECAY * ops.convert_to_tensor(variable)
+            if self.lamb:
+                size, step = (ops.sqrt(ops.sum(ops.square(x))) for x in (variable, update))
+                update = update * ops.where(size * step > 0, size / ops.maximum(step, 1e-30), 1.0)
+        self.assign_sub(variable, learning_rate * update)
+
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        return grads_and_vars  # the training step has summed them, to clip by the global norm

@@ -1,0 +1,91 @@
+"""Remote folders (`gs://`, or any path of `tf.io.gfile`), through a local copy."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from albert_tf.disk import PARTIAL, StrPath, cache_folder, replacing
+from albert_tf.errors import AlbertError, first_line
+
+
+def is_remote(path: StrPath) -> bool:
+    return "://" in str(path)
+
+
+@contextlib.contextmanager
+def _gfile(url: str) -> Iterator[Any]:
+    import tensorflow as tf
+
+    try:
+        yield tf.io.gfile
+    except tf.errors.UnimplementedError:
+        raise AlbertError(
+            f"{url}: this TensorFlow has no file system for that scheme; see 'Remote storage' in docs/scale.md"
+        ) from None
+    except tf.errors.OpError as error:
+        raise AlbertError(f"{url}: {first_line(error).split('}} ')[-1]}") from None
+
+
+class Mirror:
+    """A folder to work in. If the user's is remote, `pull` and `push` copy whole files."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.url = str(folder).rstrip("/") if is_remote(folder) else None
+        self.path = Path(folder)
+        if self.url:
+            self.path = cache_folder() / "remote" / hashlib.sha256(self.url.encode()).hexdigest()[:16]
+        self._pushed: dict[Path, int] = {}
+
+    def pull(self, skip: tuple[str, ...] = ()) -> Path:
+        """Makes the copy equal to the remote folder, leaving out names that end in `skip`."""
+        if not self.url:
+            return self.path
+        self.path.mkdir(parents=True, exist_ok=True)
+        with _gfile(self.url) as gfile:
+            names = gfile.listdir(self.url) if gfile.exists(self.url) else []
+            names = [n for n in names if not n.endswith(PARTIAL) and not gfile.isdir(f"{self.url}/{n}")]
+            for stale in self.path.iterdir():
+                if stale.is_file() and stale.name not in names:
+                    stale.unlink()
+            for name in names:
+                source, copy = f"{self.url}/{name}", self.path / name
+                if name.endswith(skip):
+                    continue
+                stat = gfile.stat(source)
+                if not copy.exists() or copy.stat().st_size != stat.length or copy.stat().st_mtime_ns < stat.mtime_nsec:
+                    with replacing(copy) as partial:
+                        gfile.copy(source, str(partial), overwrite=True)
+                self._pushed[copy] = copy.stat().st_mtime_ns
+        return self.path
+
+    def push(self) -> None:
+        """Uploads what changed, oldest first, so that a marker follows the files it stands for."""
+        if not self.url:
+            return
+        files = [path for path in self.path.rglob("*") if path.is_file() and path.suffix != PARTIAL]
+        stamps = {path: path.stat().st_mtime_ns for path in files}
+        with _gfile(self.url) as gfile:
+            for path in sorted(files, key=lambda path: (stamps[path], path.suffix == ".json")):
+                if self._pushed.get(path) != stamps[path]:
+                    target = self._remote(path)
+                    gfile.makedirs(target.rsplit("/", 1)[0])
+                    gfile.copy(str(path), target + PARTIAL, overwrite=True)
+                    gfile.rename(target + PARTIAL, target, overwrite=True)
+                    self._pushed[path] = stamps[path]
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        if self.url:
+            with _gfile(self.url) as gfile:
+                if gfile.exists(self._remote(path)):
+                    gfile.remove(self._remote(path))
+
+    def _remote(self, path: Path) -> str:
+        return f"{self.url}/{path.relative_to(self.path).as_posix()}"
+
+
+def local_copy(path: StrPath) -> StrPath:
+    """A remote folder's local copy; a local path or a hub id as it is."""
+    return Mirror(path).pull() if is_remote(path) else path

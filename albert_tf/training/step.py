@@ -1,0 +1,114 @@
+"""The training step: one update from the whole batch, however it is split.
+
+Keras's own step fails under `tf.distribute` with XLA or accumulation, clips each replica's
+gradient by itself, and draws the same dropout on every replica.
+"""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from albert_tf.modeling.heads import Tensors
+from albert_tf.modeling.objectives import Objective
+from albert_tf.training.execution import Devices
+
+CLIP_NORM = 1.0
+FIRST_LOSS_SCALE, GROW_SCALE_AFTER = 2.0**12, 1000
+SEEDS_PER_PART = 4096  # dropout sites of one forward pass
+
+
+class Trainer(keras.Model):
+    """What `fit` runs. Make it in the strategy's scope, with the objective's model."""
+
+    def __init__(self, objective: Objective, optimizer: Any, devices: Devices, seed: int) -> None:
+        super().__init__(name="trainer")
+        self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed
+        self.network.backbone.plan.recompute = devices.execution.recompute
+        self.scales_loss = self.network.compute_dtype == "float16"
+        self.loss_scale, self.calm_steps = FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0
+        self.wants_stop = False  # set on any worker, it reaches all of them as the log "stop"
+        self.interrupted = False
+        self.built = True
+        self.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
+        optimizer.build(self.network.trainable_weights)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Everything is built. Keras would trace the mean of the replicas' batches: ids as floats."""
+
+    def make_train_function(self, force: bool = False) -> None:
+        if self.train_function is not None and not force:
+            return
+        strategy, on_tpu = self.distribute_strategy, self.devices.kind == "TPU"
+        # TPUStrategy compiles the whole step itself. Elsewhere, collectives cannot be compiled.
+        self._gradients = self.gradients
+        if self.devices.xla and not on_tpu:
+            self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False)
+        self._apply = self.apply_update
+        if strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy():
+            self._apply = tf.function(self.apply_update, jit_compile=True, autograph=False)
+
+        @tf.function(autograph=False)
+        def step(iterator: Any, scale: tf.Tensor, stop: tf.Tensor) -> Tensors:
+            logs = strategy.run(self.train_step, args=(next(iterator), scale, stop))
+            return {name: strategy.experimental_local_results(value)[0] for name, value in logs.items()}
+
+        def train_function(iterator: Any) -> dict[str, float]:
+            outputs = step(iterator, tf.constant(self.loss_scale), tf.constant(float(self.wants_stop)))
+            logs = {name: float(value) for name, value in outputs.items()}
+            if self.scales_loss:
+                self.calm_steps = self.calm_steps + 1 if logs["finite"] else 0
+                if self.calm_steps % GROW_SCALE_AFTER == 0:
+                    self.loss_scale *= 2 if logs["finite"] else 0.5
+            return logs
+
+        self.train_function = train_function
+
+    def gradients(self, batch: Tensors, shares: Tensors, seed: tf.Tensor) -> tuple[list[tf.Tensor], Tensors]:
+        """Of one micro-batch, whose sums count for `shares` each in the loss."""
+        weights = [weight.value for weight in self.network.trainable_weights]
+        with tf.GradientTape() as tape:
+            sums = self.objective.sums(batch, seed)
+            loss = tf.add_n([sums[name] * shares[name] for name in sums if name.endswith("loss")])
+        found = zip(tape.gradient(loss, weights), weights, strict=True)
+        return [tf.zeros(w.shape) if g is None else tf.convert_to_tensor(g) for g, w in found], sums
+
+    def train_step(self, batch: Tensors, scale: tf.Tensor, stop: tf.Tensor) -> Tensors:
+        context, parts = tf.distribute.get_replica_context(), self.devices.execution.accumulate
+        own = {"tokens": tf.cast(tf.reduce_sum(batch["mask"]), tf.float32), "stop": stop}
+        counts, totals = context.all_reduce("SUM", (self.objective.counts(batch), own))
+        shares = {name: tf.math.divide_no_nan(scale, count) for name, count in counts.items()}
+
+        def part_gradients(index: Any) -> tuple[list[tf.Tensor], Tensors]:
+            size = batch["ids"].shape[0] // parts
+            part = batch
+            if parts > 1:
+                part = {name: tf.gather(x, index * size + tf.range(size)) for name, x in batch.items()}
+            step = tf.cast(self.optimizer.iterations, tf.int32)
+            place = tf.cast(context.replica_id_in_sync_group, tf.int32) * parts + index
+            first = tf.random.experimental.stateless_fold_in(tf.constant([self.seed, 0]), step)[0]
+            return self._gradients(part, shares, tf.stack([first, place * SEEDS_PER_PART]))
+
+        if parts == 1:
+            result = part_gradients(0)
+        else:
+            zeros = [tf.zeros(w.shape) for w in self.network.trainable_weights], dict.fromkeys(counts, 0.0)
+            _, result = tf.while_loop(
+                lambda index, _: index < parts,
+                lambda index, total: (index + 1, tf.nest.map_structure(tf.add, total, part_gradients(index))),
+                (0, zeros),
+                parallel_iterations=1,  # or all micro-batches would hold their activations at once
+            )
+        gradients, sums = context.all_reduce("SUM", result)
+        logs = {name: tf.math.divide_no_nan(sums[name], counts[name]) for name in sums}
+        logs["loss"] = tf.add_n([value for name, value in logs.items() if name.endswith("loss")])
+        return {**logs, **totals, **self._apply(gradients, scale)}
+
+    def apply_update(self, gradients: list[tf.Tensor], scale: tf.Tensor) -> Tensors:
+        """Clips and applies; a gradient that overflowed counts as zero."""
+        norm = tf.linalg.global_norm(gradients) / scale
+        finite = tf.math.is_finite(norm)
+        factor = tf.where(finite, CLIP_NORM / tf.maximum(norm, CLIP_NORM) / scale, 0.0)
+        clipped = [tf.math.multiply_no_nan(gradient, factor) for gradient in gradients]
+        self.optimizer.apply(clipped, self.network.trainable_weights)
+        return {"gradient_norm": norm, "finite": tf.cast(finite, tf.float32)}

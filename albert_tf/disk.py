@@ -1,11 +1,12 @@
 """Reading JSON, and writing files so that they appear whole or not at all."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,3 +59,15 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "albert-tf"
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Tells inputs apart by their sizes, starts and ends, wherever they now lie."""
+    digest = hashlib.sha256()
+    for count, path in enumerate(paths):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            digest.update(str(size).encode() + file.read(1 << 22 if count < 100 else 0))
+            file.seek(max(size - (1 << 16), file.tell()))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]

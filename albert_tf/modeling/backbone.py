@@ -10,6 +10,7 @@ from keras import ops
 
 from albert_tf.config import AlbertConfig
 from albert_tf.modeling.layers import (
+    MASKED,
     Attention,
     FeedForward,
     Function,
@@ -59,6 +60,7 @@ class Embeddings(Weights):
         self.norm = Norm(config, width)
         # An int8 export stores each word as a unit-range row, and its magnitude here.
         self.word_scales: np.ndarray | None = None
+        self.masked = MASKED  # a full-integer export needs one within the range of the scores
 
     def embed(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
         config, length = self.config, ops.shape(ids)[1]
@@ -77,13 +79,13 @@ class Embeddings(Weights):
 
     def score_words(self, x: Tensor) -> Tensor:
         """The tied output layer: [rows, E] to float32 [rows, vocabulary]."""
-        scores = ops.einsum("re,ve->rv", x, ops.cast(self.words, x.dtype))
+        scores = ops.matmul(x, ops.transpose(ops.cast(self.words, x.dtype)))
         scores = ops.cast(scores, "float32")
         return scores if self.word_scales is None else scores * self.word_scales
 
     def attention_bias(self, mask: Tensor, asking: Tensor | int | None = None) -> Tensor:
         """Padding, plus for relative positions a learnt score per head and clipped distance."""
-        bias = padding_bias(mask)
+        bias = padding_bias(mask, self.masked)
         if self.config.position_embedding_type != "relative":
             return bias
         limit, keys = self.config.max_relative_distance, ops.arange(ops.shape(mask)[1], dtype="int32")

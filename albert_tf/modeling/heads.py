@@ -9,7 +9,7 @@ from keras import ops
 from albert_tf.config import AlbertConfig
 from albert_tf.folder import Card
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
-from albert_tf.modeling.layers import ACTIVATIONS, MASKED, Linear, Norm, Tensor, Weights, as_config, dropout
+from albert_tf.modeling.layers import ACTIVATIONS, Linear, Norm, Tensor, Weights, as_config, dropout
 from albert_tf.tasks.pretrained import MAX_MASKS, SUGGESTIONS
 from albert_tf.text.tokenizer import MASK
 
@@ -106,10 +106,7 @@ class AlbertTagger(TaskModel):
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         flat = ops.reshape(hidden, (-1, self.config.hidden_size))
         flat = self.classifier.bind()(self.dropped(flat, seed) if self.card.task == "tag" else flat)
-        logits = ops.reshape(flat, (ops.shape(hidden)[0], -1, flat.shape[-1]))
-        if self.card.task == "answer":
-            logits = logits + ops.expand_dims((1.0 - ops.cast(inputs["mask"], "float32")) * MASKED, -1)
-        return logits
+        return ops.reshape(flat, (ops.shape(hidden)[0], -1, flat.shape[-1]))
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         if self.card.task == "answer":

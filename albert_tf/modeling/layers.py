@@ -134,11 +134,11 @@ class Attention(Weights):
         key, value, dense = self.key.bind(dtype), self.value.bind(dtype), self.dense.bind(dtype)
 
         def attend(asking: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
-            def heads(flat: Tensor) -> Tensor:  # [batch, heads, length, head_size]
+            def heads(flat: Tensor, axes: tuple[int, ...] = (0, 2, 1, 3)) -> Tensor:
                 split = ops.reshape(flat, (batch, -1, config.num_attention_heads, config.head_size))
-                return ops.transpose(split, (0, 2, 1, 3))
+                return ops.transpose(split, axes)  # [batch, heads, length, head_size]
 
-            scores = ops.einsum("bhqd,bhkd->bhqk", heads(query(asking)), heads(key(x)))
+            scores = ops.matmul(heads(query(asking)), heads(key(x), (0, 2, 3, 1)))
             weights = softmax(scores, bias)
             kept = dropout(weights, config.attention_probs_dropout_prob, seed, 1)
             mixed = ops.transpose(ops.matmul(kept, heads(value(x))), (0, 2, 1, 3))
@@ -202,9 +202,9 @@ class TransformerEncoder(Weights):
         return {**super().get_config(), "config": dataclasses.asdict(self.config)}
 
 
-def padding_bias(mask: Tensor) -> Tensor:
+def padding_bias(mask: Tensor, masked: float = MASKED) -> Tensor:
     """[batch, length] of 1 and 0 to [batch, 1, 1, length], added to the attention scores."""
-    return ops.expand_dims(ops.expand_dims((1.0 - ops.cast(mask, "float32")) * MASKED, 1), 1)
+    return ops.expand_dims(ops.expand_dims((1.0 - ops.cast(mask, "float32")) * masked, 1), 1)
 
 
 def as_config(config: AlbertConfig | dict[str, Any]) -> AlbertConfig:

@@ -79,6 +79,11 @@ def flat_inputs(batch: Tensors) -> Tensors:
     return {name: ops.reshape(batch[name], (-1, ops.shape(batch[name])[-1])) for name in INPUTS}
 
 
+def edge_logits(logits: Tensor, batch: Tensors) -> Tensor:
+    """[samples, 2, length]: of the start and of the end, with no chance for padding."""
+    return ops.transpose(logits, (0, 2, 1)) + (1.0 - as_float(batch["mask"])) * MASKED
+
+
 def choice_logits(logits: Tensor, batch: Tensors) -> Tensor:
     """[samples, choices], with no chance for the empty rows of a question that has fewer."""
     present = as_float(batch["mask"][:, :, 0])
@@ -106,8 +111,8 @@ class Finetuning(Objective):
             case "tag":
                 return cross_entropy(logits, ops.maximum(batch["tags"], 0), self.label_smoothing)
             case "answer":
-                ends = cross_entropy(logits[:, :, 1], batch["end"])
-                return (cross_entropy(logits[:, :, 0], batch["start"]) + ends) / 2
+                edges = ops.stack([batch["start"], batch["end"]], axis=1)
+                return ops.mean(cross_entropy(edge_logits(logits, batch), edges), axis=1)
             case "choose":
                 return cross_entropy(choice_logits(logits, batch), batch["label"])
             case _:

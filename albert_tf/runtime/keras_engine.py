@@ -11,6 +11,7 @@ class KerasEngine:
     batch_tokens = 1024  # more is no faster on a CPU
 
     def __init__(self, model: TaskModel, task: str) -> None:
+        self.model = model
         specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS}
         self.function = tf.function(lambda inputs: model.serve(inputs, task), [specs], autograph=False)
         if tf.config.list_physical_devices("GPU"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, require_choice
+from albert_tf.errors import AlbertError, require_choice, require_positive
 from albert_tf.folder import Card, ModelFolder
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
 from albert_tf.tasks import TASKS
@@ -79,7 +79,17 @@ class Predictor:
         max_examples: int | None = None,
         report: StrPath | None = None,
     ) -> dict[str, Any]:
-        """Scores the first `max_examples` of a labelled file; `report` is an HTML file to write."""
+        """Scores the first `max_examples` of a labelled file, or raw text for a pre-trained model.
+
+        `report` is an HTML file to write.
+        """
+        require_positive(max_examples=max_examples)
+        if self.task in ("fill-mask", "order"):
+            from albert_tf.runtime.pretraining_scores import evaluate_on_text
+
+            if report:
+                raise AlbertError(f"there is no report for {self.task}")
+            return evaluate_on_text(self.definition, self.engine, data, max_examples)
         examples = read_labelled(self.definition, Path(data), self.columns(columns))[:max_examples]
         before, predictions = self.truncated, self.run_scored(examples)
         scores = {"examples": len(examples), **self.definition.score(examples, predictions)}

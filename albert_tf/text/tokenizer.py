@@ -1,6 +1,7 @@
 """The tokenizer: one SentencePiece file that does its own lower-casing and accent stripping."""
 
 import functools
+import hashlib
 import re
 import unicodedata
 from pathlib import Path
@@ -84,6 +85,12 @@ class Tokenizer:
 
     def pieces(self, ids: list[int]) -> list[str]:
         return self.processor.id_to_piece(ids) if ids else []
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """The same for two files that hold the same pieces and treat case and accents alike."""
+        identity = [self.pieces(list(range(len(self)))), self.processor.normalize("AÉé")]
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     @property
     def cased(self) -> bool:

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.disk import StrPath
+from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import DEFAULT_MODEL, WEIGHTS, Card, ModelFolder
 from albert_tf.modeling.heads import new_model
@@ -26,7 +26,7 @@ from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices, Execution
 from albert_tf.training.harness import Recipe, Validation, fit
 from albert_tf.training.remote import local_copy
-from albert_tf.training.run import Run, fingerprint
+from albert_tf.training.run import Run
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.1, 1000
 MIN_LENGTH = 8
@@ -94,7 +94,7 @@ def finetune(
     }  # fmt: skip
     out = out or Path("runs") / Path(train).name.split(".")[0]
     refuse_overwriting(source, out)
-    with Run(out, settings, devices.execution.force, devices.chief) as run:
+    with Run(out, settings, devices) as run:
         if run.result is not None:
             return run.result
         keras.utils.set_random_seed(seed)
@@ -176,8 +176,8 @@ def validation_of(predictor: Predictor, held_out: list[Example], keep: str, epoc
     unscored_pairs = predictor.definition.name == "embed" and held_out[0].target is None
     metric = "accuracy" if unscored_pairs else predictor.definition.metric
     if keep == "last":
-        return Validation(lambda: predictor.score(held_out), steps)
-    return Validation(lambda: predictor.score(held_out), epoch * math.ceil(steps / epoch / 10), metric)
+        return Validation(lambda _: predictor.score(held_out), steps)
+    return Validation(lambda _: predictor.score(held_out), epoch * math.ceil(steps / epoch / 10), metric)
 
 
 def _balance(samples: list[Sample]) -> None:

@@ -46,7 +46,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Validation:
-    score: Callable[[], dict[str, Any]]
+    score: Callable[[int], dict[str, Any]]  # of the model at this step
     every: int
     keep_best: str | None = None  # the score to maximise; None keeps the last weights
 
@@ -127,7 +127,7 @@ class _Supervisor(keras.callbacks.Callback):
         if trainer.scales_loss:
             trainer.loss_scale = float(counters[1])
         self.saved_step, self.earlier_seconds = state.step, state.seconds
-        flops = 3 * trainer.network.config.flops_per_token(trainer.network.card.longest or trainer.network.card.length)
+        flops = 3 * trainer.network.config.flops_per_token(trainer.network.card.longest or 0)
         self.progress = Progress(self.run.path, state.step, self.recipe.steps, flops)
         return state.step
 
@@ -164,7 +164,7 @@ class _Supervisor(keras.callbacks.Callback):
 
     def validate(self, validation: Validation) -> None:
         state, key = self.state, validation.keep_best
-        scores = validation.score()
+        scores = validation.score(state.step)
         note(f"step {state.step:,}: held-out {summary(scores)}")
         self.progress.scalars("held_out", state.step, scores)
         if key and all(scores[key] >= earlier[key] for earlier in state.scores):
@@ -186,6 +186,8 @@ class _Supervisor(keras.callbacks.Callback):
         result = {"finished": finished, "steps": state.step, "minutes": round(state.seconds / 60, 1)}
         if state.losses:
             plot_losses(self.run.path / "loss.png", state.losses, state.scores)
+        if self.trainer.interrupted and not finished:
+            result["interrupted"] = True
         kept = state.step
         if self.best and finished:
             kept = result["best_step"] = state.best_step
@@ -193,7 +195,7 @@ class _Supervisor(keras.callbacks.Callback):
                 weight.assign(self.best[f"best.{index}"])
         scores = next((scores for scores in state.scores if scores["step"] == kept), {})
         if not scores and self.validation and self.run.chief and not self.trainer.interrupted:
-            scores = self.validation.score()
+            scores = self.validation.score(state.step)
         self.progress.writer.close()
         return {**result, **{name: value for name, value in scores.items() if name != "step"}}
 

@@ -10,6 +10,9 @@ from albert_tf.disk import PARTIAL, StrPath, cache_folder, replacing
 from albert_tf.errors import AlbertError, first_line
 
 
+WORK = ".work"  # a run's own scratch space, which is never uploaded
+
+
 def is_remote(path: StrPath) -> bool:
     return "://" in str(path)
 
@@ -65,6 +68,7 @@ class Mirror:
         if not self.url:
             return
         files = [path for path in self.path.rglob("*") if path.is_file() and path.suffix != PARTIAL]
+        files = [path for path in files if not path.relative_to(self.path).parts[0].startswith(".")]
         stamps = {path: path.stat().st_mtime_ns for path in files}
         with _gfile(self.url) as gfile:
             for path in sorted(files, key=lambda path: (stamps[path], path.suffix == ".json")):

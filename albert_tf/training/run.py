@@ -1,10 +1,9 @@
 """A run's folder: its settings, its checkpoint and, at the end, its result."""
 
-import hashlib
+import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -15,32 +14,19 @@ import safetensors.numpy
 
 from albert_tf.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, write_whole
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import CARD, CONFIG, FORMAT_VERSION, WEIGHTS, check_version
-from albert_tf.training.remote import Mirror
+from albert_tf.folder import FORMAT_VERSION, check_version
+from albert_tf.training.execution import Devices
+from albert_tf.training.remote import WORK, Mirror
 
 RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".lock"
-# What --force replaces. Anything else in the folder is the user's, and stays.
-_OWN_FILES = (RECORD, CHECKPOINT, CONFIG, CARD, WEIGHTS)
-_OWN_FOLDERS = ("logs", "work")
-
-
-def fingerprint(paths: Iterable[Path]) -> str:
-    """Tells inputs apart by their size, first 8 MB and last MB, wherever they now lie."""
-    digest = hashlib.sha256()
-    for path in paths:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            digest.update(str(size).encode() + file.read(1 << 23))
-            file.seek(max(size - (1 << 20), file.tell()))
-            digest.update(file.read())
-    return digest.hexdigest()[:16]
 
 
 class Run:
     """Use in `with`. Only the chief worker writes here; the others get a temporary `path`."""
 
-    def __init__(self, out: StrPath, settings: dict[str, Any], force: bool, chief: bool = True) -> None:
-        self.name, self.force, self.chief = str(out), force, chief
+    def __init__(self, out: StrPath, settings: dict[str, Any], devices: Devices) -> None:
+        self.name, self.devices, self.chief = str(out), devices, devices.chief
+        self.vocabulary = ""  # its hash, where the run makes one: a checkpoint fits no other
         self.settings = json.loads(json.dumps(settings))
         self.mirror = Mirror(out)
         self.path = self.mirror.path
@@ -49,7 +35,18 @@ class Run:
     def __enter__(self) -> "Run":
         if not self.chief:
             self.path = Path(tempfile.mkdtemp())
-            return self
+        else:
+            self._claim()
+        if self.devices.from_chief([float(self.result is not None)])[0] and not self.chief:
+            self.result = {"out": self.name, "finished": True}
+        return self
+
+    @property
+    def work(self) -> Path:
+        """For what can be made again; it goes when the run is finished."""
+        return self.path / WORK
+
+    def _claim(self) -> None:
         if self.path.is_file():
             raise AlbertError(f"{self.name}: this is a file; --out must be a folder")
         self.mirror.pull()
@@ -63,7 +60,6 @@ class Run:
         except BaseException:
             self._unlock()
             raise
-        return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if not self.chief:
@@ -78,7 +74,7 @@ class Run:
         self._lock.release()
 
     def _open(self) -> None:
-        if self.force:
+        if self.devices.execution.force:
             self._clear()
         elif (self.path / RECORD).is_file():
             record = read_json(self.path / RECORD)
@@ -98,10 +94,12 @@ class Run:
         self._record({})
 
     def _clear(self) -> None:
-        for name in _OWN_FILES:
-            self.mirror.remove(self.path / name)
-        for name in _OWN_FOLDERS:
-            shutil.rmtree(self.path / name, ignore_errors=True)
+        """Forgets the run. An earlier model stays until the new one replaces it."""
+        for path in (self.path / RECORD, self.path / CHECKPOINT, *self.path.glob("logs/events.out.*")):
+            self.mirror.remove(path)
+        shutil.rmtree(self.work, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            (self.path / "logs").rmdir()
 
     def _record(self, extra: dict[str, Any]) -> None:
         record = {"format_version": FORMAT_VERSION, "settings": self.settings, **extra}
@@ -110,7 +108,7 @@ class Run:
 
     def save_checkpoint(self, arrays: dict[str, np.ndarray], state: dict[str, Any]) -> None:
         if self.chief:
-            metadata = {"state": json.dumps({"format_version": FORMAT_VERSION, **state})}
+            metadata = {"state": json.dumps({"format_version": FORMAT_VERSION, "vocabulary": self.vocabulary, **state})}
             with replacing(self.path / CHECKPOINT) as partial:
                 partial.write_bytes(safetensors.numpy.save(arrays, metadata))
             self.mirror.push()
@@ -123,6 +121,8 @@ class Run:
             with safetensors.safe_open(path, "numpy") as file:
                 state = json.loads(file.metadata()["state"])
                 check_version(state, path)
+                if state["vocabulary"] != self.vocabulary:
+                    raise AlbertError(f"{path}: made with another vocabulary; start again with --force")
                 return {name: file.get_tensor(name) for name in file.keys()}, state  # noqa: SIM118
         except safetensors.SafetensorError as error:
             raise AlbertError(f"{path}: cut off or damaged ({error}); start again with --force") from None
@@ -133,7 +133,7 @@ class Run:
         if self.chief and result["finished"]:
             self._record({"result": result})
             self.mirror.remove(self.path / CHECKPOINT)
-            shutil.rmtree(self.path / "work", ignore_errors=True)
+            shutil.rmtree(self.work, ignore_errors=True)
         elif self.chief:
             self.mirror.push()
             note(f"Stopped at step {result['steps']:,}. The model is usable; the same command goes on.")

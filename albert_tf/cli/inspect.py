@@ -1,0 +1,56 @@
+"""`tokenize` and `info`, which need no TensorFlow."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from albert_tf.config import PRESETS, AlbertConfig
+from albert_tf.folder import Card, ModelFolder, locate
+from albert_tf.runtime.engines import find_export, read_packed
+from albert_tf.tasks.base import Example, Task, make_row
+from albert_tf.tasks.tables import Columns
+from albert_tf.text.tokenizer import Tokenizer
+
+
+def tokenize(model: str, example: Example | None, input: str | None, columns: dict[str, str]) -> Iterator[dict[str, Any]]:
+    path = find_export(Path(model))
+    tokenizer = Tokenizer(read_packed(path)[1], path) if path else Tokenizer.open(locate(model, weights=False))
+    examples = [example] if example else Task(tokenizer, Card()).read_inputs(Path(input or ""), Columns(columns))
+    for each in examples:
+        second = None if each.text_b is None else tokenizer.encode(each.text_b)
+        ids = make_row(tokenizer.encode(each.text), second, sys.maxsize).ids
+        yield {"ids": ids, "pieces": tokenizer.pieces(ids)}
+
+
+def info(model: str) -> dict[str, Any]:
+    about: dict[str, Any] = {}
+    if model in PRESETS and not Path(model).exists():
+        config = PRESETS[model]
+    elif path := find_export(Path(model)):
+        description = read_packed(path)[0]
+        config, card = AlbertConfig.from_json(description["config"]), Card.from_json(description, path)
+        about = {"export": description["export"], "labels": list(card.labels)}
+    else:
+        folder = ModelFolder.open(model)
+        config, about = folder.config, {"tasks": list(folder.card.tasks), "labels": list(folder.card.labels)}
+
+    def count(**changes: Any) -> int:
+        return sum(dataclasses.replace(config, **changes).parameter_counts().values())
+
+    return {
+        "parameters": count(),
+        "breakdown": config.parameter_counts(),
+        "saved_by_factorizing": count(embedding_size=config.hidden_size, embedding_projection=False) - count(),
+        "saved_by_sharing": count(sharing="none") - count(),
+        "shape": {
+            "passes": config.num_hidden_layers,
+            "hidden": config.hidden_size,
+            "embedding": config.embedding_size,
+            "heads": config.num_attention_heads,
+            "feed_forward": config.intermediate_size,
+            "vocabulary": config.vocab_size,
+        },
+        **{name: value for name, value in about.items() if value},
+    }

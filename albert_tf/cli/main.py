@@ -1,0 +1,103 @@
+"""The `albert-tf` command."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import albert_tf
+from albert_tf.cli.arguments import parse
+from albert_tf.cli.printing import show
+from albert_tf.errors import AlbertError, note
+
+UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
+
+NEXT_STEPS = """
+Next:
+  python train.py predict {tflite} "A class is [MASK]."
+  python train.py pretrain --corpus YOUR_TEXT --preset tiny
+  python train.py finetune --train YOUR_FILE.csv --out runs/mine
+  python train.py export runs/mine --out mine.tflite"""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    for name, value in {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow", "HF_HUB_VERBOSITY": "error"}.items():
+        os.environ.setdefault(name, value)
+    try:
+        options = parse(sys.argv[1:] if arguments is None else arguments)
+        with _native_logs_hidden():
+            return _run(options.pop("command"), options.pop("json", False), options)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except AlbertError as error:
+        note(f"Error: {error}")
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+    except ModuleNotFoundError as error:
+        note(f"Error: this needs {error.name}, which a full install has: pip install -r requirements.txt")
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+@contextlib.contextmanager
+def _native_logs_hidden() -> Iterator[None]:
+    """TensorFlow and LiteRT log from C++ at any log level; TF_CPP_MIN_LOG_LEVEL=0 shows those lines."""
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3" or sys.stderr is not sys.__stderr__:
+        yield
+        return
+    with open(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace") as ours, open(os.devnull, "w") as null:
+        os.dup2(null.fileno(), 2)
+        try:
+            with contextlib.redirect_stderr(ours):
+                yield
+        finally:
+            os.dup2(ours.fileno(), 2)
+
+
+def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
+    if command in ("predict", "tokenize"):
+        for answer in _answers(command, **options):
+            show(answer, as_json)
+        return 0
+    if command == "info":
+        from albert_tf.cli.inspect import info
+
+        result = info(**options)
+    elif command == "evaluate":
+        if not options.pop("force", False) and Path(options.get("report", "\0")).exists():
+            raise AlbertError(f"{options['report']} exists; choose another --report, or add --force")
+        result = albert_tf.load(options.pop("model"), options.pop("task", None)).evaluate(**options)
+    elif command == "demo":
+        from albert_tf.training.demo import demo
+
+        result = demo(**options)
+    else:
+        result = getattr(albert_tf, "export_model" if command == "export" else command)(**options)
+    show(result, as_json)
+    if command == "demo" and "tflite" in result:
+        note(NEXT_STEPS.format(**result))
+    if result.get("within_max_drop") is False:
+        raise AlbertError(f"{result['points_lost']:.1f} points were lost, past --max-drop; {result['out']} is kept")
+    return UNFINISHED if result.get("interrupted") else 0
+
+
+def _answers(
+    command: str, model: str, text: str | None, text_b: str | None, input: str | None = None, **options: Any
+) -> Iterator[dict[str, Any]]:
+    from albert_tf.cli.inspect import tokenize
+    from albert_tf.tasks.base import Example
+
+    if (text is None) == (input is None):
+        raise AlbertError("give either a TEXT or --input FILE")
+    example = None if text is None else Example(text, text_b, choices=tuple(options.get("choice", ())))
+    if command == "tokenize":
+        yield from tokenize(model, example, input, options.get("columns", {}))
+        return
+    predictor = albert_tf.load(model, options.get("task"))
+    yield from predictor.run([example]) if example else predictor.predict_file(input, options.get("columns"))
+    if predictor.truncated:
+        note(f"Truncated to {predictor.definition.length} pieces: {predictor.truncated:,} of the inputs")

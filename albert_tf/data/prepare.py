@@ -1,0 +1,126 @@
+"""Raw text to a prepared corpus: a vocabulary and token shards, on all cores, resumably."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from albert_tf.data.shards import HELD_OUT_EVERY, MANIFEST, Corpus, shard_path, write_shard
+from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
+from albert_tf.errors import AlbertError, note, require_choice, require_positive
+from albert_tf.folder import FORMAT_VERSION, VOCABULARY
+from albert_tf.text import vocabulary
+from albert_tf.text.corpus import LAYOUTS, SECTION, read_documents
+from albert_tf.text.tokenizer import Tokenizer
+
+SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # a run keeps each shard open
+SAMPLE_CHARACTERS = 20_000_000  # that the vocabulary is trained on; the trainer needs about 30 bytes each
+
+
+def group_files(files: list[Path]) -> list[list[Path]]:
+    """Consecutive files to a shard."""
+    sizes = [path.stat().st_size for path in files]
+    most = max(SHARD_BYTES, sum(sizes) // MOST_SHARDS + 1)
+    starts = itertools.accumulate([0, *sizes])
+    grouped = itertools.groupby(zip(starts, files, strict=False), lambda item: item[0] // most)
+    return [[path for _, path in group] for _, group in grouped]
+
+
+def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CHARACTERS) -> list[str]:
+    """A seeded sample of at most `characters`, even over up to 50 times as much of the text."""
+    chance, kept, held, rate = random.Random(0), list[tuple[float, str]](), 0, 1.0
+    shuffled = chance.sample(files, len(files))
+
+    def sentences() -> Iterator[str]:
+        for path in shuffled:
+            for document in read_documents(path, layout):
+                yield from document.sentences
+
+    for sentence in sentences():
+        if (draw := chance.random()) < rate:
+            kept.append((draw, sentence))
+            held += len(sentence)
+        while held > characters:
+            rate *= 0.9
+            kept = [item for item in kept if item[0] < rate]
+            held = sum(len(text) for _, text in kept)
+        if rate < 1 / 50:
+            break
+    # Repeated boilerplate would become pieces, and slows the trainer to a crawl.
+    return list(dict.fromkeys(text for _, text in kept))
+
+
+def prepare_folder(
+    files: list[Path],
+    folder: Path,
+    tokenizer: Tokenizer | None,
+    vocab_size: int = 30000,
+    cased: bool = False,
+    keep_accents: bool = False,
+    layout: str = "auto",
+    shard: tuple[int, int] = (0, 1),
+    force: bool = False,
+) -> None:
+    """Writes the shards of `shard` that are not there yet, with `tokenizer` or a new vocabulary."""
+    import joblib
+
+    require_positive(vocab_size=vocab_size)
+    require_choice("--layout", layout, LAYOUTS)
+    groups = group_files(files)
+    settings = {"text": fingerprint(files), "layout": layout}
+    own = {"vocab_size": vocab_size, "cased": cased, "keep_accents": keep_accents}
+    settings["vocabulary"] = tokenizer.digest if tokenizer else own  # type: ignore[assignment]
+    manifest = {"format_version": FORMAT_VERSION, "shards": len(groups), "settings": settings}
+    if not _resumes(folder, manifest, force):
+        if tokenizer is None and shard[0]:
+            raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
+        if tokenizer is None:
+            sentences = sample_sentences(files, layout)
+            if len(sentences) < 2:
+                raise too_little_text(files)
+            note(f"Training a vocabulary of up to {vocab_size:,} pieces on {len(sentences):,} sentences")
+            tokenizer = Tokenizer(vocabulary.train(sentences, vocab_size, cased, keep_accents))
+            del sentences
+        for stale in folder.glob("[0-9]" * 5 + ".*") if force else ():
+            stale.unlink()
+        write_whole(folder / VOCABULARY, tokenizer.proto)
+        write_whole(folder / MANIFEST, json_bytes(manifest))
+
+    mine = range(shard[0], len(groups), shard[1])
+    if todo := [index for index in mine if not shard_path(folder, index, "json").exists()]:
+        cores = joblib.cpu_count()
+        jobs = min(cores, len(todo))
+        note(f"Tokenizing {sum(len(groups[index]) for index in todo):,} files on {cores} cores")
+        # Twice its share of threads, so that the last shards still fill the machine.
+        threads = min(cores, 2 * cores // jobs)
+        joblib.Parallel(jobs)(joblib.delayed(write_shard)(folder, i, groups[i], layout, threads) for i in todo)
+
+
+def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:
+    if force or not folder.exists():
+        return False
+    if (folder / MANIFEST).is_file():
+        if read_json(folder / MANIFEST) != manifest:
+            raise AlbertError(f"{folder}: prepared from other text or settings; choose another --out, or add --force")
+        return True
+    if not folder.is_dir() or any(path.suffix != PARTIAL for path in folder.iterdir()):
+        raise AlbertError(f"{folder}: not an empty folder; choose another --out, or add --force")
+    return False
+
+
+def too_little_text(sources: list[Any]) -> AlbertError:
+    return AlbertError(
+        f"{sources[0]}{' and the other files' if sources[1:] else ''}: empty, or too little text: one document "
+        f"in {HELD_OUT_EVERY} is held out, so two are needed, or over {SECTION:,} characters of plain text"
+    )
+
+
+def open_for_training(folder: Path, sources: list[Any]) -> Corpus:
+    corpus = Corpus(folder)
+    if not len(corpus.train) or not len(corpus.held_out):
+        raise too_little_text(sources)
+    note(f"{corpus.documents:,} documents: {len(corpus.train):,} pieces to train on, {len(corpus.held_out):,} held out")
+    if corpus.sentences < 1.5 * corpus.documents:
+        note("Warning: most documents are one sentence, so order is learnt on halves of sentences; see --layout")
+    return corpus

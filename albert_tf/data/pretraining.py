@@ -1,0 +1,80 @@
+"""Pre-training batches. Example number i is a function of the seed and i alone."""
+
+import functools
+import math
+import random
+from dataclasses import dataclass
+
+import numpy as np
+
+from albert_tf.data.masking import MASK_RATE, choose_positions, corrupt
+from albert_tf.data.pairs import Pair, consecutive_segments, fit_pair
+from albert_tf.data.shards import TokenStream
+from albert_tf.tasks.base import Arrays, make_row, pad_rows
+from albert_tf.text.tokenizer import Tokenizer
+
+SENTENCE_TASKS = ("sop", "nsp")
+SHORT_ROWS = 0.1
+
+
+@functools.lru_cache(8)
+def _permutation(slots: int, seed: int, passes: int) -> tuple[int, int]:
+    """A stride and a start that visit every slot once, with neighbours in a batch far apart."""
+    chance = random.Random(f"{seed} {passes}")
+    stride = int(slots * chance.uniform(0.2, 0.8)) or 1
+    while math.gcd(stride, slots) != 1:
+        stride += 1
+    return stride, chance.randrange(slots)
+
+
+@dataclass(frozen=True)
+class PretrainingBatches:
+    stream: TokenStream
+    tokenizer: Tokenizer
+    size: int
+    length: int
+    seed: int = 0
+    mask_cap: int | None = None  # 0 masks nothing
+    sentence_task: str = "sop"
+    fixed_length = True
+
+    @property
+    def most_masks(self) -> int:
+        most = math.ceil(MASK_RATE * (self.length - 3))
+        return most if self.mask_cap is None else min(most, self.mask_cap)
+
+    def _position(self, index: int, chance: random.Random) -> int:
+        """A pass visits each row-sized slot of the text once, at a new place within it."""
+        slots = max(len(self.stream) // self.length, 1)
+        passes, place = divmod(index, slots)
+        stride, start = _permutation(slots, self.seed, passes)
+        return ((start + stride * place) % slots * len(self.stream) + chance.randrange(len(self.stream))) // slots
+
+    def _pair(self, index: int, chance: random.Random) -> tuple[Pair, bool]:
+        room = self.length - 3
+        target = chance.randint(2, room) if chance.random() < SHORT_ROWS else room
+        first, second = consecutive_segments(self.stream, self._position(index, chance), target, chance)
+        swapped = chance.random() < 0.5
+        if swapped and self.sentence_task == "sop":
+            first, second = second, first
+        elif swapped:
+            _, second = consecutive_segments(self.stream, chance.randrange(len(self.stream)), target, chance)
+        return fit_pair((first, second), target, chance), swapped
+
+    def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
+        """One replica's `part` of the batch for `step`."""
+        size = self.size // parts
+        positions, words = np.zeros((2, size, self.most_masks), np.int32)
+        weights, swapped, rows = np.zeros(words.shape, np.float32), np.zeros(size, np.int32), []
+        for place in range(size):
+            index = step * self.size + part * size + place
+            chance = random.Random(index << 32 | self.seed)
+            pair, swapped[place] = self._pair(index, chance)
+            row = make_row(*pair, self.length)
+            chosen = choose_positions(row.ids, self.tokenizer, self.most_masks, chance)
+            positions[place, : len(chosen)], weights[place, : len(chosen)] = chosen, 1
+            words[place, : len(chosen)] = [row.ids[position] for position in chosen]
+            corrupt(row.ids, chosen, len(self.tokenizer), chance)
+            rows.append(row)
+        targets = {"positions": positions, "words": words, "word_weights": weights, "swapped": swapped}
+        return {**pad_rows(rows, self.length), **targets, "weight": np.ones(size, np.float32)}

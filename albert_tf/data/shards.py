@@ -1,0 +1,138 @@
+"""A prepared corpus: flat files of token ids that are read at any offset and never loaded.
+
+No text yields [SEP] or [CLS], so they serve as marks: [SEP] follows each sentence, and [CLS] each
+document. A shard is `NNNNN.train`, `NNNNN.held` and, written last, `NNNNN.json`.
+"""
+
+import bisect
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from albert_tf.disk import json_bytes, read_json, replacing, write_whole
+from albert_tf.errors import AlbertError
+from albert_tf.folder import VOCABULARY, check_version
+from albert_tf.text.corpus import Document, read_documents
+from albert_tf.text.tokenizer import CLS, MASK, SEP, Tokenizer
+
+MANIFEST = "corpus.json"
+SPLITS = ("train", "held")
+HELD_OUT_EVERY = 50  # documents; the second is the first to be held out
+BLOCK = 1 << 19  # characters that are tokenized at once
+_SENTENCE_END, _DOCUMENT_END = np.array([SEP], np.int32), np.array([CLS], np.int32)
+
+
+def token_dtype(vocab_size: int) -> np.dtype:
+    return np.dtype("<u2" if vocab_size <= 1 << 16 else "<u4")
+
+
+def shard_path(folder: Path, index: int, suffix: str) -> Path:
+    return folder / f"{index:05d}.{suffix}"
+
+
+def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    block, size = [], 0
+    for document in documents:
+        block.append(document)
+        size += sum(map(len, document.sentences)) + 20 * len(document.sentences)
+        if size >= BLOCK:
+            yield block
+            block, size = [], 0
+    yield block
+
+
+def write_shard(folder: Path, index: int, files: list[Path], layout: str, threads: int) -> None:
+    tokenizer = Tokenizer((folder / VOCABULARY).read_bytes())
+    dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
+    totals = dict.fromkeys((*SPLITS, "documents", "sentences"), 0)
+    documents = itertools.chain.from_iterable(read_documents(file, layout) for file in files)
+    with (
+        replacing(shard_path(folder, index, "train")) as train_path,
+        replacing(shard_path(folder, index, "held")) as held_path,
+        train_path.open("wb") as train,
+        held_path.open("wb") as held,
+    ):
+        for block in _blocks(documents):
+            texts = [sentence for document in block for sentence in document.sentences]
+            encoded = iter(tokenizer.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else ())
+            pieces: dict[str, list[np.ndarray]] = {split: [_DOCUMENT_END[:0]] for split in SPLITS}
+            for document in block:
+                sentences = [ids for ids in itertools.islice(encoded, len(document.sentences)) if len(ids)]
+                if sentences and (len(sentences) > 1 or len(sentences[0]) > 1):  # a pair needs two pieces
+                    totals["documents"] += not document.continues
+                    totals["sentences"] += len(sentences)
+                    split = "held" if totals["documents"] % HELD_OUT_EVERY == 2 else "train"
+                    pieces[split] += [part for ids in sentences for part in (ids, _SENTENCE_END)]
+                    pieces[split].append(_DOCUMENT_END)
+            for split, file in (("held", held), ("train", train)):
+                tokens = np.concatenate(pieces[split])
+                tokens.astype(dtype).tofile(file)
+                totals[split] += len(tokens)
+            counts += np.bincount(tokens, minlength=len(counts))
+    write_whole(shard_path(folder, index, "json"), json_bytes({**totals, "counts": counts.tolist()}))
+
+
+class TokenStream:
+    """One split of all shards, as if it were one array."""
+
+    def __init__(self, paths: list[Path], sizes: list[int], dtype: np.dtype) -> None:
+        for path, size in zip(paths, sizes, strict=True):
+            if not path.is_file() or path.stat().st_size != size * dtype.itemsize:
+                raise AlbertError(f"{path}: missing or cut off; delete its .json file and run prepare again")
+        self.paths, self.dtype = paths, dtype
+        self.starts = [0, *itertools.accumulate(sizes)]
+        self._files: dict[int, BinaryIO] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def around(self, position: int, reach: int) -> tuple[list[int], int]:
+        """The ids within `reach` of a position in its shard, and that position's index among them."""
+        shard = bisect.bisect(self.starts, position) - 1
+        position -= self.starts[shard]
+        first, width = max(position - reach, 0), self.dtype.itemsize
+        with self._lock:
+            if shard not in self._files:
+                self._files[shard] = self.paths[shard].open("rb", buffering=0)
+            self._files[shard].seek(first * width, os.SEEK_SET)
+            data = self._files[shard].read((position + reach - first) * width)
+        return np.frombuffer(data, self.dtype).tolist(), position - first
+
+    def __del__(self) -> None:
+        for file in getattr(self, "_files", {}).values():
+            file.close()
+
+
+class Corpus:
+    def __init__(self, folder: Path) -> None:
+        self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
+        check_version(self.manifest, folder / MANIFEST)
+        self.tokenizer = Tokenizer.open(folder)
+        indices = range(self.manifest["shards"])
+        if missing := [i for i in indices if not shard_path(folder, i, "json").is_file()]:
+            raise AlbertError(f"{folder}: {len(missing)} of {len(indices)} shards are not prepared yet; run prepare again")
+        self.counts, shards = np.zeros(len(self.tokenizer)), []
+        for index in indices:
+            shards.append(read_json(shard_path(folder, index, "json")))
+            self.counts += shards[-1].pop("counts")
+        self.counts[CLS : MASK + 1] = 0
+        self.documents, self.sentences = (sum(shard[key] for shard in shards) for key in ("documents", "sentences"))
+        self.train, self.held_out = (
+            TokenStream(
+                [shard_path(folder, index, split) for index in indices],
+                [shard[split] for shard in shards],
+                token_dtype(len(self.tokenizer)),
+            )
+            for split in SPLITS
+        )
+
+    @property
+    def log_unigram(self) -> np.ndarray:
+        """Each piece's log probability in the training text, smoothed."""
+        return np.log((self.counts + 0.5) / (self.counts + 0.5).sum())

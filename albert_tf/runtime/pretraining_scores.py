@@ -1,0 +1,106 @@
+"""Scores of the pre-training tasks on text."""
+
+import dataclasses
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from albert_tf.data.prepare import prepare_folder, too_little_text
+from albert_tf.data.pretraining import PretrainingBatches
+from albert_tf.data.shards import MANIFEST, Corpus
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError
+from albert_tf.runtime.engines import Engine
+from albert_tf.tasks.base import INPUTS, Arrays, Task
+from albert_tf.tasks.pretrained import MAX_MASKS
+from albert_tf.text.corpus import find_files
+from albert_tf.text.tokenizer import MASK
+
+PAIRS, BATCH, SEED = 2000, 20, 1
+
+
+def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
+    """The same rows for every model, and at most one pass over the text."""
+    pairs = min(pairs, max(len(source.stream) // source.length, 1))
+    source = dataclasses.replace(source, size=BATCH, seed=SEED)
+    for step in range(math.ceil(pairs / BATCH)):
+        yield {name: array[: pairs - step * BATCH] for name, array in source(step).items()}
+
+
+def accuracy_interval(accuracy: float, count: int) -> list[float]:
+    """Wilson's 95% interval."""
+    from scipy.stats import binomtest
+
+    return [float(edge) for edge in binomtest(round(accuracy * count), count).proportion_ci(method="wilson")]
+
+
+def _masked(batch: Arrays) -> np.ndarray:
+    return (np.take_along_axis(batch["ids"], batch["positions"], 1) == MASK) & (batch["word_weights"] > 0)
+
+
+class Scorer:
+    """Scores a Keras model, on [MASK] positions alone, beside the loss of guessing by frequency."""
+
+    def __init__(self, model: Any, corpus: Corpus) -> None:
+        import tensorflow as tf
+
+        from albert_tf.modeling.objectives import Pretraining
+
+        objective = Pretraining(model, scoring=True)
+        self.heads, self.log_unigram = model.card.heads, corpus.log_unigram
+        self.run = tf.function(
+            lambda batch: (objective.sums(batch, None), objective.counts(batch)), reduce_retracing=True, autograph=False
+        )
+
+    def __call__(self, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
+        sums, counts, unigram = Counter[str](), Counter[str](), 0.0
+        for batch in scored_batches(source, pairs):
+            for total, part in zip((sums, counts), self.run(batch), strict=True):
+                total.update({name: float(value) for name, value in part.items()})  # type: ignore[arg-type]
+            unigram -= self.log_unigram[batch["words"][_masked(batch)]].sum()
+        examples = round(counts["sop_loss"])
+        scores: dict[str, Any] = {"examples": examples}
+        scores |= {name: sums[name] / max(counts[name], 1) for name in sums if name[:3] in self.heads}
+        if "mlm" in self.heads:
+            scores["unigram_loss"] = float(unigram) / max(counts["mlm_loss"], 1)
+        if "sop" in self.heads:
+            scores["sop_interval"] = accuracy_interval(scores["sop_accuracy"], examples)
+        return scores
+
+
+def evaluate_on_text(task: Task, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
+    """On raw text, or on the held-out part of a prepared corpus."""
+    with tempfile.TemporaryDirectory() as scratch:
+        prepared = (Path(data) / MANIFEST).is_file()
+        if not prepared:
+            prepare_folder(find_files([data]), Path(scratch), task.tokenizer)
+        corpus = Corpus(Path(data if prepared else scratch))
+        if corpus.tokenizer.digest != task.tokenizer.digest:
+            raise AlbertError(f"{data}: prepared with another vocabulary than this model's")
+        stream = corpus.held_out if prepared else corpus.train
+        if not len(stream):
+            raise too_little_text([data])
+        length = engine.length or min(task.length, 128)
+        source = PretrainingBatches(stream, task.tokenizer, BATCH, length, mask_cap=task.card.mask_cap)
+        if model := getattr(engine, "model", None):
+            return Scorer(model, corpus)(source, pairs or PAIRS)
+        return _score_export(task, engine, source, pairs or PAIRS)
+
+
+def _score_export(task: Task, engine: Engine, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
+    """An export returns only its own task's best guesses, so it has an accuracy and no loss."""
+    right: list[bool] = []
+    examples = 0
+    for batch in scored_batches(dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS), pairs):
+        for row, masked in enumerate(_masked(batch)):
+            outputs, examples = engine({name: batch[name][row : row + 1] for name in INPUTS}), examples + 1
+            if task.name == "order":
+                right.append(outputs["scores"][0].argmax() == batch["swapped"][row])
+            else:
+                right += list(outputs["token_ids"][0, : masked.sum(), 0] == batch["words"][row][masked])
+    return {"examples": examples, "sop_accuracy" if task.name == "order" else "mlm_accuracy": float(np.mean(right))}

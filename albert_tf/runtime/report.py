@@ -1,0 +1,66 @@
+"""An evaluation as one HTML page: scores, a plot and the worst mistakes."""
+
+import base64
+import heapq
+import html
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from albert_tf.disk import write_whole
+from albert_tf.tasks.base import Example, Prediction, Task
+
+WORST = 50
+_STYLE = "body{font:15px sans-serif;margin:2em}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}"
+
+
+def write_report(
+    path: Path, title: str, task: Task, examples: list[Example], predictions: list[Prediction], scores: dict[str, Any]
+) -> None:
+    mistakes = list(task.mistakes(examples, predictions))
+    worst = [
+        (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted)
+        for _, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
+    ]
+    figures = [(name, round(value, 4)) for name, value in scores.items() if isinstance(value, int | float)]
+    image = io.BytesIO()
+    _plot(task, examples, predictions, scores, [mistake[0] for mistake in mistakes]).savefig(image, format="png")
+    page = (
+        f'<!doctype html><meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
+        f"<h1>{task.name}: {html.escape(title)}</h1>{_table(('score', 'value'), figures)}"
+        f'<img alt="plot" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+        f"<h2>Worst mistakes</h2>{_table(('where', 'text', 'second text', 'expected', 'predicted'), worst)}"
+    )
+    write_whole(path, page.encode(errors="replace"))
+
+
+def _table(header: tuple[str, ...], rows: list[Any]) -> str:
+    def line(tag: str, cells: Any) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    return "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
+
+
+def _plot(
+    task: Task, examples: list[Example], predictions: list[Prediction], scores: dict[str, Any], sizes: list[float]
+) -> Figure:
+    figure = Figure(figsize=(6, 5), layout="constrained")
+    axes = figure.subplots()
+    if "confusion" in scores:
+        labels, counts = scores["confusion"]["labels"], np.array(scores["confusion"]["counts"])
+        axes.imshow(counts, cmap="Blues", vmax=1.6 * counts.max())
+        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(labels)), labels, parse_math=False)
+        for row, column in zip(*counts.nonzero(), strict=True):
+            axes.text(column, row, counts[row, column], ha="center", va="center")
+        axes.set(xlabel="predicted", ylabel="expected")
+    elif task.name == "regress":
+        axes.scatter([e.target for e in examples], [p["value"] for p in predictions], s=6, alpha=0.5)
+        axes.set(xlabel="expected", ylabel="predicted")
+    else:
+        axes.hist(sizes, bins=20)
+        axes.set(xlabel="size of the mistake", ylabel="examples")
+    return figure

@@ -1,0 +1,150 @@
+"""Raw text files as a stream of documents, in bounded memory."""
+
+import glob
+import html
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError, require_choice
+from albert_tf.text import files
+from albert_tf.text.sentences import split_sentences
+
+LAYOUTS = ("auto", "wrapped", "paragraphs", "documents", "wikiextractor", "wikitext", "json")
+SECTION = 4096  # characters in a "document" of text that marks none
+PART = 1 << 16  # a longer line, paragraph or document is handled in parts
+
+_BOOK_START = re.compile(r"^\*\*\* ?START OF", re.MULTILINE)
+_BOOK_END = re.compile(r"\*\*\* ?END OF|End of (the )?Project Gutenberg")
+_WIKITEXT_TITLE = re.compile(r"^ ?= [^=\n].* = ?$", re.MULTILINE)
+_ENDS_SENTENCE = re.compile(r"[.!?。！？।…:][\"'”’)\]]*$")
+
+Paragraphs = Iterator[str | None]  # None stands between two documents
+
+
+class Document(NamedTuple):
+    sentences: list[str]
+    continues: bool  # it is a further part of the one before
+
+
+def find_files(paths: Iterable[StrPath]) -> list[Path]:
+    """The files that paths, folders and globs name, each once, in a fixed order."""
+    found: dict[Path, Path] = {}
+    for given in paths:
+        matches = [str(given)] if Path(given).exists() else sorted(glob.glob(str(given), recursive=True))
+        named = [file for m in map(Path, matches) for file in (files.files_under(m) if m.is_dir() else [m])]
+        if not named:
+            raise AlbertError(f"{given}: {'the folder has no files' if matches else 'no such file or folder'}")
+        found.update({file.resolve(): file for file in named})
+    return list(found.values())
+
+
+def detect_layout(path: Path, start: str) -> str:
+    if re.match(r"\s*<doc[ >]", start):
+        return "wikiextractor"
+    if files.suffix(path) == ".json" or files.is_json_lines(path):
+        return "json"
+    if _WIKITEXT_TITLE.match(start.lstrip("\n ")):
+        return "wikitext"
+    blocks = [block.split("\n") for block in re.split(r"\n\s*\n", start.strip())]
+    inner = [line.rstrip() for block in blocks for line in block[:-1]]  # lines that another follows
+    if len(blocks) < 2 or len(inner) < len(blocks) / 2:
+        layout = "paragraphs"
+    else:
+        layout = "documents"
+    if inner:
+        widths = sorted(map(len, inner))
+        width = widths[len(widths) * 9 // 10]
+        broken = sum(len(line) > 0.75 * width and not _ENDS_SENTENCE.search(line) for line in inner)
+        if 40 <= width <= 130 and broken > len(inner) / 2:
+            return "wrapped"
+    return "wrapped" if _BOOK_START.search(start) else layout
+
+
+def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
+    require_choice("--layout", layout, LAYOUTS)
+    start = files.head(path)
+    layout = detect_layout(path, start) if layout == "auto" else layout
+    if layout == "json":
+        return _gather(_json(path), PART)
+    lines = _lines(path)
+    if _BOOK_START.search(start):  # Project Gutenberg's licence stands around the book
+        lines = itertools.islice(itertools.dropwhile(lambda line: not _BOOK_START.match(line), lines), 1, None)
+        lines = itertools.takewhile(lambda line: not _BOOK_END.match(line), lines)
+    if layout in ("wrapped", "paragraphs"):
+        sections = _gather(_unwrap(lines) if layout == "wrapped" else filter(None, lines), SECTION)
+        return (Document(section.sentences, False) for section in sections)
+    readers = {"documents": _blank_separated, "wikiextractor": _wikiextractor, "wikitext": _wikitext}
+    return _gather(readers[layout](lines), PART)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """Stripped lines; a very long one comes in parts that end at a space."""
+    rest = ""
+    for part in files.read_lines(path, split_at=PART):
+        line, rest = rest + part, ""
+        if len(part) == PART and part[-1] != "\n":
+            cut = line.rfind(" ", PART // 2) + 1 or len(line)
+            line, rest = line[:cut], line[cut:]
+        yield line.strip()
+    if rest:
+        yield rest.strip()
+
+
+def _gather(paragraphs: Paragraphs, size: int) -> Iterator[Document]:
+    sentences: list[str] = []
+    held, continues = 0, False
+    for paragraph in itertools.chain(paragraphs, [None]):
+        for sentence in split_sentences(paragraph) if paragraph else ():
+            if held >= size:
+                yield Document(sentences, continues)
+                sentences, held, continues = [], 0, True
+            sentences.append(sentence)
+            held += len(sentence)
+        if paragraph is None and sentences:
+            yield Document(sentences, continues)
+            sentences, held, continues = [], 0, False
+
+
+def _unwrap(lines: Iterator[str]) -> Paragraphs:
+    for filled, group in itertools.groupby(lines, bool):
+        while filled and (part := list(itertools.islice(group, 1000))):
+            yield " ".join(part)
+
+
+def _blank_separated(lines: Iterator[str]) -> Paragraphs:
+    return (line or None for line in lines)
+
+
+def _wikiextractor(lines: Iterator[str]) -> Paragraphs:
+    title = None
+    for line in lines:
+        if line.startswith(("<doc ", "<doc>", "</doc>")):
+            found = re.search(r'title="(.*)"', line)
+            title = html.unescape(found[1]) if found else None
+            yield None
+        elif line and line != title:
+            yield html.unescape(line)
+
+
+def _wikitext(lines: Iterator[str]) -> Paragraphs:
+    for line in lines:
+        if _WIKITEXT_TITLE.match(line):
+            yield None
+        elif line and not line.startswith("= ="):
+            line = re.sub(r" @([-,.])@ ", r"\1", line)
+            yield re.sub(r" (?=[,.;:!?)%]|'s\b)|(?<=\() ", "", line)
+
+
+def _json(path: Path) -> Paragraphs:
+    for number, record in files.json_lines(path):
+        record = files.lower_keys(record)
+        text = record.get("text", record.get("content"))
+        if not isinstance(text, str):
+            raise AlbertError(f'{path}:{number}: the object has no "text"')
+        lines = text.encode(errors="replace").decode().splitlines()
+        yield from lines[1:] if lines[:1] == [record.get("title")] else lines
+        yield None

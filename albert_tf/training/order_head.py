@@ -1,0 +1,55 @@
+"""A sentence-order head for a frozen encoder, such as the released one, which ships without it."""
+
+import dataclasses
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from sklearn.linear_model import LogisticRegression
+
+from albert_tf.data.pretraining import PretrainingBatches
+from albert_tf.errors import AlbertError, note
+from albert_tf.modeling.heads import AlbertPretrainer
+from albert_tf.runtime.pretraining_scores import accuracy_interval, scored_batches
+from albert_tf.tasks.base import INPUTS, Arrays
+from albert_tf.training.progress import duration
+
+ORDER_HEAD_STEPS = 32
+
+
+def fit_order_head(
+    model: AlbertPretrainer, train: PretrainingBatches, steps: int, held_out: PretrainingBatches, pairs: int
+) -> dict[str, Any]:
+    """The encoder runs once on each pair, unmasked as `order` will see it; the head is then a convex fit."""
+    backbone, began = model.backbone, time.monotonic()
+    pooled = tf.function(lambda x: backbone.pool(backbone.encode(x, only=1)), reduce_retracing=True, autograph=False)
+
+    def features(batches: Iterable[Arrays]) -> tuple[np.ndarray, np.ndarray]:
+        vectors, labels = [], []
+        for batch in batches:
+            started = time.monotonic()
+            vectors.append(pooled({name: batch[name] for name in INPUTS}).numpy())
+            labels.append(batch["swapped"])
+            if len(labels) == 2:
+                note(f"{duration((time.monotonic() - started) * 1000 / len(labels[-1]))} for each 1,000 pairs")
+        return np.concatenate(vectors), np.concatenate(labels)
+
+    note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
+    vectors, labels = features(map(dataclasses.replace(train, mask_cap=0), range(steps)))
+    if labels.min() == labels.max():
+        raise AlbertError("too few pairs to fit the order head; raise --steps")
+    fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)
+    model.order.kernel.assign(np.stack([-fitted.coef_[0], fitted.coef_[0]], 1) / 2)
+    model.order.bias.assign(np.array([-1, 1]) * fitted.intercept_ / 2)
+    vectors, labels = features(scored_batches(dataclasses.replace(held_out, mask_cap=0), pairs))
+    accuracy = float(np.mean(model.order.bind()(vectors).numpy().argmax(1) == labels))
+    return {
+        "finished": True,
+        "steps": steps,
+        "minutes": round((time.monotonic() - began) / 60, 1),
+        "examples": len(labels),
+        "sop_accuracy": accuracy,
+        "sop_interval": accuracy_interval(accuracy, len(labels)),
+    }

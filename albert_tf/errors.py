@@ -1,6 +1,9 @@
 """What we tell the user: errors that stop a command, and notes on stderr."""
 
+import contextlib
+import logging
 import sys
+from collections.abc import Iterator
 
 
 class AlbertError(Exception):
@@ -9,6 +12,17 @@ class AlbertError(Exception):
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def quiet_logging() -> Iterator[None]:
+    """Around library calls that log warnings on which the user cannot act."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def first_line(error: BaseException) -> str:

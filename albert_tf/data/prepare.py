@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.data.shards import HELD_OUT_EVERY, MANIFEST, Corpus, shard_path, write_shard
+from albert_tf.data.shards import MANIFEST, Corpus, shard_path, write_shard
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import FORMAT_VERSION, VOCABULARY
@@ -111,8 +111,8 @@ def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:
 
 def too_little_text(sources: list[Any]) -> AlbertError:
     return AlbertError(
-        f"{sources[0]}{' and the other files' if sources[1:] else ''}: empty, or too little text: one document "
-        f"in {HELD_OUT_EVERY} is held out, so two are needed, or over {SECTION:,} characters of plain text"
+        f"{sources[0]}{' and the other files' if sources[1:] else ''}: empty, or too little text: some is held "
+        f"out, so two documents are needed, or over {SECTION:,} characters of plain text"
     )
 
 

@@ -22,7 +22,6 @@ from albert_tf.text.tokenizer import CLS, MASK, SEP, Tokenizer
 
 MANIFEST = "corpus.json"
 SPLITS = ("train", "held")
-HELD_OUT_EVERY = 50  # documents; the second is the first to be held out
 BLOCK = 1 << 19  # characters that are tokenized at once
 _SENTENCE_END, _DOCUMENT_END = np.array([SEP], np.int32), np.array([CLS], np.int32)
 
@@ -33,6 +32,11 @@ def token_dtype(vocab_size: int) -> np.dtype:
 
 def shard_path(folder: Path, index: int, suffix: str) -> Path:
     return folder / f"{index:05d}.{suffix}"
+
+
+def is_held_out(document: int) -> bool:
+    """A shard's second document, and then a share that falls as the corpus grows."""
+    return document % (10 if document < 200 else 25 if document < 5000 else 200) == 2
 
 
 def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
@@ -66,7 +70,7 @@ def write_shard(folder: Path, index: int, files: list[Path], layout: str, thread
                 if sentences and (len(sentences) > 1 or len(sentences[0]) > 1):  # a pair needs two pieces
                     totals["documents"] += not document.continues
                     totals["sentences"] += len(sentences)
-                    split = "held" if totals["documents"] % HELD_OUT_EVERY == 2 else "train"
+                    split = "held" if is_held_out(totals["documents"]) else "train"
                     pieces[split] += [part for ids in sentences for part in (ids, _SENTENCE_END)]
                     pieces[split].append(_DOCUMENT_END)
             for split, file in (("held", held), ("train", train)):

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import Any, Protocol
 
-from albert_tf.errors import AlbertError, first_line
+from albert_tf.errors import AlbertError, first_line, quiet_logging
 from albert_tf.folder import CARD, VOCABULARY
 from albert_tf.tasks.base import INPUTS, Arrays
 
@@ -80,7 +80,7 @@ class SavedModelEngine:
         if b"Sentencepiece" in (path / "saved_model.pb").read_bytes():
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
-        with self.session.graph.as_default():
+        with self.session.graph.as_default(), quiet_logging():
             self.signatures = tf.compat.v1.saved_model.load(self.session, ["serve"], str(path)).signature_def
 
     def run(self, signature: str, inputs: dict[str, Any]) -> Arrays:

@@ -1,0 +1,59 @@
+"""ONNX through tf2onnx: any batch and length, each weight once, the tokenizer in the metadata."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tf2onnx
+from onnx import helper, numpy_helper
+
+from albert_tf.errors import quiet_logging
+from albert_tf.export.graph import Form, Network, description
+from albert_tf.folder import CARD, VOCABULARY
+from albert_tf.modeling.heads import TaskModel
+from albert_tf.tasks.base import Task
+
+
+OPSET = 17
+
+
+def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
+    network = Network(model, task.name, (None, None))
+    with quiet_logging():
+        proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
+    for value in proto.graph.input:
+        for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=True):
+            axis.dim_param = name
+    words = model.backbone.embeddings.words.numpy()
+    _store_words_once(proto.graph, words, as_int8=form.quantize == "int8")
+    onnx.save(proto, path)
+    if form.quantize == "int8":
+        from onnxruntime.quantization import QuantType, quantize_dynamic
+
+        with quiet_logging():
+            quantize_dynamic(path, path, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8)
+        proto = onnx.load(path)
+    entries = {CARD: description(model, task, form), VOCABULARY: base64.b64encode(task.tokenizer.proto)}
+    helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
+    onnx.save(proto, path)
+
+
+def _store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:
+    """The lookup and the tied output layer get one table; the runtime expands it when it loads."""
+    stored = np.round(words * 127).astype(np.int8) if as_int8 else words
+    added = [numpy_helper.from_array(stored, "words_stored" if as_int8 else "words")]
+    nodes = []
+    if as_int8:
+        added.append(numpy_helper.from_array(np.float32(1 / 127), "words_step"))
+        nodes.append(helper.make_node("Cast", ["words_stored"], ["words_cast"], to=onnx.TensorProto.FLOAT))
+        nodes.append(helper.make_node("Mul", ["words_cast", "words_step"], ["words"]))
+    for tensor in list(graph.initializer):
+        for kind, table in (("Identity", words), ("Transpose", words.T)):
+            if tuple(tensor.dims) == table.shape and np.array_equal(numpy_helper.to_array(tensor), table):
+                nodes.append(helper.make_node(kind, ["words"], [tensor.name]))
+                graph.initializer.remove(tensor)
+    graph.initializer.extend(added)
+    for node in reversed(nodes):
+        graph.node.insert(0, node)

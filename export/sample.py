@@ -1,0 +1,88 @@
+"""The inputs on which an export is calibrated and checked."""
+
+import itertools
+from pathlib import Path
+
+from albert_tf.errors import AlbertError, note
+from albert_tf.runtime.predictor import read_labelled
+from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.tables import Columns
+from albert_tf.text import files
+from albert_tf.text.corpus import find_files, read_documents
+
+MOST_EXAMPLES, MOST_UNLABELLED, FEWEST = 1000, 200, 3
+
+SENTENCES = (
+    "The ferry left at dawn, and by noon the island had sunk behind the rain.",
+    "What a wonderful, warm-hearted film; I would happily watch it again.",
+    "The plot is dull, the jokes fall flat and the ending makes no sense.",
+    "Shares of the company fell 4.5% on Tuesday after it cut its forecast for 2019.",
+    "Marie Curie was born in Warsaw and later worked in Paris.",
+    "How do I reset my password if I no longer have the phone?",
+    "Whisk two eggs with the sugar, then fold in the flour a little at a time.",
+    "omg that was SO good lol, can't wait for next week!!",
+    "The court ruled that the contract, signed in March, was no longer binding.",
+    "Water boils at a lower temperature on a mountain because the air is thinner.",
+    "My order arrived late and the box was damaged, so I want a refund.",
+    "She said, \"Meet me at the café near the station (the one with red chairs).\"",
+    "If the file does not exist, the function raises an error and returns nothing.",
+    "The home side scored twice in the last ten minutes to win the final 3-2.",
+    "Patients who took the drug reported fewer headaches than those who did not.",
+    "Thanks, that works.",
+    "The river rises in the northern hills, crosses a wide plain where wheat and barley have been grown "
+    "for centuries, and reaches the sea through a delta that is home to many rare birds.",
+    "It isn't the best album they have made, but it is far from the worst.",
+    "Who wrote the first dictionary of the English language?",
+    "A man is playing a guitar while two children dance in the garden.",
+    "Der Zug nach München fährt um acht Uhr ab.",
+    "The new model has 16 GB of memory and weighs just under a kilogram.",
+    "Nobody knew why the old clock had stopped, and nobody dared to wind it.",
+    "Terrible service.",
+)
+
+
+def shaped_for(task: Task, texts: list[str]) -> list[Example]:
+    """Plain sentences as inputs of the task."""
+    examples = []
+    for text, after, later in zip(texts, texts[1:] + texts[:1], texts[2:] + texts[:2], strict=True):
+        if task.name == "fill-mask":
+            words = text.replace("[MASK]", "").split()
+            while len(words) > 1 and len(task.tokenizer.encode(" ".join(words))) > task.length - 4:
+                words = words[: len(words) * 3 // 4]
+            words[len(words) // 2 : len(words) // 2 + 1] = ["[MASK]"]
+            examples.append(Example(" ".join(words)))
+        elif task.name == "choose":
+            examples.append(Example(text, "What comes next?", choices=(after, later)))
+        else:
+            examples.append(Example(text, after if task.takes_pair else None))
+    return examples
+
+
+def built_in(task: Task) -> list[Example]:
+    return shaped_for(task, list(SENTENCES))
+
+
+def read_sample(task: Task, path: Path, columns: Columns) -> tuple[list[Example], bool]:
+    """Examples from the user's file, and whether they have labels."""
+    is_table = files.suffix(path) in (".csv", ".tsv", ".json", ".jsonl")
+    if task.metric:
+        try:
+            next(task.read(path, columns), None)
+        except AlbertError as error:
+            note(f"Not scoring, as no labels were read ({error})")
+        else:
+            return _enough(path, read_labelled(task, path, columns)[:MOST_EXAMPLES]), True
+    if is_table and task.name != "fill-mask":
+        return _enough(path, list(itertools.islice(task.read_inputs(path, columns), MOST_UNLABELLED))), False
+    if is_table:
+        texts = (example.text for example in task.read_inputs(path, columns))
+    else:
+        documents = (document for file in find_files([path]) for document in read_documents(file))
+        texts = (sentence for document in documents for sentence in document.sentences)
+    return shaped_for(task, _enough(path, list(itertools.islice(texts, MOST_UNLABELLED)))), False
+
+
+def _enough(path: Path, items: list) -> list:
+    if len(items) < FEWEST:
+        raise AlbertError(f"{path}: {len(items)} texts are too few to calibrate on; give {FEWEST}, or no --data")
+    return items

@@ -1,0 +1,111 @@
+"""TFLite: built-in ops only, with the vocabulary, labels and metadata inside the file."""
+
+import contextlib
+import io
+import warnings
+import zipfile
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+from albert_tf.errors import AlbertError, first_line
+from albert_tf.export.graph import Form, Network, description
+from albert_tf.export.metadata import LABELS, task_metadata
+from albert_tf.folder import CARD, VOCABULARY
+from albert_tf.modeling.heads import TaskModel
+from albert_tf.tasks.base import Row, Task, pad_rows
+
+# With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
+FULL_INTEGER_MASKED = -40.0
+
+
+def write_tflite(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+    model.backbone.plan.loop = form.looped
+    if form.quantize == "int8-full":
+        model.backbone.embeddings.masked = FULL_INTEGER_MASKED
+    network = Network(model, task.name, (1, None if form.dynamic else form.length))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([network.run.get_concrete_function()], network)
+    if form.quantize != "none":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if form.quantize == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    if form.quantize == "int8-full":
+        converter.representative_dataset = lambda: (pad_rows([row], form.length) for row in calibration)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            graph = schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
+    except Exception as error:  # its ConverterError is not public
+        raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
+
+    _slim(graph)
+    signature, main = graph.signatureDefs[0], graph.subgraphs[0]
+    names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
+    labelled = task.name == "classify"
+    _add_metadata(graph, task_metadata([names[i] for i in main.inputs], [names[i] for i in main.outputs], labelled))
+    builder = flatbuffers.Builder(1 << 20)
+    builder.Finish(graph.Pack(builder), b"TFL3")
+    path.write_bytes(builder.Output())
+    files = {VOCABULARY: task.tokenizer.proto, CARD: description(model, task, form)}
+    if labelled:
+        files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
+    append_files(path, files)
+
+
+def append_files(path: Path, files: dict[str, bytes]) -> None:
+    """As a zip archive after the model, uncompressed, because clients map its files in place."""
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def _slim(graph: schema.ModelT) -> None:
+    """Keeps one copy of equal buffers, and drops the long names of inner tensors."""
+    first: dict[bytes, int] = {}
+    for subgraph in graph.subgraphs:
+        outer = {*subgraph.inputs, *subgraph.outputs}
+        for index, tensor in enumerate(subgraph.tensors):
+            if index not in outer:
+                tensor.name = str(index)
+            data = graph.buffers[tensor.buffer].data
+            tensor.buffer = 0 if data is None else first.setdefault(bytes(data), tensor.buffer)
+    used = sorted({0, *first.values(), *(entry.buffer for entry in graph.metadata or ())})
+    places = {old: new for new, old in enumerate(used)}
+    graph.buffers = [_AlignedBuffer(graph.buffers[old].data) for old in used]
+    for holder in (*(t for subgraph in graph.subgraphs for t in subgraph.tensors), *(graph.metadata or ())):
+        holder.buffer = places[holder.buffer]
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The schema asks for data aligned to 16 bytes, which the generated packer forgets."""
+
+    def __init__(self, data: np.ndarray | None) -> None:
+        super().__init__()
+        self.data = data
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802
+        if self.data is not None:
+            builder.Prep(16, len(self.data))
+        return super().Pack(builder)
+
+
+def _add_metadata(graph: schema.ModelT, content: bytes) -> None:
+    entry = schema.MetadataT()
+    entry.name, entry.buffer = "TFLITE_METADATA", len(graph.buffers)
+    graph.buffers.append(_AlignedBuffer(np.frombuffer(content, np.uint8)))
+    graph.metadata = [*(graph.metadata or ()), entry]
+
+
+def clients(task: Task, form: Form) -> list[str]:
+    """Who can load this form."""
+    found = ["LiteRT (Android, iOS, Python)"]
+    if not form.dynamic:
+        found.append("LiteRT.js")
+    single_text = task.name in ("classify", "embed") and not task.takes_pair
+    if single_text and not task.tokenizer.cased and not form.looped:
+        found.append(f"MediaPipe Text{'Classifier' if task.name == 'classify' else 'Embedder'}")
+    return found
+
+

@@ -1,5 +1,6 @@
 """The model folder on disk: ours, Hugging Face's or sentence-transformers'."""
 
+import contextlib
 import dataclasses
 import re
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ _ARCHITECTURES = {
     "embed": "AlbertModel",
 }
 _HUB_FILES = [
-    CARD, CONFIG, VOCABULARY, "tokenizer_config.json", "modules.json",
+    CARD, VOCABULARY, "tokenizer_config.json", "modules.json",
     "sentence_bert_config.json", "1_Pooling/config.json",
 ]  # fmt: skip
 
@@ -138,11 +139,14 @@ def locate(model: StrPath, weights: bool = True) -> Path:
     looks_local = path.suffix in (".tflite", ".onnx") or path.parts[:1] == ("runs",)
     if looks_local or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise AlbertError(f"{model}: no such file or folder")
-    import huggingface_hub
+    from huggingface_hub import errors, hf_hub_download
 
-    try:
-        files = [*_HUB_FILES, WEIGHTS] if weights else _HUB_FILES
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
+    try:  # file by file, as transformers does: not every mirror of the hub can list a repository
+        folder = Path(hf_hub_download(name, CONFIG)).parent
+        for file in [*_HUB_FILES, WEIGHTS] if weights else _HUB_FILES:
+            with contextlib.suppress(errors.EntryNotFoundError):
+                hf_hub_download(name, file, revision=folder.name)
+        return folder
     except Exception as error:  # the client raises errors of its own and of its HTTP library
         raise AlbertError(
             f"{model}: no such folder, and the Hugging Face hub did not give it: {first_line(error)}"

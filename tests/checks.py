@@ -1,0 +1,65 @@
+"""Comparisons and small models that several tests share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from albert_tf import AlbertConfig
+from albert_tf.folder import Card
+from albert_tf.modeling.heads import new_model
+from tests import toy
+
+ROOT = Path(__file__).parent.parent
+TRAIN = [sys.executable, str(ROOT / "train.py")]
+
+
+def assert_close(found, expected, tolerance):
+    """Nested predictions: equal but for their floats."""
+    if isinstance(expected, dict):
+        assert found.keys() >= expected.keys()
+        for key in expected:
+            assert_close(found[key], expected[key], tolerance)
+    elif isinstance(expected, list):
+        assert len(found) == len(expected)
+        for one, other in zip(found, expected, strict=True):
+            assert_close(one, other, tolerance)
+    else:
+        assert found == (pytest.approx(expected, tolerance, tolerance) if isinstance(expected, float) else expected)
+
+
+def weight_gap(one, other):
+    ours, theirs = (load_file(Path(folder) / "model.safetensors") for folder in (one, other))
+    assert ours.keys() == theirs.keys()
+    return max(np.abs(ours[name] - theirs[name]).max() for name in ours)
+
+
+def micro_config(**changes):
+    return AlbertConfig(**{**toy.MICRO, "vocab_size": 100, "num_hidden_layers": 4, **changes})
+
+
+def random_model(card=None, dtype="float32", **changes):
+    """With weights that are large enough for every part to matter."""
+    model = new_model(micro_config(**changes), card or Card(heads=("mlm", "sop"), length=64), dtype)
+    random = np.random.default_rng(0)
+    for weight in model.trainable_weights:
+        weight.assign(keras.ops.convert_to_numpy(weight) * 0 + random.normal(weight.name == "gamma", 0.15, weight.shape))
+    return model
+
+
+def random_inputs(sizes=(12, 7, 3), length=12, vocabulary=100):
+    mask = (np.arange(length) < np.array(sizes)[:, None]).astype(np.int32)
+    ids = np.random.default_rng(1).integers(5, vocabulary, mask.shape, np.int32) * mask
+    return {"ids": ids, "mask": mask, "segment_ids": mask * (np.arange(length, dtype=np.int32) > 4)}
+
+
+def run_python(code, *arguments, **options):
+    """The output of code in a fresh process."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout

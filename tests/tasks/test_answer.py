@@ -1,0 +1,44 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from albert_tf import AlbertError
+from albert_tf.folder import Card
+from albert_tf.tasks.answer import Answer
+from albert_tf.tasks.base import Example
+from albert_tf.tasks.tables import Columns
+
+
+def test_scores_follow_the_official_rules():
+    golds = [[("The Eiffel Tower!", 0), ("a tower", 0)], [("New Delhi, India", 0)], [], []]
+    answers = ["eiffel  tower", "Delhi", "", "Paris"]
+    scores = Answer(None, Card()).score([Example("q", "c", gold) for gold in golds], [{"answer": a} for a in answers])
+    assert scores == {"exact_match": 0.5, "f1": (1 + 0.5 + 1 + 0) / 4, "no_answer_accuracy": 0.5}
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.integers(32, 64))
+def test_perfect_logits_find_the_answer_in_any_window(tokenizer, before, after, length):
+    start = "😀 a dull film. " * before
+    example = Example("went to?", f"{start}New Delhi {'is great. ' * after}", [("New Delhi", len(start))])
+    task = Answer(tokenizer, Card("answer", length=length))
+    outputs = [
+        {f"{edge}_logits": 9.0 * np.eye(length)[sample.targets[edge]] for edge in ("start", "end")}
+        for sample in task.samples(example)
+    ]
+    found = task.decode(example, task.rows(example), outputs)
+    assert (found["answer"], found["start"]) == ("New Delhi", len(start))
+
+
+def test_an_answer_that_is_not_at_its_offset_is_named(tmp_path):
+    question = {"id": "q7", "question": "?", "answers": [{"text": "Oslo", "answer_start": 1}]}
+    (tmp_path / "a.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": "Oslo is", "qas": [question]}]}]}))
+    with pytest.raises(AlbertError, match=r"a\.json: question 'q7': the answer 'Oslo' is not at offset 1"):
+        list(Answer(None, Card()).read(tmp_path / "a.json", Columns()))
+
+
+def test_squad_2_is_read_with_its_unanswerable_questions(shared):
+    examples = list(Answer(None, Card()).read(shared / "data/squad/dev-v2.0-half.json.gz", Columns()))
+    assert (len(examples), sum(not example.target for example in examples)) == (6078, 3168)

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from seqeval.metrics.sequence_labeling import get_entities
+
+from albert_tf import AlbertError
+from albert_tf.folder import Card
+from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.tag import Tag, runs
+
+LABELS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
+
+
+@given(st.lists(st.sampled_from(LABELS)))
+def test_entities_are_seqevals(tags):
+    assert runs(tags) == [(kind, first, last + 1) for kind, first, last in get_entities(tags)]
+
+
+def test_iob1_and_iob2_give_the_same_entities(tmp_path):
+    (tmp_path / "1").write_bytes(b"-DOCSTART- -X- O\r\n\r\nAnna NNP I-PER\r\nBoris NNP B-PER\r\nNew X I-LOC\r\nDelhi X I-LOC")
+    (tmp_path / "2").write_text("Anna\tB-PER\nBoris\tB-PER\nNew\tB-LOC\nDelhi\tI-LOC\n\t\n\n")
+    for name in "12":
+        (example,) = Tag(None, Card()).read(tmp_path / name, Columns())
+        assert example.target == [("PER", 0, 4), ("PER", 5, 10), ("LOC", 11, 20)]
+
+
+def test_a_line_without_a_tag_is_named(tmp_path):
+    (tmp_path / "a.conll").write_text("Anna B-PER\nwent\n")
+    with pytest.raises(AlbertError, match=r"a\.conll:2: expected a word and then a tag"):
+        list(Tag(None, Card()).read(tmp_path / "a.conll", Columns()))
+
+
+words = st.sampled_from(["Anna", "went", "Oslo", "xylophone", ",", "Chloé"])
+
+
+@given(st.lists(st.tuples(words, st.sampled_from(LABELS)), min_size=1, max_size=60), st.integers(24, 64))
+def test_perfect_scores_decode_to_the_gold_entities_across_windows(world, tokenizer, tagged, length):
+    (world / "long.conll").write_text("".join(f"{word} {tag}\n" for word, tag in tagged), encoding="utf-8")
+    task = Tag(tokenizer, Card("tag", LABELS, length))
+    (example,) = task.read(world / "long.conll", Columns())
+    outputs = [{"scores": np.eye(5)[np.maximum(sample.targets["tags"], 0)]} for sample in task.samples(example)]
+    entities = task.decode(example, task.rows(example), outputs)["entities"]
+    assert [(entity["label"], entity["start"], entity["end"]) for entity in entities] == example.target

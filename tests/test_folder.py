@@ -1,0 +1,49 @@
+import json
+import shutil
+
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from albert_tf.text import vocabulary
+
+
+@pytest.fixture
+def copy(pretrained, tmp_path):
+    return shutil.copytree(pretrained, tmp_path / "copy")
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_cut_off_weights_are_named(cli, copy):
+    (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:5000])
+    assert "model.safetensors: cut off" in cli("predict", copy, "[MASK]", fails=True)
+
+
+def test_a_missing_tensor_is_named(cli, copy):
+    tensors = load_file(copy / "model.safetensors")
+    del tensors["albert.embeddings.LayerNorm.bias"]
+    save_file(tensors, copy / "model.safetensors")
+    assert "missing: albert.embeddings.LayerNorm.bias" in cli("predict", copy, "[MASK]", fails=True)
+
+
+def test_a_misshapen_tensor_is_named(cli, copy):
+    edit_json(copy / "config.json", intermediate_size=96)
+    assert "ffn.weight has the shape (128, 64)" in cli("predict", copy, "[MASK]", fails=True)
+
+
+def test_a_wrong_vocabulary_is_refused(cli, copy):
+    (copy / "spiece.model").write_bytes(vocabulary.train(["one two", "two three"], 20, False, False))
+    assert "another model's vocabulary" in cli("predict", copy, "[MASK]", fails=True)
+    (copy / "spiece.model").write_text("[PAD]\n[UNK]\n")
+    assert "spiece.model: not a SentencePiece model" in cli("predict", copy, "[MASK]", fails=True)
+
+
+def test_a_later_format_asks_for_an_upgrade(cli, copy):
+    edit_json(copy / "albert_tf.json", format_version=99)
+    assert "upgrade albert-tf" in cli("info", copy, fails=True)
+
+
+def test_a_missing_model_is_named(cli):
+    assert cli("predict", "runs/absent", "x", fails=True) == "Error: runs/absent: no such file or folder"

@@ -1,0 +1,92 @@
+"""A small made-up world that a very small model learns in seconds, as a file for each task."""
+
+import csv
+import json
+import random
+
+NAMES = ["Anna", "Boris", "Chloé", "Dmitri", "Elif", "Farid"]
+CITIES = ["Paris", "Lima", "Oslo", "New Delhi", "Cairo"]
+THINGS = ["film", "soup", "book", "song", "garden", "bridge"]
+GOOD, BAD = ["great", "lovely", "superb"], ["awful", "dull", "boring"]
+MICRO = {
+    "hidden_size": 64, "embedding_size": 32, "num_attention_heads": 4, "intermediate_size": 128,
+    "num_hidden_layers": 2, "max_position_embeddings": 64,
+}  # fmt: skip
+AWKWARD = [
+    "", "   ", "😀🎉", "বাংলা ভাষা 東京 Привет", "Crème  BRÛLÉE: 1,250,000 ﬁgs", 'a [SEP] "b" \\ <unk>\t[CLS]',
+    "Anna went to New Delhi. " * 400, "Boris saw a GREAT film in Oslo.",
+]  # fmt: skip
+
+
+def review(chance):
+    good = chance.random() < 0.5
+    word = chance.choice(GOOD if good else BAD)
+    return f"{chance.choice(NAMES)} saw a {word} {chance.choice(THINGS)}.", good
+
+
+def corpus(documents=1500):
+    """Each document tells the morning and then the evening, so its order is easy to see."""
+    chance, blocks = random.Random(0), []
+    for _ in range(documents):
+        morning = f"In the morning {chance.choice(NAMES)} went to {chance.choice(CITIES)}."
+        blocks.append(f"{morning}\nAt night {review(chance)[0]}\n")
+    return "\n".join(blocks)
+
+
+def _table(path, header, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def _question(chance, number):
+    name, city = chance.choice(NAMES), chance.choice(CITIES)
+    parts = [review(chance)[0] for _ in range(2)]
+    answerable = chance.random() < 0.6
+    parts.insert(chance.randrange(3), f"{name} went to {city}." if answerable else review(chance)[0])
+    context = " ".join(parts)
+    answers = [{"text": city, "answer_start": context.index(city)}] if answerable else []
+    return {"context": context, "qas": [{"id": str(number), "question": "went to?", "answers": answers}]}
+
+
+def write_task(task, folder, count=400, seed=0):
+    chance = random.Random(seed)
+    path = folder / f"{task}-{seed}.{ {'tag': 'conll', 'answer': 'json', 'choose': 'jsonl'}.get(task, 'csv') }"
+    reviews = [review(chance) for _ in range(count)]
+    texts = [f"{text} {chance.choice(NAMES)} went to {chance.choice(CITIES)}." for text, _ in reviews]
+    goods = [good for _, good in reviews]
+    if task == "classify":
+        _table(path, ["text", "label"], [(t, "pos" if g else "neg") for t, g in zip(texts, goods, strict=True)])
+    elif task == "regress":
+        rows = [(t, review(chance)[0][:4], 100 + 50 * g + chance.random()) for t, g in zip(texts, goods, strict=True)]
+        _table(path, ["sentence1", "sentence2", "score"], rows)
+    elif task == "embed":
+        others = [review(chance) for _ in range(count)]
+        rows = [(a, b, float(x == y)) for (a, x), (b, y) in zip(reviews, others, strict=True)]
+        _table(path, ["sentence1", "sentence2", "score"], rows)
+    elif task == "tag":
+        tags = {**dict.fromkeys(NAMES, "B-PER"), **dict.fromkeys([*CITIES, "New"], "B-LOC"), "Delhi": "I-LOC"}
+        sentences = [text.replace(".", " .").split() for text in texts]
+        lines = ["".join(f"{word}\t{tags.get(word, 'O')}\n" for word in words) for words in sentences]
+        path.write_text("\n".join(lines), encoding="utf-8")
+    elif task == "answer":
+        path.write_text(json.dumps({"data": [{"paragraphs": [_question(chance, i) for i in range(count)]}]}))
+    else:
+        with path.open("w") as file:
+            for text in texts:
+                right = chance.choice(GOOD)
+                choices = chance.sample([right, *chance.sample(BAD, chance.choice([1, 2]))], k=2)
+                choices += [] if right in choices else [right]
+                record = {"context": text[-20:], "question": "a", "choices": choices, "answer": right}
+                file.write(json.dumps(record) + "\n")
+    return path
+
+
+def inputs_for(task, texts):
+    """Arguments of `predict`, one tuple for each text."""
+    if task == "fill-mask":
+        return [(f"[MASK] {text}",) for text in texts]
+    if task == "choose":
+        return [(text, "a", ("dull", "great")) for text in texts]
+    if task == "answer":
+        return [("went to?", text) for text in texts]
+    return [(text, text[::-1][:30]) if task in ("regress", "order") else (text,) for text in texts]

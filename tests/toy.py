@@ -90,3 +90,11 @@ def inputs_for(task, texts):
     if task == "answer":
         return [("went to?", text) for text in texts]
     return [(text, text[::-1][:30]) if task in ("regress", "order") else (text,) for text in texts]
+
+
+def raw_sentences():
+    """200 texts as people type them, with capitals and accents, some too long for any row."""
+    chance = random.Random(2)
+    words = [*NAMES, *CITIES, *THINGS, *GOOD, *BAD, "Éclair,", "naïve", "ÜBER", "1,250", "ﬁne!", "😀", "Œuvre"]
+    cases = [str.upper, str.title, str]
+    return [" ".join(chance.choice(cases)(w) for w in chance.choices(words, k=chance.randint(1, 20))) for _ in range(200)]

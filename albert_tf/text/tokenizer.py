@@ -110,7 +110,7 @@ class Tokenizer:
         opens, closes = self.word_edges
         starts = opens[ids]
         starts[1:] |= closes[ids[:-1]]
-        starts[1:] &= ids[:-1] != self.bare_space
+        starts[1:] &= (ids[:-1] != self.bare_space) | (ids[1:] == SEP)
         starts[:1] = True
         return starts
 

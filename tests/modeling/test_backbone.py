@@ -79,7 +79,7 @@ def test_recomputing_gives_equal_gradients_even_with_dropout():
     for model.backbone.plan.recompute in (False, True):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(model.forward(random_inputs(), tf.constant([1, 2]))["mlm"] ** 2)
-        found.append(tape.gradient(loss, model.backbone.trainable_weights, unconnected_gradients="zero"))
+        found.append(tape.gradient(loss, [w.value for w in model.trainable_weights], unconnected_gradients="zero"))
     for plain, recomputed in zip(*found, strict=True):
         np.testing.assert_allclose(tf.convert_to_tensor(plain), tf.convert_to_tensor(recomputed), atol=1e-6)
 

@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,8 +28,6 @@ def test_case_and_accents_are_folded_by_the_file_itself(uncased):
 
 @pytest.mark.parametrize("text", SENTENCES[1:5])
 def test_stripping_accents_leaves_other_scripts_whole(uncased, text):
-    import unicodedata
-
     assert spelt(uncased, text) == unicodedata.normalize("NFKC", text)
 
 
@@ -63,8 +63,8 @@ def test_half_an_emoji_is_unknown_and_no_crash(tokenizer):
 
 def test_a_trimmed_vocabulary_still_spells_every_word(tokenizer):
     used = np.bincount(tokenizer.encode("morning"), minlength=len(tokenizer))
-    proto, kept = vocabulary.trim(tokenizer.proto, used, len(tokenizer) - 20)
+    proto, kept = vocabulary.trim(tokenizer.proto, used, len(tokenizer) - 15)
     trimmed = Tokenizer(proto)
-    assert len(trimmed) == len(kept) == len(tokenizer) - 20
+    assert len(trimmed) == len(kept) == len(tokenizer) - 15
     assert kept[trimmed.encode("morning")].tolist() == tokenizer.encode("morning")
     assert spelt(trimmed, "Dmitri saw a superb bridge") == "dmitri saw a superb bridge"

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from albert_tf import AlbertError
+from albert_tf.cli.arguments import parse
+from tests.checks import ROOT, TRAIN, run_python
+
+
+def test_help_info_and_tokenize_do_not_import_tensorflow(pretrained):
+    code = (
+        "import contextlib, sys; from albert_tf.cli.main import main\n"
+        "with contextlib.suppress(SystemExit): main(['--help'])\n"
+        "assert main(['info', 'base']) == main(['tokenize', sys.argv[1], 'a']) == 0\n"
+        "print({'tensorflow', 'keras', 'sklearn'} & set(sys.modules))"
+    )
+    assert run_python(code, pretrained).endswith("set()\n")
+
+
+def test_the_demo_writes_both_exports_and_answers_from_the_tflite_file(tmp_path):
+    done = subprocess.run([*TRAIN, "demo", "--steps", "300", "--json"], cwd=tmp_path, capture_output=True, text=True)
+    result = json.loads(done.stdout)
+    assert result["mlm_loss"] < result["unigram_loss"] - 0.15 and len(result["masks"][0]) == 5
+    assert (tmp_path / "runs/demo/model.tflite").is_file() and (tmp_path / "runs/demo/serving/1").is_dir()
+    assert "Next:" in done.stderr and "WARNING" not in done.stderr
+
+
+def test_no_command_means_pretrain_and_an_error_is_one_line(tmp_path):
+    done = subprocess.run([*TRAIN, "--corpus", "absent.txt"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", "Error: absent.txt: no such file or folder\n")
+
+
+def test_flags_override_a_settings_file(tmp_path):
+    (tmp_path / "a.toml").write_bytes(b'\xef\xbb\xbfsteps = 5\r\nbatch_size = 4\r\n[architecture]\r\nsharing = "none"\r\n')
+    options = parse(["pretrain", "--config", str(tmp_path / "a.toml"), "--corpus", "x", "--steps", "7"])
+    assert (options["steps"], options["batch_size"], options["architecture"]) == (7, 4, {"sharing": "none"})
+    (tmp_path / "a.toml").write_text("stepz = 5")
+    with pytest.raises(AlbertError, match="'stepz' is not a setting"):
+        parse(["pretrain", "--config", str(tmp_path / "a.toml")])
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples" / "recipes").glob("*.toml")), ids=lambda path: path.stem)
+def test_each_published_recipe_is_valid(path):
+    command = ["pretrain", "--corpus", "x"] if path.stem.startswith("pretrain") else ["finetune", "--train", "x"]
+    assert parse([*command, "--config", str(path)])["learning_rate"] > 0
+
+
+@pytest.mark.parametrize(
+    "flags", [["--steps", "0"], ["--length", "9999"], ["--preset", "huge"], ["--accumulate", "3"], ["--seed", "-1"]], ids=str
+)
+def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
+    assert flags[0].strip("-") in cli("pretrain", "--corpus", corpus, "--out", tmp_path / "run", *flags, fails=True)
+
+
+def test_installed_from_git_it_trains_and_exports_beside_a_users_export_py(corpus, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([*pip, f"git+{ROOT.as_uri()}"], check=True)
+    (tmp_path / "export.py").write_text("raise SystemExit('the wrong export was imported')")
+    environment = {"PYTHONPATH": f"{tmp_path}:{tmp_path / 'site'}", "HOME": str(Path.home())}
+    for command in (["pretrain", "--corpus", corpus, "--steps", "2"], ["export", "runs/tiny", "--out", "tiny.tflite"]):
+        subprocess.run([tmp_path / "site/bin/albert-tf", *command], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "tiny.tflite").is_file()

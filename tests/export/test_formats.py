@@ -1,0 +1,61 @@
+"""Every task through every format."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import albert_tf
+from albert_tf.runtime.engines import open_engine
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.base import Example, pad_rows
+from tests import toy
+from tests.checks import assert_close, random_inputs
+
+
+@pytest.mark.parametrize("format", ["tflite", "onnx", "savedmodel"])
+@pytest.mark.parametrize("task", TASKS)
+def test_awkward_texts_get_the_answers_of_keras_alone_and_together(trained, exported, task, format):
+    theirs, ours = albert_tf.load(exported(task, format)), albert_tf.load(trained(task), task)
+    ours.definition.length = theirs.definition.length
+    inputs = toy.inputs_for(task, toy.AWKWARD)
+    alone = [ours.predict(*parts) for parts in inputs]
+    assert_close(list(theirs.predict_many(inputs)), alone, 1e-3)
+    assert_close(list(ours.predict_many(inputs)), alone, 1e-4)
+
+
+@pytest.mark.parametrize("format", ["tflite", "onnx"])
+@pytest.mark.parametrize("task", TASKS)
+def test_int8_stays_faithful(trained, exported, task, format):
+    theirs, ours = albert_tf.load(exported(task, format, "int8")), albert_tf.load(trained(task), task)
+    texts = [f"{name} saw a {word} film. Anna went to Oslo." for name in toy.NAMES for word in ("dull", "great")]
+    inputs = toy.inputs_for(task, texts)
+    assert np.mean(list(map(ours.definition.agree, ours.predict_many(inputs), theirs.predict_many(inputs)))) > 0.9
+
+
+def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
+    path = exported("classify", "onnx", "int8")
+    session = onnxruntime.InferenceSession(path)
+    assert {i.name: i.shape for i in session.get_inputs()} == dict.fromkeys(("ids", "mask", "segment_ids"), ["batch", "length"])
+    assert session.run(["scores"], random_inputs((40, 9, 3), 40, 50))[0].shape == (3, 2)
+    rows = [albert_tf.load(path).definition.rows(Example(text))[0] for text in toy.AWKWARD]
+    together = open_engine(path)(pad_rows(rows))["scores"]
+    np.testing.assert_allclose(together, [session.run(None, pad_rows([row]))[0][0] for row in rows], atol=0.05)
+    onnx.checker.check_model(path)
+
+
+@pytest.mark.parametrize("format", ["tflite", "onnx"])
+def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
+    from albert_tf.folder import Card
+    from albert_tf.modeling.weights import save_folder
+    from tests.checks import random_model
+
+    sizes = {}
+    for passes, quantize, activation in ((2, "none", "gelu"), (6, "none", "relu"), (6, "int8", "gelu_new")):
+        shape = {"num_hidden_layers": passes, "intermediate_size": 8192, "hidden_act": activation}
+        save_folder(random_model(Card("classify", ("a", "b"), 16), vocab_size=len(tokenizer), **shape), tokenizer, tmp_path)
+        options = {"quantize": quantize, "force": True, "max_drift": 0.5}
+        written = albert_tf.export_model(tmp_path, tmp_path / f"model.{format}", **options)["bytes"]
+        sizes[passes, quantize] = written - len(tokenizer.proto) * (4 / 3 if format == "onnx" else 1)
+    assert sizes[6, "none"] < 1.03 * sizes[2, "none"]
+    assert sizes[6, "int8"] < 0.31 * sizes[6, "none"]

@@ -1,0 +1,140 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_text
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
+
+import albert_tf
+from albert_tf.tasks import TASKS
+from tests import toy
+from tests.checks import assert_close, run_python
+
+TEXT = "Chloé saw a GREAT film."
+# Of tensorflow-text's ops, those that we use. The stock server links both libraries (its `ops_lib`).
+LINKED_TEXT_OPS = {
+    "SentencepieceOp", "SentencepieceTokenizeOp", "SentencepieceTokenizeWithOffsetsOp", "TFText>FastSentencepieceTokenize",
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def served(exported):
+    return exported("classify", "savedmodel")
+
+
+def ops_in(path):
+    graph = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    return {node.op for node in nodes}
+
+
+def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported):
+    used = set().union(*(ops_in(exported(task, "savedmodel") / "1") for task in TASKS))
+    code = (
+        "import sys; from tensorflow.python.framework import op_def_registry as ops;"
+        "print(*(name for name in sys.argv[1:] if not ops.get(name)))"
+    )
+    assert set() < set(run_python(code, *used).split()) <= LINKED_TEXT_OPS
+    assert not [name for name in used if "PyFunc" in name or name.startswith(("Xla", "_"))]
+
+
+def test_the_c_api_answers_raw_text_in_a_fresh_process(served, trained, tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler")
+    wheel, program = Path(tf.__file__).parent, tmp_path / "serve_once"
+    libraries = ["-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2", f"-L{wheel}", f"-Wl,-rpath,{wheel}"]
+    subprocess.run(["cc", Path(__file__).parent / "serve_once.c", f"-I{wheel}/include", *libraries, "-o", program], check=True)
+    ops = next(Path(tensorflow_text.__file__).parent.rglob("_fast_sentencepiece_tokenizer.so"))
+    signature = albert_tf.load(served).engine.signatures["serving_default"]
+    names = [signature.inputs["text"].name.split(":")[0], *signature.outputs["scores"].name.split(":")]
+    done = subprocess.run([program, ops, served / "1", *names, TEXT], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    expected = albert_tf.load(trained("classify")).predict(TEXT)["scores"]
+    assert_close(list(map(float, done.stdout.split())), list(expected.values()), 1e-5)
+
+
+def test_an_ids_only_export_needs_tensorflow_alone_and_gets_the_next_version(served, trained, tmp_path):
+    shutil.copytree(served, tmp_path, dirs_exist_ok=True)
+    assert albert_tf.export_model(trained("classify"), tmp_path, ids_only=True)["out"] == str(tmp_path / "2")
+    assert {path.name for path in tmp_path.iterdir()} == {"1", "2", "batching.config"}
+    code = (
+        "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); x = tf.constant([[2, 3]]);"
+        "print(float(model.signatures['serving_default'](ids=x, mask=x * 0 + 1, segment_ids=x * 0)['scores'][0, 1]))"
+    )
+    assert float(run_python(code, tmp_path / "2")) == pytest.approx(albert_tf.load(served).predict("")["scores"]["pos"], abs=1e-5)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_warm_up_requests_run_and_every_output_is_batch_first(exported, task):
+    path = exported(task, "savedmodel")
+    engine, names = albert_tf.load(path).engine, set()
+    for record in tf.data.TFRecordDataset(str(path / "1/assets.extra/tf_serving_warmup_requests")):
+        request = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        assert {len(output) for output in engine.run(request.model_spec.signature_name, inputs).values()} == {4}
+        names.add(request.model_spec.signature_name)
+    assert names == ({"ids"} if task == "choose" else {"ids", "serving_default"})
+
+
+def test_the_weights_are_stored_once(served, trained):
+    stored = sum(path.stat().st_size for path in (served / "1" / "variables").iterdir())
+    assert stored < 1.1 * (trained("classify") / "model.safetensors").stat().st_size
+
+
+def test_eight_threads_get_the_same_answers_in_flat_memory(served):
+    engine, texts = albert_tf.load(served).engine, toy.raw_sentences()
+
+    def ask(number):
+        return engine.run("serving_default", {"text": [texts[number % 200].encode()]})["scores"][0, 0]
+
+    expected, resident = list(map(ask, range(200))), []
+    with ThreadPoolExecutor(8) as threads:
+        for _ in range(5):
+            np.testing.assert_allclose(list(threads.map(ask, range(2000))), expected * 10, atol=1e-6)
+            resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"))
+    assert resident[-1] - resident[1] < 10e6
+
+
+def test_a_mismatched_tensorflow_text_names_both_versions(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(metadata, "version", lambda _: "2.1.0")
+    message = cli("export", trained("classify"), "--out", tmp_path / "served", fails=True)
+    assert tf.__version__ in message and "2.1.0" in message and "--ids-only" in message
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="tensorflow_model_server is not on PATH")
+def test_a_real_server_answers_over_rest_with_batching(served):
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        grpc, rest = one.getsockname()[1], other.getsockname()[1]
+    flags = [f"--port={grpc}", f"--rest_api_port={rest}", "--model_name=m", f"--model_base_path={served}"]
+    flags += ["--enable_batching", f"--batching_parameters_file={served / 'batching.config'}"]
+
+    def post(body):
+        with urllib.request.urlopen(f"http://127.0.0.1:{rest}/v1/models/m:predict", json.dumps(body).encode()) as reply:
+            return json.load(reply)
+
+    with subprocess.Popen(["tensorflow_model_server", *flags]) as server:
+        try:
+            for _ in range(60):
+                try:
+                    post({"instances": [TEXT]})
+                    break
+                except OSError:
+                    time.sleep(1)
+            rows, columns = post({"instances": toy.AWKWARD})["predictions"], post({"inputs": toy.AWKWARD})["outputs"]
+        finally:
+            server.kill()
+    expected = [{"label": a["label"], "score": a["score"]} for a in albert_tf.load(served).predict_many(toy.AWKWARD)]
+    assert_close(rows, expected, 1e-4)
+    assert columns["label"] == [row["label"] for row in rows]

@@ -1,0 +1,188 @@
+"""Stopping, resuming and splitting a run must not change its weights."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import tensorflow as tf
+
+import albert_tf
+from albert_tf.data.pretraining import PretrainingBatches
+from albert_tf.data.shards import Corpus
+from albert_tf.modeling.objectives import Pretraining
+from albert_tf.training.execution import Devices, Execution
+from albert_tf.training.optimizers import AlbertOptimizer
+from albert_tf.training.run import Run
+from albert_tf.training.step import Trainer
+from tests import toy
+from tests.checks import ROOT, random_model, weight_gap
+
+SETTINGS = {"architecture": toy.MICRO, "steps": 10, "batch_size": 8, "length": 32, "held_out_pairs": 20}
+DROPPING = {**SETTINGS, "architecture": {**toy.MICRO, "hidden_dropout_prob": 0.1}, "checkpoint_every": 3}
+
+# Runs `pretrain` with two logical CPUs or one, and can signal itself at a step or within a checkpoint's write.
+CHILD = """
+import json, os, signal, sys
+import tensorflow as tf
+options = json.loads(sys.argv[1])
+if options.get("strategy") == "mirrored":
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+import albert_tf
+from albert_tf.training import progress
+at, number, writes = options.pop("at", None), options.pop("signal", 9), []
+def show(self, step, *_):
+    if step == at:
+        os.kill(os.getpid(), number)
+def sync(descriptor):
+    writes.append(os.fstat(descriptor).st_size > 100_000)
+    if at == "write" and sum(writes) == 2:
+        os.ftruncate(descriptor, 50_000)
+        os.kill(os.getpid(), 9)
+progress.Progress.step, os.fsync = show, sync
+print(json.dumps(albert_tf.pretrain(**options)))
+"""
+
+
+def start(corpus, out, env=None, **options):
+    arguments = json.dumps({"corpus": str(corpus), "out": str(out), **options})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", CHILD, arguments], cwd=ROOT, env=os.environ | (env or {}), **pipes)
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == 0, err[-3000:]
+    return json.loads(out.splitlines()[-1]), err
+
+
+def two_workers(corpus, out, **second):
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]}
+    configs = [{"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}})} for i in (0, 1)]
+    settings = {**SETTINGS, "checkpoint_every": 3}
+    return [start(corpus, out, configs[0], **settings), start(corpus, out, configs[1], **settings, **second)]
+
+
+@pytest.fixture(scope="module")
+def unbroken(corpus, world):
+    albert_tf.pretrain(corpus, out=world / "unbroken", **SETTINGS)
+    return world / "unbroken"
+
+
+def test_a_run_killed_between_steps_and_within_a_checkpoint_ends_with_the_same_weights(corpus, tmp_path, capsys):
+    albert_tf.pretrain(corpus, out=tmp_path / "whole", **DROPPING)
+    for at in (5, "write"):  # after the checkpoint of step 3, and then within that of step 9
+        process = start(corpus, tmp_path / "broken", at=at, **DROPPING)
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+    assert (tmp_path / "broken" / "checkpoint.safetensors.partial").stat().st_size == 50_000
+    albert_tf.pretrain(corpus, out=tmp_path / "broken", **DROPPING)
+    assert "going on from step 6" in capsys.readouterr().err
+    assert weight_gap(tmp_path / "whole", tmp_path / "broken") == 0
+
+
+@pytest.mark.parametrize("options", [{"accumulate": 4}, {"xla": True, "accumulate": 2, "recompute": True}], ids=str)
+def test_accumulation_xla_and_recomputing_give_the_same_weights(corpus, unbroken, tmp_path, options):
+    albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS, **options)
+    assert weight_gap(unbroken, tmp_path) < 1e-5
+
+
+def test_two_mirrored_devices_give_the_same_weights(corpus, unbroken, tmp_path):
+    assert "2 x CPU" in finish(start(corpus, tmp_path, strategy="mirrored", **SETTINGS))[1]
+    assert weight_gap(unbroken, tmp_path) < 1e-5
+
+
+def test_sigterm_saves_and_the_run_goes_on_with_fewer_replicas(corpus, unbroken, tmp_path):
+    result, _ = finish(start(corpus, tmp_path, strategy="mirrored", at=4, signal=signal.SIGTERM, **SETTINGS))
+    assert (result["interrupted"], result["steps"]) == (True, 5)
+    assert albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS)["finished"]
+    assert weight_gap(unbroken, tmp_path) < 1e-5
+
+
+def test_two_workers_give_the_same_weights_and_a_killed_one_costs_one_interval(corpus, unbroken, tmp_path):
+    chief, other = two_workers(corpus, tmp_path, at=8)
+    other.communicate(timeout=240)
+    assert other.returncode == -signal.SIGKILL
+    time.sleep(0.5)
+    chief.kill()  # as a scheduler does
+    chief.communicate()
+    logs = [finish(worker)[1] for worker in two_workers(corpus, tmp_path)]
+    assert all("2 x CPU" in log and "going on from step 6" in log for log in logs)
+    assert weight_gap(unbroken, tmp_path) < 1e-5
+
+
+def test_the_whole_step_compiles_with_static_shapes(corpus):
+    text = Corpus(corpus)
+    model = random_model(dtype="mixed_bfloat16", vocab_size=len(text.tokenizer), hidden_dropout_prob=0.1)
+    trainer = Trainer(Pretraining(model), AlbertOptimizer(1e-3, lamb=True), Devices(Execution()), 0)
+    trainer.make_train_function()
+    step = tf.function(trainer.train_step, jit_compile=True, autograph=False)
+    batch = {name: tf.constant(x) for name, x in PretrainingBatches(text.train, text.tokenizer, 4, 32)(0).items()}
+    program = step.experimental_get_compiler_ir(batch, tf.constant(1.0), tf.constant(0.0))("hlo")
+    assert "bf16[" in program
+    assert not [mark for mark in ("<=", "dimension-size", "outfeed", "infeed", "is_host_transfer") if mark in program]
+
+
+def test_float16_trains_with_loss_scaling(corpus, unbroken, tmp_path):
+    expected = json.loads((unbroken / "run.json").read_text())["result"]["mlm_loss"]
+    result = albert_tf.pretrain(corpus, out=tmp_path, precision="float16", **SETTINGS)
+    assert result["mlm_loss"] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corpus, tmp_path, monkeypatch):
+    save = Run.save_checkpoint
+
+    def save_and_spoil(run, arrays, state):
+        save(run, arrays, state)
+        spoilt.assign(spoilt * float("nan"))
+
+    def remember(model):
+        nonlocal spoilt
+        spoilt = model.words.bias
+        return Pretraining(model)
+
+    spoilt = None
+    monkeypatch.setattr(Run, "save_checkpoint", save_and_spoil)
+    monkeypatch.setattr("albert_tf.training.pretrain.Pretraining", remember)
+    with pytest.raises(albert_tf.AlbertError, match=r"not finite at step 5 \(the checkpoint of step 4 is kept"):
+        albert_tf.pretrain(corpus, out=tmp_path, checkpoint_every=4, **SETTINGS)
+    monkeypatch.undo()
+    assert albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS)["mlm_loss"] < 10
+
+
+def test_running_out_of_memory_suggests_accumulation(corpus, tmp_path, monkeypatch):
+    def exhaust(*_, **__):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr(Trainer, "fit", exhaust)
+    with pytest.raises(albert_tf.AlbertError, match="--accumulate 2 or --recompute"):
+        albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS)
+
+
+def test_a_tpu_that_is_not_there_gets_one_line(cli, corpus, monkeypatch):
+    def resolver(tpu):
+        raise ValueError(f"no TPU named {tpu}")
+
+    monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", resolver)
+    assert "no TPU named mine" in cli("pretrain", "--corpus", corpus, "--tpu", "mine", fails=True)
+
+
+def test_corpus_checkpoints_and_logs_live_on_a_remote_file_system(corpus, world, unbroken, tmp_path, monkeypatch):
+    remote = f"file://{tmp_path}/bucket"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first machine"))
+    albert_tf.prepare(world / "days.txt", f"{remote}/corpus", start=corpus)
+    assert not albert_tf.pretrain(f"{remote}/corpus", out=f"{remote}/run", max_minutes=1e-6, **SETTINGS)["finished"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second machine"))
+    assert albert_tf.pretrain(f"{remote}/corpus", out=f"{remote}/run", **SETTINGS)["finished"]
+    run = tmp_path / "bucket" / "run"
+    assert weight_gap(unbroken, run) == 0
+    assert len(list(run.glob("logs/*"))) == 2 and not (run / "checkpoint.safetensors").exists()

@@ -95,6 +95,10 @@ class AlbertConfig:
         return self.num_hidden_groups if shared else self.num_hidden_layers
 
     @property
+    def has_one_block(self) -> bool:
+        return self.copies("attention") == self.copies("feed-forward") == self.inner_group_num == 1
+
+    @property
     def is_standard(self) -> bool:
         """Whether transformers' ALBERT computes the same function."""
         return (

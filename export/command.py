@@ -96,8 +96,7 @@ def _choose_form(
         raise AlbertError(f"--length must be dynamic, or from {MIN_LENGTH} to {config.max_position_embeddings}")
     if ids_only and format != "savedmodel":
         raise AlbertError("--ids-only is for --format savedmodel; the other formats always take ids")
-    one_block = config.copies("attention") * config.copies("feed-forward") * config.inner_group_num == 1
-    if looped and (format != "tflite" or not one_block or quantize == "int8-full"):
+    if looped and (format != "tflite" or not config.has_one_block or quantize == "int8-full"):
         raise AlbertError("--looped is for tflite, a model with one shared block, and not for int8-full")
     dynamic = format != "tflite" or length == "dynamic"
     if dynamic and quantize == "int8-full":

@@ -14,6 +14,7 @@ from albert_tf.tasks.base import INPUTS
 from albert_tf.text.tokenizer import MASK
 
 SIMILARITY_SCALE = 20.0
+TEMPERATURE, STATE_WEIGHT = 2.0, 1.0  # of distillation
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -131,3 +132,37 @@ def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:
     lower = as_float(ops.logical_and(values[None, :] < values[:, None], real[None, :]))
     gaps = cosines[None, :] - cosines[:, None] + MASKED * (1 - lower)
     return ops.logsumexp(ops.pad(gaps, ((0, 0), (1, 0))), axis=-1)
+
+
+@dataclass
+class Distillation(Objective):
+    """The student matches the teacher's final states, `batch["taught"]`, and what its head makes of them."""
+
+    teacher: TaskModel
+
+    def weights(self, batch: Tensors) -> Tensors:
+        pieces = as_float(flat_inputs(batch)["mask"][:, : self.model.reads()])
+        return {"state_loss": pieces, "answer_loss": pieces if self.model.card.task == "tag" else batch["weight"]}
+
+    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        inputs, card = flat_inputs(batch), self.model.card
+        hidden = self.model.backbone.encode(inputs, seed, self.model.reads())
+        taught = ops.reshape(batch["taught"], ops.shape(hidden))
+        ours, theirs = self.model.head(hidden, inputs, None), self.teacher.head(taught, inputs, None)
+        match card.task:
+            case "regress":
+                answer = ops.square((ours - theirs)[:, 0] / card.value_scale)
+            case "embed":
+                answer = ops.sum(ops.square(unit_length(ours) - unit_length(theirs)), axis=-1)
+            case "answer":
+                answer = ops.mean(_divergence(edge_logits(ours, batch), edge_logits(theirs, batch)), axis=1)
+            case "choose":
+                answer = _divergence(choice_logits(ours, batch), choice_logits(theirs, batch))
+            case _:
+                answer = _divergence(ours, theirs)
+        return {"state_loss": STATE_WEIGHT * ops.mean(ops.square(hidden - taught), axis=-1), "answer_loss": answer}
+
+
+def _divergence(ours: Tensor, theirs: Tensor) -> Tensor:
+    ours, theirs = ops.log_softmax(ours / TEMPERATURE), ops.log_softmax(theirs / TEMPERATURE)
+    return TEMPERATURE**2 * ops.sum(ops.exp(theirs) * (theirs - ours), axis=-1)

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from albert_tf.config import AlbertConfig
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
@@ -82,8 +83,7 @@ def finetune(
     card = dataclasses.replace(card, longest=max(batches.longest, *(len(row.ids) for row in rows)))
 
     steps = math.ceil(epochs * batches.steps_per_epoch)
-    # 3e-5 suits base; narrower models take a higher rate, and wider ones a lower.
-    rate = 3e-5 * (768 / source.config.hidden_size) ** 1.5 if learning_rate is None else learning_rate
+    rate = default_rate(source.config) if learning_rate is None else learning_rate
     recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
     devices.check_batch(recipe.batch_size)
     settings = {
@@ -103,10 +103,15 @@ def finetune(
         same_head = (source.card.task, source.card.labels) == (task, card.labels)
         load_into(model if same_head else model.backbone, source)
         predictor = Predictor(definition, KerasEngine(model, task))
-        validation = validation_of(predictor, held_out, keep, batches.steps_per_epoch, steps)
+        validation = _validation(predictor, held_out, keep, batches.steps_per_epoch, steps)
         result = fit(run, devices, Finetuning(model, label_smoothing), batches, recipe, validation)
         save_folder(model, tokenizer, run.path)
         return run.close(result)
+
+
+def default_rate(config: AlbertConfig) -> float:
+    """3e-5 suits base; narrower models take a higher rate, and wider ones a lower."""
+    return 3e-5 * (768 / config.hidden_size) ** 1.5
 
 
 def checked_length(length: int | None, default: int, limit: int) -> int:
@@ -172,9 +177,12 @@ def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
     return [sample for group in made for sample in group]
 
 
-def validation_of(predictor: Predictor, held_out: list[Example], keep: str, epoch: int, steps: int) -> Validation:
-    unscored_pairs = predictor.definition.name == "embed" and held_out[0].target is None
-    metric = "accuracy" if unscored_pairs else predictor.definition.metric
+def metric_of(task: Task, examples: list[Example]) -> str:
+    return "accuracy" if task.name == "embed" and examples[0].target is None else task.metric
+
+
+def _validation(predictor: Predictor, held_out: list[Example], keep: str, epoch: int, steps: int) -> Validation:
+    metric = metric_of(predictor.definition, held_out)
     if keep == "last":
         return Validation(lambda _: predictor.score(held_out), steps)
     return Validation(lambda _: predictor.score(held_out), epoch * math.ceil(steps / epoch / 10), metric)

@@ -1,0 +1,155 @@
+"""`compress`: thin a fine-tuned model, and teach the thin one to answer as the first did."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from albert_tf.data.buckets import LengthBatches
+from albert_tf.data.dataset import Batches
+from albert_tf.disk import StrPath, fingerprint
+from albert_tf.errors import AlbertError, note, require_positive
+from albert_tf.folder import WEIGHTS, ModelFolder
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.objectives import Distillation, Finetuning, Objective
+from albert_tf.modeling.thinning import copy_thinned, shape_for
+from albert_tf.modeling.weights import load_keras, save_folder
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor, load, read_labelled
+from albert_tf.tasks import FINETUNING_TASKS, TASKS
+from albert_tf.tasks.base import Example, Sample, Task
+from albert_tf.tasks.tables import Columns
+from albert_tf.text import vocabulary
+from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.training import tradeoff
+from albert_tf.training.execution import Devices, Execution
+from albert_tf.training.finetune import (
+    data_fingerprint,
+    default_rate,
+    make_samples,
+    metric_of,
+    refuse_overwriting,
+    split_examples,
+)
+from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.remote import local_copy
+from albert_tf.training.run import Run
+from albert_tf.training.teacher import TaughtBatches, measure_usage
+
+WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
+
+
+def compress(
+    model: StrPath,
+    train: StrPath,
+    *,
+    eval: StrPath | None = None,
+    speedup: float = 3,
+    max_drop: float = 3,
+    out: StrPath | None = None,
+    unlabelled: StrPath | None = None,
+    vocab_size: int | None = None,
+    no_teacher: bool = False,
+    epochs: float = 3,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    warmup_steps: int | None = None,
+    max_examples: int | None = None,
+    columns: dict[str, str] | None = None,
+    seed: int = 0,
+    **execution: Any,
+) -> dict[str, Any]:
+    """Writes a model folder that is about `speedup` times faster than `model`, and returns what that cost.
+
+    >>> compress("runs/reviews", "reviews.csv", speedup=10)["points_lost"]
+    """
+    require_positive(epochs=epochs, batch_size=batch_size, max_examples=max_examples, vocab_size=vocab_size)
+    if not 1 <= speedup <= 100:
+        raise AlbertError(f"--speedup must be from 1 to 100, not {speedup}")
+    if no_teacher and unlabelled:
+        raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")
+    devices, source = Devices(Execution(**execution)), ModelFolder.open(local_copy(model))
+    if source.card.task not in FINETUNING_TASKS or not source.config.has_one_block:
+        raise AlbertError(f"{model}: compress takes a fine-tuned model with one shared block; run finetune first")
+    task = TASKS[source.card.task](Tokenizer.of(source), source.card)
+    found = Columns(columns or {}, dict(source.card.columns))
+    labelled = read_labelled(task, Path(train), found)
+    examples, held_out = split_examples(task, labelled, eval, found, max_examples, seed)
+    inputs = [part for example in examples for part in task.scored_inputs(example)]
+    inputs += task.read_inputs(Path(unlabelled), found) if unlabelled else ()
+
+    size = vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
+    thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
+    samples = make_samples(thin_task, examples) if no_teacher else _unlabelled_samples(thin_task, inputs)
+    batches = LengthBatches(samples, batch_size or task.default_batch, seed, static=devices.xla)
+    steps = math.ceil(epochs * batches.steps_per_epoch)
+    rate = default_rate(source.config) * speedup**0.5 if learning_rate is None else learning_rate
+    recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
+    devices.check_batch(recipe.batch_size)
+    settings = {
+        "command": "compress", "model": fingerprint([source.path / WEIGHTS]), "speedup": speedup,
+        "data": data_fingerprint(train, eval, unlabelled), "columns": found.found, "max_examples": max_examples,
+        "vocab_size": len(old_ids), "no_teacher": no_teacher, **dataclasses.asdict(recipe),
+    }  # fmt: skip
+    out = out or Path("runs") / f"{Path(model).resolve().name}-{speedup:g}x"
+    refuse_overwriting(source, out)
+
+    with Run(out, settings, devices) as run:
+        if run.result is not None:
+            return _judged(run.result, max_drop)
+        keras.utils.set_random_seed(seed)
+        with devices.strategy.scope():
+            teacher = load_keras(source, devices.policy(source.config))
+            config = shape_for(source.config, speedup, reads_all=teacher.reads() is None)
+            config = dataclasses.replace(config, vocab_size=len(old_ids))
+            longest = max(batches.longest, source.card.longest or 0)
+            student = new_model(config, dataclasses.replace(source.card, longest=longest), teacher.dtype_policy.name)
+        note(
+            f"The student has {config.num_hidden_layers} passes, {config.num_attention_heads} heads, "
+            f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} pieces"
+        )
+        usage = measure_usage(teacher, [sample for example in examples for sample in task.samples(example)], seed)
+        copy_thinned(teacher, student, *usage, old_ids)
+        objective: Objective = Finetuning(student)
+        lessons: Batches = batches
+        if not no_teacher:
+            objective = Distillation(student, teacher)
+            lessons = TaughtBatches(batches, teacher, old_ids, run.work / "teacher")
+        predictor = Predictor(thin_task, KerasEngine(student, task.name))
+        validation = Validation(lambda _: predictor.score(held_out), max(batches.steps_per_epoch, steps // 5))
+        result = fit(run, devices, objective, lessons, recipe, validation)
+        save_folder(student, thin_task.tokenizer, run.path)
+        if result["finished"] and run.chief:
+            result = {key: result[key] for key in ("finished", "steps", "minutes", "examples")}
+            result |= _compare(source.path, run, held_out, metric_of(task, held_out))
+        return _judged(run.close(result), max_drop)
+
+
+def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tuple[Task, np.ndarray]:
+    used = np.zeros(len(task.tokenizer), np.int64)
+    for row in (row for example in inputs for row in task.rows(example)):
+        used[row.ids] += 1
+    proto, old_ids = vocabulary.trim(task.tokenizer.proto, used, size)
+    return type(task)(Tokenizer(proto), task.card), old_ids
+
+
+def _unlabelled_samples(task: Task, inputs: list[Example]) -> list[Sample]:
+    groups = map(task.rows, inputs)
+    if task.name == "choose":
+        return [Sample(rows) for rows in groups]
+    return [Sample([row]) for rows in groups for row in rows]
+
+
+def _compare(teacher: Path, run: Run, held_out: list[Example], metric: str) -> dict[str, Any]:
+    before = load(teacher).score(held_out)[metric]
+    table = tradeoff.measure({"teacher": teacher, "student": run.path}, held_out, metric, run.work)
+    tradeoff.plot(run.path / "tradeoff.png", {row["int8 file"]: row for row in table}, metric)
+    after = table[-1][metric]
+    return {f"teacher_{metric}": before, metric: after, "points_lost": 100 * (before - after), "table": table}
+
+
+def _judged(result: dict[str, Any], max_drop: float) -> dict[str, Any]:
+    return {**result, "within_max_drop": result["points_lost"] <= max_drop} if "points_lost" in result else result

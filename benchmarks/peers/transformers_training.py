@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.batches import Arrays
+from benchmarks.batches import Arrays, spread, tokens_per_second, workload
 
 NAMES = {"ids": "input_ids", "mask": "attention_mask", "segment_ids": "token_type_ids", "label": "labels"}
 
@@ -32,11 +32,6 @@ def _tensors(batch: Arrays, device: str) -> dict[str, Any]:
     return {theirs: torch.tensor(batch[ours]).long().to(device) for ours, theirs in NAMES.items() if ours in batch}
 
 
-def classification_step(config: dict[str, Any], precision: str) -> Callable[[Arrays], Any]:
-    step = _trainer(transformers.AlbertForSequenceClassification, config, precision, "cpu")
-    return lambda batch: step(_tensors(batch, "cpu"))
-
-
 def pretraining_step(config: dict[str, Any], batch: Arrays, precision: str, device: str = "cpu") -> Callable[[], Any]:
     labels = np.full_like(batch["ids"], -100)
     np.put_along_axis(labels, batch["positions"], batch["words"], axis=1)
@@ -44,3 +39,21 @@ def pretraining_step(config: dict[str, Any], batch: Arrays, precision: str, devi
     inputs["sentence_order_label"] = torch.tensor(batch["swapped"]).long().to(device)
     step = _trainer(transformers.AlbertForPreTraining, config, precision, device)
     return lambda: step(inputs)
+
+
+def speed(kind: str, config: dict[str, Any], precision: str, plan: Any = None) -> float:
+    batches = workload(kind, config["vocab_size"], plan)
+    if kind == "pretrain":
+        prepared = pretraining_step(config, batches[0], precision)
+        return tokens_per_second(lambda _: prepared(), batches)
+    step = _trainer(transformers.AlbertForSequenceClassification, config, precision, "cpu")
+    return tokens_per_second(lambda batch: step(_tensors(batch, "cpu")), batches)
+
+
+def speed_on_rows(config: dict[str, Any], precision: str, rows: list[list[int]], size: int, grouped: bool) -> float:
+    from transformers.trainer_pt_utils import get_length_grouped_indices
+
+    torch.manual_seed(0)
+    order = get_length_grouped_indices(list(map(len, rows)), size) if grouped else torch.randperm(len(rows)).tolist()
+    plan = [[rows[index] for index in order[start : start + size]] for start in range(0, len(rows) - size, size)]
+    return speed("classify", config, precision, spread(plan))

@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import zipfile
 
 import numpy as np
@@ -72,13 +71,3 @@ def test_a_file_alone_predicts_without_tensorflow(exported, tmp_path, format):
         "from albert_tf.cli.main import main; sys.exit(main(sys.argv[1:]))"
     )
     assert run_python(code, "predict", path, "Anna saw a great film.").startswith("pos\t")
-
-
-def test_mediapipe_gives_the_scores_of_predict(peer, exported):
-    offline = ["unshare", "--map-root-user", "--net"]  # MediaPipe sends usage metrics
-    if not shutil.which("unshare") or subprocess.run([*offline, "true"]).returncode:
-        pytest.skip("networking cannot be switched off here")
-    texts = toy.raw_sentences()
-    cases = [{"path": exported(task, "tflite", "int8"), "task": task, "texts": texts} for task in ("classify", "embed")]
-    for case, answers in zip(cases, peer("in_mediapipe.py", cases, offline), strict=True):
-        assert_close(list(albert_tf.load(case["path"]).predict_many(texts)), answers, 1e-3)

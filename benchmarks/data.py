@@ -1,0 +1,96 @@
+"""`prepare` beside bare SentencePiece, its memory, the pipeline beside keras-hub's masker, and reading tables.
+
+    python -m benchmarks.data
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from albert_tf.data.prepare import prepare_folder
+from albert_tf.data.pretraining import PretrainingBatches
+from albert_tf.data.shards import Corpus
+from albert_tf.folder import DEFAULT_MODEL, Card, locate
+from albert_tf.runtime.engines import usable_cores
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.tables import Columns
+from albert_tf.text.corpus import find_files, read_documents
+from albert_tf.text.files import read_lines
+from albert_tf.text.tokenizer import Tokenizer
+from benchmarks.measure import apart, median_seconds, memory_mb, real_data, row
+
+FORMS = {"documents": ("\n", "\n\n"), "no blank line": ("\n", "\n"), "no line break": (" ", " ")}
+
+
+def _tokenizer() -> Tokenizer:
+    return Tokenizer.open(locate(DEFAULT_MODEL, weights=False))
+
+
+def prepare_once(text: str, out: str) -> tuple[float, float]:
+    """Seconds, and peak MB. One file is one shard, so all the work is in this process."""
+    tokenizer = _tokenizer()
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of loading the vocabulary
+    seconds = median_seconds(lambda: prepare_folder([Path(text)], Path(out), tokenizer, force=True), 1, 0)
+    return seconds, memory_mb()
+
+
+def bare_seconds(text: str) -> float:
+    encode, lines = _tokenizer().processor.encode, Path(text).read_text(encoding="utf-8").splitlines()
+    return median_seconds(lambda: encode(lines, num_threads=usable_cores(), return_type="numpy"), 1, 0)
+
+
+def pipeline_rates(prepared: str) -> list[float]:
+    """On one core: seconds to open and seek, and examples a second, ours and keras-hub's."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    import keras_hub
+    import tensorflow as tf
+
+    from albert_tf.data.dataset import step_dataset
+
+    began, corpus = time.perf_counter(), Corpus(Path(prepared))
+    batches = PretrainingBatches(corpus.train, corpus.tokenizer, 256, 128)
+    ours = step_dataset(batches, 10**6, 10**6 + 40, range(1), 1)
+    ids = next(iter(ours))["ids"]
+    opened = time.perf_counter() - began
+    masker = keras_hub.layers.MaskedLMMaskGenerator(30000, 0.15, 4, 20, unselectable_token_ids=[0, 2, 3])
+    theirs = tf.data.Dataset.from_tensors(ids).repeat(40).map(masker)
+    return [opened, *(256 * 40 / median_seconds(lambda data=data: list(data)) for data in (ours, theirs))]  # type: ignore[misc]
+
+
+def _reading(folder: Path) -> None:
+    header, *lines = read_lines(real_data("glue/SST-2/train.tsv.gz"))
+    seconds = []
+    for times in (1, 10):
+        (folder / "rows.tsv").write_text(header + "".join(lines * times), encoding="utf-8")
+        task = Classify(_tokenizer(), Card())
+        seconds.append(median_seconds(lambda task=task: list(task.read(folder / "rows.tsv", Columns())), 1, 0))  # type: ignore[misc]
+    print(f"Reading {len(lines):,} rows: {seconds[0]:.2f} s; ten times as many: {seconds[1] / seconds[0]:.1f}x that")
+
+
+def main() -> None:
+    documents = [d.sentences for file in find_files([real_data("wikipedia")]) for d in read_documents(file)]
+    with tempfile.TemporaryDirectory() as scratch:
+        text, out = Path(scratch) / "text.txt", Path(scratch) / "corpus"
+        row("Text", "MB/s", "Of bare SentencePiece", "Peak MB on 40 MB", "On 400 MB", "Ratio")
+        bare = 0.0
+        for form, (line, gap) in FORMS.items():
+            block = "".join(line.join(sentences) + gap for sentences in documents).encode()
+            found = []
+            for size in (40_000_000, 400_000_000):
+                content = np.resize(np.frombuffer(block, np.uint8), size).tobytes()
+                text.write_bytes(content[: content.rindex(b" ")])
+                bare = bare or 40 / apart("data.bare_seconds", text)
+                found.append(apart("data.prepare_once", text, out))
+            rate = 400 / found[1][0]
+            row(form, rate, rate / bare, found[0][1], found[1][1], found[1][1] / found[0][1])
+        opened, ours, theirs = apart("data.pipeline_rates", out)
+        print(f"Opening 400 MB and seeking to step 1,000,000: {opened:.1f} s")
+        print(f"Pipeline, one core: {ours:,.0f} examples/s; keras-hub's masker {theirs:,.0f}: {ours / theirs:.2f}x")
+        _reading(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Any contender's file as a function from one row of ids to its outputs, in the bare runtime."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import memory_mb
+
+Runner = Callable[[list[int]], Any]
+
+
+def _inputs(names: list[str], ids: list[int], dtype: Any, length: int = 0) -> dict[str, np.ndarray]:
+    row = np.array([ids + [0] * (length - len(ids))], dtype)
+    return {name: np.sign(row) if "mask" in name else row * ("segment" not in name) for name in names}
+
+
+def open_runner(path: str, threads: int) -> Runner:
+    if path.endswith(".onnx"):
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(path, options)
+        names = [entry.name for entry in session.get_inputs()]
+        dtype = np.int64 if "64" in session.get_inputs()[0].type else np.int32
+        return lambda ids: session.run(None, _inputs(names, ids, dtype))[0][0]
+
+    from ai_edge_litert.interpreter import Interpreter
+
+    call = Interpreter(path, num_threads=threads).get_signature_runner()
+    details = call.get_input_details()
+    length = details["segment_ids"]["shape_signature"][1]
+    return lambda ids: next(iter(call(**_inputs(list(details), ids, np.int32, length)).values()))[0]
+
+
+def added_memory(path: str, length: int) -> float:
+    """Peak MB over Python with LiteRT imported."""
+    import ai_edge_litert.interpreter  # noqa: F401
+
+    before, run = memory_mb("VmRSS"), open_runner(path, 2)
+    for _ in range(3):
+        run([7] * length)
+    return memory_mb() - before

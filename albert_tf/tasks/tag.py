@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ from albert_tf.text import files
 
 OVERLAP = 32  # pieces that neighbouring windows share
 IGNORED = -1
+_CLOSING = frozenset([*".,;:!?)", "'s"])
 
 Entity = tuple[str, int, int]  # type, first character, one past the last
 
@@ -50,10 +52,13 @@ def _entities(prediction: Prediction) -> set[Entity]:
 
 
 def _sentence(words: list[str], tags: list[str], where: str) -> Example:
-    ends = np.cumsum([len(word) + 1 for word in words]).tolist()
-    spans = tuple((end - len(word) - 1, end - 1) for word, end in zip(words, ends, strict=True))
+    # Punctuation is joined on as people type it: after a space it is other pieces than `predict` will see.
+    gaps = ["" if word in _CLOSING and last[-1].isalpha() else " " for last, word in itertools.pairwise(words)]
+    parts = [gap + word for gap, word in zip(["", *gaps], words, strict=True)]
+    ends = itertools.accumulate(map(len, parts))
+    spans = tuple((end - len(word), end) for word, end in zip(words, ends, strict=True))
     entities = [(kind, spans[first][0], spans[last - 1][1]) for kind, first, last in runs(tags)]
-    return Example(" ".join(words), target=entities, words=spans, where=where)
+    return Example("".join(parts), target=entities, words=spans, where=where)
 
 
 class Tag(Task):

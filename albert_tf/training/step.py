@@ -75,7 +75,7 @@ class Trainer(keras.Model):
 
     def train_step(self, batch: Tensors, scale: tf.Tensor, stop: tf.Tensor) -> Tensors:
         context, parts = tf.distribute.get_replica_context(), self.devices.execution.accumulate
-        own = {"tokens": tf.cast(tf.reduce_sum(batch["mask"]), tf.float32), "stop": stop}
+        own = {"tokens": tf.cast(tf.reduce_sum(batch["mask"]), tf.float32), "stop": tf.identity(stop)}
         counts, totals = context.all_reduce("SUM", (self.objective.counts(batch), own))
         shares = {name: tf.math.divide_no_nan(scale, count) for name, count in counts.items()}
 

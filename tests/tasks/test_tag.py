@@ -42,3 +42,9 @@ def test_perfect_scores_decode_to_the_gold_entities_across_windows(world, tokeni
     outputs = [{"scores": np.eye(5)[np.maximum(sample.targets["tags"], 0)]} for sample in task.samples(example)]
     entities = task.decode(example, task.rows(example), outputs)["entities"]
     assert [(entity["label"], entity["start"], entity["end"]) for entity in entities] == example.target
+
+
+def test_punctuation_is_trained_on_as_it_is_typed(tmp_path):
+    (tmp_path / "a.conll").write_text("Anna B-PER\n's O\nOslo B-LOC\n. O\n")
+    (example,) = Tag(None, Card()).read(tmp_path / "a.conll", Columns())
+    assert (example.text, example.target) == ("Anna's Oslo.", [("PER", 0, 4), ("LOC", 7, 11)])

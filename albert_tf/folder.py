@@ -74,8 +74,7 @@ def check_version(values: Any, where: StrPath) -> None:
     version = values.get("format_version") if isinstance(values, dict) else None
     if version != FORMAT_VERSION:
         raise AlbertError(
-            f"{where}: format version {version} is not known; this release reads "
-            f"{FORMAT_VERSION}, so upgrade albert-tf"
+            f"{where}: format version {version} is not known; this release reads {FORMAT_VERSION}, so upgrade albert-tf"
         )
 
 
@@ -220,6 +219,4 @@ def _sentence_transformers_card(path: Path, card: Card) -> Card:
     for name, key in limits.items():
         if (path / name).is_file():
             length = min(card.length, read_json(path / name).get(key) or length)
-    return dataclasses.replace(
-        card, task="embed", length=length, pooling=modes[0], normalize="Normalize" in kinds
-    )
+    return dataclasses.replace(card, task="embed", length=length, pooling=modes[0], normalize="Normalize" in kinds)

@@ -1,6 +1,6 @@
 """`prepare` beside bare SentencePiece, its memory, the pipeline beside keras-hub's masker, and reading tables.
 
-    python -m benchmarks.data
+python -m benchmarks.data
 """
 
 import os

@@ -1,6 +1,6 @@
 """Activation memory of one `base` step at length 512, with and without `--recompute`.
 
-    python -m benchmarks.recompute
+python -m benchmarks.recompute
 """
 
 from albert_tf import AlbertConfig

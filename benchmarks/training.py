@@ -1,6 +1,6 @@
 """Training speed beside keras-hub and transformers, all at one precision.
 
-    python -m benchmarks.training finetune|pretrain [PRECISION]
+python -m benchmarks.training finetune|pretrain [PRECISION]
 """
 
 import sys
@@ -93,7 +93,9 @@ def main(job: str, precision: str = "bfloat16") -> None:
         # Only what is done: the last pass and the output layer run on about 15% of the pieces.
         skipped = 0.85 * (config.flops_per_token(128) / passes - 4 * hidden * hidden)
         flops = 3 * (config.flops_per_token(128) - skipped + 0.15 * 2 * config.embedding_size * config.vocab_size)
-        print(f"{preset}: {rate * flops / 1e9:.0f} GFLOPS, {rate * flops / peak:.0%} of a {peak / 1e9:.0f} GFLOPS matmul")
+        print(
+            f"{preset}: {rate * flops / 1e9:.0f} GFLOPS, {rate * flops / peak:.0%} of a {peak / 1e9:.0f} GFLOPS matmul"
+        )
 
 
 if __name__ == "__main__":

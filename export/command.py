@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from albert_tf.export.equalize import equalize, unit_word_rows
+from albert_tf.export.graph import Form
 
 from albert_tf.disk import StrPath, json_bytes, scratch_folder, write_whole
 from albert_tf.errors import AlbertError, note, require_choice
 from albert_tf.export import sample, savedmodel, tflite, verify
-from albert_tf.export.equalize import equalize, unit_word_rows
-from albert_tf.export.graph import Form
 from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads import TaskModel
 from albert_tf.modeling.weights import load_keras
@@ -67,12 +67,16 @@ def export_model(
     reference = verify.Reference(definition, KerasEngine(network, form.task), examples, labelled)
     if format == "tflite":
         epsilon = max(folder.config.layer_norm_eps, FLOAT16_EPSILON)
-        network = load_keras(dataclasses.replace(folder, config=dataclasses.replace(folder.config, layer_norm_eps=epsilon)))
+        network = load_keras(
+            dataclasses.replace(folder, config=dataclasses.replace(folder.config, layer_norm_eps=epsilon))
+        )
     with scratch_folder(out.parent) as scratch:
         written = scratch / "model"
         _write(written, network, definition, form, reference.rows)
         engine = open_engine(written)
-        report = reference.compare(engine, verify.MAX_DRIFT[form.quantize] if max_drift is None else max_drift, max_drop)
+        report = reference.compare(
+            engine, verify.MAX_DRIFT[form.quantize] if max_drift is None else max_drift, max_drop
+        )
         if format == "tflite":
             tflite.append_files(written, {"samples.json": _samples(definition, engine)})
             report["clients"] = tflite.clients(definition, form)
@@ -86,13 +90,21 @@ def export_model(
 
 
 def _choose_form(
-    folder: ModelFolder, format: str, quantize: str | None, length: int | str | None, task: str, looped: bool, ids_only: bool
+    folder: ModelFolder,
+    format: str,
+    quantize: str | None,
+    length: int | str | None,
+    task: str,
+    looped: bool,
+    ids_only: bool,
 ) -> Form:
     require_choice("--format", format, tuple(QUANTIZATIONS))
     quantize = quantize or QUANTIZATIONS[format][0]
     require_choice(f"--quantize for {format}", quantize, QUANTIZATIONS[format])
     card, config = folder.card, folder.config
-    if length not in (None, "dynamic") and not (isinstance(length, int) and MIN_LENGTH <= length <= config.max_position_embeddings):
+    if length not in (None, "dynamic") and not (
+        isinstance(length, int) and MIN_LENGTH <= length <= config.max_position_embeddings
+    ):
         raise AlbertError(f"--length must be dynamic, or from {MIN_LENGTH} to {config.max_position_embeddings}")
     if ids_only and format != "savedmodel":
         raise AlbertError("--ids-only is for --format savedmodel; the other formats always take ids")

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import onnx
 import tf2onnx
+from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
 from albert_tf.errors import quiet_logging
-from albert_tf.export.graph import Form, Network, description
 from albert_tf.folder import CARD, VOCABULARY
 from albert_tf.modeling.heads import TaskModel
 from albert_tf.tasks.base import Task
-
 
 OPSET = 17
 

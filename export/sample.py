@@ -24,7 +24,7 @@ SENTENCES = (
     "The court ruled that the contract, signed in March, was no longer binding.",
     "Water boils at a lower temperature on a mountain because the air is thinner.",
     "My order arrived late and the box was damaged, so I want a refund.",
-    "She said, \"Meet me at the café near the station (the one with red chairs).\"",
+    'She said, "Meet me at the café near the station (the one with red chairs)."',
     "If the file does not exist, the function raises an error and returns nothing.",
     "The home side scored twice in the last ten minutes to win the final 3-2.",
     "Patients who took the drug reported fewer headaches than those who did not.",

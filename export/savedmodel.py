@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.text_graph import TextOps, serve_text
+
 from albert_tf.folder import CARD, VOCABULARY
 from albert_tf.modeling.heads import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine

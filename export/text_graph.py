@@ -70,7 +70,9 @@ def _with_masks(tokenizer: TextOps, text: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_splits(marked.values, tf.gather(marked.row_splits, parts.row_splits))[:, 1:]
 
 
-def _features(task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+def _features(
+    task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None
+) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
     """The network's inputs, how many pieces of the last text they hold, and whether anything was cut."""
     sides = [first] if second is None else [first, second]
     sizes = [tf.cast(side.row_lengths(), tf.int32) for side in sides]
@@ -85,7 +87,9 @@ def _features(task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None
     parts = [tf.fill([count, 1], CLS)]
     for side, keep in zip(sides, kept, strict=True):
         parts += [tf.RaggedTensor.from_tensor(side[:, :room].to_tensor(), keep), tf.fill([count, 1], SEP)]
-    rows = tf.concat([part.with_row_splits_dtype(tf.int64) if isinstance(part, tf.RaggedTensor) else part for part in parts], 1)
+    rows = tf.concat(
+        [part.with_row_splits_dtype(tf.int64) if isinstance(part, tf.RaggedTensor) else part for part in parts], 1
+    )
     ids, mask = rows.to_tensor(), tf.ones_like(rows).to_tensor()
     segments = mask * tf.cast(tf.range(tf.shape(ids)[1]) >= kept[0][:, None] + 2, tf.int32)
     return {"ids": ids, "mask": mask, "segment_ids": segments}, kept[-1], tf.add_n(kept) < tf.add_n(sizes)
@@ -143,7 +147,9 @@ def _entities(task: Task, row: Tensors) -> Tensors:
     first_words = tf.where(inside & breaks)[:, 0]
     last_words = tf.where(inside & tf.concat([breaks, [True]], 0)[1:])[:, 0]
     totals = tf.pad(tf.cumsum(tf.reduce_max(scores, -1)), [[1, 0]])
-    score = (tf.gather(totals, last_words + 1) - tf.gather(totals, first_words)) / tf.cast(last_words - first_words + 1, tf.float32)
+    score = (tf.gather(totals, last_words + 1) - tf.gather(totals, first_words)) / tf.cast(
+        last_words - first_words + 1, tf.float32
+    )
     start, end = tf.gather(starts, tf.gather(firsts, first_words)), tf.gather(ends, tf.gather(lasts, last_words))
 
     escapes = [json.dumps(chr(code))[1:-1] for code in range(128)]

@@ -10,10 +10,10 @@ import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
-
-from albert_tf.errors import AlbertError, first_line
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.metadata import LABELS, task_metadata
+
+from albert_tf.errors import AlbertError, first_line
 from albert_tf.folder import CARD, VOCABULARY
 from albert_tf.modeling.heads import TaskModel
 from albert_tf.tasks.base import Row, Task, pad_rows
@@ -107,5 +107,3 @@ def clients(task: Task, form: Form) -> list[str]:
     if single_text and not task.tokenizer.cased and not form.looped:
         found.append(f"MediaPipe Text{'Classifier' if task.name == 'classify' else 'Embedder'}")
     return found
-
-

@@ -47,7 +47,9 @@ def random_model(card=None, dtype="float32", **changes):
     model = new_model(micro_config(**changes), card or Card(heads=("mlm", "sop"), length=64), dtype)
     random = np.random.default_rng(0)
     for weight in model.trainable_weights:
-        weight.assign(keras.ops.convert_to_numpy(weight) * 0 + random.normal(weight.name == "gamma", 0.15, weight.shape))
+        weight.assign(
+            keras.ops.convert_to_numpy(weight) * 0 + random.normal(weight.name == "gamma", 0.15, weight.shape)
+        )
     return model
 
 

@@ -97,4 +97,6 @@ def raw_sentences():
     chance = random.Random(2)
     words = [*NAMES, *CITIES, *THINGS, *GOOD, *BAD, "Éclair,", "naïve", "ÜBER", "1,250", "ﬁne!", "😀", "Œuvre"]
     cases = [str.upper, str.title, str]
-    return [" ".join(chance.choice(cases)(w) for w in chance.choices(words, k=chance.randint(1, 20))) for _ in range(200)]
+    return [
+        " ".join(chance.choice(cases)(w) for w in chance.choices(words, k=chance.randint(1, 20))) for _ in range(200)
+    ]

@@ -14,7 +14,9 @@ from albert_tf.tasks.tables import Columns
 from albert_tf.text.tokenizer import Tokenizer
 
 
-def tokenize(model: str, example: Example | None, input: str | None, columns: dict[str, str]) -> Iterator[dict[str, Any]]:
+def tokenize(
+    model: str, example: Example | None, input: str | None, columns: dict[str, str]
+) -> Iterator[dict[str, Any]]:
     path = find_export(Path(model))
     tokenizer = Tokenizer(read_packed(path)[1], path) if path else Tokenizer.open(locate(model, weights=False))
     examples = [example] if example else Task(tokenizer, Card()).read_inputs(Path(input or ""), Columns(columns))

@@ -23,7 +23,11 @@ Next:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    for name, value in {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow", "HF_HUB_VERBOSITY": "error"}.items():
+    for name, value in {
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "KERAS_BACKEND": "tensorflow",
+        "HF_HUB_VERBOSITY": "error",
+    }.items():
         os.environ.setdefault(name, value)
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
@@ -49,7 +53,10 @@ def _native_logs_hidden() -> Iterator[None]:
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3" or sys.stderr is not sys.__stderr__:
         yield
         return
-    with open(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace") as ours, open(os.devnull, "w") as null:
+    with (
+        open(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace") as ours,
+        open(os.devnull, "w") as null,
+    ):
         os.dup2(null.fileno(), 2)
         try:
             with contextlib.redirect_stderr(ours):

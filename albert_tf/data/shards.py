@@ -120,7 +120,9 @@ class Corpus:
         self.tokenizer = Tokenizer.open(folder)
         indices = range(self.manifest["shards"])
         if missing := [i for i in indices if not shard_path(folder, i, "json").is_file()]:
-            raise AlbertError(f"{folder}: {len(missing)} of {len(indices)} shards are not prepared yet; run prepare again")
+            raise AlbertError(
+                f"{folder}: {len(missing)} of {len(indices)} shards are not prepared yet; run prepare again"
+            )
         self.counts, shards = np.zeros(len(self.tokenizer)), []
         for index in indices:
             shards.append(read_json(shard_path(folder, index, "json")))

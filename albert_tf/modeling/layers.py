@@ -95,9 +95,7 @@ class Linear(Weights):
         self.on_input: Function | None = None
 
     def bind(self, dtype: str = "float32", gain: float = 1.0) -> Function:
-        kernel, bias = (
-            ops.cast(weight if gain == 1 else weight * gain, dtype) for weight in (self.kernel, self.bias)
-        )
+        kernel, bias = (ops.cast(weight if gain == 1 else weight * gain, dtype) for weight in (self.kernel, self.bias))
         return lambda x: ops.add(ops.matmul(self.on_input(x) if self.on_input else x, kernel), bias)
 
 

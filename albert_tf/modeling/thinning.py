@@ -36,7 +36,11 @@ def shape_for(config: AlbertConfig, speedup: float, reads_all: bool) -> AlbertCo
     for units in range(config.intermediate_size, 0, -step):
         heads = max(round(config.num_attention_heads * units / config.intermediate_size), 1)
         thin = dataclasses.replace(
-            config, num_hidden_layers=passes, num_attention_heads=heads, intermediate_size=units, head_dim=config.head_size
+            config,
+            num_hidden_layers=passes,
+            num_attention_heads=heads,
+            intermediate_size=units,
+            head_dim=config.head_size,
         )
         if _cost(thin, reads_all) * speedup <= _cost(config, reads_all):
             break

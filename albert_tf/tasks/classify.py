@@ -28,8 +28,7 @@ class Classify(Task):
                     note(f"Warning: {example.where}: {example.target!r} and {other!r} are two classes")
         if len(first_seen) < 2:
             raise AlbertError(
-                f"{examples[0].where}: every row has the label {examples[0].target!r}; "
-                "two classes are needed"
+                f"{examples[0].where}: every row has the label {examples[0].target!r}; two classes are needed"
             )
         return dataclasses.replace(super().describe(examples), labels=tuple(sorted(first_seen)))
 

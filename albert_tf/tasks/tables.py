@@ -97,9 +97,7 @@ def _missing(roles: dict[str, int], columns: Columns, wanted: Wanted) -> list[st
     return [role for role, need in needed.items() if need and role not in roles]
 
 
-def _settle(
-    where: str, names: Sequence[str], roles: dict[str, int], columns: Columns, wanted: Wanted
-) -> None:
+def _settle(where: str, names: Sequence[str], roles: dict[str, int], columns: Columns, wanted: Wanted) -> None:
     for role in _missing(roles, columns, wanted):
         what = f"named {columns.given[role]!r}" if role in columns.given else f"for the {role}"
         shown = ", ".join(repr(name[:30]) for name in names[:20])
@@ -154,10 +152,10 @@ def _rows(path: Path, separator: str, quoted: bool) -> Iterator[tuple[int, list[
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _BadQuotes(f"{path}:{line}: a quote is not closed or not doubled ({error})") from None
+        raise _QuoteError(f"{path}:{line}: a quote is not closed or not doubled ({error})") from None
 
 
-class _BadQuotes(AlbertError):
+class _QuoteError(AlbertError):
     pass
 
 
@@ -165,7 +163,7 @@ def _tabs_are_quoted(path: Path) -> bool:
     """Spreadsheets quote their TSV; GLUE's quotes are part of the text."""
     try:
         quoted = [len(cells) for _, cells in itertools.islice(_rows(path, "\t", True), 100_000)]
-    except _BadQuotes:
+    except _QuoteError:
         return False
     literal = [len(cells) for _, cells in itertools.islice(_rows(path, "\t", False), 100_000)]
     return len(quoted) == len(literal) or len(set(literal)) > 1
@@ -183,9 +181,7 @@ def _find_header(start: str, columns: Columns, wanted: Wanted) -> tuple[str, int
     return best[1:]
 
 
-def _from_cells(
-    path: Path, start: str, columns: Columns, wanted: Wanted
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _from_cells(path: Path, start: str, columns: Columns, wanted: Wanted) -> Iterator[tuple[int, dict[str, str]]]:
     separator, header, names = _find_header(start, columns, wanted)
     roles = _match(names, columns, wanted)
     if _missing(roles, columns, wanted):

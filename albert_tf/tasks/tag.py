@@ -84,8 +84,7 @@ class Tag(Task):
                 tags.append(cells[-1][0].upper() + cells[-1][1:])
             elif words or cells[0] != "#":  # CoNLL-U comments stand before a sentence
                 raise AlbertError(
-                    f"{path}:{number}: expected a word and then a tag (O, B-TYPE or I-TYPE), "
-                    f"not {line.strip()[:60]!r}"
+                    f"{path}:{number}: expected a word and then a tag (O, B-TYPE or I-TYPE), not {line.strip()[:60]!r}"
                 )
         if words:
             yield _sentence(words, tags, where)

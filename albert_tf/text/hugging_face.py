@@ -49,8 +49,7 @@ def _description(tokenizer: Tokenizer) -> dict[str, Any]:
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            {"id": index, "content": piece, "special": True, **flags}
-            for index, piece in enumerate(SPECIAL_PIECES)
+            {"id": index, "content": piece, "special": True, **flags} for index, piece in enumerate(SPECIAL_PIECES)
         ],
         "normalizer": {
             "type": "Sequence",

@@ -9,7 +9,6 @@ from typing import Any
 from albert_tf.disk import PARTIAL, StrPath, cache_folder, replacing
 from albert_tf.errors import AlbertError, first_line
 
-
 WORK = ".work"  # a run's own scratch space, which is never uploaded
 
 

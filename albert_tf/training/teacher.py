@@ -78,7 +78,9 @@ class TaughtBatches:
         self.first_rows = [0, *itertools.accumulate(len(sample.rows) for sample in batches.samples)]
         self.starts = [0, *itertools.accumulate(self.reads or len(row.ids) for row in rows)]
         if not path.exists():
-            note(f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)")
+            note(
+                f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
+            )
             engine, began = KerasEngine(teacher, "head-inputs"), time.monotonic()
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):

@@ -21,7 +21,11 @@ def measure(folders: dict[str, Path], examples: list[Example], metric: str, scra
         task = predictor.definition
         rows = [task.rows(task.scored_inputs(example)[0])[0] for example in examples]
         score, latency = predictor.score(examples)[metric], latency_ms(predictor.engine, rows)
-        figures = {"ms": latency, "speedup": table[0]["ms"] / latency if table else 1.0, "MB": path.stat().st_size / 1e6}
+        figures = {
+            "ms": latency,
+            "speedup": table[0]["ms"] / latency if table else 1.0,
+            "MB": path.stat().st_size / 1e6,
+        }
         table.append({"int8 file": name, metric: score, **figures})
     return table
 

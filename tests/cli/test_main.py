@@ -34,7 +34,9 @@ def test_no_command_means_pretrain_and_an_error_is_one_line(tmp_path):
 
 
 def test_flags_override_a_settings_file(tmp_path):
-    (tmp_path / "a.toml").write_bytes(b'\xef\xbb\xbfsteps = 5\r\nbatch_size = 4\r\n[architecture]\r\nsharing = "none"\r\n')
+    (tmp_path / "a.toml").write_bytes(
+        b'\xef\xbb\xbfsteps = 5\r\nbatch_size = 4\r\n[architecture]\r\nsharing = "none"\r\n'
+    )
     options = parse(["pretrain", "--config", str(tmp_path / "a.toml"), "--corpus", "x", "--steps", "7"])
     assert (options["steps"], options["batch_size"], options["architecture"]) == (7, 4, {"sharing": "none"})
     (tmp_path / "a.toml").write_text("stepz = 5")
@@ -49,7 +51,9 @@ def test_each_published_recipe_is_valid(path):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--steps", "0"], ["--length", "9999"], ["--preset", "huge"], ["--accumulate", "3"], ["--seed", "-1"]], ids=str
+    "flags",
+    [["--steps", "0"], ["--length", "9999"], ["--preset", "huge"], ["--accumulate", "3"], ["--seed", "-1"]],
+    ids=str,
 )
 def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
     assert flags[0].strip("-") in cli("pretrain", "--corpus", corpus, "--out", tmp_path / "run", *flags, fails=True)

@@ -43,7 +43,9 @@ def rows(numbered):
 
 def places(corpus, rows):
     """For each row with whole sentences on both sides: their (document, line), and its label."""
-    for ids, mask, segments, swapped in zip(*(rows[k] for k in ("original", "mask", "segment_ids", "swapped")), strict=True):
+    for ids, mask, segments, swapped in zip(
+        *(rows[k] for k in ("original", "mask", "segment_ids", "swapped")), strict=True
+    ):
         texts = [corpus.tokenizer.processor.decode(ids[(segments == side) & (mask > 0)].tolist()) for side in (0, 1)]
         sides = [[tuple(map(int, m)) for m in re.findall(r"doc (\d+) line (\d+) of", text)] for text in texts]
         if all(sides):

@@ -21,13 +21,18 @@ def test_a_loss_of_accuracy_fails_the_export(cli, trained, tmp_path, monkeypatch
 
     monkeypatch.setattr("albert_tf.export.command.equalize", ruin)
     data = toy.write_task("classify", tmp_path, 40)
-    assert "loses over 2 points" in cli("export", trained("classify"), "--data", data, "--out", tmp_path / "m.onnx", fails=True)
+    assert "loses over 2 points" in cli(
+        "export", trained("classify"), "--data", data, "--out", tmp_path / "m.onnx", fails=True
+    )
     assert list(tmp_path.iterdir()) == [data]
 
 
 def test_nan_fails_the_export(cli, trained, tmp_path):
     folder = shutil.copytree(trained("classify"), tmp_path / "model")
-    save_file(load_file(folder / "model.safetensors") | {"classifier.bias": np.float32([0, np.nan])}, folder / "model.safetensors")
+    save_file(
+        load_file(folder / "model.safetensors") | {"classifier.bias": np.float32([0, np.nan])},
+        folder / "model.safetensors",
+    )
     assert "NaN" in cli("export", folder, "--out", tmp_path / "m.tflite", fails=True)
     assert not (tmp_path / "m.tflite").exists()
 

@@ -36,7 +36,9 @@ def test_int8_stays_faithful(trained, exported, task, format):
 def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
     path = exported("classify", "onnx", "int8")
     session = onnxruntime.InferenceSession(path)
-    assert {i.name: i.shape for i in session.get_inputs()} == dict.fromkeys(("ids", "mask", "segment_ids"), ["batch", "length"])
+    assert {i.name: i.shape for i in session.get_inputs()} == dict.fromkeys(
+        ("ids", "mask", "segment_ids"), ["batch", "length"]
+    )
     assert session.run(["scores"], random_inputs((40, 9, 3), 40, 50))[0].shape == (3, 2)
     rows = [albert_tf.load(path).definition.rows(Example(text))[0] for text in toy.AWKWARD]
     together = open_engine(path)(pad_rows(rows))["scores"]
@@ -53,7 +55,9 @@ def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
     sizes = {}
     for passes, quantize, activation in ((2, "none", "gelu"), (6, "none", "relu"), (6, "int8", "gelu_new")):
         shape = {"num_hidden_layers": passes, "intermediate_size": 8192, "hidden_act": activation}
-        save_folder(random_model(Card("classify", ("a", "b"), 16), vocab_size=len(tokenizer), **shape), tokenizer, tmp_path)
+        save_folder(
+            random_model(Card("classify", ("a", "b"), 16), vocab_size=len(tokenizer), **shape), tokenizer, tmp_path
+        )
         options = {"quantize": quantize, "force": True, "max_drift": 0.5}
         written = albert_tf.export_model(tmp_path, tmp_path / f"model.{format}", **options)["bytes"]
         sizes[passes, quantize] = written - len(tokenizer.proto) * (4 / 3 if format == "onnx" else 1)

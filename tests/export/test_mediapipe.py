@@ -18,7 +18,9 @@ def cases(peer, trained, exported, world):
     albert_tf.compress(trained("classify"), toy.write_task("classify", world), speedup=6, out=world / "thin")
     albert_tf.export_model(world / "thin", world / "thin.tflite")
     files = [(exported(task, "tflite", "int8"), task) for task in ("classify", "embed")]
-    return [{"path": path, "task": task, "texts": TEXTS} for path, task in (*files, (world / "thin.tflite", "classify"))]
+    return [
+        {"path": path, "task": task, "texts": TEXTS} for path, task in (*files, (world / "thin.tflite", "classify"))
+    ]
 
 
 def check(cases, results):

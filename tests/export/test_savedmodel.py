@@ -24,8 +24,11 @@ from tests.checks import assert_close, run_python
 TEXT = "Chloé saw a GREAT film."
 # Of tensorflow-text's ops, those that we use. The stock server links both libraries (its `ops_lib`).
 LINKED_TEXT_OPS = {
-    "SentencepieceOp", "SentencepieceTokenizeOp", "SentencepieceTokenizeWithOffsetsOp", "TFText>FastSentencepieceTokenize",
-}  # fmt: skip
+    "SentencepieceOp",
+    "SentencepieceTokenizeOp",
+    "SentencepieceTokenizeWithOffsetsOp",
+    "TFText>FastSentencepieceTokenize",
+}
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +57,9 @@ def test_the_c_api_answers_raw_text_in_a_fresh_process(served, trained, tmp_path
         pytest.skip("no C compiler")
     wheel, program = Path(tf.__file__).parent, tmp_path / "serve_once"
     libraries = ["-l:libtensorflow_cc.so.2", "-l:libtensorflow_framework.so.2", f"-L{wheel}", f"-Wl,-rpath,{wheel}"]
-    subprocess.run(["cc", Path(__file__).parent / "serve_once.c", f"-I{wheel}/include", *libraries, "-o", program], check=True)
+    subprocess.run(
+        ["cc", Path(__file__).parent / "serve_once.c", f"-I{wheel}/include", *libraries, "-o", program], check=True
+    )
     ops = next(Path(tensorflow_text.__file__).parent.rglob("_fast_sentencepiece_tokenizer.so"))
     signature = albert_tf.load(served).engine.signatures["serving_default"]
     names = [signature.inputs["text"].name.split(":")[0], *signature.outputs["scores"].name.split(":")]
@@ -72,7 +77,9 @@ def test_an_ids_only_export_needs_tensorflow_alone_and_gets_the_next_version(ser
         "import sys, tensorflow as tf; model = tf.saved_model.load(sys.argv[1]); x = tf.constant([[2, 3]]);"
         "print(float(model.signatures['serving_default'](ids=x, mask=x * 0 + 1, segment_ids=x * 0)['scores'][0, 1]))"
     )
-    assert float(run_python(code, tmp_path / "2")) == pytest.approx(albert_tf.load(served).predict("")["scores"]["pos"], abs=1e-5)
+    assert float(run_python(code, tmp_path / "2")) == pytest.approx(
+        albert_tf.load(served).predict("")["scores"]["pos"], abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -3,18 +3,20 @@
 import functools
 
 import pytest
+from albert_tf.export.savedmodel import predict_text
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import albert_tf
-from albert_tf.export.savedmodel import predict_text
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Example
 from tests import toy
 from tests.checks import assert_close
 
 load = functools.cache(albert_tf.load)
-words = st.sampled_from([*toy.NAMES, *toy.CITIES, *toy.GOOD, "went to", " ", " ", " ", ". ", ",", '"', "\\", "\n", "😀", "ﬁ"])
+words = st.sampled_from(
+    [*toy.NAMES, *toy.CITIES, *toy.GOOD, "went to", " ", " ", " ", ". ", ",", '"', "\\", "\n", "😀", "ﬁ"]
+)
 texts = st.lists(words | st.text(st.characters(exclude_categories=["Cs"]), max_size=3), max_size=14).map("".join)
 
 

@@ -37,7 +37,9 @@ def test_the_encoder_is_one_delegate_partition_that_agrees_with_the_plain_kernel
     assert names.count("DELEGATE") <= 2  # the few ops before the lookups may make one more
     plain = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     inputs = pad_rows(predictor.definition.rows(Example("Anna saw a great film.")), predictor.engine.length)
-    np.testing.assert_allclose(plain.get_signature_runner()(**inputs)["scores"], predictor.engine(inputs)["scores"], atol=0.01)
+    np.testing.assert_allclose(
+        plain.get_signature_runner()(**inputs)["scores"], predictor.engine(inputs)["scores"], atol=0.01
+    )
 
 
 @pytest.mark.parametrize(

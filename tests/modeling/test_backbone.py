@@ -28,13 +28,18 @@ def test_each_variant_counts_its_weights_ignores_padding_and_can_skip_rows(chang
     alone = backbone.encode({name: array[1:2, :7] for name, array in inputs.items()})
     np.testing.assert_allclose(alone[0], full[1, :7], atol=1e-4)
     np.testing.assert_allclose(backbone.encode(inputs, only=1), full[:, :1], atol=1e-4)
-    np.testing.assert_allclose(backbone.encode(inputs, only=np.array([[2, 1]] * 3, "int32")), full[:, [2, 1]], atol=1e-4)
+    np.testing.assert_allclose(
+        backbone.encode(inputs, only=np.array([[2, 1]] * 3, "int32")), full[:, [2, 1]], atol=1e-4
+    )
     swapped = {**inputs, "ids": inputs["ids"][:, [0, 2, 1, *range(3, 12)]]}
     assert np.abs(backbone.encode(swapped)[0, 0] - full[0, 0]).max() > 1e-5  # position matters
 
 
 def test_more_passes_add_no_weights():
-    assert AlbertBackbone(micro_config()).count_params() == AlbertBackbone(micro_config(num_hidden_layers=9)).count_params()
+    assert (
+        AlbertBackbone(micro_config()).count_params()
+        == AlbertBackbone(micro_config(num_hidden_layers=9)).count_params()
+    )
 
 
 def test_hidden_states_and_attention_maps_come_on_request():

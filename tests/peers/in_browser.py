@@ -18,8 +18,12 @@ READ = """() => ({
 })"""
 FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync",
-]  # fmt: skip
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 request = json.load(sys.stdin)
 handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=request["site"])
@@ -32,7 +36,9 @@ with sync_playwright() as playwright:
     )
     for case in request["cases"]:
         page = browser.new_page()
-        page.route(lambda url: not url.startswith(home), lambda route: (outside.append(route.request.url), route.abort()))
+        page.route(
+            lambda url: not url.startswith(home), lambda route: (outside.append(route.request.url), route.abort())
+        )
         page.goto(home)
         page.select_option("#task", case["task"])
         page.set_input_files("#model", case["path"])

@@ -34,7 +34,9 @@ def test_perfect_logits_find_the_answer_in_any_window(tokenizer, before, after, 
 
 def test_an_answer_that_is_not_at_its_offset_is_named(tmp_path):
     question = {"id": "q7", "question": "?", "answers": [{"text": "Oslo", "answer_start": 1}]}
-    (tmp_path / "a.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": "Oslo is", "qas": [question]}]}]}))
+    (tmp_path / "a.json").write_text(
+        json.dumps({"data": [{"paragraphs": [{"context": "Oslo is", "qas": [question]}]}]})
+    )
     with pytest.raises(AlbertError, match=r"a\.json: question 'q7': the answer 'Oslo' is not at offset 1"):
         list(Answer(None, Card()).read(tmp_path / "a.json", Columns()))
 

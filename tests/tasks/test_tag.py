@@ -18,7 +18,9 @@ def test_entities_are_seqevals(tags):
 
 
 def test_iob1_and_iob2_give_the_same_entities(tmp_path):
-    (tmp_path / "1").write_bytes(b"-DOCSTART- -X- O\r\n\r\nAnna NNP I-PER\r\nBoris NNP B-PER\r\nNew X I-LOC\r\nDelhi X I-LOC")
+    (tmp_path / "1").write_bytes(
+        b"-DOCSTART- -X- O\r\n\r\nAnna NNP I-PER\r\nBoris NNP B-PER\r\nNew X I-LOC\r\nDelhi X I-LOC"
+    )
     (tmp_path / "2").write_text("Anna\tB-PER\nBoris\tB-PER\nNew\tB-LOC\nDelhi\tI-LOC\n\t\n\n")
     for name in "12":
         (example,) = Tag(None, Card()).read(tmp_path / name, Columns())

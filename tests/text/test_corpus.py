@@ -14,9 +14,7 @@ FIRST = ["Dr. Lee came home late on the night of the great storm.", "She lit the
 SECOND = ["The harbour was empty when the boats came back in.", "Nobody had waited up for any of them."]
 LAYOUTS = {
     "sentences.txt": "\n".join([*FIRST, "", *SECOND]) + "\n",
-    "wiki_00": "".join(
-        f'<doc id="1" title="T">\nT\n\n{" ".join(document)}\n</doc>\n' for document in (FIRST, SECOND)
-    ),
+    "wiki_00": "".join(f'<doc id="1" title="T">\nT\n\n{" ".join(document)}\n</doc>\n' for document in (FIRST, SECOND)),
     "wiki_01": "".join(json.dumps({"title": "T", "text": "T\n" + " ".join(d)}) + "\n" for d in (FIRST, SECOND)),
     "wiki.raw": "".join(f" = T = \n\n = = Part = = \n {' '.join(d)} \n\n" for d in (FIRST, SECOND)),
 }

@@ -9,7 +9,9 @@ from albert_tf.text import vocabulary
 from albert_tf.text.tokenizer import CLS, MASK, PAD, SEP, UNK, Tokenizer
 
 SENTENCES = ["Crème brûlée is Good", "किताब पढ़ो", "น้ำแข็งใส", "мой чай", "東京は大きい"] * 2
-texts = st.lists(st.text(max_size=8) | st.sampled_from(["[SEP]", "[CLS]", "[MASK]", "<pad>", " Anna", "é"])).map("".join)
+texts = st.lists(st.text(max_size=8) | st.sampled_from(["[SEP]", "[CLS]", "[MASK]", "<pad>", " Anna", "é"])).map(
+    "".join
+)
 
 
 @pytest.fixture(scope="module")

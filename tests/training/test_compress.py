@@ -42,7 +42,9 @@ def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
 def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
-    result = albert_tf.compress(trained(task), toy.write_task(task, tmp_path), out=tmp_path / "run", max_drop=15, **OPTIONS)
+    result = albert_tf.compress(
+        trained(task), toy.write_task(task, tmp_path), out=tmp_path / "run", max_drop=15, **OPTIONS
+    )
     assert result["within_max_drop"], result
     teacher, student = result["table"]
     assert student["MB"] < teacher["MB"] and (tmp_path / "run" / "tradeoff.png").is_file()
@@ -52,7 +54,9 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
     (tmp_path / "more.txt").write_text("\n".join(toy.raw_sentences()), encoding="utf-8")
     train = toy.write_task("classify", tmp_path)
     options = {**OPTIONS, "unlabelled": tmp_path / "more.txt", "vocab_size": 48}
-    assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)["finished"]
+    assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)[
+        "finished"
+    ]
     assert "Running the teacher once on 560 rows" in capsys.readouterr().err
     assert albert_tf.compress(trained("classify"), train, out=tmp_path / "run", **options)["accuracy"] > 0.9
     assert "Running the teacher" not in capsys.readouterr().err

@@ -29,9 +29,15 @@ def test_predictions_have_the_documented_keys(cli, trained):
     assert cli("predict", trained("classify"), text)[0]["label"] == "pos"
     assert cli("predict", trained("regress"), text, "Anna")[0]["value"] == pytest.approx(150, abs=10)
     entities = cli("predict", trained("tag"), text)[0]["entities"]
-    assert [(e["text"], e["label"], e["start"]) for e in entities][::2] == [("Chloé", "PER", 0), ("New Delhi", "LOC", 38)]
+    assert [(e["text"], e["label"], e["start"]) for e in entities][::2] == [
+        ("Chloé", "PER", 0),
+        ("New Delhi", "LOC", 38),
+    ]
     assert cli("predict", trained("answer"), "went to?", text)[0].keys() == {"answer", "start", "end", "score"}
-    assert cli("predict", trained("choose"), text[-20:], "a", "--choice", "dull", "--choice", "great")[0]["choice"] == "great"
+    assert (
+        cli("predict", trained("choose"), text[-20:], "a", "--choice", "dull", "--choice", "great")[0]["choice"]
+        == "great"
+    )
     assert len(cli("predict", trained("embed"), text)[0]["embedding"]) == 64
 
 

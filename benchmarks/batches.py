@@ -31,7 +31,7 @@ def pretraining_batch(size: int, length: int, vocabulary: int) -> Arrays:
 def padded(rows: list[list[int]]) -> Arrays:
     """A classification batch of real rows."""
     ids = np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows], np.int32)
-    return {**classification_batch(*ids.shape, 6), "ids": ids, "mask": (ids > 0).astype(np.int32)}
+    return {**classification_batch(len(ids), ids.shape[1], 6), "ids": ids, "mask": (ids > 0).astype(np.int32)}
 
 
 def spread(plan: list[list[list[int]]], count: int = 8) -> list[list[list[int]]]:

@@ -45,7 +45,7 @@ def _store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:
     added = [numpy_helper.from_array(stored, "words_stored" if as_int8 else "words")]
     nodes = []
     if as_int8:
-        added.append(numpy_helper.from_array(np.float32(1 / 127), "words_step"))
+        added.append(numpy_helper.from_array(np.array(1 / 127, np.float32), "words_step"))
         nodes.append(helper.make_node("Cast", ["words_stored"], ["words_cast"], to=onnx.TensorProto.FLOAT))
         nodes.append(helper.make_node("Mul", ["words_cast", "words_step"], ["words"]))
     for tensor in list(graph.initializer):

@@ -180,7 +180,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     _inputs(command("tokenize", "show the pieces and ids of a text"))
     command("info", "count parameters").add_argument("model", metavar="MODEL|PRESET")
-    return root, commands.choices
+    return root, dict(commands.choices)
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def _native_logs_hidden() -> Iterator[None]:
         yield
         return
     with (
-        open(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace") as ours,
+        open(os.dup(2), "w", encoding=getattr(sys.stderr, "encoding", None), errors="backslashreplace") as ours,
         open(os.devnull, "w") as null,
     ):
         os.dup2(null.fileno(), 2)

@@ -44,7 +44,7 @@ def backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
 
 
 def model_parts(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any]]:
-    yield from backbone_parts(getattr(model, "backbone", model))
+    yield from backbone_parts(model.backbone if isinstance(model, TaskModel) else model)
     if isinstance(model, AlbertPretrainer):
         if "mlm" in model.card.heads:
             yield "predictions.dense", model.words.dense

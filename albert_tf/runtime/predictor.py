@@ -61,12 +61,11 @@ class Predictor:
 
     def predict(self, text: str, text_b: str | None = None, choices: Sequence[str] = ()) -> Prediction:
         """Answers one input with the task's JSON keys."""
-        return next(self.run([Example(text, text_b, choices=tuple(choices))]))
+        return next(self.run([_example(text, text_b, choices)]))
 
     def predict_many(self, texts: Iterable[str | Sequence[Any]]) -> Iterator[Prediction]:
         """Answers texts, or tuples of `predict`'s arguments, in order and in flat memory."""
-        inputs = ([text] if isinstance(text, str) else text for text in texts)
-        return self.run(Example(*parts[:2], choices=tuple(*parts[2:])) for parts in inputs)
+        return self.run(_example(text) if isinstance(text, str) else _example(*text) for text in texts)
 
     def predict_file(self, path: StrPath, columns: dict[str, str] | None = None) -> Iterator[Prediction]:
         """Answers each row of a table, or each non-empty line of a text file."""
@@ -117,6 +116,10 @@ class Predictor:
             for example, rows in zip(chunk, groups, strict=True):
                 self.truncated += any(row.truncated for row in rows)
                 yield self.definition.decode(example, rows, list(itertools.islice(outputs, len(rows))))
+
+
+def _example(text: str, text_b: str | None = None, choices: Sequence[str] = ()) -> Example:
+    return Example(text, text_b, choices=tuple(choices))
 
 
 def run_rows(engine: Engine, rows: Sequence[Row]) -> list[Arrays]:

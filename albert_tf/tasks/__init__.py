@@ -10,5 +10,6 @@ from albert_tf.tasks.regress import Regress
 from albert_tf.tasks.tag import Tag
 
 _TRAINABLE: tuple[type[Task], ...] = (Classify, Regress, Tag, Answer, Choose, Embed)
-TASKS = {task.name: task for task in (*_TRAINABLE, EmbedTokens, FillMask, Order)}
+_PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
+TASKS = {task.name: task for task in _TRAINABLE + _PRETRAINED}
 FINETUNING_TASKS = tuple(task.name for task in _TRAINABLE)

@@ -151,7 +151,7 @@ class Answer(Task):
             f1.append(max(overlap_f1(answer, gold) for gold in _golds(example)))
             if not example.target:
                 abstained.append(exact[-1])
-        scores = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
+        scores: dict[str, list[Any]] = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
         return {name: float(np.mean(values)) for name, values in scores.items() if values}
 
     def mistakes(

@@ -126,7 +126,7 @@ class Tag(Task):
         samples, firsts = [], [start for _, start, _ in example.target]
         for row in self.rows(example):
             tags = [IGNORED] * len(row.ids)
-            for index in np.flatnonzero(self.tokenizer.word_starts(np.array(row.ids[1:-1], int))):
+            for index in np.flatnonzero(self.tokenizer.word_starts(np.array(row.ids[1:-1], int))).tolist():
                 place = row.spans[index][0]
                 nearest = bisect.bisect(firsts, place) - 1
                 kind, start, end = example.target[nearest] if nearest >= 0 else ("", 0, 0)

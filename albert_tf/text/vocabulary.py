@@ -14,13 +14,13 @@ from sentencepiece import sentencepiece_model_pb2
 from albert_tf.errors import AlbertError, first_line
 from albert_tf.text.tokenizer import SELF_NORMALISING, SPECIAL_PIECES, WORD_START
 
-_RAW = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
+_RAW: dict[str, Any] = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
 _QUOTES = {"``": '"', "''": '"'}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def parse(proto: bytes) -> Any:
-    return sentencepiece_model_pb2.ModelProto.FromString(proto)
+    return sentencepiece_model_pb2.ModelProto.FromString(proto)  # type: ignore[attr-defined]
 
 
 def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> bytes:
@@ -89,7 +89,7 @@ def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:
         index < len(SPECIAL_PIECES) or len(piece.piece.lstrip(WORD_START)) <= 1
         for index, piece in enumerate(model.pieces)
     ]
-    ranking = np.lexsort(([piece.score for piece in model.pieces], used, needed))[::-1]
+    ranking = np.lexsort(np.array([[piece.score for piece in model.pieces], used, needed]))[::-1]
     kept = np.sort(ranking[: max(size, sum(needed))])
     trimmed = parse(proto)
     del trimmed.pieces[:]

@@ -21,6 +21,8 @@ SEEDS_PER_PART = 4096  # dropout sites of one forward pass
 class Trainer(keras.Model):
     """What `fit` runs. Make it in the strategy's scope, with the objective's model."""
 
+    train_function: Any
+
     def __init__(self, objective: Objective, optimizer: Any, devices: Devices, seed: int) -> None:
         super().__init__(name="trainer")
         self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed

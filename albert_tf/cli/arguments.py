@@ -52,7 +52,9 @@ def _text(parser: argparse.ArgumentParser) -> None:
     _number(group, "--vocab-size", "pieces of a new vocabulary (default: the preset's; 30,000 for prepare)")
     _switch(group, "--cased", "keep capitals")
     _switch(group, "--keep-accents", "keep the accents of Latin and Greek letters")
-    group.add_argument("--layout", help="auto, wrapped, paragraphs, documents, wikiextractor, wikitext or json")
+    group.add_argument(
+        "--layout", type=str.lower, help="auto, wrapped, paragraphs, documents, wikiextractor, wikitext or json"
+    )
 
 
 def _training(parser: argparse.ArgumentParser) -> None:
@@ -65,9 +67,9 @@ def _training(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("execution (may change when a run goes on)")
     _number(group, "--max-minutes", "stop with a usable model; the same command goes on", float)
     _number(group, "--checkpoint-every", "steps (default: 200)")
-    group.add_argument("--strategy", help="auto, mirrored, multi-worker or tpu")
+    group.add_argument("--strategy", type=str.lower, help="auto, mirrored, multi-worker or tpu")
     group.add_argument("--tpu", metavar="NAME")
-    group.add_argument("--precision", help="auto, float32, bfloat16 or float16")
+    group.add_argument("--precision", type=str.lower, help="auto, float32, bfloat16 or float16")
     group.add_argument("--xla", action=argparse.BooleanOptionalAction, help="default: on accelerators")
     _number(group, "--accumulate", "split each device's batch into this many parts")
     _switch(group, "--recompute", "run each pass again in the backward pass, to save memory")
@@ -110,15 +112,15 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     parser = command("pretrain", "train on raw text or a prepared corpus")
     _text(parser)
-    parser.add_argument("--preset", help=f"{', '.join(PRESETS)} (default: tiny)")
+    parser.add_argument("--preset", type=str.lower, help=f"{', '.join(PRESETS)} (default: tiny)")
     parser.add_argument("--from", dest="start", metavar="MODEL", help=f"go on from {MODEL}")
     parser.add_argument(
         "--architecture", nargs="+", type=_setting, metavar="FIELD=VALUE", help="change the preset: sharing=none"
     )
     _number(parser, "--steps", "default: 6,000, or 1,000 with --from")
     _number(parser, "--length", "pieces in a row (default: 128, or 64 for tiny)")
-    parser.add_argument("--optimizer", help="adamw (default) or lamb")
-    parser.add_argument("--sentence-task", help="sop (default) or nsp")
+    parser.add_argument("--optimizer", type=str.lower, help="adamw (default) or lamb")
+    parser.add_argument("--sentence-task", type=str.lower, help="sop (default) or nsp")
     _number(parser, "--mask-cap", "most masks in a row (default: the model's)")
     _number(parser, "--held-out-pairs", "for the final scores (default: 2,000)")
     _switch(parser, "--only-order-head", "fit the sentence-order head of --from on its frozen encoder")
@@ -132,10 +134,10 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     _switch(parser, "--force", "start again in --out")
 
     parser = command("finetune", "train on a labelled file")
-    parser.add_argument("--task", help="classify (default), regress, tag, answer, choose or embed")
+    parser.add_argument("--task", type=str.lower, help="classify (default), regress, tag, answer, choose or embed")
     parser.add_argument("--from", dest="start", metavar="MODEL", help="default: albert/albert-base-v2")
     _number(parser, "--length", "most pieces in a row (default: 128; choose 256; answer 384)")
-    parser.add_argument("--keep", help="the best (default) or the last checkpoint")
+    parser.add_argument("--keep", type=str.lower, help="the best (default) or the last checkpoint")
     _number(parser, "--label-smoothing", "for classify and tag", float)
     _switch(parser, "--class-weights", "make every class count the same")
     _labelled(parser)
@@ -152,10 +154,12 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     parser = command("export", "write a SavedModel, TFLite or ONNX file, and check it against Keras")
     parser.add_argument("model", metavar="MODEL", help=MODEL)
     parser.add_argument("--out", metavar="PATH", required=True)
-    parser.add_argument("--format", help="savedmodel, tflite or onnx (default: by the suffix of --out)")
-    parser.add_argument("--quantize", help="none, float16, int8 (default for tflite and onnx) or int8-full")
+    parser.add_argument("--format", type=str.lower, help="savedmodel, tflite or onnx (default: by the suffix of --out)")
+    parser.add_argument(
+        "--quantize", type=str.lower, help="none, float16, int8 (default for tflite and onnx) or int8-full"
+    )
     parser.add_argument("--length", type=_length, metavar="N|dynamic")
-    parser.add_argument("--task")
+    parser.add_argument("--task", type=str.lower)
     parser.add_argument("--data", metavar="FILE", help="to calibrate and to check on; with labels, also to score")
     _switch(parser, "--looped", "TFLite: hold the block once in RAM; MediaPipe cannot load this form")
     _switch(parser, "--ids-only", "SavedModel: no text signature, so no text ops")
@@ -166,13 +170,15 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     parser = command("predict", "answer a text, a pair, or each row of a file")
     _inputs(parser)
-    parser.add_argument("--task", help="for a pre-trained model: fill-mask, order, embed or embed-tokens")
+    parser.add_argument(
+        "--task", type=str.lower, help="for a pre-trained model: fill-mask, order, embed or embed-tokens"
+    )
     parser.add_argument("--choice", action="append", metavar="TEXT", help="for choose: once for each")
 
     parser = command("evaluate", "score a model on a labelled file, or a pre-trained one on text")
     parser.add_argument("model", metavar="MODEL", help=ANY_MODEL)
     parser.add_argument("--data", metavar="FILE", required=True)
-    parser.add_argument("--task")
+    parser.add_argument("--task", type=str.lower)
     _number(parser, "--max-examples", "score only the first ones")
     parser.add_argument("--report", metavar="FILE", help="write an HTML page with a plot and the worst mistakes")
     _switch(parser, "--force", "replace an existing report")

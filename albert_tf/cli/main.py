@@ -1,6 +1,7 @@
 """The `albert-tf` command."""
 
 import contextlib
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
         "HF_HUB_VERBOSITY": "error",
     }.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of the answer
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         with _native_logs_hidden():

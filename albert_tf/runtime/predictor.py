@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, require_choice, require_positive
+from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import Card, ModelFolder
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
 from albert_tf.tasks import TASKS
@@ -47,6 +47,11 @@ def read_labelled(task: Task, path: Path, columns: Columns, check: bool = True) 
     examples = list(task.read(path, columns))
     if not examples:
         raise AlbertError(f"{path}: there are no examples in it")
+    empty = [e for e in examples if not e.choices and not (e.text.strip() and (e.text_b is None or e.text_b.strip()))]
+    if len(empty) == len(examples):
+        raise AlbertError(f"{empty[0].where}: a text is empty in every row; is this the right column?")
+    if empty:
+        note(f"Warning: {empty[0].where}: a text is empty, as in {len(empty):,} of {len(examples):,} rows")
     for example in examples if check else ():
         task.check_target(example)
     return examples

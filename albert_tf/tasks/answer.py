@@ -77,7 +77,7 @@ class Answer(Task):
                     target = [(a["text"], int(a["answer_start"])) for a in map(files.lower_keys, answers)]
                 wrong = [(text, at) for text, at in target if at < 0 or not context.startswith(text, at)]
                 example = Example(question.strip(), context + "", target, where=where)
-            except (KeyError, TypeError, AttributeError, ValueError) as error:
+            except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
                 raise AlbertError(
                     f"{where}: needs a question, a context, and answers with text and answer_start ({error!r})"
                 ) from None

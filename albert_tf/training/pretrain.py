@@ -69,7 +69,9 @@ def pretrain(
         raise AlbertError("--only-order-head needs the model to fit it on: give --from")
     devices = Devices(Execution(**execution))
     source = ModelFolder.open(local_copy(start)) if start else None
-    config = source.config if source else AlbertConfig.preset(preset or "tiny", **(architecture or {}))
+    config = (
+        source.config if source else AlbertConfig.preset("tiny" if preset is None else preset, **(architecture or {}))
+    )
     length = checked_length(length, 64 if config.hidden_size <= 128 else 128, config.max_position_embeddings)
     card = _card(source, length, mask_cap, only_order_head)
 

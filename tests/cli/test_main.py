@@ -33,6 +33,11 @@ def test_no_command_means_pretrain_and_an_error_is_one_line(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (1, "", "Error: absent.txt: no such file or folder\n")
 
 
+def test_an_ascii_terminal_gets_escapes(pretrained):
+    command, environment = [*TRAIN, "tokenize", pretrained, "a"], {"PYTHONIOENCODING": "ascii"}
+    assert b"\\u2581" in subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+
+
 def test_flags_override_a_settings_file(tmp_path):
     (tmp_path / "a.toml").write_bytes(
         b'\xef\xbb\xbfsteps = 5\r\nbatch_size = 4\r\n[architecture]\r\nsharing = "none"\r\n'

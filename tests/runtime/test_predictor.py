@@ -42,3 +42,9 @@ def test_a_typed_mask_is_a_mask_in_fill_mask_alone(cli, pretrained):
     assert len(cli("predict", pretrained, "[MASK] saw a [MASK]")[0]["masks"]) == 2
     assert 4 not in cli("tokenize", pretrained, "[MASK]")[0]["ids"]
     assert "the limit is 20" in cli("predict", pretrained, "[MASK] " * 21, fails=True)
+
+
+def test_a_row_with_an_empty_text_is_pointed_out(trained, tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\nc,d,2\nTotal,,3\n")
+    albert_tf.load(trained("regress")).evaluate(tmp_path / "a.csv")
+    assert "a.csv:4: a text is empty, as in 1 of 3 rows" in capsys.readouterr().err

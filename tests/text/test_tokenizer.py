@@ -24,7 +24,7 @@ def spelt(tokenizer, text):
 
 
 def test_case_and_accents_are_folded_by_the_file_itself(uncased):
-    assert spelt(uncased, "CRÈME  Brûlée") == "creme brulee"
+    assert spelt(uncased, " CRÈME\xa0 Brûlée ") == "creme brulee"
     assert not uncased.cased
 
 

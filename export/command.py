@@ -134,7 +134,7 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, rows: list[Row]
     chosen.sort(key=lambda row: len(row.ids))
     if form.quantize.startswith("int8"):
         batches = [pad_rows(chosen[start : start + 8]) for start in range(0, len(chosen), 8)]
-        equalize(model, batches, norms_too=(form.format, form.quantize) != ("tflite", "int8"))
+        equalize(model, batches)
         unit_word_rows(model)
     if form.format == "tflite":
         tflite.write_tflite(path, model, task, form, chosen)

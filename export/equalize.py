@@ -1,54 +1,96 @@
-"""Rescaling that leaves a model's function as it is and makes it survive int8.
+"""Rearrangements that leave a model's function as it is and make it survive int8.
 
 A few channels of ALBERT's activations are a hundred times the median, and one int8 scale for a row
-rounds the rest to nothing. So each channel is divided by a factor before its matrix, and the
-matrix's row is multiplied by it (SmoothQuant). One factor serves every pass of the block.
+rounds the rest to nothing. The feed-forward units that do so get matmuls of their own. Before the
+other matrices, each channel is divided by a factor and the matrix's row is multiplied by it
+(SmoothQuant). One arrangement serves every pass of the block.
 """
 
 import functools
+from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 
 from albert_tf.modeling.heads import TaskModel
-from albert_tf.modeling.layers import Linear
+from albert_tf.modeling.layers import FeedForward, Linear
 from albert_tf.tasks.base import Arrays
 
-STRENGTH = 0.5  # how much of the spread moves into the weights
+OUTLIER_UNITS = 16
 FLOAT16_SAFE = 60000.0
+
+
+@dataclass
+class _Seen:
+    """Of each input channel of a matrix."""
+
+    peak: np.ndarray
+    total: np.ndarray
+    rows: int = 0
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.total / self.rows
 
 
 def unit_word_rows(model: TaskModel) -> None:
     """Gives each word its own int8 scale, and the lookup and the tied output layer the same bytes."""
     embeddings = model.backbone.embeddings
     words = embeddings.words.numpy()
-    scales = np.maximum(np.abs(words).max(axis=1), 1e-4)
-    rows = np.round(words / scales[:, None] * 127) / 127
+    peaks = np.arange(len(words)), np.abs(words).argmax(axis=1)
+    step = np.abs(words).max() / 127  # the scales are stored in int8 too
+    scales = np.maximum(np.round(np.abs(words[peaks]) / step), 1) * step
+    rows = np.round(np.clip(words / scales[:, None], -1, 1) * 127) / 127
+    rows[peaks] = np.copysign(1, words[peaks])
     embeddings.words.assign(rows)
     embeddings.word_scales = scales
 
 
-def equalize(model: TaskModel, batches: list[Arrays], norms_too: bool = False) -> None:
-    """`norms_too` also rescales the inputs that come from a norm, for runtimes with one scale a tensor."""
+def equalize(model: TaskModel, batches: list[Arrays]) -> None:
+    """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
     backbone = model.backbone
-    groups = [[feed.narrow] for feed in backbone.feed_forwards]
-    groups += [[attention.dense] for attention in backbone.attentions]
-    if norms_too:
-        groups += [[feed.widen] for feed in backbone.feed_forwards]
-        groups += [[attention.key, attention.value, attention.query] for attention in backbone.attentions]
-    values = {attention.dense: attention.value for attention in backbone.attentions}
-    for group, peaks in zip(groups, _input_peaks(model, [group[0] for group in groups], batches), strict=True):
-        weights = np.max([np.abs(layer.kernel.numpy()).max(axis=1) for layer in group], axis=0)
-        peaks, weights = (np.maximum(x, 0.05 * np.median(x) + 1e-8) for x in (peaks, weights))
-        factors = peaks**STRENGTH / weights ** (1 - STRENGTH)
-        factors = (factors / np.median(factors)).astype(np.float32)
-        for layer in group:
-            layer.kernel.assign(layer.kernel.numpy() * factors[:, None])
-            if value := values.get(layer):  # attention is linear in its values, so this one is free
-                value.kernel.assign(value.kernel.numpy() / factors)
-                value.bias.assign(value.bias.numpy() / factors)
-            else:
-                layer.on_input = functools.partial(_rescale, 1 / factors)
+    seen = _watch_inputs(model, batches)
+    for attention in backbone.attentions:
+        # Attention is linear in its values, so these factors need no op of their own.
+        factors = _smooth([attention.dense], seen[attention.dense])
+        for weight in attention.value.weights:
+            weight.assign(weight.numpy() / factors)
+        _smooth_through_op([attention.query, attention.key, attention.value], seen[attention.key])
+    for feed in backbone.feed_forwards:
+        _set_outliers_apart(feed, seen[feed.narrow])
+        _smooth_through_op([feed.widen], seen[feed.widen])
+
+
+def _set_outliers_apart(feed: FeedForward, seen: _Seen) -> None:
+    order, feed.apart = np.argsort(-seen.peak), min(OUTLIER_UNITS, len(seen.peak) // 2)
+    for weight in feed.widen.weights:
+        weight.assign(weight.numpy()[..., order])
+    _round(feed.narrow, feed.narrow.kernel.numpy()[order], seen.mean[order], feed.apart)
+
+
+def _smooth(layers: list[Linear], seen: _Seen) -> np.ndarray:
+    """A channel's rounding error counts by the size of its weights, so the two share its peak."""
+    sizes = np.sqrt(np.mean(np.hstack([layer.kernel.numpy() for layer in layers]) ** 2, axis=1))
+    peaks, sizes = (np.maximum(x, 0.05 * np.median(x) + 1e-8) for x in (seen.peak, sizes))
+    factors = np.sqrt(peaks / sizes / np.median(peaks / sizes)).astype(np.float32)
+    for layer in layers:
+        _round(layer, layer.kernel.numpy() * factors[:, None], seen.mean / factors)
+    return factors
+
+
+def _smooth_through_op(layers: list[Linear], seen: _Seen) -> None:
+    rescale = functools.partial(_rescale, 1 / _smooth(layers, seen))
+    for layer in layers:
+        layer.on_input = rescale
+
+
+def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, apart: int = 0) -> None:
+    """To the steps that the converters will choose: one for each column of each matmul."""
+    parts = [part for part in np.split(kernel, [apart]) if len(part)]
+    steps = [np.maximum(np.abs(part).max(axis=0), 1e-12) / 127 for part in parts]
+    rounded = np.vstack([np.round(part / step) * step for part, step in zip(parts, steps, strict=True)])
+    layer.kernel.assign(rounded)
+    layer.bias.assign(layer.bias.numpy() + mean @ (kernel - rounded))
 
 
 def _rescale(factors: np.ndarray, x: tf.Tensor) -> tf.Tensor:
@@ -56,18 +98,23 @@ def _rescale(factors: np.ndarray, x: tf.Tensor) -> tf.Tensor:
     return tf.minimum(x * factors, FLOAT16_SAFE)
 
 
-def _input_peaks(model: TaskModel, layers: list[Linear], batches: list[Arrays]) -> list[np.ndarray]:
-    peaks = [np.zeros(layer.kernel.shape[0], np.float32) for layer in layers]
+def _watch_inputs(model: TaskModel, batches: list[Arrays]) -> dict[Linear, _Seen]:
+    backbone = model.backbone
+    layers = [layer for attention in backbone.attentions for layer in (attention.key, attention.dense)]
+    layers += [layer for feed in backbone.feed_forwards for layer in (feed.widen, feed.narrow)]
+    found = {layer: _Seen(*np.zeros((2, layer.kernel.shape[0]), np.float32)) for layer in layers}
 
-    def watch(peak: np.ndarray, x: tf.Tensor) -> tf.Tensor:
-        np.maximum(peak, np.abs(x.numpy()[real]).max(axis=0), out=peak)
+    def watch(seen: _Seen, x: tf.Tensor) -> tf.Tensor:
+        rows = x.numpy()[real]
+        seen.peak = np.maximum(seen.peak, np.abs(rows).max(axis=0))
+        seen.total, seen.rows = seen.total + rows.sum(axis=0), seen.rows + len(rows)
         return x
 
-    for layer, peak in zip(layers, peaks, strict=True):
-        layer.on_input = functools.partial(watch, peak)
+    for layer, seen in found.items():
+        layer.on_input = functools.partial(watch, seen)
     for batch in batches:
         real = batch["mask"].ravel() > 0
-        model.backbone.encode(batch)
+        backbone.encode(batch)
     for layer in layers:
         layer.on_input = None
-    return peaks
+    return found

@@ -36,6 +36,7 @@ class PretrainingBatches:
     seed: int = 0
     mask_cap: int | None = None  # 0 masks nothing
     sentence_task: str = "sop"
+    whole_sentences: bool = False  # fill half of the row, so that few pairs need trimming
     fixed_length = True
 
     @property
@@ -53,13 +54,14 @@ class PretrainingBatches:
     def _pair(self, index: int, chance: random.Random) -> tuple[Pair, bool]:
         room = self.length - 3
         target = chance.randint(2, room) if chance.random() < SHORT_ROWS else room
+        target, room = (room // 2, room) if self.whole_sentences else (target, target)
         first, second = consecutive_segments(self.stream, self._position(index, chance), target, chance)
         swapped = chance.random() < 0.5
         if swapped and self.sentence_task == "sop":
             first, second = second, first
         elif swapped:
             _, second = consecutive_segments(self.stream, chance.randrange(len(self.stream)), target, chance)
-        return fit_pair((first, second), target, chance), swapped
+        return fit_pair((first, second), room, chance), swapped
 
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
         """One replica's `part` of the batch for `step`."""

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from albert_tf.config import AlbertConfig
@@ -155,11 +156,25 @@ class FeedForward(Weights):
         self.widen = Linear(config, config.hidden_size, config.intermediate_size, "widen")
         self.narrow = Linear(config, config.intermediate_size, config.hidden_size, "narrow")
         self.norm = Norm(config, config.hidden_size)
+        self.apart = 0  # an int8 export gives this many leading units matmuls, and so a scale, of their own
 
     def bind(self, dtype: str) -> Function:
-        widen, narrow = self.widen.bind(dtype), self.narrow.bind(dtype)
         activate, rate = ACTIVATIONS[self.config.hidden_act], self.config.hidden_dropout_prob
+        if self.apart:
+            return self._bind_in_two(activate)
+        widen, narrow = self.widen.bind(dtype), self.narrow.bind(dtype)
         return lambda x, seed: self.norm.normalize(x + dropout(narrow(activate(widen(x))), rate, seed, 3))
+
+    def _bind_in_two(self, activate: Function) -> Function:
+        widen, narrow = self.widen, self.narrow
+        parts = [(widen.kernel[:, u], widen.bias[u], narrow.kernel[u]) for u in np.s_[: self.apart, self.apart :]]
+
+        def feed(x: Tensor, seed: None) -> Tensor:
+            inputs = widen.on_input(x) if widen.on_input else x
+            few, rest = (ops.matmul(activate(ops.matmul(inputs, up) + bias), down) for up, bias, down in parts)
+            return self.norm.normalize(x + ops.add(rest, narrow.bias) + few)
+
+        return feed
 
 
 @keras.saving.register_keras_serializable("albert_tf")

@@ -83,7 +83,8 @@ def fit(
     def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = devices.replicas // context.num_input_pipelines
         first = context.input_pipeline_id * local
-        return step_dataset(batches, start, recipe.steps, range(first, first + local), devices.replicas)
+        # Endless, or a strategy expects a short last batch and gives up the static batch size.
+        return step_dataset(batches, start, recipe.steps, range(first, first + local), devices.replicas).repeat()
 
     if start < recipe.steps:
         data = dataset(tf.distribute.InputContext())

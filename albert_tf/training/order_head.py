@@ -22,7 +22,8 @@ ORDER_HEAD_STEPS = 32
 def fit_order_head(
     model: AlbertPretrainer, train: PretrainingBatches, steps: int, held_out: PretrainingBatches, pairs: int
 ) -> dict[str, Any]:
-    """The encoder runs once on each pair, unmasked as `order` will see it; the head is then a convex fit."""
+    """Pairs are unmasked whole sentences, as `order` will see them. Each is encoded once; the fit is convex."""
+    train, held_out = (dataclasses.replace(each, mask_cap=0, whole_sentences=True) for each in (train, held_out))
     backbone, began = model.backbone, time.monotonic()
     pooled = tf.function(lambda x: backbone.pool(backbone.encode(x, only=1)), reduce_retracing=True, autograph=False)
 
@@ -37,13 +38,13 @@ def fit_order_head(
         return np.concatenate(vectors), np.concatenate(labels)
 
     note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
-    vectors, labels = features(map(dataclasses.replace(train, mask_cap=0), range(steps)))
+    vectors, labels = features(map(train, range(steps)))
     if labels.min() == labels.max():
         raise AlbertError("too few pairs to fit the order head; raise --steps")
     fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)
     model.order.kernel.assign(np.stack([-fitted.coef_[0], fitted.coef_[0]], 1) / 2)
     model.order.bias.assign(np.array([-1, 1]) * fitted.intercept_ / 2)
-    vectors, labels = features(scored_batches(dataclasses.replace(held_out, mask_cap=0), pairs))
+    vectors, labels = features(scored_batches(held_out, pairs))
     accuracy = float(np.mean(model.order.bind()(vectors).numpy().argmax(1) == labels))
     return {
         "finished": True,

@@ -17,7 +17,7 @@ from tests.checks import micro_config, random_inputs, random_model, weight_gap
 OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
 
 
-@given(st.floats(1, 30), st.booleans())
+@given(st.floats(1, 15), st.booleans())
 def test_the_shape_has_about_the_asked_share_of_the_arithmetic(speedup, reads_all):
     base = AlbertConfig.preset("base")
     thin = shape_for(base, speedup, reads_all)

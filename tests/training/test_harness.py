@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 import tensorflow as tf
@@ -110,10 +109,9 @@ def test_sigterm_saves_and_the_run_goes_on_with_fewer_replicas(corpus, unbroken,
 
 def test_two_workers_give_the_same_weights_and_a_killed_one_costs_one_interval(corpus, unbroken, tmp_path):
     chief, other = two_workers(corpus, tmp_path, at=8)
-    other.communicate(timeout=240)
-    assert other.returncode == -signal.SIGKILL
-    time.sleep(0.5)
+    log = other.communicate(timeout=240)[1]
     chief.kill()  # as a scheduler does
+    assert other.returncode == -signal.SIGKILL, log[-3000:] + chief.communicate()[1][-3000:]
     chief.communicate()
     logs = [finish(worker)[1] for worker in two_workers(corpus, tmp_path)]
     assert all("2 x CPU" in log and "going on from step 6" in log for log in logs)

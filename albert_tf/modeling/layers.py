@@ -134,6 +134,8 @@ class Attention(Weights):
 
         def attend(asking: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
             def heads(flat: Tensor, axes: tuple[int, ...] = (0, 2, 1, 3)) -> Tensor:
+                if config.num_attention_heads == 1 and axes[-1] == 3:  # tf2onnx gets this transpose wrong
+                    return ops.reshape(flat, (batch, 1, -1, config.head_size))
                 split = ops.reshape(flat, (batch, -1, config.num_attention_heads, config.head_size))
                 return ops.transpose(split, axes)  # [batch, heads, length, head_size]
 

@@ -96,6 +96,8 @@ def main(job: str, precision: str = "bfloat16") -> None:
         print(
             f"{preset}: {rate * flops / 1e9:.0f} GFLOPS, {rate * flops / peak:.0%} of a {peak / 1e9:.0f} GFLOPS matmul"
         )
+    bert = apart("training.speed", "pretrain", AlbertConfig.preset("bert-base").to_json(), precision)
+    row("pretrain, base", "our own bert-base", rate, bert, rate / bert)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The released checkpoint, against stored reference outputs."""
 
+import dataclasses
 import json
 import zipfile
 
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.tasks.base import Example, pad_rows
+from albert_tf.folder import ModelFolder
+from albert_tf.tasks.base import Example, Row, pad_rows
 from tests.checks import assert_close
 
 
@@ -75,3 +77,13 @@ def test_int8_is_small_and_keeps_the_hidden_states(released, shared, tmp_path):
     exact, rounded = albert_tf.load(released, "embed-tokens"), albert_tf.load(out)
     cosines = list(map(exact.definition.agree, exact.predict_many(texts), rounded.predict_many(texts)))
     assert np.mean(cosines) >= 0.995
+
+
+def test_the_head_count_comes_from_the_config(released, reference):
+    folder = ModelFolder.open(released)
+    wrong = albert_tf.load_keras(
+        dataclasses.replace(folder, config=dataclasses.replace(folder.config, num_attention_heads=6))
+    )
+    case = reference["encode"][0]
+    pooled = wrong.backbone(pad_rows([Row(case["input_ids"], 99)]))["pooled"]
+    assert np.abs(pooled[0, :16] - case["pooled_first16"]).max() > 0.01

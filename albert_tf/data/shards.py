@@ -9,6 +9,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,6 +51,20 @@ def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
     yield block
 
 
+def _encoded(
+    blocks: Iterable[list[Document]], tokenizer: Tokenizer, threads: int
+) -> Iterator[tuple[list[Document], Iterator[np.ndarray]]]:
+    """Each block with its sentences' ids. SentencePiece works on one block while Python handles its neighbours."""
+
+    def encode(block: list[Document]) -> tuple[list[Document], Iterator[np.ndarray]]:
+        texts = [sentence for document in block for sentence in document.sentences]
+        return block, iter(tokenizer.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else ())
+
+    with ThreadPoolExecutor(1) as pool:
+        jobs = itertools.chain((pool.submit(encode, block) for block in blocks), [None])
+        yield from (job.result() for job, _ in itertools.pairwise(jobs) if job)
+
+
 def write_shard(folder: Path, index: int, files: list[Path], layout: str, threads: int) -> None:
     tokenizer = Tokenizer((folder / VOCABULARY).read_bytes())
     dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
@@ -61,9 +76,7 @@ def write_shard(folder: Path, index: int, files: list[Path], layout: str, thread
         train_path.open("wb") as train,
         held_path.open("wb") as held,
     ):
-        for block in _blocks(documents):
-            texts = [sentence for document in block for sentence in document.sentences]
-            encoded = iter(tokenizer.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else ())
+        for block, encoded in _encoded(_blocks(documents), tokenizer, threads):
             pieces: dict[str, list[np.ndarray]] = {split: [_DOCUMENT_END[:0]] for split in SPLITS}
             for document in block:
                 sentences = [ids for ids in itertools.islice(encoded, len(document.sentences)) if len(ids)]

@@ -55,7 +55,7 @@ def test_the_vocabularys_sample_is_bounded_and_spans_the_text(tmp_path):
 def test_memory_does_not_grow_with_the_text(tmp_path, tokenizer, separator):
     (tmp_path / "spiece.model").write_bytes(tokenizer.proto)
     peaks = []
-    for count in (20_000, 80_000):
+    for count in (40_000, 160_000):
         (tmp_path / "text").write_text(f"In the morning Anna went to Oslo with a lovely book.{separator}" * count)
         tracemalloc.start()
         write_shard(tmp_path, 0, [tmp_path / "text"], "auto", 1)

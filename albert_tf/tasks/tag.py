@@ -122,11 +122,13 @@ class Tag(Task):
         return np.diff([bisect.bisect(firsts, start) for start, _ in spans], prepend=-1) > 0
 
     def samples(self, example: Example) -> list[Sample]:
-        # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag.
+        # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag too.
         samples, firsts = [], [start for _, start, _ in example.target]
         for row in self.rows(example):
             tags = [IGNORED] * len(row.ids)
-            for index in np.flatnonzero(self.tokenizer.word_starts(np.array(row.ids[1:-1], int))).tolist():
+            ids = row.ids[1:-1]
+            starts = self.tokenizer.word_starts(np.array(ids, int)) | self._word_starts(example, ids, row.spans)
+            for index in np.flatnonzero(starts).tolist():
                 place = row.spans[index][0]
                 nearest = bisect.bisect(firsts, place) - 1
                 kind, start, end = example.target[nearest] if nearest >= 0 else ("", 0, 0)

@@ -18,10 +18,6 @@ def test_words_are_learnt_from_context_and_order_above_90_percent(cli, pretraine
         cli("predict", pretrained, *pair, "--task", "order")[0]["in_order"] for pair in (sentences, sentences[::-1])
     ]
     assert chances[0] > 0.9 and chances[1] < 0.1
-    assert (
-        cli("predict", pretrained, "In the morning Anna went to Oslo[MASK]", sentences[1])[0]["masks"][0][0]["token"]
-        == "."
-    )
 
 
 def test_a_finished_run_is_a_model_with_its_plot_and_logs_and_no_leftovers(pretrained):

@@ -1,18 +1,21 @@
 """ONNX through tf2onnx: any batch and length, each weight once, the tokenizer in the metadata."""
 
 import base64
+import gzip
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import tf2onnx
+from albert_tf.export.equalize import OUTLIER_UNITS
 from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
 from albert_tf.errors import quiet_logging
-from albert_tf.folder import CARD, VOCABULARY
+from albert_tf.folder import CARD
 from albert_tf.modeling.heads import TaskModel
+from albert_tf.runtime.engines import ONNX_VOCABULARY
 from albert_tf.tasks.base import Task
 
 OPSET = 17
@@ -32,11 +35,19 @@ def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
         from onnxruntime.quantization import QuantType, quantize_dynamic
 
         with quiet_logging():
-            quantize_dynamic(path, path, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8)
+            options = {"per_channel": True, "weight_type": QuantType.QInt8, "nodes_to_exclude": _narrow(proto.graph)}
+            quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
-    entries = {CARD: description(model, task, form), VOCABULARY: base64.b64encode(task.tokenizer.proto)}
+    vocabulary = gzip.compress(task.tokenizer.proto, mtime=0)
+    entries = {CARD: description(model, task, form), ONNX_VOCABULARY: base64.b64encode(vocabulary)}
     helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
     onnx.save(proto, path)
+
+
+def _narrow(graph: Any) -> list[str]:
+    """The outlier units' matmuls and small heads stay in float32: the runtime has one scale for all pieces."""
+    small = {tensor.name for tensor in graph.initializer if min(tensor.dims, default=0) <= OUTLIER_UNITS}
+    return [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in small]
 
 
 def _store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:

@@ -1,6 +1,7 @@
 """Exports in their real runtimes, each with the tokenizer and the card that it carries."""
 
 import base64
+import gzip
 import json
 import os
 import zipfile
@@ -13,6 +14,7 @@ from albert_tf.tasks.base import INPUTS, Arrays
 
 IDS_SIGNATURE = "ids"  # of a SavedModel; "serving_default" takes text where it can
 EXTRA = "assets.extra"
+ONNX_VOCABULARY = f"{VOCABULARY}.gz"  # the metadata key; its value is in base64
 
 
 class Engine(Protocol):
@@ -150,6 +152,6 @@ def read_packed(path: Path, engine: Any = None) -> tuple[dict[str, Any], bytes]:
             with zipfile.ZipFile(path) as archive:
                 return json.loads(archive.read(CARD)), archive.read(VOCABULARY)
         entries = (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map
-        return json.loads(entries[CARD]), base64.b64decode(entries[VOCABULARY])
+        return json.loads(entries[CARD]), gzip.decompress(base64.b64decode(entries[ONNX_VOCABULARY]))
     except (OSError, KeyError, ValueError, zipfile.BadZipFile):
         raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None

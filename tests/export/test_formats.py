@@ -1,16 +1,21 @@
 """Every task through every format."""
 
+import base64
+import gzip
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 import albert_tf
+from albert_tf.folder import Card
+from albert_tf.modeling.weights import save_folder
 from albert_tf.runtime.engines import open_engine
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Example, pad_rows
 from tests import toy
-from tests.checks import assert_close, random_inputs
+from tests.checks import assert_close, random_inputs, random_model
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx", "savedmodel"])
@@ -48,10 +53,6 @@ def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
 
 @pytest.mark.parametrize("format", ["tflite", "onnx"])
 def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
-    from albert_tf.folder import Card
-    from albert_tf.modeling.weights import save_folder
-    from tests.checks import random_model
-
     sizes = {}
     for passes, quantize, activation in ((2, "none", "gelu"), (6, "none", "relu"), (6, "int8", "gelu_new")):
         shape = {"num_hidden_layers": passes, "intermediate_size": 8192, "hidden_act": activation}
@@ -60,6 +61,7 @@ def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
         )
         options = {"quantize": quantize, "force": True, "max_drift": 0.5}
         written = albert_tf.export_model(tmp_path, tmp_path / f"model.{format}", **options)["bytes"]
-        sizes[passes, quantize] = written - len(tokenizer.proto) * (4 / 3 if format == "onnx" else 1)
+        packed = base64.b64encode(gzip.compress(tokenizer.proto)) if format == "onnx" else tokenizer.proto
+        sizes[passes, quantize] = written - len(packed)
     assert sizes[6, "none"] < 1.03 * sizes[2, "none"]
     assert sizes[6, "int8"] < 0.31 * sizes[6, "none"]

@@ -1,22 +1,23 @@
 """Whole-word n-gram masking."""
 
+import bisect
 import random
 
-import numpy as np
-
-from albert_tf.text.tokenizer import MASK, SEP, SPECIAL_PIECES, Tokenizer
+from albert_tf.text.tokenizer import MASK, SEP, SPECIAL_PIECES
 
 MASK_RATE = 0.15
 _SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # n words with weight 1/n
 
 
-def choose_positions(ids: list[int], tokenizer: Tokenizer, most: int, chance: random.Random) -> list[int]:
-    """15% of the pieces of a row, at most `most`, in spans of whole words that cross no [SEP]."""
-    bounds = np.flatnonzero(tokenizer.word_starts(np.array(ids))).tolist()  # of [CLS], the words and each [SEP]
+def choose_positions(ids: list[int], bounds: list[int], most: int, chance: random.Random) -> list[int]:
+    """15% of the pieces of a row, at most `most`, in spans of whole words that cross no [SEP].
+
+    The row is a pair, and `bounds` are the places where [CLS], each word and each [SEP] start.
+    """
     budget = min(most, max(1, int(MASK_RATE * (len(ids) - 3) + chance.random())))
-    free = [ids[start] != SEP for start in bounds]
-    free[0] = free[-1] = False
-    candidates = [word for word, is_free in enumerate(free) if is_free]
+    free, middle = [True] * len(bounds), bisect.bisect_left(bounds, ids.index(SEP))
+    free[0] = free[middle] = free[-1] = False
+    candidates = [*range(1, middle), *range(middle + 1, len(bounds) - 1)]
     chosen: list[int] = []
     while candidates and len(chosen) < budget:
         pick = int(chance.random() * len(candidates))
@@ -30,11 +31,9 @@ def choose_positions(ids: list[int], tokenizer: Tokenizer, most: int, chance: ra
     return sorted(chosen)
 
 
-def corrupt(ids: list[int], positions: list[int], vocab_size: int, chance: random.Random) -> None:
-    """In place: 80% become [MASK], 10% a random piece, and 10% stay."""
-    for position in positions:
-        draw = chance.random()
-        if draw < 0.8:
-            ids[position] = MASK
-        elif draw < 0.9:
-            ids[position] = chance.randrange(len(SPECIAL_PIECES), vocab_size)
+def corrupted(piece: int, vocab_size: int, chance: random.Random) -> int:
+    """80% become [MASK], 10% a random piece, and 10% stay."""
+    draw = chance.random()
+    if draw < 0.8:
+        return MASK
+    return chance.randrange(len(SPECIAL_PIECES), vocab_size) if draw < 0.9 else piece

@@ -1,5 +1,6 @@
 """Two consecutive segments of one document."""
 
+import itertools
 import random
 
 from albert_tf.data.shards import TokenStream
@@ -40,7 +41,7 @@ def consecutive_segments(stream: TokenStream, position: int, target: int, chance
             size, last = size + len(sentences[last]), last + 1
         else:
             size, first = size + len(sentences[first - 1]), first - 1
-    ids = [token for sentence in sentences[first:last] for token in sentence]
+    ids = list(itertools.chain.from_iterable(sentences[first:last]))
     if last - first == 1:  # a lone sentence is cut in two, so that its label still means order
         cut = chance.randrange(1, len(ids))
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from albert_tf.data.masking import MASK_RATE, choose_positions, corrupt
+from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted
 from albert_tf.data.pairs import Pair, consecutive_segments, fit_pair
 from albert_tf.data.shards import TokenStream
 from albert_tf.tasks.base import Arrays, make_row, pad_rows
@@ -66,17 +66,24 @@ class PretrainingBatches:
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
         """One replica's `part` of the batch for `step`."""
         size = self.size // parts
-        positions, words = np.zeros((2, size, self.most_masks), np.int32)
-        weights, swapped, rows = np.zeros(words.shape, np.float32), np.zeros(size, np.int32), []
-        for place in range(size):
-            index = step * self.size + part * size + place
-            chance = random.Random(index << 32 | self.seed)
-            pair, swapped[place] = self._pair(index, chance)
-            row = make_row(*pair, self.length)
-            chosen = choose_positions(row.ids, self.tokenizer, self.most_masks, chance)
-            positions[place, : len(chosen)], weights[place, : len(chosen)] = chosen, 1
-            words[place, : len(chosen)] = [row.ids[position] for position in chosen]
-            corrupt(row.ids, chosen, len(self.tokenizer), chance)
-            rows.append(row)
-        targets = {"positions": positions, "words": words, "word_weights": weights, "swapped": swapped}
-        return {**pad_rows(rows, self.length), **targets, "weight": np.ones(size, np.float32)}
+        first = step * self.size + part * size
+        chances = {index: random.Random(index << 32 | self.seed) for index in range(first, first + size)}
+        pairs, swapped = zip(*(self._pair(index, chance) for index, chance in chances.items()), strict=True)
+        rows = [make_row(*pair, self.length) for pair in pairs]
+        batch = pad_rows(rows, self.length)
+        starts = self.tokenizer.word_starts(batch["ids"]) & (batch["mask"] == 1)
+
+        most, vocab_size, counts, places, shown = self.most_masks, len(self.tokenizer), [], [], []
+        for row, row_starts, chance in zip(rows, starts, chances.values(), strict=True):
+            chosen = choose_positions(row.ids, row_starts.nonzero()[0].tolist(), most, chance)
+            counts.append(len(chosen))
+            places += chosen
+            shown += [corrupted(row.ids[place], vocab_size, chance) for place in chosen]
+
+        used = np.arange(most) < np.array(counts)[:, None]
+        positions, words = np.zeros((2, size, most), np.int32)
+        masked = used.nonzero()[0], np.array(places, int)
+        positions[used], words[used] = masked[1], batch["ids"][masked]
+        batch["ids"][masked] = shown
+        targets = {"positions": positions, "words": words, "word_weights": used.astype(np.float32)}
+        return {**batch, **targets, "swapped": np.array(swapped, np.int32), "weight": np.ones(size, np.float32)}

@@ -106,12 +106,12 @@ class Tokenizer:
         return alone | np.array([piece[0] == WORD_START for piece in pieces]), alone
 
     def word_starts(self, ids: np.ndarray) -> np.ndarray:
-        """Which pieces begin a word. A punctuation mark is a word, and so is a piece of Han or Thai."""
+        """Which pieces of each row begin a word. A punctuation mark is a word, and so is a piece of Han or Thai."""
         opens, closes = self.word_edges
         starts = opens[ids]
-        starts[1:] |= closes[ids[:-1]]
-        starts[1:] &= (ids[:-1] != self.bare_space) | (ids[1:] == SEP)
-        starts[:1] = True
+        starts[..., 1:] |= closes[ids[..., :-1]]
+        starts[..., 1:] &= (ids[..., :-1] != self.bare_space) | (ids[..., 1:] == SEP)
+        starts[..., :1] = True
         return starts
 
     @functools.cached_property

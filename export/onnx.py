@@ -34,8 +34,9 @@ def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
     if form.quantize == "int8":
         from onnxruntime.quantization import QuantType, quantize_dynamic
 
+        # Unsigned weights: with signed ones, the runtime's sums saturate on x86 CPUs that lack VNNI.
         with quiet_logging():
-            options = {"per_channel": True, "weight_type": QuantType.QInt8, "nodes_to_exclude": _narrow(proto.graph)}
+            options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
             quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
     vocabulary = gzip.compress(task.tokenizer.proto, mtime=0)

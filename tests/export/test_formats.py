@@ -65,3 +65,9 @@ def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
         sizes[passes, quantize] = written - len(packed)
     assert sizes[6, "none"] < 1.03 * sizes[2, "none"]
     assert sizes[6, "int8"] < 0.31 * sizes[6, "none"]
+
+
+def test_onnx_int8_multiplies_unsigned_weights_which_saturate_on_no_cpu(exported):
+    graph = onnx.load(exported("classify", "onnx", "int8")).graph
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    assert {types[node.input[1]] for node in graph.node if node.op_type == "MatMulInteger"} == {onnx.TensorProto.UINT8}

@@ -20,9 +20,12 @@ Tensor = Any
 Function = Callable[..., Tensor]
 
 MASKED = -10000.0  # added to the attention score of padding; fits float16
+GELU_SLOPE = math.sqrt(8 / math.pi)
 
 
 def gelu_tanh(x: Tensor) -> Tensor:
+    if ops.dtype(x) == "bfloat16":  # the same function in fewer ops; converters know only the usual form
+        return x * ops.sigmoid(x * (GELU_SLOPE + GELU_SLOPE * 0.044715 * ops.square(x)))
     # The cube overflows float16 from 41 up.
     wide = ops.cast(x, "float32") if ops.dtype(x) == "float16" else x
     return ops.cast(ops.gelu(wide, approximate=True), x.dtype)

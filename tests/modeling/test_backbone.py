@@ -6,6 +6,7 @@ import tensorflow as tf
 import albert_tf
 from albert_tf import AlbertBackbone, AlbertConfig, TransformerEncoder
 from albert_tf.folder import Card
+from albert_tf.modeling.layers import gelu_tanh
 from tests.checks import micro_config, random_inputs, random_model
 
 VARIANTS = [
@@ -59,6 +60,12 @@ def test_presets_drop_out_in_the_head_alone():
     model, inputs = random_model(Card("classify", ("a", "b"))), random_inputs()
     assert np.array_equal(*(model.backbone(inputs, training=True)["sequence"] for _ in range(2)))
     assert not np.array_equal(*(model(inputs, training=True) for _ in range(2)))
+
+
+def test_gelu_in_bfloat16_is_the_float32_one_rounded():
+    x = tf.cast(np.r_[-1e6, np.linspace(-6, 6, 999), 1e6], tf.bfloat16)
+    exact = gelu_tanh(tf.cast(x, tf.float32))
+    np.testing.assert_allclose(tf.cast(gelu_tanh(x), tf.float32), exact, rtol=0.015, atol=0.002)
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])

@@ -148,6 +148,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     _number(parser, "--max-drop", "points of the task's metric that may be lost (default: 3)", float)
     parser.add_argument("--unlabelled", metavar="FILE", help="more inputs, as for predict --input")
     _number(parser, "--vocab-size", "pieces to keep (default: by --speedup)")
+    _number(parser, "--variations", "changed text to add, as a multiple of yours (default: 1)", float)
     _switch(parser, "--no-teacher", "train the same shape on the labels alone, for comparison")
     _labelled(parser)
 

@@ -174,6 +174,7 @@ class AlbertBackbone(keras.Model):
             x = ops.fori_loop(0, len(self.order), lambda _, x: blocks[0](x, x, bias, batch, None)[0], x)
             return ops.cast(rows(x) if only is None else take_rows(rows(x), only), "float32")
 
+        watched = "attentions" in (trace or ())
         for count, index in enumerate(self.order, 1):
             if trace:
                 trace["hidden_states"].append(rows(x))
@@ -181,11 +182,11 @@ class AlbertBackbone(keras.Model):
             if only is not None and count == len(self.order):
                 asking = ops.reshape(take_rows(rows(x), only), (-1, config.hidden_size))
                 bias = self.embeddings.attention_bias(mask, only)
-            if plan.recompute and not trace:
+            if plan.recompute and not watched:
                 x = self._recomputed(self.blocks[index], batch, pass_seed)(asking, x, bias)
             else:
                 x, weights = blocks[index](asking, x, bias, batch, pass_seed)
-            if trace:
+            if trace and watched:
                 trace["attentions"].append(weights)
         if trace:
             trace["hidden_states"].append(rows(x))

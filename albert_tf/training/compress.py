@@ -10,6 +10,7 @@ import numpy as np
 
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batches
+from albert_tf.data.variations import vary
 from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note, require_positive
 from albert_tf.folder import WEIGHTS, ModelFolder
@@ -53,7 +54,8 @@ def compress(
     unlabelled: StrPath | None = None,
     vocab_size: int | None = None,
     no_teacher: bool = False,
-    epochs: float = 3,
+    variations: float = 1,
+    epochs: float | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
     warmup_steps: int | None = None,
@@ -69,6 +71,8 @@ def compress(
     require_positive(epochs=epochs, batch_size=batch_size, max_examples=max_examples, vocab_size=vocab_size)
     if not 1 <= speedup <= 100:
         raise AlbertError(f"--speedup must be from 1 to 100, not {speedup}")
+    if not 0 <= variations <= 100:
+        raise AlbertError(f"--variations must be from 0 to 100, not {variations}")
     if no_teacher and unlabelled:
         raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")
     devices, source = Devices(Execution(**execution)), ModelFolder.open(local_copy(model))
@@ -83,16 +87,20 @@ def compress(
 
     size = vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
     thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
-    samples = make_samples(thin_task, examples) if no_teacher else _unlabelled_samples(thin_task, inputs)
+    if no_teacher:
+        samples = make_samples(thin_task, examples)
+    else:
+        samples = _unlabelled_samples(thin_task, inputs)
+        samples += vary(samples, load_keras(source).backbone.embeddings.words.numpy()[old_ids], variations, seed)
     batches = LengthBatches(samples, batch_size or task.default_batch, seed, static=devices.xla)
-    steps = math.ceil(epochs * batches.steps_per_epoch)
+    steps = math.ceil((epochs or speedup**0.5) * batches.steps_per_epoch)
     rate = default_rate(source.config) * speedup**0.5 if learning_rate is None else learning_rate
     recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
     devices.check_batch(recipe.batch_size)
     settings = {
         "command": "compress", "model": fingerprint([source.path / WEIGHTS]), "speedup": speedup,
         "data": data_fingerprint(train, eval, unlabelled), "columns": found.found, "max_examples": max_examples,
-        "vocab_size": len(old_ids), "no_teacher": no_teacher, **dataclasses.asdict(recipe),
+        "vocab_size": len(old_ids), "no_teacher": no_teacher, "variations": variations, **dataclasses.asdict(recipe),
     }  # fmt: skip
     out = out or Path("runs") / f"{Path(model).resolve().name}-{speedup:g}x"
     refuse_overwriting(source, out)
@@ -117,7 +125,8 @@ def compress(
         lessons: Batches = batches
         if not no_teacher:
             objective = Distillation(student, teacher)
-            lessons = TaughtBatches(batches, teacher, old_ids, run.work / "teacher")
+            depth = round(source.config.num_hidden_layers * (1 - 1 / config.num_hidden_layers))
+            lessons = TaughtBatches(batches, teacher, old_ids, depth, run.work / "teacher")
         predictor = Predictor(thin_task, KerasEngine(student, task.name))
         validation = Validation(lambda _: predictor.score(held_out), max(batches.steps_per_epoch, steps // 5))
         result = fit(run, devices, objective, lessons, recipe, validation)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf import AlbertConfig
+from albert_tf.data.buckets import LengthBatches
 from albert_tf.folder import Card
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.thinning import copy_thinned, shape_for
@@ -40,6 +41,20 @@ def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
     np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
 
 
+@pytest.mark.parametrize("task", ["classify", "tag"])
+def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
+    teacher, random = random_model(Card(task, ("a", "b"))), np.random.default_rng(0)
+    samples = [Sample([Row(random.integers(5, 100, size).tolist(), 3)]) for size in (4, 9, 6, 12, 5)]
+    old_ids = random.permutation(100)
+    lessons = teaching.TaughtBatches(LengthBatches(samples, 4, 0), teacher, old_ids, 1, tmp_path / "states")
+    for batch in map(lessons, range(2)):
+        inputs = {name: batch[name][:, 0] for name in ("ids", "mask", "segment_ids")}
+        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]}, details=True)["hidden_states"]
+        for name, expected in (("inner", states[1]), ("taught", states[-1][:, : teacher.reads()])):
+            real = inputs["mask"][:, : expected.shape[1]] > 0
+            np.testing.assert_allclose(batch[name][:, 0][real], expected.numpy()[real], atol=5e-3)
+
+
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
 def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
     result = albert_tf.compress(
@@ -57,7 +72,7 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
     assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)[
         "finished"
     ]
-    assert "Running the teacher once on 560 rows" in capsys.readouterr().err
+    assert "Running the teacher once" in capsys.readouterr().err
     assert albert_tf.compress(trained("classify"), train, out=tmp_path / "run", **options)["accuracy"] > 0.9
     assert "Running the teacher" not in capsys.readouterr().err
     albert_tf.compress(trained("classify"), train, out=tmp_path / "whole", **options)

@@ -174,7 +174,6 @@ class AlbertBackbone(keras.Model):
             x = ops.fori_loop(0, len(self.order), lambda _, x: blocks[0](x, x, bias, batch, None)[0], x)
             return ops.cast(rows(x) if only is None else take_rows(rows(x), only), "float32")
 
-        watched = "attentions" in (trace or ())
         for count, index in enumerate(self.order, 1):
             if trace:
                 trace["hidden_states"].append(rows(x))
@@ -182,11 +181,11 @@ class AlbertBackbone(keras.Model):
             if only is not None and count == len(self.order):
                 asking = ops.reshape(take_rows(rows(x), only), (-1, config.hidden_size))
                 bias = self.embeddings.attention_bias(mask, only)
-            if plan.recompute and not watched:
+            if plan.recompute and not trace:
                 x = self._recomputed(self.blocks[index], batch, pass_seed)(asking, x, bias)
             else:
                 x, weights = blocks[index](asking, x, bias, batch, pass_seed)
-            if trace and watched:
+            if trace:
                 trace["attentions"].append(weights)
         if trace:
             trace["hidden_states"].append(rows(x))

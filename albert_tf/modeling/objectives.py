@@ -14,7 +14,7 @@ from albert_tf.tasks.base import INPUTS
 from albert_tf.text.tokenizer import MASK
 
 SIMILARITY_SCALE = 20.0
-TEMPERATURE, STATE_WEIGHT, INNER_WEIGHT = 2.0, 1.0, 1.0  # of distillation
+TEMPERATURE, STATE_WEIGHT = 2.0, 1.0  # of distillation
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -136,23 +136,17 @@ def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:
 
 @dataclass
 class Distillation(Objective):
-    """The student matches the teacher's final states, `batch["taught"]`, and what its head makes of them.
-
-    The input of its last pass matches `batch["inner"]`, at every piece.
-    """
+    """The student matches the teacher's final states, `batch["taught"]`, and what its head makes of them."""
 
     teacher: TaskModel
 
     def weights(self, batch: Tensors) -> Tensors:
-        pieces = as_float(flat_inputs(batch)["mask"])
-        answers = pieces if self.model.card.task == "tag" else batch["weight"]
-        return {"inner_loss": pieces, "state_loss": pieces[:, : self.model.reads()], "answer_loss": answers}
+        pieces = as_float(flat_inputs(batch)["mask"][:, : self.model.reads()])
+        return {"state_loss": pieces, "answer_loss": pieces if self.model.card.task == "tag" else batch["weight"]}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
         inputs, card = flat_inputs(batch), self.model.card
-        trace: dict[str, list[Tensor]] = {"hidden_states": []}
-        hidden = self.model.backbone.encode(inputs, seed, self.model.reads(), trace)
-        inner = as_float(trace["hidden_states"][-2])
+        hidden = self.model.backbone.encode(inputs, seed, self.model.reads())
         taught = ops.reshape(batch["taught"], ops.shape(hidden))
         ours, theirs = self.model.head(hidden, inputs, None), self.teacher.head(taught, inputs, None)
         match card.task:
@@ -166,15 +160,7 @@ class Distillation(Objective):
                 answer = _divergence(choice_logits(ours, batch), choice_logits(theirs, batch))
             case _:
                 answer = _divergence(ours, theirs)
-        return {
-            "inner_loss": INNER_WEIGHT * _distance(inner, as_float(ops.reshape(batch["inner"], ops.shape(inner)))),
-            "state_loss": STATE_WEIGHT * _distance(hidden, taught),
-            "answer_loss": answer,
-        }
-
-
-def _distance(ours: Tensor, theirs: Tensor) -> Tensor:
-    return ops.mean(ops.square(ours - theirs), axis=-1)
+        return {"state_loss": STATE_WEIGHT * ops.mean(ops.square(hidden - taught), axis=-1), "answer_loss": answer}
 
 
 def _divergence(ours: Tensor, theirs: Tensor) -> Tensor:

@@ -11,14 +11,11 @@ class KerasEngine:
     batch_tokens = 1024  # more is no faster on a CPU
 
     def __init__(self, model: TaskModel, task: str) -> None:
-        self.model, self.task = model, task
+        self.model = model
         specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS}
-        self.function = tf.function(self.outputs, [specs], autograph=False)
+        self.function = tf.function(lambda inputs: model.serve(inputs, task), [specs], autograph=False)
         if tf.config.list_physical_devices("GPU"):
             self.batch_tokens = 16384
-
-    def outputs(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return self.model.serve(inputs, self.task)
 
     def __call__(self, inputs: Arrays) -> Arrays:
         return {name: output.numpy() for name, output in self.function(inputs).items()}

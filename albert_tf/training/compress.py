@@ -125,8 +125,7 @@ def compress(
         lessons: Batches = batches
         if not no_teacher:
             objective = Distillation(student, teacher)
-            depth = round(source.config.num_hidden_layers * (1 - 1 / config.num_hidden_layers))
-            lessons = TaughtBatches(batches, teacher, old_ids, depth, run.work / "teacher")
+            lessons = TaughtBatches(batches, teacher, old_ids, run.work / "teacher")
         predictor = Predictor(thin_task, KerasEngine(student, task.name))
         validation = Validation(lambda _: predictor.score(held_out), max(batches.steps_per_epoch, steps // 5))
         result = fit(run, devices, objective, lessons, recipe, validation)

@@ -1,4 +1,4 @@
-"""What compression takes from the teacher: which of its parts matter, and its hidden states."""
+"""What compression takes from the teacher: which of its parts matter, and its final hidden states."""
 
 import functools
 import itertools
@@ -67,52 +67,47 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int) -> tuple
 
 
 class TaughtBatches:
-    """Batches with `taught`, the final states that the teacher's head reads, and `inner`, those after `depth` passes.
+    """Batches with `taught`: the teacher's final states at the positions that its head reads.
 
     They are computed once and kept on disk in float16. `old_ids` maps the student's pieces to the teacher's.
     """
 
-    def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, depth: int, path: Path) -> None:
+    def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
         self.batches, self.reads, width = batches, teacher.reads(), teacher.config.hidden_size
         rows = [row for sample in batches.samples for row in sample.rows]
         self.first_rows = [0, *itertools.accumulate(len(sample.rows) for sample in batches.samples)]
-        self.starts = [0, *itertools.accumulate((self.reads or len(row.ids)) + len(row.ids) for row in rows)]
+        self.starts = [0, *itertools.accumulate(self.reads or len(row.ids) for row in rows)]
         if not path.exists():
             note(
                 f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
             )
-            engine, began = _States(teacher, old_ids, depth), time.monotonic()
+            engine, began = KerasEngine(teacher, "head-inputs"), time.monotonic()
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
-                    for row, output in zip(chunk, run_rows(engine, chunk), strict=True):
-                        for name in ("taught", "inner"):
-                            file.write(output[name][: len(row.ids)].tobytes())
+                    for row, output in zip(chunk, run_rows(_Renumbered(engine, old_ids), chunk), strict=True):
+                        output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
                     if start == 0 and len(rows) > CHUNK:
-                        whole = (time.monotonic() - began) * self.starts[-1] / self.starts[CHUNK]
-                        note(f"That takes about {duration(whole)}")
+                        share = sum(len(row.ids) for row in chunk) / sum(len(row.ids) for row in rows)
+                        note(f"That takes about {duration((time.monotonic() - began) / share)}")
         self.states = np.memmap(path, np.float16, "r", shape=(self.starts[-1], width))
 
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
         batch = self.batches(step, part, parts)
         size, rows_each, length = batch["ids"].shape
         taught = np.zeros((size, rows_each, self.reads or length, self.states.shape[1]), np.float32)
-        inner = np.zeros((size, rows_each, length, self.states.shape[1]), np.float16)
         for place, member in enumerate(self.batches.members(step)[part * size : (part + 1) * size]):
             for slot, row in enumerate(range(self.first_rows[member], self.first_rows[member + 1])):
                 states = self.states[self.starts[row] : self.starts[row + 1]]
-                read = self.reads or len(states) // 2
-                taught[place, slot, :read], inner[place, slot, : len(states) - read] = states[:read], states[read:]
-        return {**batch, "taught": taught, "inner": inner}
+                taught[place, slot, : len(states)] = states
+        return {**batch, "taught": taught}
 
 
-class _States(KerasEngine):
-    def __init__(self, teacher: TaskModel, old_ids: np.ndarray, depth: int) -> None:
-        super().__init__(teacher, "")
-        self.old_ids, self.depth = old_ids.astype(np.int32), depth
+class _Renumbered:
+    length = None
 
-    def outputs(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        trace: dict[str, list[tf.Tensor]] = {"hidden_states": []}
-        inputs = {**inputs, "ids": tf.gather(self.old_ids, inputs["ids"])}
-        final = self.model.backbone.encode(inputs, None, self.model.reads(), trace)
-        return {"taught": tf.cast(final, tf.float16), "inner": tf.cast(trace["hidden_states"][self.depth], tf.float16)}
+    def __init__(self, engine: KerasEngine, old_ids: np.ndarray) -> None:
+        self.engine, self.old_ids, self.batch_tokens = engine, old_ids.astype(np.int32), engine.batch_tokens
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return self.engine({**inputs, "ids": self.old_ids[inputs["ids"]]})

@@ -46,13 +46,12 @@ def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
     teacher, random = random_model(Card(task, ("a", "b"))), np.random.default_rng(0)
     samples = [Sample([Row(random.integers(5, 100, size).tolist(), 3)]) for size in (4, 9, 6, 12, 5)]
     old_ids = random.permutation(100)
-    lessons = teaching.TaughtBatches(LengthBatches(samples, 4, 0), teacher, old_ids, 1, tmp_path / "states")
+    lessons = teaching.TaughtBatches(LengthBatches(samples, 4, 0), teacher, old_ids, tmp_path / "states")
     for batch in map(lessons, range(2)):
         inputs = {name: batch[name][:, 0] for name in ("ids", "mask", "segment_ids")}
-        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]}, details=True)["hidden_states"]
-        for name, expected in (("inner", states[1]), ("taught", states[-1][:, : teacher.reads()])):
-            real = inputs["mask"][:, : expected.shape[1]] > 0
-            np.testing.assert_allclose(batch[name][:, 0][real], expected.numpy()[real], atol=5e-3)
+        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]})["sequence"].numpy()[:, : teacher.reads()]
+        real = inputs["mask"][:, : teacher.reads()] > 0
+        np.testing.assert_allclose(batch["taught"][:, 0][real], states[real], atol=5e-3)
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)

@@ -69,7 +69,7 @@ class PretrainingBatches:
         first = step * self.size + part * size
         chances = {index: random.Random(index << 32 | self.seed) for index in range(first, first + size)}
         pairs, swapped = zip(*(self._pair(index, chance) for index, chance in chances.items()), strict=True)
-        rows = [make_row(*pair, self.length) for pair in pairs]
+        rows = [make_row(a, b, self.length) for a, b in pairs]
         batch = pad_rows(rows, self.length)
         starts = self.tokenizer.word_starts(batch["ids"]) & (batch["mask"] == 1)
 

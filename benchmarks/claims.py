@@ -1,7 +1,8 @@
 """ALBERT's claims, at a size that two cores allow: sharing, the embedding size, and SOP against NSP.
 
-    python -m benchmarks.claims FOLDER [STEPS [SEEDS]]
+    python -m benchmarks.claims FOLDER [STEPS [SEEDS [VARIANT...]]]
 
+A VARIANT is the start of a name, such as `NSP`; the default is all.
 Runs are kept in FOLDER, so the command goes on where it stopped; `claims.png` is written there too.
 """
 
@@ -47,12 +48,14 @@ def _interval(values: np.ndarray) -> np.ndarray:
     return stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
 
 
-def main(work: str, steps: str = "3000", seeds: str = "3") -> None:
+def main(work: str, steps: str = "3000", seeds: str = "3", *variants: str) -> None:
     folder = Path(work)
     albert_tf.prepare(real_data("wikipedia"), folder / "corpus", vocab_size=VOCABULARY)
     corpus, results = Corpus(folder / "corpus"), {}
     row("Variant", "Parameters", *SCORES)
     for index, (name, options) in enumerate(VARIANTS.items()):
+        if not name.startswith(variants or ""):
+            continue
         runs = [folder / f"{index}-{seed}" for seed in range(int(seeds))]
         for seed, out in enumerate(runs):
             common = {"steps": int(steps), "length": LENGTH, "held_out_pairs": 20, "checkpoint_every": 1000}

@@ -50,8 +50,6 @@ class TaskModel(keras.Model):
     def serve(self, inputs: Inputs, task: str) -> Tensors:
         if task == "embed-tokens":
             return {"hidden": self.backbone.encode(inputs)}
-        if task == "head-inputs":
-            return {"hidden": self.backbone.encode(inputs, only=self.reads())}
         if task == "embed":
             return {"embedding": self.embed(self.backbone.encode(inputs), inputs["mask"])}
         return self.name_outputs(self.forward(inputs, None))

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads import TaskModel, Tensors
 from albert_tf.tasks.base import INPUTS, Arrays
 
 
@@ -11,11 +11,14 @@ class KerasEngine:
     batch_tokens = 1024  # more is no faster on a CPU
 
     def __init__(self, model: TaskModel, task: str) -> None:
-        self.model = model
+        self.model, self.task = model, task
         specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS}
-        self.function = tf.function(lambda inputs: model.serve(inputs, task), [specs], autograph=False)
+        self.function = tf.function(self.outputs, [specs], autograph=False)
         if tf.config.list_physical_devices("GPU"):
             self.batch_tokens = 16384
+
+    def outputs(self, inputs: Tensors) -> Tensors:
+        return self.model.serve(inputs, self.task)
 
     def __call__(self, inputs: Arrays) -> Arrays:
         return {name: output.numpy() for name, output in self.function(inputs).items()}

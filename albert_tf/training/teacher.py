@@ -11,7 +11,7 @@ import tensorflow as tf
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.disk import replacing
 from albert_tf.errors import note
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads import TaskModel, Tensors
 from albert_tf.modeling.objectives import Finetuning, flat_inputs
 from albert_tf.modeling.thinning import Usage
 from albert_tf.runtime.keras_engine import KerasEngine
@@ -81,11 +81,11 @@ class TaughtBatches:
             note(
                 f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
             )
-            engine, began = KerasEngine(teacher, "head-inputs"), time.monotonic()
+            engine, began = _States(teacher, old_ids), time.monotonic()
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
-                    for row, output in zip(chunk, run_rows(_Renumbered(engine, old_ids), chunk), strict=True):
+                    for row, output in zip(chunk, run_rows(engine, chunk), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
                     if start == 0 and len(rows) > CHUNK:
                         share = sum(len(row.ids) for row in chunk) / sum(len(row.ids) for row in rows)
@@ -103,11 +103,13 @@ class TaughtBatches:
         return {**batch, "taught": taught}
 
 
-class _Renumbered:
-    length = None
+class _States(KerasEngine):
+    """From the student's pieces to the states that the teacher's head reads."""
 
-    def __init__(self, engine: KerasEngine, old_ids: np.ndarray) -> None:
-        self.engine, self.old_ids, self.batch_tokens = engine, old_ids.astype(np.int32), engine.batch_tokens
+    def __init__(self, teacher: TaskModel, old_ids: np.ndarray) -> None:
+        super().__init__(teacher, teacher.card.task)
+        self.old_ids = old_ids
 
-    def __call__(self, inputs: Arrays) -> Arrays:
-        return self.engine({**inputs, "ids": self.old_ids[inputs["ids"]]})
+    def outputs(self, inputs: Tensors) -> Tensors:
+        inputs = {**inputs, "ids": tf.gather(self.old_ids, inputs["ids"])}
+        return {"hidden": self.model.backbone.encode(inputs, only=self.model.reads())}

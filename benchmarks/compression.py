@@ -5,6 +5,7 @@
 Files and `tradeoff.png` are made in FOLDER. Every file answers all of dev, a sentence at a time, on two threads.
 """
 
+import itertools
 import sys
 import time
 from pathlib import Path
@@ -20,16 +21,20 @@ from benchmarks.measure import apart, real_data, row
 from benchmarks.runners import open_runner
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-THREADS = 2
+THREADS, TURNS = 2, 8
 
 
-def _answers(path: str, rows: list[list[int]]) -> tuple[np.ndarray, float]:
-    """Each row's class, and the mean milliseconds."""
-    run = open_runner(path, THREADS)
-    run(rows[0])
-    began = time.perf_counter()
-    classes = np.array([run(ids).argmax() for ids in rows])
-    return classes, 1000 * (time.perf_counter() - began) / len(rows)
+def _answers(rows: dict[str, list[list[int]]]) -> tuple[dict[str, list[int]], dict[str, float]]:
+    """For each file, its rows' classes and their mean milliseconds. Files take turns, as a machine's speed drifts."""
+    classes: dict[str, list[int]] = {path: [] for path in rows}
+    ms = dict.fromkeys(rows, 0.0)
+    for turn, (path, own) in itertools.product(range(TURNS), rows.items()):
+        part, run = own[len(own) * turn // TURNS : len(own) * (turn + 1) // TURNS], open_runner(path, THREADS)
+        run(own[0])
+        began = time.perf_counter()
+        classes[path] += [int(run(ids).argmax()) for ids in part]
+        ms[path] += 1000 * (time.perf_counter() - began) / len(own)
+    return classes, ms
 
 
 def _rows(path: str, examples: list[Example]) -> list[list[int]]:
@@ -47,24 +52,25 @@ def main(teacher: str, work: str, *students: str) -> None:
     for name, student in ((Path(student).name, student) for student in students):
         files[name] = our_file(student, folder / f"{name}.tflite", length="dynamic")
         fixed[name] = our_file(student, folder / f"{name}-fixed.tflite")
-    rows = {name: _rows(path, examples) for name, path in files.items()}
-    files = {"base, keras-hub": keras_hub_file(teacher, folder), **files, "DistilBERT": str(folder / "distilbert.onnx")}
-    texts = [example.text for example in examples]
-    rows["DistilBERT"] = apart("peers.transformers_onnx.export_int8", DISTILBERT, files["DistilBERT"], texts)
-    rows["base, keras-hub"] = rows["base, ours"]
+    rows = {path: _rows(path, examples) for path in (*files.values(), *fixed.values())}
+    baseline, distilbert = keras_hub_file(teacher, folder), str(folder / "distilbert.onnx")
+    rows[baseline] = rows[files["base, ours"]]
+    rows[distilbert] = apart("peers.transformers_onnx.export_int8", DISTILBERT, distilbert, [e.text for e in examples])
+    classes, ms = _answers(rows)
 
-    def accuracies(classes: np.ndarray) -> list[float]:
-        return [100 * float(np.mean((classes == truth)[part])) for part in (np.s_[:], np.s_[1::2])]
+    def accuracies(found: list[int]) -> np.ndarray:
+        right = np.array(found) == truth
+        return 100 * np.array([right.mean(), right[1::2].mean()])
 
-    row("Model", "Accuracy", "On odd rows", "ms", "Faster", "Faster, fixed length", "MB")
-    row("base, float32 Keras", *accuracies(np.array([int(answer["label"]) for answer in exact.run(examples)])))
+    best = accuracies([int(answer["label"]) for answer in exact.run(examples)])
+    row("Model", "Accuracy", "On odd rows", "Lost", "On odd rows", "MB", "ms", "Faster", "Fixed length, ms", "Faster")
+    row("base, float32 Keras", *best)
     points: dict[str, dict[str, float]] = {}
-    for name, path in files.items():
-        classes, ms = _answers(path, rows[name])
-        points[name] = {"accuracy": accuracies(classes)[0] / 100, "ms": ms, "MB": Path(path).stat().st_size / 1e6}
-        baseline = points["base, keras-hub"]["ms"]
-        padded = baseline / _answers(fixed[name], rows[name])[1] if name in fixed else ""
-        row(name, *accuracies(classes), ms, baseline / ms, padded, points[name]["MB"])
+    for name, path in {"base, keras-hub": baseline, **files, "DistilBERT": distilbert}.items():
+        scores, size = accuracies(classes[path]), Path(path).stat().st_size / 1e6
+        times = [ms[timed] for timed in (path, fixed.get(name)) if timed]
+        row(name, *scores, *(best - scores), size, *(x for took in times for x in (took, ms[baseline] / took)))
+        points[name] = {"accuracy": scores[0] / 100, "ms": ms[path], "MB": size}
     plot(folder / "tradeoff.png", points, "accuracy")
 
 

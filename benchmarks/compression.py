@@ -22,6 +22,11 @@ from benchmarks.runners import open_runner
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 THREADS, TURNS = 2, 8
+FORMS: dict[str, dict[str, object]] = {  # the first gives the accuracy and the size
+    "dynamic": {"length": "dynamic"},
+    "looped": {"length": "dynamic", "looped": True},
+    "fixed": {},
+}
 
 
 def _answers(rows: dict[str, list[list[int]]]) -> tuple[dict[str, list[int]], dict[str, float]]:
@@ -47,14 +52,13 @@ def main(teacher: str, work: str, *students: str) -> None:
     folder.mkdir(exist_ok=True)
     examples = list(exact.definition.read(real_data("glue/SST-2/dev.tsv"), Columns()))
     truth = np.array([int(example.target) for example in examples])
-    files = {"base, ours": our_file(teacher, folder / "dynamic.tflite", length="dynamic")}
-    fixed = {"base, ours": our_file(teacher, folder / "fixed.tflite")}
-    for name, student in ((Path(student).name, student) for student in students):
-        files[name] = our_file(student, folder / f"{name}.tflite", length="dynamic")
-        fixed[name] = our_file(student, folder / f"{name}-fixed.tflite")
-    rows = {path: _rows(path, examples) for path in (*files.values(), *fixed.values())}
+    files = {
+        name: [our_file(model, folder / f"{name}-{form}.tflite", **options) for form, options in FORMS.items()]
+        for name, model in {"base": teacher, **{Path(student).name: student for student in students}}.items()
+    }
+    rows = {path: _rows(path, examples) for paths in files.values() for path in paths}
     baseline, distilbert = keras_hub_file(teacher, folder), str(folder / "distilbert.onnx")
-    rows[baseline] = rows[files["base, ours"]]
+    rows[baseline] = rows[files["base"][0]]
     rows[distilbert] = apart("peers.transformers_onnx.export_int8", DISTILBERT, distilbert, [e.text for e in examples])
     classes, ms = _answers(rows)
 
@@ -63,14 +67,14 @@ def main(teacher: str, work: str, *students: str) -> None:
         return 100 * np.array([right.mean(), right[1::2].mean()])
 
     best = accuracies([int(answer["label"]) for answer in exact.run(examples)])
-    row("Model", "Accuracy", "On odd rows", "Lost", "On odd rows", "MB", "ms", "Faster", "Fixed length, ms", "Faster")
+    timings = (title for form in FORMS for title in (f"{form}, ms", "Faster"))
+    row("Model", "Accuracy", "On odd rows", "Lost", "On odd rows", "MB", *timings)
     row("base, float32 Keras", *best)
     points: dict[str, dict[str, float]] = {}
-    for name, path in {"base, keras-hub": baseline, **files, "DistilBERT": distilbert}.items():
-        scores, size = accuracies(classes[path]), Path(path).stat().st_size / 1e6
-        times = [ms[timed] for timed in (path, fixed.get(name)) if timed]
-        row(name, *scores, *(best - scores), size, *(x for took in times for x in (took, ms[baseline] / took)))
-        points[name] = {"accuracy": scores[0] / 100, "ms": ms[path], "MB": size}
+    for name, paths in {"base, keras-hub": [baseline], **files, "DistilBERT": [distilbert]}.items():
+        scores, size = accuracies(classes[paths[0]]), Path(paths[0]).stat().st_size / 1e6
+        row(name, *scores, *(best - scores), size, *(x for path in paths for x in (ms[path], ms[baseline] / ms[path])))
+        points[name] = {"accuracy": scores[0] / 100, "ms": ms[paths[0]], "MB": size}
     plot(folder / "tradeoff.png", points, "accuracy")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.data.shards import MANIFEST, Corpus, shard_path, write_shard
+from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, write_shard
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import FORMAT_VERSION, VOCABULARY
@@ -73,6 +73,12 @@ def prepare_folder(
     settings["vocabulary"] = tokenizer.digest if tokenizer else own  # type: ignore[assignment]
     manifest = {"format_version": FORMAT_VERSION, "shards": len(groups), "settings": settings}
     if not _resumes(folder, manifest, force):
+        stale = written_files(folder)
+        for path in _corpus_files(folder, len(groups)):
+            if path.exists() and path not in stale:
+                raise AlbertError(
+                    f"{path}: prepare did not write this file, and would replace it; choose another --out"
+                )
         if tokenizer is None and shard[0]:
             raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
         if tokenizer is None:
@@ -82,8 +88,8 @@ def prepare_folder(
             note(f"Training a vocabulary of up to {vocab_size:,} pieces on {len(sentences):,} sentences")
             tokenizer = Tokenizer(vocabulary.train(sentences, vocab_size, cased, keep_accents))
             del sentences
-        for stale in folder.glob("[0-9]" * 5 + ".*") if force else ():
-            stale.unlink()
+        for path in stale - {folder / MANIFEST}:  # the manifest stays, to show whose the rest are
+            path.unlink(missing_ok=True)
         write_whole(folder / VOCABULARY, tokenizer.proto)
         write_whole(folder / MANIFEST, json_bytes(manifest))
 
@@ -95,6 +101,21 @@ def prepare_folder(
         # Twice its share of threads, so that the last shards still fill the machine.
         threads = min(cores, 2 * cores // jobs)
         joblib.Parallel(jobs)(joblib.delayed(write_shard)(folder, i, groups[i], layout, threads) for i in todo)
+
+
+def written_files(folder: Path) -> set[Path]:
+    """The files that the folder's manifest shows `prepare` to have written; none without a manifest of ours."""
+    try:
+        manifest = read_json(folder / MANIFEST)
+        is_ours = manifest.keys() == {"format_version", "shards", "settings"}
+        return set(_corpus_files(folder, manifest["shards"])) if is_ours else set()
+    except (AlbertError, OSError, AttributeError, TypeError):
+        return set()
+
+
+def _corpus_files(folder: Path, shards: int) -> list[Path]:
+    parts = [shard_path(folder, index, suffix) for index in range(shards) for suffix in (*SPLITS, "json")]
+    return [folder / MANIFEST, folder / VOCABULARY, *parts]
 
 
 def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:

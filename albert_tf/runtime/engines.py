@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import threading
 import zipfile
 from pathlib import Path
 from typing import Any, Protocol
@@ -46,9 +47,11 @@ class LiteRtEngine:
             raise AlbertError(f"{path}: LiteRT cannot load it: {first_line(error)}") from None
         length = int(self.runner.get_input_details()["ids"]["shape_signature"][1])
         self.length = length if length > 0 else None
+        self._lock = threading.Lock()  # an interpreter has one set of tensors, and runs without the GIL
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        return self.runner(**inputs)
+        with self._lock:
+            return self.runner(**inputs)
 
 
 class OnnxEngine:

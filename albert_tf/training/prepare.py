@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from albert_tf.data.prepare import open_for_training, prepare_folder
-from albert_tf.data.shards import MANIFEST, SPLITS
-from albert_tf.disk import StrPath
+from albert_tf.data.prepare import open_for_training, prepare_folder, written_files
+from albert_tf.data.shards import SPLITS
+from albert_tf.disk import PARTIAL, StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.folder import locate
 from albert_tf.text.corpus import find_files
@@ -39,8 +39,11 @@ def prepare(
     tokenizer = Tokenizer.open(locate(local_copy(start), weights=False)) if start else None
     mirror, whole = Mirror(out), share[2] == "1"
     files = find_files(map(local_copy, as_list(corpus)))
-    if (mirror.path / MANIFEST).exists():  # a corpus folder may hold its own prepared form
-        files = [file for file in files if mirror.path.resolve() not in file.resolve().parents]
+    # A corpus folder may hold its own prepared form.
+    own = {path.resolve() for path in written_files(mirror.path)}
+    files = [file for file in files if file.resolve() not in own and file.suffix != PARTIAL]
+    if not files:
+        raise AlbertError(f"{out}: this corpus is prepared already; give the raw text as --corpus")
     folder = mirror.pull(skip=() if whole else tuple(f".{split}" for split in SPLITS))
     part = int(share[1]), int(share[2])
     prepare_folder(files, folder, tokenizer, vocab_size or 30000, cased, keep_accents, layout, part, force)

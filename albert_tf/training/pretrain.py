@@ -105,6 +105,8 @@ def pretrain(
             return run.result
         if not prepared:
             size, restart = vocab_size or config.vocab_size, not (run.work / MANIFEST).exists()
+            if restart:  # a run that was killed before it wrote the manifest leaves this
+                (run.work / VOCABULARY).unlink(missing_ok=True)
             prepare_folder(files, run.work, tokenizer, size, cased, keep_accents, layout, force=restart)
         text = open_for_training(prepared or run.work, paths)
         run.vocabulary = text.tokenizer.digest

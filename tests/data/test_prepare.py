@@ -38,6 +38,25 @@ def test_other_text_or_a_full_folder_is_not_overwritten(cli, books, corpus):
     assert "not an empty folder" in cli("prepare", "--corpus", books / "0.txt", "--out", books, fails=True)
 
 
+def test_force_replaces_an_earlier_corpus_and_none_of_the_users_files(cli, books, corpus, tmp_path):
+    (books / "00001.txt").write_text(toy.corpus(30), encoding="utf-8")
+    before = contents(books)
+    command = ["prepare", "--corpus", books, "--from", corpus, "--out", books, "--force"]
+    assert cli(*command)[0]["documents"] == cli(*command)[0]["documents"] == 93
+    assert contents(books).items() >= before.items() and (books / "00003.train").exists()
+    cli("prepare", "--corpus", books / "0.txt", "--from", corpus, "--out", books, "--force")
+    assert contents(books).items() >= before.items() and not (books / "00003.train").exists()
+
+
+@pytest.mark.parametrize("name", ["00000.json", "corpus.json", "spiece.model"])
+def test_force_does_not_replace_a_users_file_that_has_one_of_our_names(cli, books, corpus, tmp_path, name):
+    (books / name).write_text('{"text": "Mine."}')
+    before = contents(books)
+    command = ["prepare", "--corpus", books / "0.txt", "--from", corpus, "--out", books, "--force"]
+    assert f"{name}: prepare did not write this file" in cli(*command, fails=True)
+    assert contents(books) == before
+
+
 def test_a_cut_off_shard_is_named(books, corpus, tmp_path):
     albert_tf.prepare(books / "0.txt", tmp_path / "out", start=corpus)
     (tmp_path / "out" / "00000.train").write_bytes(b"ab")

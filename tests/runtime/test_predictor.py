@@ -1,8 +1,17 @@
 import itertools
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import albert_tf
 from albert_tf.runtime.predictor import CHUNK
+from tests import toy
+
+
+def test_threads_that_share_a_tflite_predictor_get_their_own_answers(exported):
+    predictor, texts = albert_tf.load(exported("classify", "tflite", "int8")), toy.raw_sentences() * 5
+    alone = list(map(predictor.predict, texts))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(predictor.predict, texts)) == alone
 
 
 def test_answers_come_before_the_input_ends(exported):

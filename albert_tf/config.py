@@ -131,12 +131,12 @@ class AlbertConfig:
         block = 4 * h * a + 2 * h * self.intermediate_size + 2 * length * a
         return 2 * block * self.num_hidden_layers * self.inner_group_num
 
-    def to_json(self) -> dict[str, Any]:
-        values = dataclasses.asdict(self)
-        if self.is_standard:
+    def to_json(self, standard_head: bool = True) -> dict[str, Any]:
+        values, standard = dataclasses.asdict(self), self.is_standard and standard_head
+        if standard:
             values = {key: value for key, value in values.items() if key not in _OWN_KEYS}
             values["num_hidden_groups"] = self.copies("attention")
-        kind = "albert" if self.is_standard else "albert_tf"
+        kind = "albert" if standard else "albert_tf"
         return {"model_type": kind, **values, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
 
     @classmethod

@@ -11,7 +11,7 @@ import numpy as np
 
 from albert_tf.config import AlbertConfig
 from albert_tf.disk import StrPath, json_bytes, read_json, replacing, write_whole
-from albert_tf.errors import AlbertError, first_line
+from albert_tf.errors import AlbertError, first_line, note
 
 FORMAT_VERSION = 1
 CARD, CONFIG, WEIGHTS, VOCABULARY = "albert_tf.json", "config.json", "model.safetensors", "spiece.model"
@@ -44,11 +44,13 @@ class Card:
     heads: tuple[str, ...] = ()  # the trained ones among "mlm" and "sop"
     pair: bool = False
     no_answer: bool = False
-    pooling: str = "mean"
+    pooling: str = "mean"  # of `embed`
+    head_pooling: str = "cls"  # what the head of `classify`, `regress` or `choose` reads
     normalize: bool = False
     value_mean: float = 0.0
     value_scale: float = 1.0
     columns: dict[str, str] = field(default_factory=dict)
+    learnt: bool | None = None  # the verdict of `finetune`, if it gave one
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -115,6 +117,10 @@ class ModelFolder:
             for name, value in stored.items()
         }
 
+    def warn_if_not_learnt(self) -> None:
+        if self.card.learnt is False:
+            note(f"Warning: {self.name} has not been shown to have learnt anything: finetune gave it `learnt` false")
+
     def choose_task(self, task: str | None) -> str:
         if task is None or task in self.card.tasks:
             return task or self.card.tasks[0]
@@ -161,7 +167,7 @@ def write_folder(
 ) -> None:
     from safetensors.numpy import save
 
-    values = config.to_json()
+    values = config.to_json(standard_head=card.head_pooling == "cls")
     pretraining = "AlbertForPreTraining" if "sop" in card.heads else "AlbertForMaskedLM"
     values["architectures"] = [_ARCHITECTURES.get(card.task, pretraining)]
     if labels := ("value",) if card.task == "regress" else card.labels:

@@ -27,7 +27,7 @@ QUANTIZATIONS = {  # each format's default first
     "onnx": ("int8", "none"),
     "savedmodel": ("none",),
 }
-SENTENCE_LENGTH, MIN_LENGTH = 128, 8
+MIN_LENGTH = 8
 CALIBRATION_ROWS = 32
 FLOAT16_EPSILON = 1e-7  # a GPU delegate would round a smaller one to 0
 
@@ -43,6 +43,7 @@ def export_model(
     data: StrPath | None = None,
     columns: dict[str, str] | None = None,
     looped: bool = False,
+    padded: bool = False,
     ids_only: bool = False,
     max_drift: float | None = None,
     max_drop: float = verify.MAX_DROP,
@@ -54,7 +55,7 @@ def export_model(
     """
     out, folder = Path(out), ModelFolder.open(model)
     format = format or {".tflite": "tflite", ".onnx": "onnx"}.get(out.suffix.lower(), "savedmodel")
-    form = _choose_form(folder, format, quantize, length, folder.choose_task(task), looped, ids_only)
+    form = _choose_form(folder, format, quantize, length, folder.choose_task(task), looped, ids_only, padded)
     _check_target(out, format, force)
     definition = TASKS[form.task](Tokenizer.of(folder), folder.card, form.length)
     examples, labelled = sample.built_in(definition), False
@@ -62,6 +63,8 @@ def export_model(
         found = Columns(columns or {}, dict(folder.card.columns))
         examples, labelled = sample.read_sample(definition, Path(data), found)
 
+    if form.task == folder.card.task:
+        folder.warn_if_not_learnt()
     note(f"Exporting {form.task} as {format} ({form.quantize}), and checking it on {len(examples):,} examples")
     network = load_keras(folder)
     reference = verify.Reference(definition, KerasEngine(network, form.task), examples, labelled)
@@ -97,6 +100,7 @@ def _choose_form(
     task: str,
     looped: bool,
     ids_only: bool,
+    padded: bool,
 ) -> Form:
     require_choice("--format", format, tuple(QUANTIZATIONS))
     quantize = quantize or QUANTIZATIONS[format][0]
@@ -111,14 +115,20 @@ def _choose_form(
     if looped and (format != "tflite" or not config.has_one_block or quantize == "int8-full"):
         raise AlbertError("--looped is for tflite, a model with one shared block, and not for int8-full")
     dynamic = format != "tflite" or length == "dynamic"
-    if dynamic and quantize == "int8-full":
-        raise AlbertError("int8-full needs a fixed --length")
+    if padded and format != "tflite":
+        raise AlbertError("--padded is for tflite; the other formats take any length")
+    padded = padded or quantize == "int8-full"
+    if dynamic and padded:
+        raise AlbertError("--padded and int8-full need a fixed --length")
     if not isinstance(length, int):
         length = card.length
-        if not dynamic and task != "answer":
-            seen = card.longest if card.task != "pretrain" else None
-            length = min(max(seen or length, MIN_LENGTH), length if task == "choose" else SENTENCE_LENGTH, length)
-    return Form(format, task, quantize, length, dynamic, looped, ids_only or (format, task) == ("savedmodel", "choose"))
+        if padded and card.longest and card.longest < length:
+            note(
+                f"Every text will take the time of {length} pieces; the longest in training had {card.longest}, "
+                "so a shorter --length may do"
+            )
+    ids_only = ids_only or (format, task) == ("savedmodel", "choose")
+    return Form(format, task, quantize, length, dynamic, looped, ids_only, padded)
 
 
 def _check_target(out: Path, format: str, force: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from albert_tf.disk import json_bytes
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads import TaskModel, Tensors
 from albert_tf.tasks.base import INPUTS, Task
 
 
@@ -21,20 +21,40 @@ class Form:
     dynamic: bool
     looped: bool = False
     ids_only: bool = False
+    padded: bool = False  # TFLite: run on the padding too, so that every shape is static
 
 
 class Network(tf.Module):
     """Holds the plain variables: a Keras model in a SavedModel is stored twice, or not found by a server."""
 
-    def __init__(self, model: TaskModel, task: str, shape: tuple[int | None, int | None]) -> None:
+    def __init__(
+        self, model: TaskModel, task: Task, shape: tuple[int | None, int | None], cut_padding: bool = False
+    ) -> None:
         super().__init__()
         self.weights = [weight.value for weight in model.trainable_weights]
         self.specs = [tf.TensorSpec(shape, tf.int32, name) for name in INPUTS]
 
-        def run(ids: tf.Tensor, mask: tf.Tensor, segment_ids: tf.Tensor) -> dict[str, tf.Tensor]:
-            return model.serve({"ids": ids, "mask": mask, "segment_ids": segment_ids}, task)
+        def run(ids: tf.Tensor, mask: tf.Tensor, segment_ids: tf.Tensor) -> Tensors:
+            inputs = {"ids": ids, "mask": mask, "segment_ids": segment_ids}
+            return _serve_unpadded(model, task, inputs) if cut_padding else model.serve(inputs, task.name)
 
         self.run = tf.function(run, self.specs, autograph=False)
+
+
+def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
+    """One row of a fixed length, in the time of its real pieces. The outputs keep their static shapes."""
+    length = inputs["mask"].shape[1]
+    last_real = tf.reduce_max(tf.minimum(inputs["mask"], 1) * tf.range(1, length + 1))
+    used = tf.maximum(last_real, 1)  # clients warm up on a row of zeros
+    outputs = model.serve({name: x[:, :used] for name, x in inputs.items()}, task.name)
+
+    def padded_back(x: tf.Tensor) -> tf.Tensor:
+        padding = [[0, 0], [0, length - used]] + [[0, 0]] * (len(x.shape) - 2)
+        return tf.reshape(tf.pad(x, padding), [1, length, *x.shape[2:]])
+
+    if task.per_piece:
+        return {name: padded_back(x) for name, x in outputs.items()}
+    return {name: tf.reshape(x, [1, *x.shape[1:]]) for name, x in outputs.items()}
 
 
 def description(model: TaskModel, task: Task, form: Form) -> bytes:

@@ -22,7 +22,7 @@ OPSET = 17
 
 
 def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
-    network = Network(model, task.name, (None, None))
+    network = Network(model, task, (None, None))
     with quiet_logging():
         proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
     for value in proto.graph.input:

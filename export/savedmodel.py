@@ -25,7 +25,7 @@ num_batch_threads { value: 2 }
 
 
 def write_savedmodel(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[Example]) -> None:
-    network = Network(model, task.name, (None, None))
+    network = Network(model, task, (None, None))
     signatures = dict.fromkeys((DEFAULT_SIGNATURE, IDS_SIGNATURE), network.run)
     requests: dict[str, dict[str, Any]] = {IDS_SIGNATURE: pad_rows([task.rows(e)[0] for e in warm_up])}
     if not form.ids_only:

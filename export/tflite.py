@@ -26,7 +26,8 @@ def write_tflite(path: Path, model: TaskModel, task: Task, form: Form, calibrati
     model.backbone.plan.loop = form.looped
     if form.quantize == "int8-full":
         model.backbone.embeddings.masked = FULL_INTEGER_MASKED
-    network = Network(model, task.name, (1, None if form.dynamic else form.length))
+    shape = (1, None if form.dynamic else form.length)
+    network = Network(model, task, shape, cut_padding=not (form.dynamic or form.padded))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([network.run.get_concrete_function()], network)
     if form.quantize != "none":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -101,7 +102,7 @@ def _add_metadata(graph: schema.ModelT, content: bytes) -> None:
 def clients(task: Task, form: Form) -> list[str]:
     """Who can load this form."""
     found = ["LiteRT (Android, iOS, Python)"]
-    if not form.dynamic:
+    if not form.dynamic and not form.looped:
         found.append("LiteRT.js")
     single_text = task.name in ("classify", "embed") and not task.takes_pair
     if single_text and not task.tokenizer.cased and not form.looped:

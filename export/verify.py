@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.errors import AlbertError
+from albert_tf.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
-from albert_tf.runtime.predictor import run_rows
+from albert_tf.runtime.predictor import Predictor, run_with_progress
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Task, pad_rows
 from albert_tf.text.tokenizer import MASK
 
@@ -17,6 +17,7 @@ from albert_tf.text.tokenizer import MASK
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2}
 MAX_DROP = 2.0  # points of the task's metric, beyond the two examples that chance may flip
 TIMED_ROWS = 30
+MILDER = "a milder --quantize or --data"
 
 
 def _meaningful(task: Task, row: Row, outputs: Arrays) -> np.ndarray:
@@ -25,7 +26,7 @@ def _meaningful(task: Task, row: Row, outputs: Arrays) -> np.ndarray:
         return outputs["scores"][: row.ids.count(MASK)].ravel()
     if task.name == "regress":
         return (outputs["value"] - task.card.value_mean) / task.card.value_scale
-    count = len(row.ids) if task.name in ("tag", "answer", "embed-tokens") else None
+    count = len(row.ids) if task.per_piece else None
     return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
 
 
@@ -40,15 +41,31 @@ def latency_ms(engine: Engine, rows: list[Row]) -> float:
 
 
 class Reference:
-    """What Keras answers for the examples."""
+    """What Keras answers for the examples: on the export's rows, and at the length that it was trained with."""
 
     def __init__(self, task: Task, engine: Engine, examples: list[Example], labelled: bool) -> None:
         self.task, self.examples, self.labelled = task, examples, labelled
         self.inputs = [part for e in examples for part in (task.scored_inputs(e) if labelled else [e])]
         self.groups = [task.rows(example) for example in self.inputs]
         self.rows = [row for rows in self.groups for row in rows]
-        self.outputs = run_rows(engine, self.rows)
+        self.outputs = run_with_progress(engine, self.rows, "Running the model")
         self.predictions = self._decode(self.outputs, "the model")
+        self.truncated = sum(any(row.truncated for row in rows) for rows in self.groups)
+        if task.length < task.card.length:
+            note(
+                f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
+                f"the model reads {task.card.length} pieces"
+            )
+        self.as_trained = self._as_trained(engine) if labelled else []
+
+    def _as_trained(self, engine: Engine) -> list[Prediction]:
+        """Only the inputs that the export's length changes are run again."""
+        task, predictions = type(self.task)(self.task.tokenizer, self.task.card), list(self.predictions)
+        changed = [index for index, example in enumerate(self.inputs) if task.rows(example) != self.groups[index]]
+        answers = Predictor(task, engine).run_with_progress([self.inputs[index] for index in changed])
+        for index, answer in zip(changed, answers, strict=True):
+            predictions[index] = answer
+        return predictions
 
     def _decode(self, outputs: list[Arrays], who: str) -> list[Prediction]:
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
@@ -57,29 +74,32 @@ class Reference:
         return [self.task.decode(e, rows, list(itertools.islice(stream, len(rows)))) for e, rows in pairs]
 
     def compare(self, engine: Engine, max_drift: float, max_drop: float) -> dict[str, Any]:
-        task, outputs = self.task, run_rows(engine, self.rows)
+        task, outputs = self.task, run_with_progress(engine, self.rows, "Running the export")
         predictions, errors = self._decode(outputs, "the export"), []
         for row, ours, theirs in zip(self.rows, self.outputs, outputs, strict=True):
             expected, found = _meaningful(task, row, ours), _meaningful(task, row, theirs)
             errors.append(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1.0))
         report: dict[str, Any] = {
             "examples": len(self.examples),
+            "truncated": self.truncated,
             "latency_ms": round(latency_ms(engine, self.rows), 2),
             "agreement": float(np.mean(list(map(task.agree, self.predictions, predictions)))),
             "drift": float(np.mean(errors)),
         }
         said = f"agreement {report['agreement']:.1%}"
         if self.labelled:
-            before, after = (task.score(self.examples, answers) for answers in (self.predictions, predictions))
-            metric = task.metric if task.metric in before else "accuracy"
+            before, after = (task.score(self.examples, answers) for answers in (self.as_trained, predictions))
+            metric = task.metric_for(self.examples)
             report |= {f"{metric}_before": before[metric], f"{metric}_after": after[metric]}
             said += f", {metric} from {before[metric]:.4f} to {after[metric]:.4f}"
             if before[metric] - after[metric] > max_drop / 100 + 2 / len(self.examples):
-                raise _refusal(f"loses over {max_drop:g} points ({said})", "--max-drop")
+                remedy = "a longer --length" if task.length < task.card.length else MILDER
+                raise _refusal(f"loses over {max_drop:g} points ({said})", remedy, "--max-drop")
         if report["drift"] > max_drift:
-            raise _refusal(f"drifts from Keras by {report['drift']:.3g}, past {max_drift:g} ({said})", "--max-drift")
+            what = f"drifts from Keras by {report['drift']:.3g}, past {max_drift:g} ({said})"
+            raise _refusal(what, MILDER, "--max-drift")
         return report
 
 
-def _refusal(what: str, flag: str) -> AlbertError:
-    return AlbertError(f"the export {what}, so nothing was written; try a milder --quantize or --data, or raise {flag}")
+def _refusal(what: str, remedy: str, flag: str) -> AlbertError:
+    return AlbertError(f"the export {what}, so nothing was written; try {remedy}, or raise {flag}")

@@ -78,8 +78,8 @@ def _training(parser: argparse.ArgumentParser) -> None:
 
 def _labelled(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--train", metavar="FILE")
-    parser.add_argument("--eval", metavar="FILE", help="default: a tenth of --train, at most 1,000 examples")
-    _number(parser, "--epochs", "may be a fraction", float)
+    parser.add_argument("--eval", metavar="FILE", help="labelled rows to score on, that are not in --train")
+    _number(parser, "--epochs", "may be a fraction (default: by the size of the file)", float)
     _number(parser, "--max-examples", "train on a seeded sample of this size")
     _columns(parser)
     _training(parser)
@@ -89,7 +89,7 @@ def _inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=ANY_MODEL)
     parser.add_argument("text", nargs="?", metavar="TEXT", default=None)
     parser.add_argument("text_b", nargs="?", metavar="TEXT_B", default=None)
-    parser.add_argument("--input", metavar="FILE", help="a table, or a text on each line")
+    parser.add_argument("--input", metavar="FILE", help="a table, or a text on each line; - is standard input")
     _columns(parser)
 
 
@@ -135,10 +135,17 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     parser = command("finetune", "train on a labelled file")
     parser.add_argument("--task", type=str.lower, help="classify (default), regress, tag, answer, choose or embed")
-    parser.add_argument("--from", dest="start", metavar="MODEL", help="default: albert/albert-base-v2")
+    parser.add_argument(
+        "--from", dest="start", metavar="MODEL", help="default: the better of two ALBERTs, by a quick trial"
+    )
     _number(parser, "--length", "most pieces in a row (default: 128; choose 256; answer 384)")
-    parser.add_argument("--keep", type=str.lower, help="the best (default) or the last checkpoint")
-    _number(parser, "--label-smoothing", "for classify and tag", float)
+    parser.add_argument(
+        "--keep", type=str.lower, help="the best or the last checkpoint (default: best, given 150 rows to judge by)"
+    )
+    parser.add_argument(
+        "--pooling", type=str.lower, help="cls (default), or mean: often better, but transformers cannot open it"
+    )
+    _number(parser, "--label-smoothing", "for classify and tag (default: 0.1 to classify a small file, else 0)", float)
     _switch(parser, "--class-weights", "make every class count the same")
     _labelled(parser)
 
@@ -148,7 +155,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     _number(parser, "--max-drop", "points of the task's metric that may be lost (default: 3)", float)
     parser.add_argument("--unlabelled", metavar="FILE", help="more inputs, as for predict --input")
     _number(parser, "--vocab-size", "pieces to keep (default: by --speedup)")
-    _number(parser, "--variations", "changed text to add, as a multiple of yours (default: 1)", float)
+    _number(parser, "--variations", "changed text to add, as a multiple of yours (default: 1 to 30)", float)
     _switch(parser, "--no-teacher", "train the same shape on the labels alone, for comparison")
     _labelled(parser)
 
@@ -159,10 +166,11 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     parser.add_argument(
         "--quantize", type=str.lower, help="none, float16, int8 (default for tflite and onnx) or int8-full"
     )
-    parser.add_argument("--length", type=_length, metavar="N|dynamic")
+    parser.add_argument("--length", type=_length, metavar="N|dynamic", help="default: as the model was trained")
     parser.add_argument("--task", type=str.lower)
     parser.add_argument("--data", metavar="FILE", help="to calibrate and to check on; with labels, also to score")
     _switch(parser, "--looped", "TFLite: hold the block once in RAM; MediaPipe cannot load this form")
+    _switch(parser, "--padded", "TFLite: static shapes throughout, for GPU delegates; slower on short text")
     _switch(parser, "--ids-only", "SavedModel: no text signature, so no text ops")
     _number(parser, "--max-drift", "relative error of the outputs at which the export fails", float)
     _number(parser, "--max-drop", "points of the metric at which it fails (default: 2)", float)
@@ -175,6 +183,10 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         "--task", type=str.lower, help="for a pre-trained model: fill-mask, order, embed or embed-tokens"
     )
     parser.add_argument("--choice", action="append", metavar="TEXT", help="for choose: once for each")
+    parser.add_argument("--top", type=int, metavar="K", help="give the K likeliest labels or words, best first")
+    _number(parser, "--min-score", "give no answer that scores below this, from 0 to 1", float)
+    parser.add_argument("--out", metavar="FILE", help="write each row with its answer, as .csv, .tsv or .jsonl")
+    _switch(parser, "--force", "replace an existing --out")
 
     parser = command("evaluate", "score a model on a labelled file, or a pre-trained one on text")
     parser.add_argument("model", metavar="MODEL", help=ANY_MODEL)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from albert_tf.cli.inputs import read_examples, require_one_input
 from albert_tf.config import PRESETS, AlbertConfig
 from albert_tf.folder import Card, ModelFolder, locate
 from albert_tf.runtime.engines import find_export, read_packed
@@ -15,12 +16,13 @@ from albert_tf.text.tokenizer import Tokenizer
 
 
 def tokenize(
-    model: str, example: Example | None, input: str | None, columns: dict[str, str]
+    model: str, text: str | None, text_b: str | None, input: str | None = None, columns: dict[str, str] | None = None
 ) -> Iterator[dict[str, Any]]:
+    require_one_input(text, input)
     path = find_export(Path(model))
     tokenizer = Tokenizer(read_packed(path)[1], path) if path else Tokenizer.open(locate(model, weights=False))
-    examples = [example] if example else Task(tokenizer, Card()).read_inputs(Path(input or ""), Columns(columns))
-    for each in examples:
+    example = None if text is None else Example(text, text_b)
+    for each in read_examples(Task(tokenizer, Card()), example, input, Columns(columns or {})):
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
         ids = make_row(tokenizer.encode(each.text), second, sys.maxsize).ids
         yield {"ids": ids, "pieces": tokenizer.pieces(ids)}

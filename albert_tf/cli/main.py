@@ -69,9 +69,16 @@ def _native_logs_hidden() -> Iterator[None]:
 
 
 def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
-    if command in ("predict", "tokenize"):
-        for answer in _answers(command, **options):
-            show(answer, as_json)
+    if command == "predict":
+        from albert_tf.cli.predict import predict
+
+        predict(as_json=as_json, **options)
+        return 0
+    if command == "tokenize":
+        from albert_tf.cli.inspect import tokenize
+
+        for pieces in tokenize(**options):
+            show(pieces, as_json)
         return 0
     if command == "info":
         from albert_tf.cli.inspect import info
@@ -91,23 +98,8 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if command == "demo" and "tflite" in result:
         note(NEXT_STEPS.format(**result))
     if result.get("within_max_drop") is False:
-        raise AlbertError(f"{result['points_lost']:.1f} points were lost, past --max-drop; {result['out']} is kept")
+        lost = f"{result['points_lost']:.1f} points were lost, past --max-drop"
+        raise AlbertError(f"{lost}; {result['out']} is kept; {result['next_step']}")
+    if result.get("learnt") is False and "epochs" not in options:  # who sets the run's length has had the warning
+        raise AlbertError(f"nothing was learnt, as far as these rows can show; {result['out']} is kept")
     return UNFINISHED if result.get("interrupted") else 0
-
-
-def _answers(
-    command: str, model: str, text: str | None, text_b: str | None, input: str | None = None, **options: Any
-) -> Iterator[dict[str, Any]]:
-    from albert_tf.cli.inspect import tokenize
-    from albert_tf.tasks.base import Example
-
-    if (text is None) == (input is None):
-        raise AlbertError("give either a TEXT or --input FILE")
-    example = None if text is None else Example(text, text_b, choices=tuple(options.get("choice", ())))
-    if command == "tokenize":
-        yield from tokenize(model, example, input, options.get("columns", {}))
-        return
-    predictor = albert_tf.load(model, options.get("task"))
-    yield from predictor.run([example]) if example else predictor.predict_file(input, options.get("columns"))
-    if predictor.truncated:
-        note(f"Truncated to {predictor.definition.length} pieces: {predictor.truncated:,} of the inputs")

@@ -55,11 +55,7 @@ class TaskModel(keras.Model):
         return self.name_outputs(self.forward(inputs, None))
 
     def embed(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        weights = ops.expand_dims(ops.cast(mask, "float32"), -1)
-        if self.card.pooling == "cls":
-            vectors = hidden[:, 0]
-        else:
-            vectors = ops.sum(hidden * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+        vectors = pool_states(hidden, mask, self.card.pooling)
         return unit_length(vectors) if self.card.normalize else vectors
 
     def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
@@ -68,6 +64,14 @@ class TaskModel(keras.Model):
     def get_config(self) -> dict[str, Any]:
         own = {"config": dataclasses.asdict(self.config), "card": self.card.to_json()}
         return {**own, "name": self.name, "dtype": self.dtype_policy.name}
+
+
+def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real pieces' states."""
+    if pooling == "cls":
+        return hidden[:, 0]
+    weights = ops.expand_dims(ops.cast(mask, "float32"), -1)
+    return ops.sum(hidden * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
 
 
 def unit_length(vectors: Tensor) -> Tensor:
@@ -81,11 +85,12 @@ class AlbertClassifier(TaskModel):
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels) or 1, "classifier")
 
-    def reads(self) -> int:
-        return 1
+    def reads(self) -> int | None:
+        return 1 if self.card.head_pooling == "cls" else None
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        logits = self.classifier.bind()(self.dropped(self.backbone.pool(hidden), seed))
+        states = pool_states(hidden, inputs["mask"], self.card.head_pooling)
+        logits = self.classifier.bind()(self.dropped(ops.tanh(self.backbone.pooler.bind()(states)), seed))
         if self.card.task == "regress":  # learnt in standard units, so that any scale of value trains alike
             return logits * self.card.value_scale + self.card.value_mean
         return logits

@@ -4,12 +4,13 @@ The counts come from the batch alone, so a training step can total them over rep
 micro-batches first. The gradient is then that of the whole batch, however it was split.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from keras import ops
 
-from albert_tf.modeling.heads import TaskModel, Tensors, unit_length
-from albert_tf.modeling.layers import MASKED, Tensor
+from albert_tf.modeling.heads import TaskModel, Tensors, pool_states, unit_length
+from albert_tf.modeling.layers import MASKED, Tensor, dropout
 from albert_tf.tasks.base import INPUTS
 from albert_tf.text.tokenizer import MASK
 
@@ -94,6 +95,7 @@ def choice_logits(logits: Tensor, batch: Tensors) -> Tensor:
 @dataclass
 class Finetuning(Objective):
     label_smoothing: float = 0.0
+    piece_dropout: float = 0.0  # the share of pieces that are hidden, as padding is
 
     def weights(self, batch: Tensors) -> Tensors:
         if self.model.card.task == "tag":
@@ -101,7 +103,15 @@ class Finetuning(Objective):
         return {"loss": batch["weight"]}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        return {"loss": self.loss(self.model.forward(flat_inputs(batch), seed), batch)}
+        return {"loss": self.loss(self.model.forward(self.inputs(batch, seed), seed), batch)}
+
+    def inputs(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        inputs = flat_inputs(batch)
+        if not self.piece_dropout:
+            return inputs
+        kept = dropout(as_float(inputs["mask"]), self.piece_dropout, seed, 2) > 0
+        is_special = inputs["ids"] <= MASK
+        return {**inputs, "mask": inputs["mask"] * ops.cast(ops.logical_or(kept, is_special), "int32")}
 
     def loss(self, logits: Tensor, batch: Tensors) -> Tensor:
         match self.model.card.task:
@@ -118,6 +128,24 @@ class Finetuning(Objective):
                 return cross_entropy(choice_logits(logits, batch), batch["label"])
             case _:
                 return _contrast(logits, batch)
+
+
+@dataclass(kw_only=True)
+class TaughtByMean(Finetuning):
+    """A fixed second head reads the mean of the states. It learns the labels too, and [CLS] learns its answers.
+
+    The saved model has only the standard head, with most of what mean pooling gains on few rows.
+    """
+
+    mean_head: Callable[[Tensor], Tensor]
+
+    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        inputs = self.inputs(batch, seed)
+        hidden = self.model.backbone.encode(inputs, seed)
+        logits = self.model.head(hidden, inputs, seed)
+        mean_logits = self.mean_head(pool_states(hidden, inputs["mask"], "mean"))
+        imitation = _divergence(logits, ops.stop_gradient(mean_logits))
+        return {"loss": self.loss(logits, batch) + self.loss(mean_logits, batch) + imitation}
 
 
 def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:

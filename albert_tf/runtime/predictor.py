@@ -1,7 +1,7 @@
 """Text in, answers out, from a model folder or an export."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,10 @@ from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import Card, ModelFolder
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
+from albert_tf.runtime.progress import Meter
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Task, pad_rows
+from albert_tf.tasks.rows import Data, Rows, Source, as_records, as_source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text.tokenizer import Tokenizer
 
@@ -41,7 +43,7 @@ def load(model: StrPath, task: str | None = None) -> "Predictor":
     return Predictor(TASKS[task](tokenizer, folder.card), KerasEngine(load_keras(folder), task))
 
 
-def read_labelled(task: Task, path: Path, columns: Columns, check: bool = True) -> list[Example]:
+def read_labelled(task: Task, path: Source, columns: Columns, check: bool = True) -> list[Example]:
     if not task.metric:
         raise AlbertError(f"{task.name} has no labelled data to be scored on")
     examples = list(task.read(path, columns))
@@ -64,70 +66,135 @@ class Predictor:
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.truncated = 0  # examples so far that did not fit
 
-    def predict(self, text: str, text_b: str | None = None, choices: Sequence[str] = ()) -> Prediction:
-        """Answers one input with the task's JSON keys."""
-        return next(self.run([_example(text, text_b, choices)]))
+    def predict(
+        self,
+        text: str,
+        text_b: str | None = None,
+        choices: Sequence[str] = (),
+        *,
+        top: int | None = None,
+        min_score: float | None = None,
+    ) -> Prediction:
+        """Answers one input with the task's JSON keys. `top` and `min_score` act as `predict`'s flags do."""
+        return next(self.predict_many([(text, text_b, choices)], top=top, min_score=min_score))
 
-    def predict_many(self, texts: Iterable[str | Sequence[Any]]) -> Iterator[Prediction]:
-        """Answers texts, or tuples of `predict`'s arguments, in order and in flat memory."""
-        return self.run(_example(text) if isinstance(text, str) else _example(*text) for text in texts)
+    def predict_many(
+        self,
+        texts: Iterable[Any],
+        columns: dict[str, str] | None = None,
+        *,
+        top: int | None = None,
+        min_score: float | None = None,
+    ) -> Iterator[Prediction]:
+        """Answers texts, tuples of `predict`'s arguments, dicts or a DataFrame's rows, in order and in flat memory."""
+        return map(self.limiter(top, min_score), self.run(self._examples(as_records(texts), columns)))
 
-    def predict_file(self, path: StrPath, columns: dict[str, str] | None = None) -> Iterator[Prediction]:
+    def predict_file(
+        self,
+        path: StrPath,
+        columns: dict[str, str] | None = None,
+        *,
+        top: int | None = None,
+        min_score: float | None = None,
+    ) -> Iterator[Prediction]:
         """Answers each row of a table, or each non-empty line of a text file."""
-        return self.run(self.definition.read_inputs(Path(path), self.columns(columns)))
+        examples = self.definition.read_inputs(Path(path), self.columns(columns))
+        return map(self.limiter(top, min_score), self.run(examples))
 
     def evaluate(
         self,
-        data: StrPath,
+        data: Data,
         columns: dict[str, str] | None = None,
         max_examples: int | None = None,
         report: StrPath | None = None,
     ) -> dict[str, Any]:
-        """Scores the first `max_examples` of a labelled file, or raw text for a pre-trained model.
+        """Scores the first `max_examples` of a labelled file, a list of rows or a DataFrame.
 
-        `report` is an HTML file to write.
+        A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
         """
         require_positive(max_examples=max_examples)
+        source = as_source(data)
         if self.task in ("fill-mask", "order"):
             from albert_tf.runtime.pretraining_scores import evaluate_on_text
 
             if report:
                 raise AlbertError(f"there is no report for {self.task}")
-            return evaluate_on_text(self.definition, self.engine, data, max_examples)
-        examples = read_labelled(self.definition, Path(data), self.columns(columns))[:max_examples]
+            if isinstance(source, Rows):
+                raise AlbertError(f"{self.task} is scored on a file of text, not on rows")
+            return evaluate_on_text(self.definition, self.engine, source, max_examples)
+        examples = read_labelled(self.definition, source, self.columns(columns))[:max_examples]
         before, predictions = self.truncated, self.run_scored(examples)
         scores = {"examples": len(examples), **self.definition.score(examples, predictions)}
         scores["truncated"] = self.truncated - before
+        scores |= self.definition.breakdown(examples, predictions)
         if report:
             from albert_tf.runtime.report import write_report
 
-            write_report(Path(report), str(data), self.definition, examples, predictions, scores)
+            write_report(Path(report), str(source), self.definition, examples, predictions, scores)
         return scores
+
+    def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Prediction]:
+        """Checks the two limits, and returns what applies them to a prediction."""
+        require_positive(top=top)
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise AlbertError(f"--min-score must be from 0 to 1, not {min_score}")
+        for name, value in {"top": top, "min_score": min_score}.items():
+            if value is not None and name not in self.definition.answer_limits:
+                takers = ", ".join(task.name for task in TASKS.values() if name in task.answer_limits)
+                raise AlbertError(f"--{name.replace('_', '-')} is for {takers}, not for {self.task}")
+        return lambda prediction: self.definition.limit(prediction, top, min_score or 0.0)
+
+    def _examples(self, items: Iterable[Any], columns: dict[str, str] | None) -> Iterator[Example]:
+        """The first item tells whether they are the rows of a table."""
+        stream = iter(items)
+        first = list(itertools.islice(stream, 1))
+        stream = itertools.chain(first, stream)
+        if first and isinstance(first[0], Mapping):
+            yield from self.definition.read_inputs(Rows(stream), self.columns(columns))
+        else:
+            yield from (_example(item, number) for number, item in enumerate(stream, 1))
 
     def columns(self, given: dict[str, str] | None) -> Columns:
         return Columns(given or {}, dict(self.definition.card.columns))
 
     def run_scored(self, examples: list[Example]) -> list[Prediction]:
-        return list(self.run(part for example in examples for part in self.definition.scored_inputs(example)))
+        return self.run_with_progress([part for e in examples for part in self.definition.scored_inputs(e)])
+
+    def run_with_progress(self, inputs: list[Example]) -> list[Prediction]:
+        pieces = sum(len(row.ids) for example in inputs for row in self.definition.rows(example))
+        return list(self.run(inputs, Meter("Scoring", pieces)))
 
     def score(self, examples: list[Example]) -> dict[str, Any]:
         return {"examples": len(examples), **self.definition.score(examples, self.run_scored(examples))}
 
-    def run(self, examples: Iterable[Example]) -> Iterator[Prediction]:
+    def run(self, examples: Iterable[Example], meter: Meter | None = None) -> Iterator[Prediction]:
         stream = iter(examples)
         while chunk := list(itertools.islice(stream, CHUNK)):
             groups = [self.definition.rows(example) for example in chunk]
-            outputs = iter(run_rows(self.engine, [row for rows in groups for row in rows]))
+            outputs = iter(run_rows(self.engine, [row for rows in groups for row in rows], meter))
             for example, rows in zip(chunk, groups, strict=True):
                 self.truncated += any(row.truncated for row in rows)
                 yield self.definition.decode(example, rows, list(itertools.islice(outputs, len(rows))))
 
 
-def _example(text: str, text_b: str | None = None, choices: Sequence[str] = ()) -> Example:
-    return Example(text, text_b, choices=tuple(choices))
+def _example(item: Any, number: int) -> Example:
+    """From a text, or from a tuple of `predict`'s arguments."""
+    is_tuple = isinstance(item, Iterable) and not isinstance(item, str | Mapping)
+    match tuple(item) if is_tuple else (item,):
+        case (str(text),):
+            return Example(text)
+        case (str(text), str() | None as text_b):
+            return Example(text, text_b)
+        case (str(text), str() | None as text_b, choices):
+            return Example(text, text_b, choices=tuple(choices))
+    raise AlbertError(f"input {number} must be a text or a tuple of texts, not {item!r:.60}")
 
 
-def run_rows(engine: Engine, rows: Sequence[Row]) -> list[Arrays]:
+def run_with_progress(engine: Engine, rows: Sequence[Row], work: str) -> list[Arrays]:
+    return run_rows(engine, rows, Meter(work, sum(len(row.ids) for row in rows)))
+
+
+def run_rows(engine: Engine, rows: Sequence[Row], meter: Meter | None = None) -> list[Arrays]:
     """Each row's outputs, computed in batches of similar length."""
     order = np.argsort([-len(row.ids) for row in rows], kind="stable")
     results: list[Arrays] = [{}] * len(rows)
@@ -138,4 +205,6 @@ def run_rows(engine: Engine, rows: Sequence[Row]) -> list[Arrays]:
         for place, index in enumerate(members):
             results[index] = {name: output[place] for name, output in outputs.items()}
         start += len(members)
+        if meter:
+            meter.advance(sum(len(rows[index].ids) for index in members))
     return results

@@ -17,6 +17,7 @@ from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.runtime.engines import Engine
 from albert_tf.tasks.base import INPUTS, Arrays, Task
+from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.pretrained import MAX_MASKS
 from albert_tf.text.corpus import find_files
 from albert_tf.text.tokenizer import MASK
@@ -30,13 +31,6 @@ def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
     source = dataclasses.replace(source, size=BATCH, seed=SEED)
     for step in range(math.ceil(pairs / BATCH)):
         yield {name: array[: pairs - step * BATCH] for name, array in source(step).items()}
-
-
-def accuracy_interval(accuracy: float, count: int) -> list[float]:
-    """Wilson's 95% interval."""
-    from scipy.stats import binomtest
-
-    return [float(edge) for edge in binomtest(round(accuracy * count), count).proportion_ci(method="wilson")]
 
 
 def _masked(batch: Arrays) -> np.ndarray:

@@ -14,6 +14,11 @@ from albert_tf.disk import write_whole
 from albert_tf.tasks.base import Example, Prediction, Task
 
 WORST = 50
+TABLES = {  # the keys of `Task.breakdown`
+    "per_label": "Each label, weakest first",
+    "confusions": "Commonest confusions",
+    "coverage": "Accuracy against the share of rows answered",
+}
 _STYLE = "body{font:15px sans-serif;margin:2em}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}"
 
 
@@ -25,13 +30,19 @@ def write_report(
         (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted)
         for _, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
-    figures = [(name, round(value, 4)) for name, value in scores.items() if isinstance(value, int | float)]
-    image = io.BytesIO()
-    _plot(task, examples, predictions, scores, [mistake[0] for mistake in mistakes]).savefig(image, format="png")
+    figures = [(name, value) for name, value in scores.items() if isinstance(value, int | float)]
+    plots = [_plot(task, examples, predictions, scores, [mistake[0] for mistake in mistakes])]
+    if scores.get("coverage"):
+        plots.append(_coverage_plot(scores["coverage"]))
+    tables = [
+        f"<h2>{heading}</h2>{_table(tuple(rows[0]), [row.values() for row in rows])}"
+        for key, heading in TABLES.items()
+        if (rows := scores.get(key))
+    ]
     page = (
         f'<!doctype html><meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
         f"<h1>{task.name}: {html.escape(title)}</h1>{_table(('score', 'value'), figures)}"
-        f'<img alt="plot" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+        f"{''.join(map(_image, plots))}{''.join(tables)}"
         f"<h2>Worst mistakes</h2>{_table(('where', 'text', 'second text', 'expected', 'predicted'), worst)}"
     )
     write_whole(path, page.encode(errors="replace"))
@@ -39,9 +50,26 @@ def write_report(
 
 def _table(header: tuple[str, ...], rows: list[Any]) -> str:
     def line(tag: str, cells: Any) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+        shown = (round(cell, 4) if isinstance(cell, float) else cell for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in shown) + "</tr>"
 
     return "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
+
+
+def _image(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return f'<img alt="plot" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+
+
+def _coverage_plot(rows: list[dict[str, float]]) -> Figure:
+    figure = Figure(figsize=(6, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([row["answered"] for row in rows], [row["accuracy"] for row in rows], "o-")
+    for row in {row["answered"]: row for row in rows}.values():  # one label for points that coincide
+        axes.annotate(f" {row['min_score']:g}", (row["answered"], row["accuracy"]))
+    axes.set(xlabel="share of rows answered, at each --min-score", ylabel="accuracy of those answers")
+    return figure
 
 
 def _plot(

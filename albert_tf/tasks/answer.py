@@ -4,8 +4,7 @@ import dataclasses
 import re
 import string
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,10 @@ import numpy as np
 from albert_tf.errors import AlbertError
 from albert_tf.folder import Card
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax, window_starts
+from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
+from albert_tf.text.tokenizer import Span
 
 MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in pieces
 
@@ -40,8 +41,11 @@ def _golds(example: Example) -> list[str]:
     return [text for text, _ in example.target if _words(text)] or [""]
 
 
-def _questions(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _questions(path: Source) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each question with its context: from SQuAD's nesting, or one flat object a line."""
+    if isinstance(path, Rows):
+        yield from ((f"{path}:{number}", files.lower_keys(record)) for number, record in path.records())
+        return
     lines = files.is_json_lines(path) and not re.search(r'(?i)"paragraphs"\s*:', files.head(path))
     if lines:
         for line, record in files.json_lines(path):
@@ -64,10 +68,12 @@ class Answer(Task):
     name = "answer"
     metric = "f1"
     pair = True
+    per_piece = True
     default_length = 384
     default_batch = 8
+    answer_limits = ("min_score",)
 
-    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         for where, record in _questions(path):
             try:
                 question, context, answers = record["question"], record["context"], record["answers"]
@@ -86,18 +92,24 @@ class Answer(Task):
                 raise AlbertError(f"{where}: the answer {text!r} is not at offset {at}, which has {found!r}")
             yield example
 
-    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
-        if files.suffix(path) != ".json":
+    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
+        if isinstance(path, Rows) or files.suffix(path) != ".json":
             yield from super().read_inputs(path, columns)
             return
         for where, record in _questions(path):
             if not all(isinstance(record.get(key), str) for key in ("question", "context")):
                 raise AlbertError(f"{where}: needs a question and a context")
-            yield Example(record["question"], record["context"], where=where)
+            yield Example(record["question"], record["context"], where=where, record=record)
 
     def describe(self, examples: list[Example]) -> Card:
         no_answer = any(not example.target for example in examples)
         return dataclasses.replace(super().describe(examples), no_answer=no_answer)
+
+    def group_key(self, example: Example) -> tuple[str | None, ...]:
+        return (example.text_b,)
+
+    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
+        return (), [(start, start + len(text)) for text, start in example.target]
 
     def rows(self, example: Example) -> list[Row]:
         asked, context = self.texts(example)
@@ -143,6 +155,9 @@ class Answer(Task):
             start, end, score = 0, 0, null[1]
         return {"answer": (example.text_b or "")[start:end], "start": start, "end": end, "score": float(score)}
 
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        return prediction if prediction["score"] >= min_score else {**prediction, "answer": "", "start": 0, "end": 0}
+
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         exact, f1, abstained = [], [], []
         for example, prediction in zip(examples, predictions, strict=True):
@@ -153,6 +168,12 @@ class Answer(Task):
                 abstained.append(exact[-1])
         scores: dict[str, list[Any]] = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
         return {name: float(np.mean(values)) for name, values in scores.items() if values}
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of never answering, or of answering with the whole passage."""
+        never = self.score(examples, [{"answer": ""}] * len(examples))
+        whole = self.score(examples, [{"answer": example.text_b} for example in examples])
+        return max(never["f1"], whole["f1"])
 
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]

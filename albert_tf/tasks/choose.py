@@ -1,13 +1,15 @@
 """The best of a few choices for a question on a passage."""
 
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from albert_tf.errors import AlbertError
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax
+from albert_tf.tasks.breakdown import coverage
+from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
 
@@ -45,7 +47,21 @@ def _example(record: dict[str, Any], where: str) -> Example:
         target = answer
     elif answer is not None:
         raise AlbertError(f"{where}: the answer {answer!r} is no choice's text, letter or 0-based index")
-    return Example(context, question, target, tuple(choices), where=where)
+    return Example(context, question, target, tuple(choices), where=where, record=record)
+
+
+def _items(path: Source) -> Iterator[tuple[str, Any]]:
+    """Each JSON item, and where it stands."""
+    if isinstance(path, Rows):
+        yield from ((f"{path}:{number}", record) for number, record in path.records())
+        return
+    for file in files.files_under(path) if path.is_dir() else [path]:
+        if files.is_json_lines(file):
+            yield from ((f"{file}:{line}", record) for line, record in files.json_lines(file))
+        else:
+            document = files.json_document(file)
+            listed = document if isinstance(document, list) else [document]
+            yield from ((f"{file}: item {number}", item) for number, item in enumerate(listed, 1))
 
 
 class Choose(Task):
@@ -56,27 +72,23 @@ class Choose(Task):
     pair = True
     default_length = 256
     default_batch = 8
+    answer_limits = ("min_score",)
 
-    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
-        for file in files.files_under(path) if path.is_dir() else [path]:
-            items: Any
-            if files.is_json_lines(file):
-                items = ((f"{file}:{line}", record) for line, record in files.json_lines(file))
-            else:
-                document = files.json_document(file)
-                listed = document if isinstance(document, list) else [document]
-                items = ((f"{file}: item {number}", item) for number, item in enumerate(listed, 1))
-            for where, item in items:
-                try:
-                    yield from [_example(record, where) for record in _unfold(item)]
-                except (LookupError, TypeError, AttributeError, ValueError) as error:
-                    raise AlbertError(f"{where}: not in RACE's or DREAM's layout ({error!r})") from None
+    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
+        for where, item in _items(path):
+            try:
+                yield from [_example(record, where) for record in _unfold(item)]
+            except (LookupError, TypeError, AttributeError, ValueError) as error:
+                raise AlbertError(f"{where}: not in RACE's or DREAM's layout ({error!r})") from None
 
-    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         for example in self.read_inputs(path, columns):
             if example.target is None:
                 raise AlbertError(f"{example.where}: the answer is missing")
             yield example
+
+    def group_key(self, example: Example) -> tuple[str | None, ...]:
+        return (example.text or example.text_b,)
 
     def rows(self, example: Example) -> list[Row]:
         if not 2 <= len(example.choices) <= len(LETTERS):
@@ -96,8 +108,20 @@ class Choose(Task):
         index = int(scores.argmax())
         return {"choice": example.choices[index], "index": index, "scores": scores.tolist()}
 
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        return prediction if max(prediction["scores"]) >= min_score else {**prediction, "choice": None, "index": None}
+
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return {"accuracy": 1 - len(list(self.mistakes(examples, predictions))) / len(examples)}
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of guessing, or of always taking the same place in the list."""
+        guessing = sum(1 / len(example.choices) for example in examples)
+        return max(guessing, *Counter(example.target for example in examples).values()) / len(examples)
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        right = [p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]
+        return {"coverage": coverage([max(prediction["scores"]) for prediction in predictions], right)}
 
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]

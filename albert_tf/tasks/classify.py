@@ -1,18 +1,34 @@
 """One label for a text or a pair."""
 
 import dataclasses
+import itertools
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from albert_tf.errors import AlbertError, note
 from albert_tf.folder import Card
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, check_label_count
+from albert_tf.tasks.breakdown import confusions, coverage, per_label
+from albert_tf.tasks.intervals import bootstrap_interval
+
+
+def matthews(truth: np.ndarray, guess: np.ndarray) -> float:
+    """Matthews' correlation of label ids. scikit-learn's is too slow to call on a thousand resamples."""
+    count, classes = len(truth), max(truth.max(), guess.max()) + 1
+    expected, predicted = (np.bincount(ids, minlength=classes) / count for ids in (truth, guess))
+    spread = ((1 - expected @ expected) * (1 - predicted @ predicted)) ** 0.5
+    return float((np.mean(truth == guess) - expected @ predicted) / spread) if spread > 1e-9 else 0.0
 
 
 class Classify(Task):
     name = "classify"
     metric = "accuracy"
+    probe_target = "label"
+    answer_limits = ("top", "min_score")
 
     def describe(self, examples: list[Example]) -> Card:
         first_seen: dict[str, str] = {}
@@ -32,6 +48,12 @@ class Classify(Task):
             )
         return dataclasses.replace(super().describe(examples), labels=tuple(sorted(first_seen)))
 
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        return Counter(example.target for example in examples)
+
+    def class_of(self, example: Example) -> str:
+        return example.target
+
     def check_target(self, example: Example) -> None:
         if example.target not in self.label_ids:
             raise AlbertError(
@@ -47,23 +69,51 @@ class Classify(Task):
         label = max(scores, key=scores.__getitem__)
         return {"label": label, "score": scores[label], "scores": scores}
 
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        scores = prediction["scores"]
+        if top:
+            scores = dict(Counter(scores).most_common(top))
+        label = prediction["label"] if prediction["score"] >= min_score else None
+        return {**prediction, "label": label, "scores": scores}
+
+    def _label_ids(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
+        truth = [self.label_ids[example.target] for example in examples]
+        guess = [self.label_ids[prediction["label"]] for prediction in predictions]
+        return np.array(truth), np.array(guess)
+
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         from sklearn import metrics
 
-        truth = [self.label_ids[example.target] for example in examples]
-        guess = [self.label_ids[prediction["label"]] for prediction in predictions]
+        truth, guess = self._label_ids(examples, predictions)
         labels = self.card.labels
         with warnings.catch_warnings(action="ignore"):  # about classes that a small file lacks
             average = "binary" if len(labels) == 2 else "macro"
             scores: dict[str, Any] = {
                 "accuracy": float(metrics.accuracy_score(truth, guess)),
                 "f1": float(metrics.f1_score(truth, guess, average=average, zero_division=0)),
-                "mcc": float(metrics.matthews_corrcoef(truth, guess)),
+                "mcc": matthews(truth, guess),
             }
             if len(labels) <= 50:
                 counts = metrics.confusion_matrix(truth, guess, labels=range(len(labels)))
                 scores["confusion"] = {"labels": list(labels), "counts": counts.tolist()}
         return scores
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        return max(self.label_counts(examples).values()) / len(examples)
+
+    def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
+        # Accuracy hides a rare class, and random guesses beat one label in macro F1. Both have a correlation of 0.
+        return bootstrap_interval(matthews, *self._label_ids(examples, predictions))[0] > 1e-9
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        expected, predicted = [e.target for e in examples], [p["label"] for p in predictions]
+        is_right = [one == other for one, other in zip(expected, predicted, strict=True)]
+        right = Counter(itertools.compress(expected, is_right))
+        return {
+            "per_label": per_label(Counter(expected), Counter(predicted), right),
+            "confusions": confusions(expected, predicted),
+            "coverage": coverage([prediction["score"] for prediction in predictions], is_right),
+        }
 
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]

@@ -1,15 +1,16 @@
 """A vector for a text, or for each of its pieces."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from albert_tf.folder import Card
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
-from albert_tf.tasks.regress import correlations, parse_number
+from albert_tf.tasks.regress import correlations, parse_number, spearman_interval
+from albert_tf.tasks.rows import Source
 from albert_tf.tasks.tables import Columns, Wanted, read_table
 
 CANDIDATES = 100  # pairs without scores are judged by finding the partner among this many
@@ -30,9 +31,10 @@ class Embed(Task):
     name = "embed"
     metric = "spearman"
     pair = False
+    has_head = False
 
-    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
-        for line, cells in read_table(path, columns, Wanted(pair=True, label=None, numeric=True)):
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        for line, cells, _ in read_table(path, columns, Wanted(pair=True, label=None, numeric=True)):
             where = f"{path}:{line}"
             target = parse_number(cells["label"], where) if "label" in cells else None
             yield Example(cells["text"], cells["text_b"], target, where=where)
@@ -60,6 +62,20 @@ class Embed(Task):
             found += sum(examples[start + i].text_b == examples[start + j].text_b for i, j in enumerate(nearest))
         return {"accuracy": found / len(first)}
 
+    def metric_for(self, examples: list[Example]) -> str:
+        return "accuracy" if examples[0].target is None else self.metric
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        if examples[0].target is None:
+            return super().interval(examples, predictions)
+        return spearman_interval([example.target for example in examples], np.multiply(*_sides(predictions)).sum(-1))
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        if examples[0].target is not None:
+            return 0.0
+        groups = (examples[start : start + CANDIDATES] for start in range(0, len(examples), CANDIDATES))
+        return sum(max(Counter(example.text_b for example in group).values()) for group in groups) / len(examples)
+
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]
     ) -> Iterator[tuple[float, Example, Any, Any]]:
@@ -77,6 +93,7 @@ class Embed(Task):
 
 class EmbedTokens(Task):
     name = "embed-tokens"
+    per_piece = True
 
     @property
     def takes_pair(self) -> bool:

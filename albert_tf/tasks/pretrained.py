@@ -12,6 +12,7 @@ SUGGESTIONS = 5
 
 class FillMask(Task):
     name = "fill-mask"
+    answer_limits = ("top", "min_score")
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode_with_masks(text)
@@ -32,6 +33,10 @@ class FillMask(Task):
             tokens = [piece.replace(WORD_START, "") for piece in self.tokenizer.pieces(ids)]
             found = zip(ids, tokens, scores, strict=True)
             masks.append([{"id": id_, "token": token, "score": score} for id_, token, score in found])
+        return {"masks": masks}
+
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        masks = [[guess for guess in mask[:top] if guess["score"] >= min_score] for mask in prediction["masks"]]
         return {"masks": masks}
 
     def agree(self, one: Prediction, other: Prediction) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from albert_tf.errors import AlbertError
 from albert_tf.folder import Card
 from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
+from albert_tf.tasks.intervals import bootstrap_interval
 
 
 def parse_number(cell: str, where: str) -> float:
@@ -34,10 +35,15 @@ def correlations(truth: Sequence[float], guess: Sequence[float]) -> dict[str, fl
     return {name: float(np.nan_to_num(value)) for name, value in values.items()}
 
 
+def spearman_interval(truth: Sequence[float], guess: Sequence[float]) -> list[float]:
+    return bootstrap_interval(lambda *drawn: correlations(*drawn)["spearman"], truth, guess)
+
+
 class Regress(Task):
     name = "regress"
     metric = "spearman"
     numeric = True
+    probe_target = "value"
     default_batch = 16
 
     def parse_target(self, cell: str, where: str) -> float:
@@ -58,6 +64,9 @@ class Regress(Task):
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return correlations([e.target for e in examples], [p["value"] for p in predictions])
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        return spearman_interval([e.target for e in examples], [p["value"] for p in predictions])
 
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from albert_tf.errors import AlbertError, note
+from albert_tf.tasks.rows import Rows, Source
 from albert_tf.text import files
 
 SEPARATORS = "\t,;|"
@@ -44,8 +45,16 @@ class Wanted:
     numeric: bool = False
 
 
-def read_table(path: Path, columns: Columns, wanted: Wanted) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields each row's line number and its cells by role."""
+class TableRow(NamedTuple):
+    line: int
+    cells: dict[str, str]  # by role
+    record: dict[str, Any]  # the whole row, by column
+
+
+def read_table(path: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
+    if isinstance(path, Rows):
+        two = ("text", "text_b") if wanted.pair else ("text", "label")
+        return _from_records(path, path.records([two, ("text", "text_b", "label")]), columns, wanted)
     start = files.head(path)
     if not start.strip():
         raise AlbertError(f"{path}: the file is empty")
@@ -57,6 +66,12 @@ def read_table(path: Path, columns: Columns, wanted: Wanted) -> Iterator[tuple[i
             raise AlbertError(f"{path}: expected a list of objects, or one object a line")
         return _from_records(path, enumerate(records, 1), columns, wanted)
     return _from_cells(path, start, columns, wanted)
+
+
+def has_header(path: Path) -> bool:
+    """Whether the first line names a column of text, for input that has no suffix to tell by."""
+    first, wanted = files.head(path).lstrip().partition("\n")[0], Wanted(label=False)
+    return "text" in _match(_find_header(first, Columns(), wanted)[2], Columns(), wanted)
 
 
 def _key(name: str) -> str:
@@ -115,8 +130,8 @@ def _settle(where: str, names: Sequence[str], roles: dict[str, int], columns: Co
 
 
 def _from_records(
-    path: Path, records: Iterator[tuple[int, dict[str, Any]]], columns: Columns, wanted: Wanted
-) -> Iterator[tuple[int, dict[str, str]]]:
+    path: Source, records: Iterator[tuple[int, dict[str, Any]]], columns: Columns, wanted: Wanted
+) -> Iterator[TableRow]:
     keys: dict[str, str] = {}
     for line, record in records:
         if not keys:
@@ -127,13 +142,15 @@ def _from_records(
         for key in keys.values():
             if key not in values or isinstance(values[key], list | dict):
                 raise AlbertError(f"{path}:{line}: {key!r} is missing, or is not one value")
-        yield line, {role: _as_text(values[key]) for role, key in keys.items()}
+        yield TableRow(line, {role: _as_text(values[key]) for role, key in keys.items()}, record)
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # JSON has one kind of number: 1.0 is 1
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    return "" if value is None else str(value)
 
 
 def _rows(path: Path, separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
@@ -181,7 +198,7 @@ def _find_header(start: str, columns: Columns, wanted: Wanted) -> tuple[str, int
     return best[1:]
 
 
-def _from_cells(path: Path, start: str, columns: Columns, wanted: Wanted) -> Iterator[tuple[int, dict[str, str]]]:
+def _from_cells(path: Path, start: str, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
     separator, header, names = _find_header(start, columns, wanted)
     roles = _match(names, columns, wanted)
     if _missing(roles, columns, wanted):
@@ -197,7 +214,7 @@ def _from_cells(path: Path, start: str, columns: Columns, wanted: Wanted) -> Ite
         separator = "\t"
     elif len(names) == 1:
         separator = "\x1f"  # one column: a comma is part of the text
-    last = max(roles.values())
+    last, distinct_names = max(roles.values()), _distinct(names)
     for line, cells in _rows(path, separator, separator != "\t" or _tabs_are_quoted(path)):
         if line <= header or (header and cells == names):
             continue
@@ -209,4 +226,12 @@ def _from_cells(path: Path, start: str, columns: Columns, wanted: Wanted) -> Ite
         row = {role: cells[index] for role, index in roles.items()}
         if wanted.numeric and "label" in row and not re.search(r"[1-9],\d{3}\b", row["label"]):
             row["label"] = row["label"].replace(",", ".")  # 3,5; 1,234 could be either, and is refused
-        yield line, row
+        yield TableRow(line, row, dict(zip(distinct_names, cells, strict=False)))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that repeats gets its column's number, so that no cell hides another."""
+    seen: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        seen[f"{name}_{number}" if name in seen else name] = None
+    return list(seen)

@@ -4,8 +4,8 @@ import bisect
 import dataclasses
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,16 @@ from albert_tf.tasks.base import (
     make_row,
     window_starts,
 )
+from albert_tf.tasks.breakdown import per_label
+from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
+from albert_tf.text.tokenizer import Span
 
 OVERLAP = 32  # pieces that neighbouring windows share
 IGNORED = -1
+_TAG = re.compile(r"(?i)O|[BI]-.+")
 _CLOSING = frozenset([*".,;:!?)", "'s"])
 
 Entity = tuple[str, int, int]  # type, first character, one past the last
@@ -57,18 +62,46 @@ def _sentence(words: list[str], tags: list[str], where: str) -> Example:
     parts = [gap + word for gap, word in zip(["", *gaps], words, strict=True)]
     ends = itertools.accumulate(map(len, parts))
     spans = tuple((end - len(word), end) for word, end in zip(words, ends, strict=True))
+    tags = [tag[0].upper() + tag[1:] for tag in tags]
     entities = [(kind, spans[first][0], spans[last - 1][1]) for kind, first, last in runs(tags)]
     return Example("".join(parts), target=entities, words=spans, where=where)
+
+
+def _from_rows(rows: Rows) -> Iterator[Example]:
+    for number, record in rows.records([("tokens", "tags")]):
+        words, tags = record.get("tokens"), record.get("tags")
+        are_lists = isinstance(words, list | tuple) and isinstance(tags, list | tuple) and 0 < len(words) == len(tags)
+        if not (words and tags and are_lists and all(isinstance(item, str) and item for item in (*words, *tags))):
+            raise AlbertError(f"{rows}:{number}: needs `tokens` and `tags`, two lists of text of the same length")
+        for tag in itertools.filterfalse(_TAG.fullmatch, tags):
+            raise AlbertError(f"{rows}:{number}: {tag!r} is not a tag (O, B-TYPE or I-TYPE)")
+        yield _sentence(list(words), list(tags), f"{rows}:{number}")
+
+
+def _f1(right: np.ndarray, expected: np.ndarray, found: np.ndarray) -> float:
+    return float(2 * right.sum() / max(expected.sum() + found.sum(), 1))
+
+
+def _counts(examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+    """[3, examples]: how many entities are right, expected and found."""
+    pairs = zip(examples, predictions, strict=True)
+    return np.transpose([(len(set(e.target) & _entities(p)), len(e.target), len(p["entities"])) for e, p in pairs])
 
 
 class Tag(Task):
     name = "tag"
     metric = "f1"
     pair = False
+    per_piece = True
+    probe_target = "tags"
     default_batch = 16
+    answer_limits = ("min_score",)
 
-    def read(self, path: Path, columns: Columns) -> Iterator[Example]:
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """CoNLL columns: the word first, its tag last, and an empty line after each sentence."""
+        if isinstance(path, Rows):
+            yield from _from_rows(path)
+            return
         words: list[str] = []
         tags: list[str] = []
         where = ""
@@ -78,10 +111,10 @@ class Tag(Task):
                 if words:
                     yield _sentence(words, tags, where)
                 words, tags = [], []
-            elif len(cells) > 1 and re.fullmatch(r"(?i)O|[BI]-.+", cells[-1]):
+            elif len(cells) > 1 and _TAG.fullmatch(cells[-1]):
                 where = where if words else f"{path}:{number}"
                 words.append(cells[0])
-                tags.append(cells[-1][0].upper() + cells[-1][1:])
+                tags.append(cells[-1])
             elif words or cells[0] != "#":  # CoNLL-U comments stand before a sentence
                 raise AlbertError(
                     f"{path}:{number}: expected a word and then a tag (O, B-TYPE or I-TYPE), not {line.strip()[:60]!r}"
@@ -89,8 +122,8 @@ class Tag(Task):
         if words:
             yield _sentence(words, tags, where)
 
-    def read_inputs(self, path: Path, columns: Columns) -> Iterator[Example]:
-        conll = files.suffix(path) in (".conll", ".iob", ".bio")
+    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
+        conll = not isinstance(path, Rows) and files.suffix(path) in (".conll", ".iob", ".bio")
         return self.read(path, columns) if conll else super().read_inputs(path, columns)
 
     def describe(self, examples: list[Example]) -> Card:
@@ -100,6 +133,12 @@ class Tag(Task):
         labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
         check_label_count(len(labels), examples[0].where)
         return dataclasses.replace(super().describe(examples), labels=labels)
+
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        return Counter(kind for example in examples for kind, _, _ in example.target)
+
+    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
+        return [(start, end) for _, start, end in example.target], ()
 
     def check_target(self, example: Example) -> None:
         for kind, _, _ in example.target:
@@ -162,17 +201,26 @@ class Tag(Task):
             )
         return {"entities": entities}
 
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        return {"entities": [entity for entity in prediction["entities"] if entity["score"] >= min_score]}
+
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        right = expected = found = 0
-        for example, prediction in zip(examples, predictions, strict=True):
-            right += len(set(example.target) & _entities(prediction))
-            expected += len(example.target)
-            found += len(prediction["entities"])
+        right, expected, found = _counts(examples, predictions)
         return {
-            "f1": 2 * right / max(expected + found, 1),
-            "precision": right / max(found, 1),
-            "recall": right / max(expected, 1),
+            "f1": _f1(right, expected, found),
+            "precision": float(right.sum() / max(found.sum(), 1)),
+            "recall": float(right.sum() / max(expected.sum(), 1)),
         }
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        return bootstrap_interval(_f1, *_counts(examples, predictions))
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        found, right = Counter[str](), Counter[str]()
+        for example, prediction in zip(examples, predictions, strict=True):
+            found.update(kind for kind, _, _ in _entities(prediction))
+            right.update(kind for kind, _, _ in _entities(prediction) & set(example.target))
+        return {"per_label": per_label(self.label_counts(examples), found, right)}
 
     def mistakes(
         self, examples: list[Example], predictions: list[Prediction]

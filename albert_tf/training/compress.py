@@ -26,21 +26,17 @@ from albert_tf.tasks.tables import Columns
 from albert_tf.text import vocabulary
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import tradeoff
+from albert_tf.training.comparison import LabelledFile, plan_comparison
+from albert_tf.training.defaults import rate_for_width
 from albert_tf.training.execution import Devices, Execution
-from albert_tf.training.finetune import (
-    data_fingerprint,
-    default_rate,
-    make_samples,
-    metric_of,
-    refuse_overwriting,
-    split_examples,
-)
 from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.labelled import check_flags, data_fingerprint, make_samples, refuse_overwriting
 from albert_tf.training.remote import local_copy
-from albert_tf.training.run import Run
+from albert_tf.training.run import RECIPE, Run
 from albert_tf.training.teacher import TaughtBatches, measure_usage
 
 WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
+TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
 
 
 def compress(
@@ -54,7 +50,7 @@ def compress(
     unlabelled: StrPath | None = None,
     vocab_size: int | None = None,
     no_teacher: bool = False,
-    variations: float = 1,
+    variations: float | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -71,43 +67,49 @@ def compress(
     require_positive(epochs=epochs, batch_size=batch_size, max_examples=max_examples, vocab_size=vocab_size)
     if not 1 <= speedup <= 100:
         raise AlbertError(f"--speedup must be from 1 to 100, not {speedup}")
-    if not 0 <= variations <= 100:
+    if variations is not None and not 0 <= variations <= 100:
         raise AlbertError(f"--variations must be from 0 to 100, not {variations}")
     if no_teacher and unlabelled:
         raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")
     devices, source = Devices(Execution(**execution)), ModelFolder.open(local_copy(model))
     if source.card.task not in FINETUNING_TASKS or not source.config.has_one_block:
         raise AlbertError(f"{model}: compress takes a fine-tuned model with one shared block; run finetune first")
+    source.warn_if_not_learnt()
     task = TASKS[source.card.task](Tokenizer.of(source), source.card)
+    check_flags(devices, batch_size or task.default_batch, learning_rate, warmup_steps, seed)
     found = Columns(columns or {}, dict(source.card.columns))
     labelled = read_labelled(task, Path(train), found)
-    examples, held_out = split_examples(task, labelled, eval, found, max_examples, seed)
-    inputs = [part for example in examples for part in task.scored_inputs(example)]
-    inputs += task.read_inputs(Path(unlabelled), found) if unlabelled else ()
-
-    size = vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
-    thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
-    if no_teacher:
-        samples = make_samples(thin_task, examples)
-    else:
-        samples = _unlabelled_samples(thin_task, inputs)
-        samples += vary(samples, load_keras(source).backbone.embeddings.words.numpy()[old_ids], variations, seed)
-    batches = LengthBatches(samples, batch_size or task.default_batch, seed, static=devices.xla)
-    steps = math.ceil((epochs or speedup**0.5) * batches.steps_per_epoch)
-    rate = default_rate(source.config) * speedup**0.5 if learning_rate is None else learning_rate
-    recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
-    devices.check_batch(recipe.batch_size)
+    eval_examples = read_labelled(task, Path(eval), found) if eval else []
+    more_inputs = list(task.read_inputs(Path(unlabelled), found)) if unlabelled else []
     settings = {
-        "command": "compress", "model": fingerprint([source.path / WEIGHTS]), "speedup": speedup,
+        "command": "compress", "recipe": RECIPE, "model": fingerprint([source.path / WEIGHTS]), "speedup": speedup,
         "data": data_fingerprint(train, eval, unlabelled), "columns": found.found, "max_examples": max_examples,
-        "vocab_size": len(old_ids), "no_teacher": no_teacher, "variations": variations, **dataclasses.asdict(recipe),
+        "no_teacher": no_teacher,
     }  # fmt: skip
     out = out or Path("runs") / f"{Path(model).resolve().name}-{speedup:g}x"
     refuse_overwriting(source, out)
 
     with Run(out, settings, devices) as run:
+        files = LabelledFile(train, labelled), LabelledFile(eval, eval_examples) if eval else None
+        comparison = plan_comparison(task, source.path, *files, max_examples, seed, run.has_first_recipe)
+        examples, held_out = comparison.trained, comparison.scored
+        inputs = [part for example in examples for part in task.scored_inputs(example)] + more_inputs
+        size = vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
+        thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
+        samples = make_samples(thin_task, examples) if no_teacher else _unlabelled_samples(thin_task, inputs)
+        if variations is None:  # who sets --epochs has sized the run
+            variations = 1 if epochs or run.has_first_recipe else _variations_for_budget(samples)
+        if not no_teacher:
+            samples += vary(samples, load_keras(source).backbone.embeddings.words.numpy()[old_ids], variations, seed)
+        batches = LengthBatches(samples, batch_size or task.default_batch, seed, static=devices.xla)
+        steps = math.ceil((epochs or speedup**0.5) * batches.steps_per_epoch)
+        rate = learning_rate or rate_for_width(source.config) * speedup**0.5
+        recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
+        run.add_settings({"vocab_size": len(old_ids), "variations": variations, **dataclasses.asdict(recipe)})
         if run.result is not None:
-            return _judged(run.result, max_drop)
+            return _judged(run.result, max_drop, speedup)
+
+        note(f"{len(examples):,} training examples; the comparison is on {comparison.description}")
         keras.utils.set_random_seed(seed)
         with devices.strategy.scope():
             teacher = load_keras(source, devices.policy(source.config))
@@ -132,8 +134,14 @@ def compress(
         save_folder(student, thin_task.tokenizer, run.path)
         if result["finished"] and run.chief:
             result = {key: result[key] for key in ("finished", "steps", "minutes", "examples")}
-            result |= _compare(source.path, run, held_out, metric_of(task, held_out))
-        return _judged(run.close(result), max_drop)
+            result |= _compare(source.path, run, held_out, task.metric_for(held_out))
+            result["scored_on"] = comparison.description
+        return _judged(run.close(result), max_drop, speedup)
+
+
+def _variations_for_budget(samples: list[Sample]) -> float:
+    pieces = sum(len(row.ids) for sample in samples for row in sample.rows)
+    return round(min(max(TEXT_BUDGET / pieces - 1, 1), MOST_VARIATIONS), 1)
 
 
 def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tuple[Task, np.ndarray]:
@@ -159,5 +167,11 @@ def _compare(teacher: Path, run: Run, held_out: list[Example], metric: str) -> d
     return {f"teacher_{metric}": before, metric: after, "points_lost": 100 * (before - after), "table": table}
 
 
-def _judged(result: dict[str, Any], max_drop: float) -> dict[str, Any]:
-    return {**result, "within_max_drop": result["points_lost"] <= max_drop} if "points_lost" in result else result
+def _judged(result: dict[str, Any], max_drop: float, speedup: float) -> dict[str, Any]:
+    if "points_lost" not in result:
+        return result
+    if result["points_lost"] <= max_drop:
+        return {**result, "within_max_drop": True}
+    milder = f"try --speedup {round(speedup**0.6, 1):g}, or " if speedup >= 1.5 else ""
+    next_step = f"{milder}give more text like yours as --unlabelled FILE, with a new --out"
+    return {**result, "within_max_drop": False, "next_step": next_step}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from albert_tf.config import AlbertConfig
@@ -79,6 +80,15 @@ class Devices:
             raise AlbertError(
                 f"--batch-size {size} must be a multiple of {self.replicas} devices x --accumulate {accumulate}"
             )
+
+    def chief_says(self, answer: bool) -> bool:
+        """For a decision on which workers could differ."""
+        return bool(self.from_chief([float(answer)])[0])
+
+    def json_from_chief(self, value: Any) -> Any:
+        codes = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.float32)
+        size = int(self.from_chief([float(len(codes))])[0])
+        return json.loads(self.from_chief([np.resize(codes, size)])[0].astype(np.uint8).tobytes())
 
     def from_chief(self, values: list[Any]) -> list[Any]:
         """The chief's arrays, on every worker. It is also a barrier."""

@@ -1,191 +1,235 @@
-"""Fine-tuning on the user's own file."""
+"""Fine-tuning on the user's own rows."""
 
 import dataclasses
+import itertools
 import math
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
-from albert_tf.config import AlbertConfig
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.disk import StrPath, fingerprint
+from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import DEFAULT_MODEL, WEIGHTS, Card, ModelFolder
-from albert_tf.modeling.heads import new_model
-from albert_tf.modeling.objectives import Finetuning
+from albert_tf.folder import DEFAULT_MODEL, Card, ModelFolder
+from albert_tf.modeling.heads import TaskModel, new_model
+from albert_tf.modeling.objectives import Finetuning, TaughtByMean
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, read_labelled
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
-from albert_tf.tasks.base import Example, Sample, Task
+from albert_tf.tasks.base import Example, Prediction, Sample, Task
+from albert_tf.tasks.rows import Data, as_source
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.files import files_under
 from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.training import calibration, defaults, verdict
 from albert_tf.training.execution import Devices, Execution
 from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.labelled import check_flags, checked_length, data_fingerprint, make_samples, refuse_overwriting
+from albert_tf.training.plan import Plan, Request, has_same_head, make_plan
 from albert_tf.training.remote import local_copy
-from albert_tf.training.run import Run
+from albert_tf.training.run import RECIPE, Run
+from albert_tf.training.splits import a_tenth, unseen
 
-HELD_OUT_SHARE, HELD_OUT_MOST = 0.1, 1000
-MIN_LENGTH = 8
+CALIBRATES_FROM = 50  # unseen examples; with fewer, the probe is the better guide
 
 
 def finetune(
-    train: StrPath,
+    train: Data,
     *,
     task: str = "classify",
-    eval: StrPath | None = None,
-    start: StrPath = DEFAULT_MODEL,
+    eval: Data | None = None,
+    start: StrPath | None = None,
     out: StrPath | None = None,
-    epochs: float = 3,
+    epochs: float | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
     warmup_steps: int | None = None,
     length: int | None = None,
-    keep: str = "best",
+    keep: str | None = None,
+    pooling: str | None = None,
     max_examples: int | None = None,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | None = None,
     class_weights: bool = False,
     columns: dict[str, str] | None = None,
     seed: int = 0,
     **execution: Any,
 ) -> dict[str, Any]:
-    """Trains `start` on a labelled file, writes a model folder to `out` and returns its scores.
+    """Trains on a labelled file, a list of rows or a DataFrame, writes a model folder and returns its scores.
 
-    >>> finetune("reviews.csv", out="runs/reviews")["accuracy"]
+    >>> finetune("reviews.csv", out="runs/reviews")["learnt"]
     """
-    require_choice("--task", task, FINETUNING_TASKS)
-    require_choice("--keep", keep, ("best", "last"))
+    _check_task_flags(task, keep, pooling, label_smoothing or 0.0, class_weights)
     require_positive(epochs=epochs, batch_size=batch_size, max_examples=max_examples)
-    if not 0 <= label_smoothing < 1 or (label_smoothing and task not in ("classify", "tag")):
-        raise AlbertError("--label-smoothing is for classify and tag, and must be from 0 to below 1")
-    if class_weights and task != "classify":
-        raise AlbertError("--class-weights is for classify")
-    devices = Devices(Execution(**execution))
-    source = ModelFolder.open(local_copy(start))
-    kind, tokenizer = TASKS[task], Tokenizer.of(source)
+    devices, kind = Devices(Execution(**execution)), TASKS[task]
+    check_flags(devices, batch_size or kind.default_batch, learning_rate, warmup_steps, seed)
+    source = ModelFolder.open(DEFAULT_MODEL if start is None else local_copy(start))
+    tokenizer = Tokenizer.of(source)
     length = checked_length(length, kind.default_length, source.config.max_position_embeddings)
 
-    found = Columns(columns or {})
-    card = Card(task, length=length, pooling=source.card.pooling, normalize=source.card.normalize)
-    examples = read_labelled(kind(tokenizer, card), Path(train), found, check=False)
+    train_data = as_source(train)
+    eval_data = None if eval is None or (isinstance(eval, str) and not eval) else as_source(eval)
+    found, card = Columns(columns or {}), _new_card(kind, source, length, pooling)
+    examples = read_labelled(kind(tokenizer, card), train_data, found, check=False)
     card = dataclasses.replace(kind(tokenizer, card).describe(examples), columns=found.found)
     definition = kind(tokenizer, card)
-    examples, held_out = split_examples(definition, examples, eval, found, max_examples, seed)
-    samples = make_samples(definition, examples)
-    rows = [row for e in held_out for part in definition.scored_inputs(e) for row in definition.rows(part)]
-    if class_weights:
-        _balance(samples)
-    batches = LengthBatches(samples, batch_size or kind.default_batch, seed, static=devices.xla)
-    card = dataclasses.replace(card, longest=max(batches.longest, *(len(row.ids) for row in rows)))
+    eval_examples = read_labelled(definition, eval_data, found) if eval_data else []
+    if counts := definition.label_counts(examples):
+        note(f"{len(counts):,} labels: " + ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common()))
 
-    steps = math.ceil(epochs * batches.steps_per_epoch)
-    rate = default_rate(source.config) if learning_rate is None else learning_rate
-    recipe = Recipe(steps, batches.size, rate, steps // 10 if warmup_steps is None else warmup_steps, seed=seed)
-    devices.check_batch(recipe.batch_size)
     settings = {
-        "command": "finetune", "task": task, "start": fingerprint([source.path / WEIGHTS]),
-        "data": data_fingerprint(train, eval), "columns": card.columns, "length": length, "keep": keep,
-        "max_examples": max_examples, "label_smoothing": label_smoothing, "class_weights": class_weights,
-        **dataclasses.asdict(recipe),
+        "command": "finetune", "recipe": RECIPE, "task": task, "data": data_fingerprint(train_data, eval_data),
+        "columns": card.columns, "length": length, "pooling": pooling, "max_examples": max_examples,
+        "class_weights": class_weights, "seed": seed,
     }  # fmt: skip
-    out = out or Path("runs") / Path(train).name.split(".")[0]
+    out = out or Path("runs") / Path(str(train_data)).name.split(".")[0]
     refuse_overwriting(source, out)
     with Run(out, settings, devices) as run:
+        if run.has_first_recipe and pooling:
+            raise AlbertError(f"{out}: this run has no --pooling; choose another --out, or start again with --force")
+        request = Request(source, start is None, examples, eval_examples, keep, max_examples, class_weights, seed)
+        plan = make_plan(run, definition, request)
+        samples = make_samples(definition, plan.trained)
+        if class_weights:
+            _balance(samples)
+        recipe = _recipe(run, definition, plan, len(samples), epochs, batch_size, learning_rate, warmup_steps, seed)
+        can_tell = run.has_first_recipe or len(plan.held_out) >= a_tenth(defaults.LARGE_FILE)
+        keep = keep or ("best" if can_tell else "last")
+        regularizes = defaults.is_small_classifier(definition, len(examples)) and not run.has_first_recipe
+        if label_smoothing is None:
+            label_smoothing = defaults.LABEL_SMOOTHING if regularizes else 0.0
+        run.add_settings({"keep": keep, "label_smoothing": label_smoothing, **dataclasses.asdict(recipe)})
         if run.result is not None:
             return run.result
+
+        scoring = f"{len(plan.held_out):,} {'to evaluate' if eval_data else 'held out'}"
+        note(f"{len(plan.trained):,} training examples, and {scoring if plan.held_out else 'none held out'}")
+        batches = LengthBatches(samples, recipe.batch_size, seed, static=devices.xla)
+        rows = [row for e in plan.held_out for part in definition.scored_inputs(e) for row in definition.rows(part)]
+        card = dataclasses.replace(card, longest=max([batches.longest, *(len(row.ids) for row in rows)]))
         keras.utils.set_random_seed(seed)
         with devices.strategy.scope():
-            model = new_model(source.config, card, devices.policy(source.config))
-        same_head = (source.card.task, source.card.labels) == (task, card.labels)
-        load_into(model if same_head else model.backbone, source)
-        predictor = Predictor(definition, KerasEngine(model, task))
-        validation = _validation(predictor, held_out, keep, batches.steps_per_epoch, steps)
-        result = fit(run, devices, Finetuning(model, label_smoothing), batches, recipe, validation)
+            model = new_model(plan.source.config, card, devices.policy(plan.source.config))
+        load_into(model if has_same_head(plan.source, definition) else model.backbone, plan.source)
+        if plan.probe and plan.probe.helps:
+            plan.probe.start(model)
+
+        scorer = _Scorer(Predictor(definition, KerasEngine(model, task)), plan.held_out)
+        validation = _validation(run, scorer, keep, recipe, batches.steps_per_epoch)
+        piece_dropout = defaults.PIECE_DROPOUT if regularizes else 0.0
+        objective = Finetuning(model, label_smoothing, piece_dropout)
+        if plan.mean_probe:
+            objective = TaughtByMean(model, label_smoothing, piece_dropout, mean_head=plan.mean_probe.logits)
+        result = fit(run, devices, objective, batches, recipe, validation)
+        if result["finished"] and run.chief:
+            result.setdefault("best_step", result["steps"])
+            result |= _judge(scorer, plan, result["best_step"], bool(eval_data), keep, seed)
+            model.card = dataclasses.replace(card, learnt=result["learnt"])
+            if not run.has_first_recipe:
+                _calibrate(model, definition, plan)
+        elif plan.probe and not plan.held_out:
+            result |= {"examples": len(plan.trained), **definition.score(plan.trained, plan.probe.predictions)}
+            result["scored_on"] = "all rows, cross-validated before tuning"
         save_folder(model, tokenizer, run.path)
         return run.close(result)
 
 
-def default_rate(config: AlbertConfig) -> float:
-    """3e-5 suits base; narrower models take a higher rate, and wider ones a lower."""
-    return 3e-5 * (768 / config.hidden_size) ** 1.5
+def _check_task_flags(
+    task: str, keep: str | None, pooling: str | None, label_smoothing: float, class_weights: bool
+) -> None:
+    require_choice("--task", task, FINETUNING_TASKS)
+    require_choice("--keep", "best" if keep is None else keep, ("best", "last"))
+    require_choice("--pooling", "cls" if pooling is None else pooling, ("cls", "mean"))
+    if pooling and TASKS[task].per_piece:
+        raise AlbertError(f"--pooling is not for {task}, which reads every piece")
+    if not 0 <= label_smoothing < 1 or (label_smoothing and task not in ("classify", "tag")):
+        raise AlbertError("--label-smoothing is for classify and tag, and must be from 0 to below 1")
+    if class_weights and task != "classify":
+        raise AlbertError("--class-weights is for classify")
 
 
-def checked_length(length: int | None, default: int, limit: int) -> int:
-    if length is not None and not MIN_LENGTH <= length <= limit:
-        raise AlbertError(f"--length must be from {MIN_LENGTH} to {limit} for this model, not {length}")
-    return length or min(default, limit)
+def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
+    card = Card(kind.name, length=length, pooling=source.card.pooling, normalize=source.card.normalize)
+    if not kind.has_head:
+        return dataclasses.replace(card, pooling=pooling or card.pooling)
+    inherited = source.card.head_pooling if source.card.task == kind.name else card.head_pooling
+    return dataclasses.replace(card, head_pooling=pooling or inherited)
 
 
-def refuse_overwriting(source: ModelFolder, out: StrPath) -> None:
-    if Path(out).resolve() == source.path.resolve():
-        raise AlbertError(f"{out}: this is the model to start from; choose another --out")
+def _recipe(
+    run: Run,
+    task: Task,
+    plan: Plan,
+    samples: int,
+    epochs: float | None,
+    batch_size: int | None,
+    rate: float | None,
+    warmup_steps: int | None,
+    seed: int,
+) -> Recipe:
+    config, devices = plan.source.config, run.devices
+    if run.has_first_recipe:
+        epochs, batch_size = epochs or 3, batch_size or task.default_batch
+        rate = rate or defaults.rate_for_width(config)
+    parts = devices.replicas * devices.execution.accumulate
+    size = batch_size or defaults.default_batch(task, len(plan.trained), parts)
+    steps_per_epoch = math.ceil(samples / size)
+    steps = math.ceil(epochs * steps_per_epoch) if epochs else defaults.default_steps(samples, steps_per_epoch)
+    warmup_steps = steps // 10 if warmup_steps is None else warmup_steps
+    return Recipe(steps, size, rate or defaults.default_rate(config), warmup_steps, seed=seed)
 
 
-def data_fingerprint(*paths: StrPath | None) -> str:
-    given = [Path(path) for path in paths if path]
-    return fingerprint(file for path in given for file in (files_under(path) if path.is_dir() else [path]))
+class _Scorer:
+    """Scores the held-out examples, and keeps the predictions of each step, so that the verdict need not run again."""
+
+    def __init__(self, predictor: Predictor, held_out: list[Example]) -> None:
+        self.predictor, self.held_out = predictor, held_out
+        self._predictions: dict[int, list[Prediction]] = {}
+
+    def predictions(self, step: int) -> list[Prediction]:
+        if step not in self._predictions:
+            self._predictions[step] = self.predictor.run_scored(self.held_out)
+        return self._predictions[step]
+
+    def __call__(self, step: int) -> dict[str, Any]:
+        return {
+            "examples": len(self.held_out),
+            **self.predictor.definition.score(self.held_out, self.predictions(step)),
+        }
 
 
-def split_examples(
-    task: Task, examples: list[Example], eval: StrPath | None, columns: Columns, most: int | None, seed: int
-) -> tuple[list[Example], list[Example]]:
-    """Training and validation examples; without an `eval` file, the latter are held out."""
-    random = np.random.default_rng(abs(seed))
-    if eval:
-        held_out = read_labelled(task, Path(eval), columns)
-    else:
-        examples, held_out = _hold_out(task, examples, random)
-    if most and most < len(examples):
-        examples = [examples[index] for index in np.sort(random.permutation(len(examples))[:most])]
-    note(f"{len(examples):,} training examples, and {len(held_out):,} {'to evaluate' if eval else 'held out'}")
-    return examples, held_out
-
-
-def _hold_out(task: Task, examples: list[Example], random: np.random.Generator) -> tuple[list[Example], list[Example]]:
-    # Repeats of a text, and questions on one passage, stay on one side. Each class keeps an example.
-    groups: dict[tuple[str | None, ...], list[Example]] = {}
-    for example in examples:
-        passages = {"answer": (example.text_b,), "choose": (example.text or example.text_b,)}
-        groups.setdefault(passages.get(task.name, (example.text, example.text_b)), []).append(example)
-
-    def classes(group: list[Example]) -> Counter[str]:
-        return Counter(example.target for example in group if task.name == "classify")
-
-    keys, left = list(groups), classes(examples)
-    wanted = min(max(round(HELD_OUT_SHARE * len(examples)), 1), HELD_OUT_MOST)
-    held_out: list[Example] = []
-    for index in random.permutation(len(keys)):
-        if len(held_out) >= wanted or len(groups) == 1:
-            break
-        taken = classes(groups[keys[index]])
-        if all(left[label] > count for label, count in taken.items()):
-            left.subtract(taken)
-            held_out += groups.pop(keys[index])
-    if not held_out:
-        raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
-    return [example for group in groups.values() for example in group], held_out
-
-
-def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
-    made = [task.samples(example) for example in examples]
-    if cut := sum(any(row.truncated for sample in group for row in sample.rows) for group in made):
-        note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} pieces (--length)")
-    return [sample for group in made for sample in group]
-
-
-def metric_of(task: Task, examples: list[Example]) -> str:
-    return "accuracy" if task.name == "embed" and examples[0].target is None else task.metric
-
-
-def _validation(predictor: Predictor, held_out: list[Example], keep: str, epoch: int, steps: int) -> Validation:
-    metric = metric_of(predictor.definition, held_out)
+def _validation(run: Run, scorer: _Scorer, keep: str, recipe: Recipe, epoch: int) -> Validation | None:
+    if not scorer.held_out:
+        return None
     if keep == "last":
-        return Validation(lambda _: predictor.score(held_out), steps)
-    return Validation(lambda _: predictor.score(held_out), epoch * math.ceil(steps / epoch / 10), metric)
+        return Validation(scorer, recipe.steps)
+    metric = scorer.predictor.definition.metric_for(scorer.held_out)
+    if run.has_first_recipe:
+        return Validation(scorer, epoch * math.ceil(recipe.steps / epoch / 10), metric)
+    # Scoring a row takes a third of the time of training on it, so this adds about a sixth.
+    affordable = recipe.steps * recipe.batch_size // (2 * len(scorer.held_out))
+    return Validation(scorer, math.ceil(recipe.steps / min(max(affordable, 2), 4)), metric)
+
+
+def _judge(scorer: _Scorer, plan: Plan, step: int, has_eval: bool, keep: str, seed: int) -> dict[str, Any]:
+    if plan.probe and not plan.held_out:
+        return verdict.cross_validated(scorer.predictor, plan.probe, seed)
+    origin = ("rows of --eval" if has_eval else "held-out rows") + (
+        " that chose the checkpoint" if keep == "best" else ""
+    )
+    task = scorer.predictor.definition
+    return verdict.on_held_out(task, plan.trained, plan.held_out, scorer.predictions(step), origin)
+
+
+def _calibrate(model: TaskModel, task: Task, plan: Plan) -> None:
+    if "min_score" not in task.answer_limits:  # it gives no probabilities
+        return
+    new = list(itertools.compress(plan.held_out, unseen(plan.held_out, plan.trained)))
+    if plan.probe and len(new) < CALIBRATES_FROM:
+        calibration.calibrate_like(model, task, plan.probe)
+    elif new:
+        calibration.calibrate_on(model, task, new)
 
 
 def _balance(samples: list[Sample]) -> None:

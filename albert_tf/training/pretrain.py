@@ -22,8 +22,8 @@ from albert_tf.runtime.pretraining_scores import PAIRS, Scorer
 from albert_tf.text.corpus import find_files
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices, Execution
-from albert_tf.training.finetune import checked_length, refuse_overwriting
 from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.labelled import checked_length, refuse_overwriting
 from albert_tf.training.order_head import ORDER_HEAD_STEPS, fit_order_head
 from albert_tf.training.prepare import as_list
 from albert_tf.training.remote import local_copy

@@ -11,14 +11,9 @@ from rich import progress
 from rich.console import Console
 
 from albert_tf.errors import note
+from albert_tf.runtime.progress import duration
 
 LINE_EVERY = 60  # seconds, where there is no terminal
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def summary(scores: dict[str, Any]) -> str:

@@ -19,6 +19,7 @@ from albert_tf.training.execution import Devices
 from albert_tf.training.remote import WORK, Mirror
 
 RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".lock"
+RECIPE = 2  # of the defaults of `finetune` and `compress`; runs with the first have no such setting
 
 
 class Run:
@@ -28,6 +29,7 @@ class Run:
         self.name, self.devices, self.chief = str(out), devices, devices.chief
         self.vocabulary = ""  # its hash, where the run makes one: a checkpoint fits no other
         self.settings = json.loads(json.dumps(settings))
+        self.stored: dict[str, Any] = {}  # the settings that the folder had already
         self.mirror = Mirror(out)
         self.path = self.mirror.path
         self.result: dict[str, Any] | None = None
@@ -37,9 +39,30 @@ class Run:
             self.path = Path(tempfile.mkdtemp())
         else:
             self._claim()
-        if self.devices.from_chief([float(self.result is not None)])[0] and not self.chief:
+        self.stored = self.devices.json_from_chief(self.stored)
+        if self.devices.chief_says(self.result is not None) and not self.chief:
             self.result = {"out": self.name, "finished": True}
         return self
+
+    @property
+    def has_first_recipe(self) -> bool:
+        return bool(self.stored) and "recipe" not in self.stored
+
+    def add_settings(self, settings: dict[str, Any]) -> None:
+        """For those that are known only once the run is open. They too must be as they were."""
+        settings = json.loads(json.dumps(settings))
+        self._compare(settings)
+        if self.chief and self.result is None and not settings.keys() <= self.settings.keys():
+            self.settings |= settings
+            self._record({})
+
+    def _compare(self, settings: dict[str, Any]) -> None:
+        for key, before in self.stored.items():
+            if settings.get(key, before) != before:
+                raise AlbertError(
+                    f"{self.name}: this run has another {key.replace('_', ' ')} ({_short(before)}, now "
+                    f"{_short(settings[key])}); choose another --out, or start again with --force"
+                )
 
     @property
     def work(self) -> Path:
@@ -67,6 +90,8 @@ class Run:
             return
         if isinstance(error, AlbertError) and self.result is None and not (self.path / CHECKPOINT).exists():
             self._clear()  # nothing was learnt, so the corrected command needs no --force
+        if error is None and self.result is not None:
+            note(f"{self.name} is finished already.")
         self._unlock()
 
     def _unlock(self) -> None:
@@ -79,15 +104,10 @@ class Run:
         elif (self.path / RECORD).is_file():
             record = read_json(self.path / RECORD)
             check_version(record, self.path / RECORD)
-            for key, before in record["settings"].items():
-                if self.settings.get(key) != before:
-                    raise AlbertError(
-                        f"{self.name}: this run has another {key.replace('_', ' ')} ({_short(before)}, now "
-                        f"{_short(self.settings.get(key))}); choose another --out, or start again with --force"
-                    )
+            self.stored = record["settings"]
+            self._compare(self.settings)
+            self.settings = dict(self.stored)
             self.result = record.get("result")
-            if self.result is not None:
-                note(f"{self.name} is finished already.")
             return
         elif any(path.name != LOCK and path.suffix != PARTIAL for path in self.path.iterdir()):
             raise AlbertError(f"{self.name}: the folder is not empty; choose another --out, or add --force")

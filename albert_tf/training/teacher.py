@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,8 @@ from albert_tf.modeling.objectives import Finetuning, flat_inputs
 from albert_tf.modeling.thinning import Usage
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_rows
+from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.base import Arrays, Sample
-from albert_tf.training.progress import duration
 
 USAGE_BATCH, USAGE_PIECES = 8, 5000
 CHUNK = 2048  # rows whose states are held at a time
@@ -81,15 +80,12 @@ class TaughtBatches:
             note(
                 f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
             )
-            engine, began = _States(teacher, old_ids), time.monotonic()
+            engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
-                    for row, output in zip(chunk, run_rows(engine, chunk), strict=True):
+                    for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
-                    if start == 0 and len(rows) > CHUNK:
-                        share = sum(len(row.ids) for row in chunk) / sum(len(row.ids) for row in rows)
-                        note(f"That takes about {duration((time.monotonic() - began) / share)}")
         self.states = np.memmap(path, np.float16, "r", shape=(self.starts[-1], width))
 
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import albert_tf
-from albert_tf.tasks.base import Example, pad_rows
+from albert_tf.tasks.base import Example, Row, pad_rows
 from tests import toy
 from tests.checks import assert_close, run_python
 
@@ -21,8 +21,8 @@ def test_the_default_file_has_one_signature_a_fixed_length_and_plain_ops(trained
     graph = graph_of(exported("classify", "tflite", "int8"))
     assert len(graph.subgraphs) == len(graph.signatureDefs) == 1
     assert not any(code.customCode for code in graph.operatorCodes)
-    longest = json.loads((trained("classify") / "albert_tf.json").read_text())["longest"]
-    assert {tuple(graph.subgraphs[0].tensors[i].shape) for i in graph.subgraphs[0].inputs} == {(1, longest)}
+    length = json.loads((trained("classify") / "albert_tf.json").read_text())["length"]
+    assert {tuple(graph.subgraphs[0].tensors[i].shape) for i in graph.subgraphs[0].inputs} == {(1, length)}
     for tensor in graph.subgraphs[0].tensors:
         if tensor.type == schema.TensorType.FLOAT32 and tensor.buffer:
             constants = np.frombuffer(graph.buffers[tensor.buffer].data, np.float32)
@@ -31,7 +31,7 @@ def test_the_default_file_has_one_signature_a_fixed_length_and_plain_ops(trained
 
 
 def test_the_encoder_is_one_delegate_partition_that_agrees_with_the_plain_kernels(exported):
-    path = exported("classify", "tflite", "int8")
+    path = exported("classify", "tflite", "int8", padded=True)
     predictor = albert_tf.load(path)
     names = [op["op_name"] for op in predictor.engine.interpreter._get_ops_details()]
     assert names.count("DELEGATE") <= 2  # the few ops before the lookups may make one more
@@ -40,6 +40,55 @@ def test_the_encoder_is_one_delegate_partition_that_agrees_with_the_plain_kernel
     np.testing.assert_allclose(
         plain.get_signature_runner()(**inputs)["scores"], predictor.engine(inputs)["scores"], atol=0.01
     )
+
+
+def test_the_default_file_computes_on_real_pieces_alone_and_a_padded_one_has_static_shapes(exported):
+    def has_dynamic_shapes(path):
+        tensors = graph_of(path).subgraphs[0].tensors
+        return any(tensor.shapeSignature is not None and -1 in tensor.shapeSignature for tensor in tensors)
+
+    default, padded = exported("classify", "tflite", "int8"), exported("classify", "tflite", "int8", padded=True)
+    assert has_dynamic_shapes(default) and not has_dynamic_shapes(padded)
+    predictor = albert_tf.load(default)
+    inputs = pad_rows(predictor.definition.rows(Example("Anna saw a great film.")), predictor.engine.length)
+    expected = predictor.engine(inputs)["scores"]
+    inputs["ids"][inputs["mask"] == 0] = 10**6  # a lookup of this id would fail
+    assert np.array_equal(predictor.engine(inputs)["scores"], expected)
+    assert np.isfinite(predictor.engine({name: 0 * x for name, x in inputs.items()})["scores"]).all()
+    np.testing.assert_allclose(
+        list(albert_tf.load(padded).predict("Anna saw a great film.")["scores"].values()), expected[0], atol=0.02
+    )
+
+
+@pytest.mark.parametrize("task", ["tag", "answer", "embed-tokens"])
+def test_outputs_for_each_piece_keep_the_length_of_the_inputs(exported, task):
+    engine = albert_tf.load(exported(task, "tflite")).engine
+    outputs = engine(pad_rows([Row([2, 9, 3], 3)], engine.length))
+    for name, details in engine.runner.get_output_details().items():
+        assert outputs[name].shape == tuple(details["shape_signature"]) and outputs[name].shape[1] == engine.length
+
+
+def test_the_file_reads_as_much_as_the_model_and_a_shorter_length_is_held_to_the_uncut_score(cli, trained, tmp_path):
+    rows = [
+        f"Anna went to Oslo. Boris went to Lima. Elif saw a {word} film.,{label}\n"
+        for word, label in [("great", "pos"), ("dull", "neg")]
+    ]
+    (tmp_path / "late.csv").write_text("text,label\n" + "".join(rows) * 20)
+    command = [
+        "export",
+        trained("classify"),
+        "--data",
+        tmp_path / "late.csv",
+        "--out",
+        tmp_path / "m.tflite",
+        "--force",
+    ]
+    whole = cli(*command)[0]
+    assert (whole["length"], whole["truncated"], whole["accuracy_after"]) == (48, 0, 1.0)
+    assert "from 1.0000 to 0.5000" in (message := cli(*command, "--length", 8, fails=True))
+    assert "a longer --length" in message
+    cut = cli(*command, "--length", 8, "--max-drop", 100)[0]
+    assert (cut["truncated"], cut["accuracy_before"], cut["accuracy_after"], cut["agreement"]) == (40, 1.0, 0.5, 1.0)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,14 @@
 import itertools
+import json
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas
+import pytest
+
 import albert_tf
+from albert_tf.runtime import progress
 from albert_tf.runtime.predictor import CHUNK
 from tests import toy
 
@@ -57,3 +63,73 @@ def test_a_row_with_an_empty_text_is_pointed_out(trained, tmp_path, capsys):
     (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\nc,d,2\nTotal,,3\n")
     albert_tf.load(trained("regress")).evaluate(tmp_path / "a.csv")
     assert "a.csv:4: a text is empty, as in 1 of 3 rows" in capsys.readouterr().err
+
+
+def test_rows_and_dataframes_get_the_answers_and_scores_of_their_file(exported, tmp_path):
+    predictor, path = albert_tf.load(exported("classify", "tflite", "int8")), toy.write_task("classify", tmp_path, 30)
+    frame = pandas.read_csv(path)
+    answers, scores = list(predictor.predict_file(path)), predictor.evaluate(path)
+    for rows in (frame, frame.to_dict("records"), frame["text"], iter(frame.to_dict("records"))):
+        assert list(predictor.predict_many(rows)) == answers
+    for rows in (frame, frame.to_dict("records"), frame.values.tolist(), zip(frame.text, frame.label, strict=True)):
+        assert predictor.evaluate(rows) == scores
+    assert list(predictor.predict_many(frame.rename(columns={"text": "x"}), columns={"text": "x"})) == answers
+
+
+@pytest.mark.parametrize(
+    "rows, message",
+    [
+        ([("a", "pos"), ("b", np.nan)], "rows:2: the label is empty"),
+        ([("a", "pos"), "b"], "rows:2: a row must be a dict or"),
+        ([{"words": "a", "label": "pos"}], "rows:1: no column for the text"),
+        ({"text": ["a"], "label": ["pos"]}, "a list of rows or a DataFrame is needed"),
+        ([], "there are no examples"),
+    ],
+)
+def test_a_bad_row_is_named(exported, rows, message):
+    with pytest.raises(albert_tf.AlbertError, match=message):
+        albert_tf.load(exported("classify", "tflite", "int8")).evaluate(rows)
+
+
+@pytest.mark.parametrize("texts", ["one text", ["a", None], [np.nan]], ids=str)
+def test_what_is_not_a_list_of_texts_is_refused(exported, texts):
+    with pytest.raises(albert_tf.AlbertError):
+        list(albert_tf.load(exported("classify", "tflite", "int8")).predict_many(texts))
+
+
+def test_tags_answers_and_choices_are_scored_as_rows(trained, tmp_path):
+    tagged = [(["Anna", "went", "to", "New", "Delhi", "."], ["B-PER", "O", "O", "B-LOC", "I-LOC", "O"])]
+    scores = albert_tf.load(trained("tag")).evaluate(tagged)
+    assert [(row["label"], row["f1"], row["count"]) for row in scores["per_label"]] == [("LOC", 1, 1), ("PER", 1, 1)]
+    for task, unfold in {
+        "choose": lambda text: list(map(json.loads, text.splitlines())),
+        "answer": lambda text: [
+            {**p["qas"][0], "context": p["context"]} for p in json.loads(text)["data"][0]["paragraphs"]
+        ],
+    }.items():
+        path, predictor = toy.write_task(task, tmp_path, 20), albert_tf.load(trained(task))
+        assert predictor.evaluate(pandas.DataFrame(unfold(path.read_text()))) == predictor.evaluate(path)
+
+
+def test_evaluate_and_its_report_break_the_score_down_by_label(exported, tmp_path):
+    great, dull = "Anna saw a great film.", "Anna saw a dull film."
+    rows = [(great, "pos")] * 5 + [(dull, "neg")] + [(great, "neg")] * 2
+    scores = albert_tf.load(exported("classify", "tflite", "int8")).evaluate(rows, report=tmp_path / "r.html")
+    assert scores["per_label"] == [
+        {"label": "neg", "precision": 1.0, "recall": 1 / 3, "f1": 0.5, "count": 3},
+        {"label": "pos", "precision": 5 / 7, "recall": 1.0, "f1": 10 / 12, "count": 5},
+    ]
+    assert scores["confusions"] == [{"expected": "neg", "predicted": "pos", "count": 2}]
+    assert scores["coverage"][0] == {"min_score": 0.0, "answered": 1.0, "accuracy": 0.75}
+    page = (tmp_path / "r.html").read_text()
+    assert "<td>neg</td><td>1.0</td><td>0.3333</td>" in page and "Commonest confusions" in page and "answered" in page
+
+
+def test_a_long_evaluation_shows_progress_and_a_short_one_does_not(exported, monkeypatch, capsys):
+    predictor, rows = albert_tf.load(exported("classify", "tflite", "int8")), [("a film", "pos")] * 4
+    monkeypatch.setattr(progress, "FIRST_LINE_AFTER", float("inf"))
+    predictor.evaluate(rows)
+    assert "Scoring" not in capsys.readouterr().err
+    monkeypatch.setattr(progress, "FIRST_LINE_AFTER", 0)
+    predictor.evaluate(rows)
+    assert "Scoring: 25%" in capsys.readouterr().err

@@ -11,6 +11,7 @@ from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.thinning import copy_thinned, shape_for
 from albert_tf.tasks import FINETUNING_TASKS
 from albert_tf.tasks.base import Row, Sample
+from albert_tf.tasks.tables import Columns
 from albert_tf.training import teacher as teaching
 from tests import toy
 from tests.checks import micro_config, random_inputs, random_model, weight_gap
@@ -84,10 +85,21 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
 def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_path):
     command = ["compress", trained("tag"), "--train", toy.write_task("tag", tmp_path), "--out", tmp_path / "run"]
     command += ["--speedup", 100, "--vocab-size", 1, "--epochs", 0.01, "--no-teacher"]
-    assert "past --max-drop" in cli(*command, fails=True)
+    message = cli(*command, fails=True)
+    assert "past --max-drop" in message and "try --speedup" in message and "--unlabelled" in message
     assert cli(*command, "--max-drop", 100)[0]["points_lost"] > 3
     assert "entities" in cli("predict", tmp_path / "run", "Anna")[0]
 
 
 def test_a_model_that_is_not_fine_tuned_is_refused(cli, pretrained):
     assert "run finetune first" in cli("compress", pretrained, "--train", "any.csv", fails=True)
+
+
+def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.training.compress.TEXT_BUDGET", 8000)
+    train = toy.write_task("classify", tmp_path, 40)
+    albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
+    on_disk = (tmp_path / "run" / ".work" / "teacher").stat().st_size // (2 * toy.MICRO["hidden_size"])
+    task = albert_tf.load(trained("classify")).definition
+    mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.read(train, Columns())])
+    assert on_disk * mean_length == pytest.approx(8000, rel=0.1)

@@ -1,9 +1,12 @@
+import json
+
+import numpy as np
+import pandas
 import pytest
 
 import albert_tf
-from albert_tf.tasks.base import Example
-from albert_tf.training import finetune
 from tests import toy
+from tests.checks import random_inputs, weight_gap
 
 FLOORS = {
     "classify": {"accuracy": 0.95, "f1": 0.95, "mcc": 0.9},
@@ -60,9 +63,34 @@ def test_pairs_without_scores_are_learnt_as_matches(pretrained, tmp_path):
     assert result["accuracy"] > 0.9
 
 
-def test_held_out_rows_share_no_text_with_training_and_take_no_last_example(trained):
-    examples = [Example(f"text {n % 50}", target="a") for n in range(200)] + [Example("rare", target="b")]
-    task = albert_tf.load(trained("classify")).definition
-    for seed in range(20):
-        train, held = finetune.split_examples(task, examples, None, None, None, seed)
-        assert len(held) == 20 and not {e.text for e in train} & {e.text for e in held} and examples[-1] in train
+def test_lists_and_dataframes_train_and_score_as_their_file_does(pretrained, tmp_path):
+    path = toy.write_task("classify", tmp_path, 60)
+    frame, options = pandas.read_csv(path), {"start": pretrained, "epochs": 1, "learning_rate": 1e-3}
+    albert_tf.finetune(path, out=tmp_path / "file", **options)
+    result = albert_tf.finetune(frame, out=tmp_path / "frame", **options)
+    assert weight_gap(tmp_path / "file", tmp_path / "frame") == 0
+    assert albert_tf.finetune(frame.to_dict("records"), out=tmp_path / "frame", **options) == result
+    with pytest.raises(albert_tf.AlbertError, match="another data"):
+        albert_tf.finetune(list(frame[1:].itertuples(index=False)), out=tmp_path / "frame", **options)
+
+
+def test_mean_pooling_has_its_own_key_and_is_not_offered_to_transformers(cli, trained, pretrained, tmp_path):
+    train, run = toy.write_task("classify", tmp_path, 100), tmp_path / "run"
+    command = ["finetune", "--train", train, "--from", pretrained, "--out", run, "--pooling", "mean"]
+    assert cli(*command)[0]["learnt"]
+    card, default = (json.loads((folder / "albert_tf.json").read_text()) for folder in (run, trained("classify")))
+    assert (card["head_pooling"], default["head_pooling"], default["pooling"]) == ("mean", "cls", "mean")
+    assert json.loads((run / "config.json").read_text())["model_type"] == "albert_tf"
+
+    model, inputs = albert_tf.load_keras(run), random_inputs(vocabulary=50)
+    states, mask = model.backbone(inputs)["sequence"].numpy(), inputs["mask"][..., None]
+    pooled = model.backbone.pool(((states * mask).sum(1) / mask.sum(1)).astype("float32")[:, None])
+    np.testing.assert_allclose(model(inputs), model.classifier.bind()(pooled), atol=1e-3)
+    assert cli("export", run, "--out", tmp_path / "m.tflite", "--data", train)[0]["accuracy_after"] > 0.9
+    assert "not for tag" in cli(*command, "--task", "tag", fails=True)
+
+
+def test_a_wrong_flag_does_not_let_force_clear_a_run(cli, trained, pretrained, world):
+    command = ["finetune", "--train", toy.write_task("classify", world), "--from", pretrained, "--force"]
+    assert "--learning-rate" in cli(*command, "--out", trained("classify"), "--learning-rate", 0, fails=True)
+    assert (trained("classify") / "run.json").exists()

@@ -1,0 +1,89 @@
+"""`predict --out`: each input row with its answer, as a table or as JSON lines."""
+
+import csv
+import json
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+from albert_tf.disk import replacing
+from albert_tf.errors import AlbertError
+from albert_tf.tasks.base import Example, Prediction
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+JSON_LINES = (".jsonl", ".ndjson")
+PREFIX = "predicted_"
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a cell starts that a spreadsheet would run
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+
+Record = dict[str, Any]
+
+
+def check_target(out: Path, input: str | None, force: bool) -> None:
+    if out.suffix.lower() not in (*SEPARATORS, *JSON_LINES):
+        raise AlbertError(f"{out}: --out must end in .csv, .tsv or .jsonl")
+    if out.exists() and input and Path(input).exists() and out.samefile(input):
+        raise AlbertError(f"{out}: this is the input; choose another --out")
+    if out.is_dir() or (out.exists() and not force):
+        raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
+
+
+def write_answers(out: Path, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
+    """Returns the number of rows. `all_scores` gives a table the runners-up of each label."""
+    separator = SEPARATORS.get(out.suffix.lower())
+    input_names: dict[str, None] = {}
+    answer_names: dict[str, None] = {}
+    count = 0
+    # The rows wait on disk, because the names of the columns are known only after the last.
+    with tempfile.TemporaryFile("w+") as waiting:
+        for example, prediction in answered:
+            given, answer = _input_record(example), _flat(prediction, all_scores) if separator else prediction
+            input_names |= dict.fromkeys(given)
+            answer_names |= dict.fromkeys(answer)
+            print(json.dumps([given, answer]), file=waiting)
+            count += 1
+        prefix = ""
+        while any(prefix + name in input_names for name in answer_names):
+            prefix += PREFIX
+        waiting.seek(0)
+        pairs = map(json.loads, waiting)
+        records = (given | {prefix + name: value for name, value in answer.items()} for given, answer in pairs)
+        with replacing(out) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            if separator:
+                _write_table(file, separator, [*input_names, *(prefix + name for name in answer_names)], records)
+            else:
+                file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return count
+
+
+def _input_record(example: Example) -> Record:
+    given = {"text": example.text, "text_b": example.text_b, "choices": example.choices or None}
+    return example.record or {name: value for name, value in given.items() if value is not None}
+
+
+def _flat(prediction: Prediction, all_scores: bool) -> Record:
+    """In a table, a label's `scores` become `label_2`, `score_2` and so on, or are left out."""
+    if "label" not in prediction:
+        return prediction
+    flat = {"label": prediction["label"], "score": prediction["score"]}
+    runners_up = list(prediction["scores"].items())[1:] if all_scores else []
+    for rank, (label, score) in enumerate(runners_up, 2):
+        flat |= {f"label_{rank}": label, f"score_{rank}": score}
+    return flat
+
+
+def _write_table(file: TextIO, separator: str, names: list[str], records: Iterable[Record]) -> None:
+    writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, names))
+    writer.writerows([_cell(record.get(name)) for name in names] for record in records)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

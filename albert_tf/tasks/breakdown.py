@@ -1,0 +1,43 @@
+"""Where a model that gives labels goes wrong: by label, by pair of labels, and by confidence."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+CONFUSIONS = 10
+MIN_SCORES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+Table = list[dict[str, Any]]
+
+
+def per_label(expected: Counter[str], predicted: Counter[str], right: Counter[str]) -> Table:
+    """A row for each label that was expected or predicted, the weakest first."""
+    rows: Table = [
+        {
+            "label": label,
+            "precision": right[label] / max(predicted[label], 1),
+            "recall": right[label] / max(expected[label], 1),
+            "f1": 2 * right[label] / (expected[label] + predicted[label]),
+            "count": expected[label],
+        }
+        for label in expected + predicted
+    ]
+    return sorted(rows, key=lambda row: (row["f1"], -row["count"], row["label"]))
+
+
+def confusions(expected: Sequence[str], predicted: Sequence[str]) -> Table:
+    wrong = Counter(pair for pair in zip(expected, predicted, strict=True) if pair[0] != pair[1])
+    return [{"expected": a, "predicted": b, "count": count} for (a, b), count in wrong.most_common(CONFUSIONS)]
+
+
+def coverage(scores: Sequence[float], right: Sequence[bool]) -> Table:
+    """For some values of `--min-score`: the share of rows that get an answer, and the accuracy of those."""
+    rows = []
+    for min_score in MIN_SCORES:
+        answered = np.array(scores) >= min_score
+        if answered.any():
+            accuracy = float(np.array(right)[answered].mean())
+            rows.append({"min_score": min_score, "answered": float(answered.mean()), "accuracy": accuracy})
+    return rows

@@ -1,0 +1,65 @@
+"""Rows that are given in Python, in place of a file."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError
+
+Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame
+
+
+class Rows:
+    """Dicts, tuples or a pandas DataFrame. Messages call the third of them `rows:3`."""
+
+    def __init__(self, rows: Any) -> None:
+        self.rows = as_records(rows)
+
+    def __str__(self) -> str:
+        return "rows"
+
+    def plain(self) -> Iterator[Any]:
+        for row in self.rows:
+            if isinstance(row, Mapping):
+                yield {str(name): _plain(value) for name, value in row.items()}
+            else:
+                yield tuple(map(_plain, row)) if isinstance(row, tuple | list) else row
+
+    def records(self, tuple_names: Sequence[Sequence[str]] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row's number and its values. A tuple gets the first of `tuple_names` that is as long."""
+        for number, row in enumerate(self.plain(), 1):
+            if isinstance(row, tuple):
+                names = next((names for names in tuple_names if len(names) == len(row)), None)
+                row = dict(zip(names, row, strict=True)) if names else row
+            if not isinstance(row, dict):
+                forms = "".join(f" or ({', '.join(names)})" for names in tuple_names)
+                raise AlbertError(f"{self}:{number}: a row must be a dict{forms}, not {row!r:.60}")
+            yield number, row
+
+
+Source = Path | Rows
+
+
+def as_source(data: Data) -> Source:
+    """What can be read more than once."""
+    return Path(data) if isinstance(data, str | os.PathLike) else Rows(list(as_records(data)))
+
+
+def as_records(rows: Any) -> Iterable[Any]:
+    """A DataFrame as dicts; any other collection of rows as it is."""
+    if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
+        if len(set(rows.columns)) < len(rows.columns):
+            raise AlbertError("two columns of the DataFrame have the same name")
+        return rows.to_dict("records")
+    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
+        raise AlbertError(f"a list of rows or a DataFrame is needed, not {rows!r:.60}")
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's values as Python's, and NaN, which is pandas' empty cell, as None."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,37 @@
+"""The length, batch size and learning rate of a fine-tuning run, where the user sets none."""
+
+import math
+
+from albert_tf.config import AlbertConfig
+from albert_tf.tasks.base import Task
+
+LARGE_FILE = 1500  # examples; a tenth of these can tell one checkpoint from another
+SMALL_BATCH = 16
+FEWEST_STEPS = 60
+LABEL_SMOOTHING, PIECE_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
+
+
+def is_small_classifier(task: Task, examples: int) -> bool:
+    return bool(task.card.labels) and not task.per_piece and examples < LARGE_FILE
+
+
+def default_batch(task: Task, examples: int, parts: int) -> int:
+    """A small file needs more updates from each epoch. `parts` is how many ways the batch is split."""
+    is_small = examples < LARGE_FILE and SMALL_BATCH % parts == 0
+    return min(task.default_batch, SMALL_BATCH) if is_small else task.default_batch
+
+
+def default_steps(samples: int, steps_per_epoch: int) -> int:
+    """Four epochs of up to 800 samples and fewer of more, but never under one, nor too few steps to learn in."""
+    epochs = max(4 * min(800 / samples, 1) ** 0.5, 1)
+    return max(math.ceil(epochs * steps_per_epoch), FEWEST_STEPS)
+
+
+def rate_for_width(config: AlbertConfig) -> float:
+    """3e-5 at the width of base; narrower models take a higher rate, and wider ones a lower."""
+    return 3e-5 * (768 / config.hidden_size) ** 1.5
+
+
+def default_rate(config: AlbertConfig) -> float:
+    """2.5e-5 for base. A shared block's update acts once in each pass, so half the passes take twice the rate."""
+    return rate_for_width(config) * 10 / max(config.num_hidden_layers, 6)

@@ -1,0 +1,50 @@
+"""What the commands that train on labelled rows share."""
+
+import hashlib
+from pathlib import Path
+
+from albert_tf.disk import StrPath, fingerprint
+from albert_tf.errors import AlbertError, note
+from albert_tf.folder import ModelFolder
+from albert_tf.tasks.base import Example, Sample, Task
+from albert_tf.tasks.rows import Rows, Source
+from albert_tf.text.files import files_under
+from albert_tf.training.execution import Devices
+from albert_tf.training.harness import Recipe
+
+MIN_LENGTH = 8
+
+
+def checked_length(length: int | None, default: int, limit: int) -> int:
+    if length is not None and not MIN_LENGTH <= length <= limit:
+        raise AlbertError(f"--length must be from {MIN_LENGTH} to {limit} for this model, not {length}")
+    return length or min(default, limit)
+
+
+def check_flags(devices: Devices, batch_size: int, rate: float | None, warmup_steps: int | None, seed: int) -> None:
+    """The recipe is made once the run is open, but a wrong flag must stop the command before --force clears it."""
+    Recipe(1, batch_size, 1.0 if rate is None else rate, warmup_steps or 0, seed=seed)
+    devices.check_batch(batch_size)
+
+
+def refuse_overwriting(source: ModelFolder, out: StrPath) -> None:
+    if Path(out).resolve() == source.path.resolve():
+        raise AlbertError(f"{out}: this is the model to start from; choose another --out")
+
+
+def data_fingerprint(*sources: StrPath | Source | None) -> str:
+    paths = [Path(source) for source in sources if source and not isinstance(source, Rows)]
+    found = fingerprint(file for path in paths for file in (files_under(path) if path.is_dir() else [path]))
+    for rows in (source for source in sources if isinstance(source, Rows)):
+        digest = hashlib.sha256(found.encode())
+        for record in rows.plain():
+            digest.update(ascii(record).encode())
+        found = digest.hexdigest()[:16]
+    return found
+
+
+def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
+    made = [task.samples(example) for example in examples]
+    if cut := sum(any(row.truncated for sample in group for row in sample.rows) for group in made):
+        note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} pieces (--length)")
+    return [sample for group in made for sample in group]

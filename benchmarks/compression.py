@@ -25,7 +25,7 @@ THREADS, TURNS = 2, 8
 FORMS: dict[str, dict[str, object]] = {  # the first gives the accuracy and the size
     "dynamic": {"length": "dynamic"},
     "looped": {"length": "dynamic", "looped": True},
-    "default": {},
+    "padded": {"padded": True, "length": 69},  # the longest row of SST-2
 }
 
 

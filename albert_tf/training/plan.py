@@ -12,6 +12,7 @@ from albert_tf.training.splits import a_tenth, held_out_size, split
 from albert_tf.training.start import choose_start, open_small, stored_start, trial_sample, weights_fingerprint
 
 SECOND_LOOK_FROM = 50  # rows outside the commonest class; with fewer, a held-out part could show nothing
+WEAK_ABOVE = 0.8  # of the loss of a constant answer
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def make_plan(run: Run, task: Task, request: Request) -> Plan:
         probe = encoder.probe(rows, seed, request.class_weights)
         is_open = not scored_elsewhere and "held_out" not in run.stored
         if is_open and run.devices.chief_says(_needs_second_look(task, probe)):
-            note("The frozen encoder shows nothing on these rows, so some are held out to judge the tuned one")
+            note("The frozen encoder shows little on these rows, so some are held out to judge the tuned one")
             held_out_count = held_out_size(count)
             trained, held_out = split(task, request.examples, held_out_count, request.max_examples, seed)
             probe = encoder.probe(trained, seed, request.class_weights)
@@ -89,9 +90,14 @@ def make_plan(run: Run, task: Task, request: Request) -> Plan:
 
 
 def _needs_second_look(task: Task, probe: Probe) -> bool:
-    """Tuning can learn what no probe can, such as whether one text follows from another."""
+    """Tuning can learn what no probe can, such as whether one text follows from another.
+
+    A weak probe would then understate the score, and its calibration would make the model too unsure.
+    """
     counts = task.label_counts(probe.examples)
     informative = len(probe.examples)
     if task.class_of(probe.examples[0]) is not None:
         informative -= max(counts.values())
-    return informative >= SECOND_LOOK_FROM and not task.beats_trivial(probe.examples, probe.predictions)
+    return informative >= SECOND_LOOK_FROM and (
+        probe.loss > WEAK_ABOVE or not task.beats_trivial(probe.examples, probe.predictions)
+    )

@@ -22,7 +22,9 @@ def on_held_out(
 ) -> dict[str, Any]:
     """Rows that are also in the training data are scored, but have no say in the verdict."""
     is_new = unseen(held_out, trained)
-    new, new_predictions = list(itertools.compress(held_out, is_new)), list(itertools.compress(predictions, is_new))
+    new, stream = list(itertools.compress(held_out, is_new)), iter(predictions)
+    by_example = [[next(stream) for _ in task.scored_inputs(example)] for example in held_out]
+    new_predictions = [prediction for own in itertools.compress(by_example, is_new) for prediction in own]
     repeated = len(held_out) - len(new)
     result = _scores(task, held_out, predictions, lambda: tfidf_labels(trained, held_out))
     result["scored_on"] = f"{len(held_out):,} {origin}, " + (

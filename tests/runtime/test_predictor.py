@@ -98,9 +98,9 @@ def test_what_is_not_a_list_of_texts_is_refused(exported, texts):
 
 
 def test_tags_answers_and_choices_are_scored_as_rows(trained, tmp_path):
-    tagged = [(["Anna", "went", "to", "New", "Delhi", "."], ["B-PER", "O", "O", "B-LOC", "I-LOC", "O"])]
-    scores = albert_tf.load(trained("tag")).evaluate(tagged)
-    assert [(row["label"], row["f1"], row["count"]) for row in scores["per_label"]] == [("LOC", 1, 1), ("PER", 1, 1)]
+    words, tags = "Anna saw a great film . Elif went to New Delhi .", "B-PER O O O O O B-PER O O B-LOC I-LOC O"
+    scores = albert_tf.load(trained("tag")).evaluate([(words.split(), tags.split())])
+    assert [(row["label"], row["f1"], row["count"]) for row in scores["per_label"]] == [("PER", 1, 2), ("LOC", 1, 1)]
     for task, unfold in {
         "choose": lambda text: list(map(json.loads, text.splitlines())),
         "answer": lambda text: [

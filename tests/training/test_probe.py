@@ -58,6 +58,8 @@ def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_pat
     rows[1::4] = [row[:-3] + {"pos": "neg", "neg": "pos"}[row[-3:]] for row in rows[1::4]]
     (tmp_path / "noisy.csv").write_text("\n".join(rows))
     examples = list(task.read(tmp_path / "noisy.csv", Columns()))
+    for weight in model.classifier.weights:
+        weight.assign(3 * weight.numpy())
     assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9
     calibration.calibrate_on(model, task, examples)
     answers = Predictor(task, KerasEngine(model, task.name)).run(examples)

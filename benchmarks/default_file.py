@@ -2,8 +2,9 @@
 
     python -m benchmarks.default_file FOLDER
 
-The encoder is `albert-base-v2`; the heads are untrained, which changes no time. Files are made in FOLDER, unless they
-are there. Every file answers SST-2 sentences, one at a time, on one thread.
+The classifier is `albert-base-v2`. The other tasks take its small sibling, beside whose arithmetic any overhead weighs
+twice as much. The heads are untrained, which changes no time. Files are made in FOLDER, unless they are there.
+Every file answers SST-2 sentences, one at a time, on one thread.
 """
 
 import functools
@@ -19,11 +20,12 @@ from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import make_row
 from albert_tf.text.files import read_lines
 from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.training.start import open_small
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import median_seconds, real_data, row
 from benchmarks.runners import open_runner
 
-SENTENCES, ROUNDS = 30, 3
+SENTENCES, ROUNDS = 25, 3
 CARDS = {
     "classify": Card("classify", ("a", "b"), TASKS["classify"].default_length),
     "tag": Card("tag", ("O", "B-a", "I-a"), TASKS["tag"].default_length),
@@ -33,13 +35,14 @@ CARDS = {
 
 
 def make_files(work: str) -> dict[str, list[str]]:
-    folder, base, files = Path(work).resolve(), ModelFolder.open(DEFAULT_MODEL), {}
+    folder, files = Path(work).resolve(), {}
     for task, card in CARDS.items():
         path = folder / card.task
         if not path.exists():
-            model = new_model(base.config, card)
-            load_into(model.backbone, base)
-            save_folder(model, Tokenizer.of(base), path)
+            encoder = ModelFolder.open(DEFAULT_MODEL) if task == "classify" else open_small()
+            model = new_model(encoder.config, card)
+            load_into(model.backbone, encoder)
+            save_folder(model, Tokenizer.of(encoder), path)
         files[task] = [
             our_file(str(path), folder / f"{task}-{name}.tflite", task=task, length=length, max_drift=math.inf)
             for name, length in (("default", None), ("dynamic", "dynamic"))

@@ -3,19 +3,24 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import albert_tf
+from albert_tf.tasks.base import Example, pad_rows
 from tests import toy
 from tests.checks import ROOT, assert_close
 
 MARKUP = "<img src=x> great"
-TEXTS = [*toy.raw_sentences(), MARKUP]
+LONG = "Anna saw a great film. " * 1000  # 5,000 words
+TEXTS = [*toy.raw_sentences(), LONG, MARKUP]
 
 
 @pytest.fixture(scope="module")
 def cases(peer, trained, exported, world):
-    albert_tf.compress(trained("classify"), toy.write_task("classify", world), speedup=6, out=world / "thin")
+    albert_tf.compress(
+        trained("classify"), toy.write_task("classify", world), speedup=6, epochs=2.5, out=world / "thin"
+    )
     albert_tf.export_model(world / "thin", world / "thin.tflite")
     files = [(exported(task, "tflite", "int8"), task) for task in ("classify", "embed")]
     return [
@@ -46,3 +51,18 @@ def test_the_example_page_gives_the_answers_of_predict_and_keeps_text_as_text(pe
     last = found["results"][0][-1]
     assert MARKUP in last["status"] and last["images"] == 0 and not found["outside"]
     check(cases, found["results"])
+
+
+def test_litert_js_gives_the_outputs_of_litert(peer, exported, tmp_path):
+    if not (shutil.which("chromium") and shutil.which("npm")):
+        pytest.skip("needs chromium and npm")
+    npm = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", tmp_path, "@litertjs/core@2.5.3"]
+    subprocess.run(npm, check=True)
+    cases, expected = [], []
+    for task in ("classify", "tag"):
+        predictor = albert_tf.load(path := exported(task, "tflite", "int8"))
+        rows = [predictor.definition.rows(Example(text))[0] for text in ("a dull film", LONG, "")]
+        inputs = [pad_rows([row], predictor.engine.length) for row in rows]
+        cases.append({"path": path, "rows": [{name: x.tolist() for name, x in row.items()} for row in inputs]})
+        expected.append([{name: np.ravel(x).tolist() for name, x in predictor.engine(row).items()} for row in inputs])
+    assert_close(peer("in_litert_js.py", {"site": tmp_path, "cases": cases}), expected, 1e-3)

@@ -39,9 +39,9 @@ def _from_pipe(task: Task, pipe: Path, columns: Columns) -> Iterator[Example]:
             else:
                 with pipe.open("rb") as source:
                     shutil.copyfileobj(source, target)
-        if not is_json_lines(copy) and has_header(copy):
-            copy = copy.rename(copy.with_suffix(".csv"))
         try:
+            if not is_json_lines(copy) and has_header(copy):
+                copy = copy.rename(copy.with_suffix(".csv"))
             yield from task.read_inputs(copy, columns)
         except AlbertError as error:
             raise AlbertError(str(error).replace(str(copy), "the input")) from None

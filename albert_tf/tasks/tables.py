@@ -69,9 +69,10 @@ def read_table(path: Source, columns: Columns, wanted: Wanted) -> Iterator[Table
 
 
 def has_header(path: Path) -> bool:
-    """Whether the first line names a column of text, for input that has no suffix to tell by."""
-    first, wanted = files.head(path).lstrip().partition("\n")[0], Wanted(label=False)
-    return "text" in _match(_find_header(first, Columns(), wanted)[2], Columns(), wanted)
+    """For input that has no suffix to tell by. Below the first line, one word such as "review" is only a text."""
+    start, wanted = files.head(path).lstrip(), Wanted(label=False)
+    _, line, names = _find_header(start, Columns(), wanted)
+    return "text" in _match(names, Columns(), wanted) and (line == 1 or len(names) > 1)
 
 
 def _key(name: str) -> str:

@@ -181,7 +181,7 @@ def _recipe(
 
 
 class _Scorer:
-    """Scores the held-out examples, and keeps the predictions of each step, so that the verdict need not run again."""
+    """Scores the held-out examples, and keeps the latest predictions, which the verdict mostly needs again."""
 
     def __init__(self, predictor: Predictor, held_out: list[Example]) -> None:
         self.predictor, self.held_out = predictor, held_out
@@ -189,7 +189,7 @@ class _Scorer:
 
     def predictions(self, step: int) -> list[Prediction]:
         if step not in self._predictions:
-            self._predictions[step] = self.predictor.run_scored(self.held_out)
+            self._predictions = {step: self.predictor.run_scored(self.held_out)}
         return self._predictions[step]
 
     def __call__(self, step: int) -> dict[str, Any]:

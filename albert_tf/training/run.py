@@ -88,7 +88,7 @@ class Run:
         if not self.chief:
             shutil.rmtree(self.path, ignore_errors=True)
             return
-        if isinstance(error, AlbertError) and self.result is None and not (self.path / CHECKPOINT).exists():
+        if isinstance(error, AlbertError) and not self.stored and not (self.path / CHECKPOINT).exists():
             self._clear()  # nothing was learnt, so the corrected command needs no --force
         if error is None and self.result is not None:
             note(f"{self.name} is finished already.")

@@ -66,7 +66,7 @@ def test_limits_act_on_entities_and_masks_and_are_refused_where_they_mean_nothin
     "content",
     [
         f"{GREAT}\n{DULL}\n",
-        f"\ufeffid;Text\r\n1;{GREAT}\r\n2;{DULL}\r\n",
+        f"\ufeffMessages of May\r\n\r\nid;Text\r\n1;{GREAT}\r\n2;{DULL}\r\n",
         f'{{"text": "{GREAT}"}}\n{{"text": "{DULL}"}}\n',
     ],
     ids=["lines", "table", "json"],

@@ -70,7 +70,8 @@ def test_outputs_for_each_piece_keep_the_length_of_the_inputs(exported, task):
 
 def test_the_file_reads_as_much_as_the_model_and_a_shorter_length_is_held_to_the_uncut_score(cli, trained, tmp_path):
     rows = [
-        f"Dmitri saw a {word} film. Boris went to Lima.,{label}\n" for word, label in [("great", "pos"), ("dull", "neg")]
+        f"Dmitri saw a {word} film. Boris went to Lima.,{label}\n"
+        for word, label in [("great", "pos"), ("dull", "neg")]
     ]
     (tmp_path / "late.csv").write_text("text,label\n" + "".join(rows) * 20)
     command = [

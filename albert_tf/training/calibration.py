@@ -9,7 +9,7 @@ from albert_tf.modeling.objectives import Finetuning
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
 from albert_tf.tasks.base import Example, Task
-from albert_tf.training.linear import best_gain
+from albert_tf.training.linear import Linear, best_gain
 from albert_tf.training.probe import Probe
 
 MOST_ROWS = 500
@@ -59,6 +59,13 @@ def _size(logits: list[np.ndarray]) -> float:
     ranked = np.sort(stacked, axis=1)
     margin = np.mean(ranked[:, -1] - ranked[:, -2])  # of the best label over the next
     return max(float(np.sqrt(spread * margin)), 1e-3)
+
+
+def lean_head(model: TaskModel, lean: Linear) -> None:
+    """Folds a map of the logits into the head."""
+    head = model.classifier
+    head.kernel.assign(head.kernel.numpy() @ lean.kernel)
+    head.bias.assign(lean(head.bias.numpy()))
 
 
 def _scale_head(model: TaskModel, gain: float) -> None:

@@ -124,10 +124,14 @@ def finetune(
         result = fit(run, devices, objective, batches, recipe, validation)
         if result["finished"] and run.chief:
             result.setdefault("best_step", result["steps"])
-            result |= _judge(scorer, plan, result["best_step"], bool(eval_data), keep, seed)
-            model.card = dataclasses.replace(card, learnt=result["learnt"])
             if not run.has_first_recipe:
                 _calibrate(model, definition, plan)
+            if plan.probe and plan.probe.lean:
+                note("Some labels are rare, so the answers lean towards them")
+                calibration.lean_head(model, plan.probe.lean)
+                scorer.forget()
+            result |= _judge(scorer, plan, result["best_step"], bool(eval_data), keep, seed)
+            model.card = dataclasses.replace(card, learnt=result["learnt"])
         elif plan.probe and not plan.held_out:
             result |= {"examples": len(plan.trained), **definition.score(plan.trained, plan.probe.predictions)}
             result["scored_on"] = "all rows, cross-validated before tuning"
@@ -191,6 +195,10 @@ class _Scorer:
         if step not in self._predictions:
             self._predictions = {step: self.predictor.run_scored(self.held_out)}
         return self._predictions[step]
+
+    def forget(self) -> None:
+        """For when the answers have changed since the last step."""
+        self._predictions = {}
 
     def __call__(self, step: int) -> dict[str, Any]:
         return {

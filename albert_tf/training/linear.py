@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 CLASS_PENALTIES, VALUE_PENALTIES = (10.0, 100.0), (30.0, 300.0, 3000.0)  # for features of unit variance
 ABSENT_MARGIN = 5.0  # how far a class that has no row starts below the others
 LEAST_PROBABILITY = 1e-3  # so that a class with a single row, which no fold can get right, does not rule the loss
+SKEWED_FROM, FEWEST_COUNTED = 3, 5  # times as many rows in the commonest class as in the rarest, taken as at least 5
 GAIN_PRIOR = 2.0  # in nats: pulls a gain towards 1, which matters only where there are few rows
 
 
@@ -55,8 +56,7 @@ def fit_classes(
         return _logistic(features[rows & known], labels[rows & known], weights[rows & known], classes, penalty)
 
     def total_loss(logits: np.ndarray) -> float:
-        log_probabilities = log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
-        return float(-weights @ np.logaddexp(log_probabilities, np.log(LEAST_PROBABILITY)))
+        return float(weights @ _class_losses(logits, labels))
 
     def trial(penalty: float) -> tuple[float, float, float, np.ndarray]:
         logits = _out_of_fold(lambda rows: fit(rows, penalty), features, folds, classes)
@@ -67,6 +67,23 @@ def fit_classes(
     prior = np.log(np.bincount(labels[known], weights[known], classes) + 1e-9)
     constant_loss = total_loss(np.broadcast_to(prior, logits.shape))
     return CrossValidated(fit(known, penalty).times(gain), logits, loss / max(constant_loss, 1e-9))
+
+
+def lean_to_rare(logits: np.ndarray, labels: np.ndarray) -> Linear | None:
+    """A map of calibrated logits that takes out half of the classes' prior; None where they are about even.
+
+    On few rows, a rare class is otherwise almost never the best guess. This costs next to no accuracy.
+    """
+    counts = np.bincount(labels, minlength=logits.shape[1]).clip(FEWEST_COUNTED)
+    if counts.max() < SKEWED_FROM * counts.min():
+        return None
+    lean = Linear(np.eye(len(counts)), -0.5 * np.log(counts / counts.max()))
+    return lean.times(best_gain(lambda gain: float(_class_losses(gain * lean(logits), labels).sum())))
+
+
+def _class_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    log_probabilities = log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+    return -np.logaddexp(log_probabilities, np.log(LEAST_PROBABILITY))
 
 
 def fit_values(features: np.ndarray, values: np.ndarray, folds: np.ndarray) -> CrossValidated:

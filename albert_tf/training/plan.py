@@ -72,13 +72,14 @@ def make_plan(run: Run, task: Task, request: Request) -> Plan:
             encoder = FrozenEncoder(source, task, dtype)
         scored_elsewhere = bool(held_out or request.eval_examples)
         rows = trial_sample(task, trained, seed) if scored_elsewhere else trained
-        probe = encoder.probe(rows, seed, request.class_weights)
+        leans = is_small_classifier(task, count) and not request.class_weights
+        probe = encoder.probe(rows, seed, request.class_weights, leans=leans)
         is_open = not scored_elsewhere and "held_out" not in run.stored
         if is_open and run.devices.chief_says(_needs_second_look(task, probe)):
             note("The frozen encoder shows little on these rows, so some are held out to judge the tuned one")
             held_out_count = held_out_size(count)
             trained, held_out = split(task, request.examples, held_out_count, request.max_examples, seed)
-            probe = encoder.probe(trained, seed, request.class_weights)
+            probe = encoder.probe(trained, seed, request.class_weights, leans=leans)
         if is_small_classifier(task, count) and task.card.head_pooling == "cls":
             mean_probe = encoder.probe(probe.examples, seed, request.class_weights, "mean")
             leads = run.devices.chief_says(mean_probe.helps and mean_probe.loss < probe.loss)

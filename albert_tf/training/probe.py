@@ -36,6 +36,7 @@ class Probe:
     fitted_outputs: list[np.ndarray]  # for each example, the logits [positions, labels] of the head that saw it
     pooler: linear.Linear | None
     head: linear.Linear
+    lean: linear.Linear | None  # towards rare classes: `predictions` have it, and the tuned head must get it
 
     @property
     def helps(self) -> bool:
@@ -82,7 +83,14 @@ class FrozenEncoder(KerasEngine):
             self._states[tuple(row.ids)] = output["states"][: len(row.ids)]
         return [self._states[tuple(row.ids)] for row in rows]
 
-    def probe(self, examples: list[Example], seed: int, balanced: bool = False, pooling: str | None = None) -> Probe:
+    def probe(
+        self,
+        examples: list[Example],
+        seed: int,
+        balanced: bool = False,
+        pooling: str | None = None,
+        leans: bool = False,
+    ) -> Probe:
         task, card = self.definition, self.definition.card
         groups = [task.samples(example) for example in examples]
         samples = [sample for group in groups for sample in group]
@@ -112,10 +120,11 @@ class FrozenEncoder(KerasEngine):
         else:
             pooler = linear.Linear(np.diag(scale), -mean * scale).times(POOLER_GAIN)
             head = linear.Linear(kernel / POOLER_GAIN, bias)
-        outputs = fitted.outputs * card.value_scale + card.value_mean
+        lean = linear.lean_to_rare(fitted.outputs, targets) if leans else None
+        outputs = (lean(fitted.outputs) if lean else fitted.outputs) * card.value_scale + card.value_mean
         predictions = self._decode(examples, outputs, sample_sizes)
         fitted_outputs = np.split(fitted.head(features), np.flatnonzero(np.diff(owners)) + 1)
-        return Probe(examples, predictions, fitted.loss, fitted_outputs, pooler, head)
+        return Probe(examples, predictions, fitted.loss, fitted_outputs, pooler, head, lean)
 
     def _decode(self, examples: list[Example], logits: np.ndarray, sizes: list[int]) -> list[Prediction]:
         task = self.definition

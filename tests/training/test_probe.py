@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.metrics import f1_score
 
-from albert_tf.folder import ModelFolder
+from albert_tf.folder import Card, ModelFolder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
 from albert_tf.tasks.base import pad_rows
@@ -10,6 +11,7 @@ from albert_tf.tasks.tables import Columns
 from albert_tf.training import calibration, linear
 from albert_tf.training.probe import START_GAIN, FrozenEncoder
 from tests import toy
+from tests.checks import random_inputs, random_model
 
 
 def noisy_classes(count, seed):
@@ -64,3 +66,22 @@ def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_pat
     calibration.calibrate_on(model, task, examples)
     answers = Predictor(task, KerasEngine(model, task.name)).run(examples)
     assert np.mean([answer["score"] for answer in answers]) == pytest.approx(0.75, abs=0.04)
+
+
+def test_leaning_finds_more_of_a_rare_class_at_about_the_same_accuracy():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(20_000) < 0.1).astype(int)
+    evidence = 1.5 * rng.normal(1.5 * labels - 0.75) + np.log(1 / 9)  # the true log odds
+    logits = np.stack([0 * evidence, evidence], axis=1)
+    plain, leaning = logits.argmax(1), linear.lean_to_rare(logits, labels)(logits).argmax(1)
+    assert f1_score(labels, leaning) > f1_score(labels, plain) + 0.08
+    assert np.mean(leaning == labels) > np.mean(plain == labels) - 0.03
+    assert linear.lean_to_rare(logits, np.arange(20_000) % 2) is None
+
+
+def test_the_lean_is_folded_into_the_head():
+    model, inputs = random_model(Card("classify", ("a", "b"))), random_inputs()
+    lean = linear.Linear(2 * np.eye(2), np.array([0.0, 1.0]))
+    expected = lean(model(inputs).numpy())
+    calibration.lean_head(model, lean)
+    np.testing.assert_allclose(model(inputs), expected, atol=1e-5)

@@ -137,7 +137,7 @@ class AlbertConfig:
             values = {key: value for key, value in values.items() if key not in _OWN_KEYS}
             values["num_hidden_groups"] = self.copies("attention")
         kind = "albert" if standard else "albert_tf"
-        return {"model_type": kind, **values, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
+        return {"model_type": kind, **values}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "AlbertConfig":

@@ -10,15 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.data.prepare import prepare_folder
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
-from albert_tf.folder import DEFAULT_MODEL, Card, locate
+from albert_tf.hub import DEFAULT_MODEL, locate
 from albert_tf.runtime.engines import usable_cores
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.tables import Columns
 from albert_tf.text.corpus import find_files, read_documents
 from albert_tf.text.files import read_lines
+from albert_tf.text.loading import open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 from benchmarks.measure import apart, median_seconds, memory_mb, real_data, row
 
@@ -26,7 +28,7 @@ FORMS = {"documents": ("\n", "\n\n"), "no blank line": ("\n", "\n"), "no line br
 
 
 def _tokenizer() -> Tokenizer:
-    return Tokenizer.open(locate(DEFAULT_MODEL, weights=False))
+    return open_tokenizer(locate(DEFAULT_MODEL, weights=False))
 
 
 def prepare_once(text: str, out: str) -> tuple[float, float]:

@@ -13,13 +13,14 @@ import statistics
 import sys
 from pathlib import Path
 
-from albert_tf.folder import DEFAULT_MODEL, Card, ModelFolder
+from albert_tf.card import Card
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import make_row
+from albert_tf.tasks.features import make_row
 from albert_tf.text.files import read_lines
-from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.start import open_small
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import median_seconds, real_data, row
@@ -42,7 +43,7 @@ def make_files(work: str) -> dict[str, list[str]]:
             encoder = ModelFolder.open(DEFAULT_MODEL) if task == "classify" else open_small()
             model = new_model(encoder.config, card)
             load_into(model.backbone, encoder)
-            save_folder(model, Tokenizer.of(encoder), path)
+            save_folder(model, encoder.tokenizer(), path)
         files[task] = [
             our_file(str(path), folder / f"{task}-{name}.tflite", task=task, length=length, max_drift=math.inf)
             for name, length in (("default", None), ("dynamic", "dynamic"))
@@ -64,8 +65,8 @@ def milliseconds(paths: list[str], rows: list[list[int]]) -> list[float]:
 
 def main(work: str) -> None:
     texts = [line.split("\t")[0] for line in read_lines(real_data("glue/SST-2/dev.tsv"))][1 : SENTENCES + 1]
-    tokenizer = Tokenizer.of(ModelFolder.open(DEFAULT_MODEL))
-    rows = [make_row(tokenizer.encode(text), None, 128).ids for text in texts]
+    tokenizer = ModelFolder.open(DEFAULT_MODEL).tokenizer()
+    rows = [make_row(tokenizer.special, tokenizer.encode(text), None, 128).ids for text in texts]
     files = make_files(work)
     row("Task", "Default, ms", "`--length dynamic`, ms", "Default over dynamic", "keras-hub, ms", "Faster than it")
     for task, paths in files.items():

@@ -14,8 +14,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from albert_tf.folder import DEFAULT_MODEL, ModelFolder
-from albert_tf.modeling.heads import AlbertPretrainer
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import DEFAULT_MODEL
+from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into
 from albert_tf.training.optimizers import WarmupDecay

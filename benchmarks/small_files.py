@@ -22,9 +22,10 @@ import numpy as np
 
 import albert_tf
 from albert_tf.runtime.predictor import read_labelled
-from albert_tf.tasks.base import Example, Prediction, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.files import read_lines
-from albert_tf.training.baselines import tfidf_labels
 from benchmarks.measure import real_data, row
 
 ROOT = Path(__file__).parent.parent
@@ -115,7 +116,7 @@ def calibration_error(examples: list[Example], predictions: list[Prediction]) ->
 
 def _classifier_figures(task: Task, trained: list[Example], examples: list[Example], answers: list[Prediction]) -> str:
     rarest = task.label_counts(trained).most_common()[-1][0]
-    tfidf = [{"label": label, "score": 1.0} for label in tfidf_labels(trained, examples)]
+    tfidf = task.tfidf_predictions(trained, examples) or []
     ours_f1, tfidf_f1 = (
         next(entry["f1"] for entry in task.breakdown(examples, found)["per_label"] if entry["label"] == rarest)
         for found in (answers, tfidf)
@@ -143,7 +144,7 @@ def measure(folder: Path, name: str, seed: int) -> None:
     trained, examples = (read_labelled(task, path, predictor.columns(None), check=False) for path in (train, test))
     answers = predictor.run_scored(examples)
     score = 100 * task.score(examples, answers)[task.metric]
-    more = _classifier_figures(task, trained, examples, answers) if task.name == "classify" else ""
+    more = _classifier_figures(task, trained, examples, answers) if isinstance(task, Classify) else ""
     row(name, seed, task.metric, score, 100 * result[task.metric], result.get("learnt"), result["steps"], minutes, more)
 
 

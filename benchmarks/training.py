@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from albert_tf import AlbertConfig
+from albert_tf.card import Card
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.folder import DEFAULT_MODEL, Card, locate
+from albert_tf.hub import DEFAULT_MODEL, locate
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.loading import open_tokenizer
 from benchmarks.batches import Arrays, spread, tokens_per_second, workload
 from benchmarks.measure import apart, median_seconds, real_data, row
 
@@ -69,7 +70,7 @@ def _beside_peers(kind: str, preset: str, precision: str) -> float:
 
 
 def _on_real_rows(precision: str) -> None:
-    task = Classify(Tokenizer.open(locate(DEFAULT_MODEL, weights=False)), Card("classify", ("0", "1"), 128))
+    task = Classify(open_tokenizer(locate(DEFAULT_MODEL, weights=False)), Card("classify", ("0", "1"), 128))
     samples = [task.samples(example)[0] for example in task.read(real_data("glue/SST-2/train.tsv.gz"), Columns())]
     rows, batches = [sample.rows[0].ids for sample in samples], LengthBatches(samples, BATCH, 0)
     plan = [[rows[index] for index in batches.members(step)] for step in range(batches.steps_per_epoch)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from albert_tf.export.decoders import DECODERS
 from albert_tf.export.equalize import equalize, unit_word_rows
 from albert_tf.export.graph import Form
 
@@ -12,15 +13,15 @@ from albert_tf.disk import StrPath, json_bytes, scratch_folder, write_whole
 from albert_tf.errors import AlbertError, note, require_choice
 from albert_tf.export import sample, savedmodel, tflite, verify
 from albert_tf.folder import ModelFolder
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.weights import load_keras
 from albert_tf.runtime.engines import open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Row, Task, pad_rows
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Row, pad_rows
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.tokenizer import Tokenizer
 
 QUANTIZATIONS = {  # each format's default first
     "tflite": ("int8", "none", "float16", "int8-full"),
@@ -55,19 +56,19 @@ def export_model(
     """
     out, folder = Path(out), ModelFolder.open(model)
     format = format or {".tflite": "tflite", ".onnx": "onnx"}.get(out.suffix.lower(), "savedmodel")
-    form = _choose_form(folder, format, quantize, length, folder.choose_task(task), looped, ids_only, padded)
+    form = _choose_form(folder, format, quantize, length, folder.choose_task(task).name, looped, ids_only, padded)
     _check_target(out, format, force)
-    definition = TASKS[form.task](Tokenizer.of(folder), folder.card, form.length)
+    definition = TASKS[form.task](folder.tokenizer(), folder.card, form.length)
     examples, labelled = sample.built_in(definition), False
     if data:
         found = Columns(columns or {}, dict(folder.card.columns))
         examples, labelled = sample.read_sample(definition, Path(data), found)
 
-    if form.task == folder.card.task:
+    if definition.is_trained_in(folder.card):
         folder.warn_if_not_learnt()
     note(f"Exporting {form.task} as {format} ({form.quantize}), and checking it on {len(examples):,} examples")
     network = load_keras(folder)
-    reference = verify.Reference(definition, KerasEngine(network, form.task), examples, labelled)
+    reference = verify.Reference(definition, KerasEngine(network, definition), examples, labelled)
     if format == "tflite":
         epsilon = max(folder.config.layer_norm_eps, FLOAT16_EPSILON)
         network = load_keras(
@@ -127,7 +128,7 @@ def _choose_form(
                 f"Every text will take the time of {length} pieces; the longest in training had {card.longest}, "
                 "so a shorter --length may do"
             )
-    ids_only = ids_only or (format, task) == ("savedmodel", "choose")
+    ids_only = ids_only or (format == "savedmodel" and DECODERS[task] is None)
     return Form(format, task, quantize, length, dynamic, looped, ids_only, padded)
 
 
@@ -160,7 +161,7 @@ def _samples(task: Task, engine: Any) -> bytes:
     """Ids and answers with which to check an app; always of the built-in text, never of the user's."""
     examples = sample.built_in(task)[1:3]
     inputs = [{"text": e.text, "text_b": e.text_b, "ids": [row.ids for row in task.rows(e)]} for e in examples]
-    answers = [{} if task.name == "embed-tokens" else answer for answer in Predictor(task, engine).run(examples)]
+    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
     return json_bytes([{**given, **answer} for given, answer in zip(inputs, answers, strict=True)])
 
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import FeedForward, Linear
-from albert_tf.tasks.base import Arrays
+from albert_tf.tasks.features import Arrays
 
 OUTLIER_UNITS = 16
 FLOAT16_SAFE = 60000.0

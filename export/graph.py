@@ -6,8 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from albert_tf.disk import json_bytes
-from albert_tf.modeling.heads import TaskModel, Tensors
-from albert_tf.tasks.base import INPUTS, Task
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import Tensors
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import INPUTS
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Network(tf.Module):
 
         def run(ids: tf.Tensor, mask: tf.Tensor, segment_ids: tf.Tensor) -> Tensors:
             inputs = {"ids": ids, "mask": mask, "segment_ids": segment_ids}
-            return _serve_unpadded(model, task, inputs) if cut_padding else model.serve(inputs, task.name)
+            return _serve_unpadded(model, task, inputs) if cut_padding else model.serve(inputs, task)
 
         self.run = tf.function(run, self.specs, autograph=False)
 
@@ -46,7 +48,7 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
     length = inputs["mask"].shape[1]
     last_real = tf.reduce_max(tf.minimum(inputs["mask"], 1) * tf.range(1, length + 1))
     used = tf.maximum(last_real, 1)  # clients warm up on a row of zeros
-    outputs = model.serve({name: x[:, :used] for name, x in inputs.items()}, task.name)
+    outputs = model.serve({name: x[:, :used] for name, x in inputs.items()}, task)
 
     def padded_back(x: tf.Tensor) -> tf.Tensor:
         padding = [[0, 0], [0, length - used]] + [[0, 0]] * (len(x.shape) - 2)

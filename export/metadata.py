@@ -5,13 +5,13 @@ No package writes it beside a current TensorFlow. The numbers are field slots of
 
 import flatbuffers
 
-from albert_tf.folder import VOCABULARY
+from albert_tf.text.tokenizer import Tokenizer
 
 LABELS = "labels.txt"
-_AXIS_LABELS, _SENTENCEPIECE_OPTIONS = 2, 5
+_AXIS_LABELS = 2
 
 
-def task_metadata(inputs: list[str], outputs: list[str], labelled: bool) -> bytes:
+def task_metadata(inputs: list[str], outputs: list[str], tokenizer: Tokenizer, labelled: bool) -> bytes:
     """`inputs` and `outputs` are names, in the order of the file's tensors."""
     builder = flatbuffers.Builder(1024)
 
@@ -36,12 +36,12 @@ def task_metadata(inputs: list[str], outputs: list[str], labelled: bool) -> byte
         files = {6: one_file(LABELS, _AXIS_LABELS)} if has_labels else {}
         return table({0: builder.CreateString(name), **files})
 
-    tokenizer = table({1: table({0: one_file(VOCABULARY)})}, {0: _SENTENCEPIECE_OPTIONS})
+    tokenizing = table({1: table({0: one_file(tokenizer.file_name)})}, {0: tokenizer.metadata_options})
     subgraph = table(
         {
             2: vector([tensor(name) for name in inputs]),
             3: vector([tensor(name, labelled) for name in outputs]),
-            5: vector([tokenizer]),
+            5: vector([tokenizing]),
         }
     )
     builder.Finish(table({0: builder.CreateString("ALBERT"), 3: vector([subgraph])}), b"M001")

@@ -12,9 +12,9 @@ from albert_tf.export.equalize import OUTLIER_UNITS
 from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
+from albert_tf.card import CARD
 from albert_tf.errors import quiet_logging
-from albert_tf.folder import CARD
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import ONNX_VOCABULARY
 from albert_tf.tasks.base import Task
 
@@ -39,7 +39,7 @@ def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
             options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
             quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
-    vocabulary = gzip.compress(task.tokenizer.proto, mtime=0)
+    vocabulary = gzip.compress(task.tokenizer.file_content, mtime=0)
     entries = {CARD: description(model, task, form), ONNX_VOCABULARY: base64.b64encode(vocabulary)}
     helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
     onnx.save(proto, path)

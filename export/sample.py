@@ -5,7 +5,8 @@ from pathlib import Path
 
 from albert_tf.errors import AlbertError, note
 from albert_tf.runtime.predictor import read_labelled
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
 from albert_tf.text.corpus import find_files, read_documents
@@ -43,19 +44,8 @@ SENTENCES = (
 
 def shaped_for(task: Task, texts: list[str]) -> list[Example]:
     """Plain sentences as inputs of the task."""
-    examples = []
-    for text, after, later in zip(texts, texts[1:] + texts[:1], texts[2:] + texts[:2], strict=True):
-        if task.name == "fill-mask":
-            words = text.replace("[MASK]", "").split()
-            while len(words) > 1 and len(task.tokenizer.encode(" ".join(words))) > task.length - 4:
-                words = words[: len(words) * 3 // 4]
-            words[len(words) // 2 : len(words) // 2 + 1] = ["[MASK]"]
-            examples.append(Example(" ".join(words)))
-        elif task.name == "choose":
-            examples.append(Example(text, "What comes next?", choices=(after, later)))
-        else:
-            examples.append(Example(text, after if task.takes_pair else None))
-    return examples
+    following = zip(texts[1:] + texts[:1], texts[2:] + texts[:2], strict=True)
+    return list(map(task.from_sentences, texts, following))
 
 
 def built_in(task: Task) -> list[Example]:
@@ -72,7 +62,7 @@ def read_sample(task: Task, path: Path, columns: Columns) -> tuple[list[Example]
             note(f"Not scoring, as no labels were read ({error})")
         else:
             return _enough(path, read_labelled(task, path, columns)[:MOST_EXAMPLES]), True
-    if is_table and task.name != "fill-mask":
+    if is_table and not task.needs_marked_text:
         return _enough(path, list(itertools.islice(task.read_inputs(path, columns), MOST_UNLABELLED))), False
     if is_table:
         texts = (example.text for example in task.read_inputs(path, columns))

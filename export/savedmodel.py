@@ -1,18 +1,19 @@
 """A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from albert_tf.export.decoders import decoder_for
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.text_graph import TextOps, serve_text
 
-from albert_tf.folder import CARD, VOCABULARY
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.card import CARD
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
-from albert_tf.tasks.base import Example, Prediction, Task, pad_rows
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction, pad_rows
 
 DEFAULT_SIGNATURE = "serving_default"
 WARM_UP = "tf_serving_warmup_requests"
@@ -38,7 +39,7 @@ def write_savedmodel(path: Path, model: TaskModel, task: Task, form: Form, warm_
     tf.saved_model.save(network, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
     (path / EXTRA).mkdir()
     (path / EXTRA / CARD).write_bytes(description(model, task, form))
-    (path / EXTRA / VOCABULARY).write_bytes(task.tokenizer.proto)
+    (path / EXTRA / task.tokenizer.file_name).write_bytes(task.tokenizer.file_content)
     _write_warm_up(path / EXTRA / WARM_UP, requests)
 
 
@@ -50,17 +51,8 @@ def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:
 def predict_text(engine: SavedModelEngine, task: Task, examples: list[Example]) -> list[Prediction]:
     """Calls the text signature, and gives its answers in the form of `predict`'s."""
     outputs = engine.run(DEFAULT_SIGNATURE, text_inputs(task, examples))
-    predictions = []
-    for index in range(len(examples)):
-        answer = {name: _plain(output[index]) for name, output in outputs.items()}
-        answer |= {name: json.loads(answer[name]) for name in answer.keys() & {"masks", "entities"}}
-        if "labels" in answer:
-            answer["scores"] = dict(zip(answer.pop("labels"), answer["scores"], strict=True))
-        if "pieces" in answer:
-            answer["pieces"] = [piece for piece in answer["pieces"] if piece]
-            answer["embeddings"] = answer["embeddings"][: len(answer["pieces"])]
-        predictions.append(answer)
-    return predictions
+    answers = [{name: _plain(output[index]) for name, output in outputs.items()} for index in range(len(examples))]
+    return list(map(decoder_for(task).as_prediction, answers))
 
 
 def _plain(value: Any) -> Any:

@@ -13,10 +13,11 @@ from ai_edge_litert import schema_py_generated as schema
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.metadata import LABELS, task_metadata
 
+from albert_tf.card import CARD
 from albert_tf.errors import AlbertError, first_line
-from albert_tf.folder import CARD, VOCABULARY
-from albert_tf.modeling.heads import TaskModel
-from albert_tf.tasks.base import Row, Task, pad_rows
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Row, pad_rows
 
 # With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
 FULL_INTEGER_MASKED = -40.0
@@ -44,12 +45,13 @@ def write_tflite(path: Path, model: TaskModel, task: Task, form: Form, calibrati
     _slim(graph)
     signature, main = graph.signatureDefs[0], graph.subgraphs[0]
     names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
-    labelled = task.name == "classify"
-    _add_metadata(graph, task_metadata([names[i] for i in main.inputs], [names[i] for i in main.outputs], labelled))
+    labelled = task.mediapipe == "TextClassifier"
+    inputs, outputs = [names[i] for i in main.inputs], [names[i] for i in main.outputs]
+    _add_metadata(graph, task_metadata(inputs, outputs, task.tokenizer, labelled))
     builder = flatbuffers.Builder(1 << 20)
     builder.Finish(graph.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
-    files = {VOCABULARY: task.tokenizer.proto, CARD: description(model, task, form)}
+    files = {task.tokenizer.file_name: task.tokenizer.file_content, CARD: description(model, task, form)}
     if labelled:
         files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
     append_files(path, files)
@@ -104,7 +106,6 @@ def clients(task: Task, form: Form) -> list[str]:
     found = ["LiteRT (Android, iOS, Python)"]
     if not form.dynamic and not form.looped:
         found.append("LiteRT.js")
-    single_text = task.name in ("classify", "embed") and not task.takes_pair
-    if single_text and not task.tokenizer.cased and not form.looped:
-        found.append(f"MediaPipe Text{'Classifier' if task.name == 'classify' else 'Embedder'}")
+    if task.mediapipe and not (task.takes_pair or task.tokenizer.cased or form.looped):
+        found.append(f"MediaPipe {task.mediapipe}")
     return found

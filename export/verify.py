@@ -10,24 +10,14 @@ import numpy as np
 from albert_tf.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Task, pad_rows
-from albert_tf.text.tokenizer import MASK
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2}
 MAX_DROP = 2.0  # points of the task's metric, beyond the two examples that chance may flip
 TIMED_ROWS = 30
 MILDER = "a milder --quantize or --data"
-
-
-def _meaningful(task: Task, row: Row, outputs: Arrays) -> np.ndarray:
-    """The outputs that decoding reads, as one vector."""
-    if task.name == "fill-mask":
-        return outputs["scores"][: row.ids.count(MASK)].ravel()
-    if task.name == "regress":
-        return (outputs["value"] - task.card.value_mean) / task.card.value_scale
-    count = len(row.ids) if task.per_piece else None
-    return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
 
 
 def latency_ms(engine: Engine, rows: list[Row]) -> float:
@@ -77,7 +67,7 @@ class Reference:
         task, outputs = self.task, run_with_progress(engine, self.rows, "Running the export")
         predictions, errors = self._decode(outputs, "the export"), []
         for row, ours, theirs in zip(self.rows, self.outputs, outputs, strict=True):
-            expected, found = _meaningful(task, row, ours), _meaningful(task, row, theirs)
+            expected, found = task.compared_outputs(row, ours), task.compared_outputs(row, theirs)
             errors.append(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1.0))
         report: dict[str, Any] = {
             "examples": len(self.examples),

@@ -10,8 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from albert_tf import AlbertConfig
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.modeling.heads import new_model
+from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
@@ -65,3 +66,6 @@ def run_python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+SPECIAL = SentencePieceTokenizer.special

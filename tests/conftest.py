@@ -1,16 +1,17 @@
-import functools
 import json
 import os
 import subprocess
 from pathlib import Path
 
+import filelock
 import hypothesis
 import pytest
 
 import albert_tf
 from albert_tf.cli.main import main
 from albert_tf.folder import ModelFolder
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.tasks import FINETUNING_TASKS
+from albert_tf.text.loading import open_tokenizer
 from tests import toy
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -63,52 +64,68 @@ def peer():
 
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
-    return tmp_path_factory.mktemp("world")
+    """A folder of this process's own, with the toy's raw text."""
+    folder = tmp_path_factory.mktemp("world")
+    (folder / "days.txt").write_text(toy.corpus(), encoding="utf-8")
+    return folder
 
 
 @pytest.fixture(scope="session")
-def corpus(world):
-    text = world / "days.txt"
-    text.write_text(toy.corpus(), encoding="utf-8")
-    albert_tf.prepare(text, world / "corpus", vocab_size=120)
-    return world / "corpus"
+def made_once(tmp_path_factory, worker_id):
+    """Gives the path `name`, which `make` writes the first time that any of the test processes asks for it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "made"
+    folder.mkdir(exist_ok=True)
+
+    def path(name, make):
+        with filelock.FileLock(folder / f"{name}.lock"):
+            if not (folder / f"{name}.done").exists():
+                make(folder / name)
+                (folder / f"{name}.done").touch()
+        return folder / name
+
+    return path
+
+
+@pytest.fixture(scope="session")
+def corpus(world, made_once):
+    return made_once("corpus", lambda out: albert_tf.prepare(world / "days.txt", out, vocab_size=120))
 
 
 @pytest.fixture(scope="session")
 def tokenizer(corpus):
-    return Tokenizer.open(corpus)
+    return open_tokenizer(corpus)
 
 
 @pytest.fixture(scope="session")
-def pretrained(world, corpus):
-    albert_tf.pretrain(corpus, out=world / "pretrained", architecture=toy.MICRO, steps=400, length=32)
-    return world / "pretrained"
+def pretrained(corpus, made_once):
+    options = {"architecture": toy.MICRO, "steps": 400, "length": 32}
+    return made_once("pretrained", lambda out: albert_tf.pretrain(corpus, out=out, **options))
 
 
 @pytest.fixture(scope="session")
-def trained(world, pretrained):
+def trained(world, pretrained, made_once):
     """The folder of a model for a task."""
 
-    @functools.cache
     def folder(task):
-        if task in ("fill-mask", "order", "embed-tokens"):
+        if task not in FINETUNING_TASKS:
             return pretrained
-        options = {"epochs": 6, "batch_size": 16, "length": 48, "learning_rate": 2e-3, "keep": "last"}
-        albert_tf.finetune(toy.write_task(task, world), task=task, start=pretrained, out=world / task, **options)
-        return world / task
+        options = {"task": task, "epochs": 6, "batch_size": 16, "length": 48, "learning_rate": 2e-3, "keep": "last"}
+        return made_once(
+            task, lambda out: albert_tf.finetune(toy.write_task(task, world), start=pretrained, out=out, **options)
+        )
 
     return folder
 
 
 @pytest.fixture(scope="session")
-def exported(world, trained):
+def exported(trained, made_once):
     """The path of a task's export; float32 unless `quantize` says otherwise."""
 
-    @functools.cache
     def path(task, format, quantize="none", **options):
-        out = world / "-".join(map(str, (task, quantize, *options, *options.values()))) / f"model.{format}"
-        albert_tf.export_model(trained(task), out, format=format, task=task, quantize=quantize, **options)
-        return out
+        name = "-".join(map(str, (task, quantize, *options, *options.values()))) + f".{format}"
+        options |= {"format": format, "task": task, "quantize": quantize}
+        return made_once(name, lambda out: albert_tf.export_model(trained(task), out, **options))
 
     return path
 

@@ -9,7 +9,7 @@ import pytest
 
 import albert_tf
 from albert_tf.folder import ModelFolder
-from albert_tf.tasks.base import Example, Row, pad_rows
+from albert_tf.tasks.features import Example, Row, pad_rows
 from tests.checks import assert_close
 
 
@@ -43,6 +43,7 @@ def test_capitals_accents_and_numbers_get_the_released_ids(cli, released):
     assert ids == [2, 20676, 276, 25, 374, 15, 6241, 137, 11623, 3]
 
 
+@pytest.mark.slow
 def test_the_backbone_equals_keras_nlps(filler):
     backbone = filler.engine.model.backbone
     inputs = pad_rows(filler.definition.rows(Example("The kettle boiled.", "Then we made tea.")))
@@ -69,6 +70,7 @@ def test_apple_the_fruit_is_not_apple_the_company(released):
     assert fruit @ apple("She picked a ripe apple from the tree.") > fruit @ apple("Apple released a new phone.")
 
 
+@pytest.mark.slow
 def test_int8_is_small_and_keeps_the_hidden_states(released, shared, tmp_path):
     out = tmp_path / "base.tflite"
     albert_tf.export_model(released, out, task="embed-tokens", length="dynamic")

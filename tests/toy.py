@@ -18,18 +18,18 @@ AWKWARD = [
 ]  # fmt: skip
 
 
-def review(chance):
-    good = chance.random() < 0.5
-    word = chance.choice(GOOD if good else BAD)
-    return f"{chance.choice(NAMES)} saw a {word} {chance.choice(THINGS)}.", good
+def review(rng):
+    good = rng.random() < 0.5
+    word = rng.choice(GOOD if good else BAD)
+    return f"{rng.choice(NAMES)} saw a {word} {rng.choice(THINGS)}.", good
 
 
 def corpus(documents=1500):
     """Each document tells the morning and then the evening, so its order is easy to see."""
-    chance, blocks = random.Random(0), []
+    rng, blocks = random.Random(0), []
     for _ in range(documents):
-        morning = f"In the morning {chance.choice(NAMES)} went to {chance.choice(CITIES)}."
-        blocks.append(f"{morning}\nAt night {review(chance)[0]}\n")
+        morning = f"In the morning {rng.choice(NAMES)} went to {rng.choice(CITIES)}."
+        blocks.append(f"{morning}\nAt night {review(rng)[0]}\n")
     return "\n".join(blocks)
 
 
@@ -38,29 +38,29 @@ def _table(path, header, rows):
         csv.writer(file).writerows([header, *rows])
 
 
-def _question(chance, number):
-    name, city = chance.choice(NAMES), chance.choice(CITIES)
-    parts = [review(chance)[0] for _ in range(2)]
-    answerable = chance.random() < 0.6
-    parts.insert(chance.randrange(3), f"{name} went to {city}." if answerable else review(chance)[0])
+def _question(rng, number):
+    name, city = rng.choice(NAMES), rng.choice(CITIES)
+    parts = [review(rng)[0] for _ in range(2)]
+    answerable = rng.random() < 0.6
+    parts.insert(rng.randrange(3), f"{name} went to {city}." if answerable else review(rng)[0])
     context = " ".join(parts)
     answers = [{"text": city, "answer_start": context.index(city)}] if answerable else []
     return {"context": context, "qas": [{"id": str(number), "question": "went to?", "answers": answers}]}
 
 
 def write_task(task, folder, count=400, seed=0):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     path = folder / f"{task}-{seed}.{ {'tag': 'conll', 'answer': 'json', 'choose': 'jsonl'}.get(task, 'csv') }"
-    reviews = [review(chance) for _ in range(count)]
-    texts = [f"{text} {chance.choice(NAMES)} went to {chance.choice(CITIES)}." for text, _ in reviews]
+    reviews = [review(rng) for _ in range(count)]
+    texts = [f"{text} {rng.choice(NAMES)} went to {rng.choice(CITIES)}." for text, _ in reviews]
     goods = [good for _, good in reviews]
     if task == "classify":
         _table(path, ["text", "label"], [(t, "pos" if g else "neg") for t, g in zip(texts, goods, strict=True)])
     elif task == "regress":
-        rows = [(t, review(chance)[0][:4], 100 + 50 * g + chance.random()) for t, g in zip(texts, goods, strict=True)]
+        rows = [(t, review(rng)[0][:4], 100 + 50 * g + rng.random()) for t, g in zip(texts, goods, strict=True)]
         _table(path, ["sentence1", "sentence2", "score"], rows)
     elif task == "embed":
-        others = [review(chance) for _ in range(count)]
+        others = [review(rng) for _ in range(count)]
         rows = [(a, b, float(x == y)) for (a, x), (b, y) in zip(reviews, others, strict=True)]
         _table(path, ["sentence1", "sentence2", "score"], rows)
     elif task == "tag":
@@ -69,12 +69,12 @@ def write_task(task, folder, count=400, seed=0):
         lines = ["".join(f"{word}\t{tags.get(word, 'O')}\n" for word in words) for words in sentences]
         path.write_text("\n".join(lines), encoding="utf-8")
     elif task == "answer":
-        path.write_text(json.dumps({"data": [{"paragraphs": [_question(chance, i) for i in range(count)]}]}))
+        path.write_text(json.dumps({"data": [{"paragraphs": [_question(rng, i) for i in range(count)]}]}))
     else:
         with path.open("w") as file:
             for text in texts:
-                right = chance.choice(GOOD)
-                choices = chance.sample([right, *chance.sample(BAD, chance.choice([1, 2]))], k=2)
+                right = rng.choice(GOOD)
+                choices = rng.sample([right, *rng.sample(BAD, rng.choice([1, 2]))], k=2)
                 choices += [] if right in choices else [right]
                 record = {"context": text[-20:], "question": "a", "choices": choices, "answer": right}
                 file.write(json.dumps(record) + "\n")
@@ -94,9 +94,7 @@ def inputs_for(task, texts):
 
 def raw_sentences():
     """200 texts as people type them, with capitals and accents, some too long for any row."""
-    chance = random.Random(2)
+    rng = random.Random(2)
     words = [*NAMES, *CITIES, *THINGS, *GOOD, *BAD, "Éclair,", "naïve", "ÜBER", "1,250", "ﬁne!", "😀", "Œuvre"]
     cases = [str.upper, str.title, str]
-    return [
-        " ".join(chance.choice(cases)(w) for w in chance.choices(words, k=chance.randint(1, 20))) for _ in range(200)
-    ]
+    return [" ".join(rng.choice(cases)(w) for w in rng.choices(words, k=rng.randint(1, 20))) for _ in range(200)]

@@ -10,7 +10,8 @@ from typing import Any, TextIO
 
 from albert_tf.disk import replacing
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import Example, Prediction
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -31,7 +32,7 @@ def check_target(out: Path, input: str | None, force: bool) -> None:
         raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
 
 
-def write_answers(out: Path, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
+def write_answers(out: Path, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
     """Returns the number of rows. `all_scores` gives a table the runners-up of each label."""
     separator = SEPARATORS.get(out.suffix.lower())
     input_names: dict[str, None] = {}
@@ -40,7 +41,8 @@ def write_answers(out: Path, answered: Iterable[tuple[Example, Prediction]], all
     # The rows wait on disk, because the names of the columns are known only after the last.
     with tempfile.TemporaryFile("w+") as waiting:
         for example, prediction in answered:
-            given, answer = _input_record(example), _flat(prediction, all_scores) if separator else prediction
+            given = _input_record(example)
+            answer = task.table_cells(prediction, all_scores) if separator else prediction
             input_names |= dict.fromkeys(given)
             answer_names |= dict.fromkeys(answer)
             print(json.dumps([given, answer]), file=waiting)
@@ -62,17 +64,6 @@ def write_answers(out: Path, answered: Iterable[tuple[Example, Prediction]], all
 def _input_record(example: Example) -> Record:
     given = {"text": example.text, "text_b": example.text_b, "choices": example.choices or None}
     return example.record or {name: value for name, value in given.items() if value is not None}
-
-
-def _flat(prediction: Prediction, all_scores: bool) -> Record:
-    """In a table, a label's `scores` become `label_2`, `score_2` and so on, or are left out."""
-    if "label" not in prediction:
-        return prediction
-    flat = {"label": prediction["label"], "score": prediction["score"]}
-    runners_up = list(prediction["scores"].items())[1:] if all_scores else []
-    for rank, (label, score) in enumerate(runners_up, 2):
-        flat |= {f"label_{rank}": label, f"score_{rank}": score}
-    return flat
 
 
 def _write_table(file: TextIO, separator: str, names: list[str], records: Iterable[Record]) -> None:

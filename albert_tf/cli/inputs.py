@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.tasks.tables import Columns, has_header
 from albert_tf.text.files import is_json_lines
 

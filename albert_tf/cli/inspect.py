@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from albert_tf.card import Card
 from albert_tf.cli.inputs import read_examples, require_one_input
 from albert_tf.config import PRESETS, AlbertConfig
-from albert_tf.folder import Card, ModelFolder, locate
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import locate
 from albert_tf.runtime.engines import find_export, read_packed
-from albert_tf.tasks.base import Example, Task, make_row
+from albert_tf.tasks import tasks_of
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, make_row
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.loading import open_tokenizer
 
 
 def tokenize(
@@ -20,11 +24,11 @@ def tokenize(
 ) -> Iterator[dict[str, Any]]:
     require_one_input(text, input)
     path = find_export(Path(model))
-    tokenizer = Tokenizer(read_packed(path)[1], path) if path else Tokenizer.open(locate(model, weights=False))
+    tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(model, weights=False))
     example = None if text is None else Example(text, text_b)
     for each in read_examples(Task(tokenizer, Card()), example, input, Columns(columns or {})):
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
-        ids = make_row(tokenizer.encode(each.text), second, sys.maxsize).ids
+        ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
         yield {"ids": ids, "pieces": tokenizer.pieces(ids)}
 
 
@@ -38,7 +42,7 @@ def info(model: str) -> dict[str, Any]:
         about = {"export": description["export"], "labels": list(card.labels)}
     else:
         folder = ModelFolder.open(model)
-        config, about = folder.config, {"tasks": list(folder.card.tasks), "labels": list(folder.card.labels)}
+        config, about = folder.config, {"tasks": list(tasks_of(folder.card)), "labels": list(folder.card.labels)}
 
     def count(**changes: Any) -> int:
         return sum(dataclasses.replace(config, **changes).parameter_counts().values())

@@ -1,15 +1,15 @@
 """The `predict` command."""
 
 import itertools
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from albert_tf.cli.answer_file import check_target, write_answers
 from albert_tf.cli.inputs import read_examples, require_one_input
-from albert_tf.cli.printing import show
 from albert_tf.errors import note
 from albert_tf.runtime.predictor import load
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.features import Example
 
 
 def predict(
@@ -35,10 +35,10 @@ def predict(
     examples, to_run = itertools.tee(read_examples(predictor.definition, typed, input, predictor.columns(columns)))
     answered = zip(examples, map(limit, predictor.run(to_run)), strict=True)
     if out:
-        count = write_answers(Path(out), answered, all_scores=bool(top))
+        count = write_answers(Path(out), predictor.definition, answered, all_scores=bool(top))
         note(f"Wrote {count:,} rows to {out}")
     else:
         for _, answer in answered:
-            show(answer, as_json, all_scores=bool(top))
+            print(json.dumps(answer) if as_json else predictor.definition.format_line(answer, all_scores=bool(top)))
     if predictor.truncated:
         note(f"Truncated to {predictor.definition.length} pieces: {predictor.truncated:,} of the inputs")

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from albert_tf.tasks.pretrained import format_masks
+
 MOST_LABELS = 10  # rows of `per_label` that are printed
 TABLES = {
     "per_label": "per_label, weakest first",
@@ -11,12 +13,8 @@ TABLES = {
 }
 
 
-def show(result: dict[str, Any], as_json: bool, all_scores: bool = False) -> None:
-    """With `all_scores`, a label is followed by the others in `scores`, which must have the best first."""
-    line = json.dumps(result) if as_json else _for_people(result)
-    if all_scores and not as_json and "label" in result:
-        line += "".join(f"\t{label}\t{score:.4f}" for label, score in list(result["scores"].items())[1:])
-    print(line)
+def show(result: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(result) if as_json else _for_people(result))
 
 
 def _value(value: Any) -> str:
@@ -40,27 +38,8 @@ def _records(records: list[dict[str, Any]]) -> list[str]:
 
 
 def _for_people(result: dict[str, Any]) -> str:
-    """A prediction is one line, so that the output of a file lines up with its rows."""
-    match result:
-        case {"masks": masks, **rest} if not rest:
-            lines = ["  ".join(f"{guess['token']} ({guess['score']:.2f})" for guess in mask) for mask in masks]
-            return " | ".join(line or "(no answer)" for line in lines) or "(no [MASK] in the text)"
-        case {"entities": entities}:
-            return "; ".join(f"{e['text']} ({e['label']}, {e['start']}-{e['end']})" for e in entities) or "(none)"
-        case {"label": label, "score": score}:
-            return f"{'(no answer)' if label is None else label}\t{score:.4f}"
-        case {"answer": answer, "score": score}:
-            return f"{' '.join(answer.split()) or '(no answer)'}\t{score:.4f}"
-        case {"choice": choice, "scores": scores}:
-            return f"{'(no answer)' if choice is None else choice}\t{max(scores):.4f}"
-        case {"embedding": vector}:
-            return " ".join(f"{value:.6g}" for value in vector)
-        case {"embeddings": vectors, "pieces": pieces}:
-            return "\n".join(f"{p}\t{_for_people({'embedding': v})}" for p, v in zip(pieces, vectors, strict=True))
-        case {"ids": ids, "pieces": pieces}:
-            return f"{' '.join(pieces)}\t{' '.join(map(str, ids))}"
-        case {"value": value} | {"in_order": value}:
-            return f"{value:.6g}"
+    if "pieces" in result:
+        return f"{' '.join(result['pieces'])}\t{' '.join(map(str, result['ids']))}"
     lines, width = [], max(map(len, result))
     for name, value in result.items():
         if name == "confusion":
@@ -74,5 +53,5 @@ def _for_people(result: dict[str, Any]) -> str:
         elif name in TABLES:
             lines += [TABLES[name], *_records(value)] if value else []
         else:
-            lines.append(f"{name:<{width}}  {_for_people({name: value}) if name == 'masks' else _value(value)}")
+            lines.append(f"{name:<{width}}  {format_masks(value) if name == 'masks' else _value(value)}")
     return "\n".join(lines)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from albert_tf.tasks.base import Arrays, Row, Sample, pad_rows
-from albert_tf.tasks.tag import IGNORED
+from albert_tf.tasks.features import IGNORED, Arrays, PerPiece, Row, Sample, pad_rows
 
 POOL = 50  # batches that are sorted together: enough to spare padding, few enough to stay shuffled
 
@@ -19,12 +18,14 @@ def collate(samples: Sequence[Sample], size: int, rows_each: int, length: int) -
     batch = {name: array.reshape(size, rows_each, length) for name, array in pad_rows(rows, length).items()}
     batch["weight"] = (np.arange(size) < len(samples)).astype(np.float32)
     for name, first in samples[0].targets.items():
-        per_piece = isinstance(first, list)
-        dtype = np.float32 if isinstance(first, float) else np.int32
-        batch[name] = np.full((size, length), IGNORED, dtype) if per_piece else np.zeros(size, dtype)
-        for index, sample in enumerate(samples):
-            value = sample.targets[name]
-            batch[name][(index, slice(len(value))) if per_piece else index] = value
+        if isinstance(first, PerPiece):
+            batch[name] = np.full((size, length), IGNORED, np.int32)
+            for index, sample in enumerate(samples):
+                batch[name][index, : len(sample.targets[name])] = sample.targets[name]
+        else:
+            values = np.array([sample.targets[name] for sample in samples])
+            batch[name] = np.zeros((size, *values.shape[1:]), np.float32 if values.dtype.kind == "f" else np.int32)
+            batch[name][: len(samples)] = values
     return batch
 
 
@@ -40,13 +41,13 @@ class LengthBatches:
         self._epoch = functools.lru_cache(2)(self._plan_epoch)
 
     def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
-        random = np.random.default_rng([self.seed, epoch])
-        order, batches = random.permutation(len(self.samples)), []
+        rng = np.random.default_rng([self.seed, epoch])
+        order, batches = rng.permutation(len(self.samples)), []
         for start in range(0, len(order), POOL * self.size):
             pool = order[start : start + POOL * self.size]
             pool = pool[np.argsort(self.lengths[pool], kind="stable")]
             batches += [pool[first : first + self.size] for first in range(0, len(pool), self.size)]
-        return [batches[index] for index in random.permutation(len(batches))]
+        return [batches[index] for index in rng.permutation(len(batches))]
 
     def members(self, step: int) -> np.ndarray:
         epoch, index = divmod(step, self.steps_per_epoch)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from albert_tf.tasks.base import Arrays
+from albert_tf.tasks.features import Arrays
 
 Batches = Callable[[int, int, int], Arrays]  # (step, this replica, replicas) to its part of the batch
 

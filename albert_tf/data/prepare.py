@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from albert_tf.card import FORMAT_VERSION
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, write_shard
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import FORMAT_VERSION, VOCABULARY
-from albert_tf.text import vocabulary
 from albert_tf.text.corpus import LAYOUTS, SECTION, read_documents
+from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # a run keeps each shard open
@@ -29,8 +29,8 @@ def group_files(files: list[Path]) -> list[list[Path]]:
 
 def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CHARACTERS) -> list[str]:
     """A seeded sample of at most `characters`, even over up to 50 times as much of the text."""
-    chance, kept, held, rate = random.Random(0), list[tuple[float, str]](), 0, 1.0
-    shuffled = chance.sample(files, len(files))
+    rng, kept, held, rate = random.Random(0), list[tuple[float, str]](), 0, 1.0
+    shuffled = rng.sample(files, len(files))
 
     def sentences() -> Iterator[str]:
         for path in shuffled:
@@ -38,7 +38,7 @@ def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CH
                 yield from document.sentences
 
     for sentence in sentences():
-        if (draw := chance.random()) < rate:
+        if (draw := rng.random()) < rate:
             kept.append((draw, sentence))
             held += len(sentence)
         while held > characters:
@@ -86,11 +86,11 @@ def prepare_folder(
             if len(sentences) < 2:
                 raise too_little_text(files)
             note(f"Training a vocabulary of up to {vocab_size:,} pieces on {len(sentences):,} sentences")
-            tokenizer = Tokenizer(vocabulary.train(sentences, vocab_size, cased, keep_accents))
+            tokenizer = train_tokenizer(sentences, vocab_size, cased, keep_accents)
             del sentences
         for path in stale - {folder / MANIFEST}:  # the manifest stays, to show whose the rest are
             path.unlink(missing_ok=True)
-        write_whole(folder / VOCABULARY, tokenizer.proto)
+        write_whole(folder / tokenizer.file_name, tokenizer.file_content)
         write_whole(folder / MANIFEST, json_bytes(manifest))
 
     mine = range(shard[0], len(groups), shard[1])

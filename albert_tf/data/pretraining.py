@@ -10,7 +10,7 @@ import numpy as np
 from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted
 from albert_tf.data.pairs import Pair, consecutive_segments, fit_pair
 from albert_tf.data.shards import TokenStream
-from albert_tf.tasks.base import Arrays, make_row, pad_rows
+from albert_tf.tasks.features import Arrays, make_row, pad_rows
 from albert_tf.text.tokenizer import Tokenizer
 
 SENTENCE_TASKS = ("sop", "nsp")
@@ -20,11 +20,11 @@ SHORT_ROWS = 0.1
 @functools.lru_cache(8)
 def _permutation(slots: int, seed: int, passes: int) -> tuple[int, int]:
     """A stride and a start that visit every slot once, with neighbours in a batch far apart."""
-    chance = random.Random(f"{seed} {passes}")
-    stride = int(slots * chance.uniform(0.2, 0.8)) or 1
+    rng = random.Random(f"{seed} {passes}")
+    stride = int(slots * rng.uniform(0.2, 0.8)) or 1
     while math.gcd(stride, slots) != 1:
         stride += 1
-    return stride, chance.randrange(slots)
+    return stride, rng.randrange(slots)
 
 
 @dataclass(frozen=True)
@@ -44,41 +44,41 @@ class PretrainingBatches:
         most = math.ceil(MASK_RATE * (self.length - 3))
         return most if self.mask_cap is None else min(most, self.mask_cap)
 
-    def _position(self, index: int, chance: random.Random) -> int:
+    def _position(self, index: int, rng: random.Random) -> int:
         """A pass visits each row-sized slot of the text once, at a new place within it."""
         slots = max(len(self.stream) // self.length, 1)
         passes, place = divmod(index, slots)
         stride, start = _permutation(slots, self.seed, passes)
-        return ((start + stride * place) % slots * len(self.stream) + chance.randrange(len(self.stream))) // slots
+        return ((start + stride * place) % slots * len(self.stream) + rng.randrange(len(self.stream))) // slots
 
-    def _pair(self, index: int, chance: random.Random) -> tuple[Pair, bool]:
+    def _pair(self, index: int, rng: random.Random) -> tuple[Pair, bool]:
         room = self.length - 3
-        target = chance.randint(2, room) if chance.random() < SHORT_ROWS else room
+        target = rng.randint(2, room) if rng.random() < SHORT_ROWS else room
         target, room = (room // 2, room) if self.whole_sentences else (target, target)
-        first, second = consecutive_segments(self.stream, self._position(index, chance), target, chance)
-        swapped = chance.random() < 0.5
+        first, second = consecutive_segments(self.stream, self._position(index, rng), target, rng)
+        swapped = rng.random() < 0.5
         if swapped and self.sentence_task == "sop":
             first, second = second, first
         elif swapped:
-            _, second = consecutive_segments(self.stream, chance.randrange(len(self.stream)), target, chance)
-        return fit_pair((first, second), room, chance), swapped
+            _, second = consecutive_segments(self.stream, rng.randrange(len(self.stream)), target, rng)
+        return fit_pair((first, second), room, rng), swapped
 
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
         """One replica's `part` of the batch for `step`."""
-        size = self.size // parts
+        size, special = self.size // parts, self.tokenizer.special
         first = step * self.size + part * size
-        chances = {index: random.Random(index << 32 | self.seed) for index in range(first, first + size)}
-        pairs, swapped = zip(*(self._pair(index, chance) for index, chance in chances.items()), strict=True)
-        rows = [make_row(a, b, self.length) for a, b in pairs]
+        rngs = {index: random.Random(index << 32 | self.seed) for index in range(first, first + size)}
+        pairs, swapped = zip(*(self._pair(index, rng) for index, rng in rngs.items()), strict=True)
+        rows = [make_row(special, a, b, self.length) for a, b in pairs]
         batch = pad_rows(rows, self.length)
         starts = self.tokenizer.word_starts(batch["ids"]) & (batch["mask"] == 1)
 
-        most, vocab_size, counts, places, shown = self.most_masks, len(self.tokenizer), [], [], []
-        for row, row_starts, chance in zip(rows, starts, chances.values(), strict=True):
-            chosen = choose_positions(row.ids, row_starts.nonzero()[0].tolist(), most, chance)
+        most, counts, places, shown = self.most_masks, [], [], []
+        for row, row_starts, rng in zip(rows, starts, rngs.values(), strict=True):
+            chosen = choose_positions(row.ids, row_starts.nonzero()[0].tolist(), special.sep, most, rng)
             counts.append(len(chosen))
             places += chosen
-            shown += [corrupted(row.ids[place], vocab_size, chance) for place in chosen]
+            shown += [corrupted(row.ids[place], self.tokenizer, rng) for place in chosen]
 
         used = np.arange(most) < np.array(counts)[:, None]
         positions, words = np.zeros((2, size, most), np.int32)

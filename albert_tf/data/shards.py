@@ -11,20 +11,30 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from albert_tf.card import check_version
 from albert_tf.disk import json_bytes, read_json, replacing, write_whole
 from albert_tf.errors import AlbertError
-from albert_tf.folder import VOCABULARY, check_version
 from albert_tf.text.corpus import Document, read_documents
-from albert_tf.text.tokenizer import CLS, MASK, SEP, Tokenizer
+from albert_tf.text.loading import open_tokenizer
+from albert_tf.text.tokenizer import Tokenizer
 
 MANIFEST = "corpus.json"
 SPLITS = ("train", "held")
 BLOCK = 1 << 19  # characters that are tokenized at once
-_SENTENCE_END, _DOCUMENT_END = np.array([SEP], np.int32), np.array([CLS], np.int32)
+SENTENCE_COST = 20  # the memory of a sentence beside its text, in characters
+
+
+class Marks(NamedTuple):
+    sentence_end: int
+    document_end: int
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer) -> "Marks":
+        return cls(tokenizer.special.sep, tokenizer.special.cls)
 
 
 def token_dtype(vocab_size: int) -> np.dtype:
@@ -36,15 +46,16 @@ def shard_path(folder: Path, index: int, suffix: str) -> Path:
 
 
 def is_held_out(document: int) -> bool:
-    """A shard's second document, and then a share that falls as the corpus grows."""
-    return document % (10 if document < 200 else 25 if document < 5000 else 200) == 2
+    """By its number in its shard, from 1. The second is held out, so that two documents are enough."""
+    one_in = 10 if document < 200 else 25 if document < 5000 else 200
+    return document % one_in == 2
 
 
 def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
     block, size = [], 0
     for document in documents:
         block.append(document)
-        size += sum(map(len, document.sentences)) + 20 * len(document.sentences)
+        size += sum(len(sentence) + SENTENCE_COST for sentence in document.sentences)
         if size >= BLOCK:
             yield block
             block, size = [], 0
@@ -54,19 +65,26 @@ def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
 def _encoded(
     blocks: Iterable[list[Document]], tokenizer: Tokenizer, threads: int
 ) -> Iterator[tuple[list[Document], Iterator[np.ndarray]]]:
-    """Each block with its sentences' ids. SentencePiece works on one block while Python handles its neighbours."""
+    """Each block with its sentences' ids. The tokenizer works on one block while Python handles its neighbours."""
 
     def encode(block: list[Document]) -> tuple[list[Document], Iterator[np.ndarray]]:
         texts = [sentence for document in block for sentence in document.sentences]
-        return block, iter(tokenizer.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else ())
+        return block, iter(tokenizer.encode_many(texts, threads))
 
     with ThreadPoolExecutor(1) as pool:
-        jobs = itertools.chain((pool.submit(encode, block) for block in blocks), [None])
-        yield from (job.result() for job, _ in itertools.pairwise(jobs) if job)
+        previous = None
+        for block in blocks:
+            current = pool.submit(encode, block)
+            if previous:
+                yield previous.result()
+            previous = current
+        if previous:
+            yield previous.result()
 
 
 def write_shard(folder: Path, index: int, files: list[Path], layout: str, threads: int) -> None:
-    tokenizer = Tokenizer((folder / VOCABULARY).read_bytes())
+    tokenizer = open_tokenizer(folder)
+    sentence_end, document_end = (np.array([mark], np.int32) for mark in Marks.of(tokenizer))
     dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
     totals = dict.fromkeys((*SPLITS, "documents", "sentences"), 0)
     documents = itertools.chain.from_iterable(read_documents(file, layout) for file in files)
@@ -77,31 +95,32 @@ def write_shard(folder: Path, index: int, files: list[Path], layout: str, thread
         held_path.open("wb") as held,
     ):
         for block, encoded in _encoded(_blocks(documents), tokenizer, threads):
-            pieces: dict[str, list[np.ndarray]] = {split: [_DOCUMENT_END[:0]] for split in SPLITS}
+            pieces: dict[str, list[np.ndarray]] = {split: [np.zeros(0, np.int32)] for split in SPLITS}
             for document in block:
                 sentences = [ids for ids in itertools.islice(encoded, len(document.sentences)) if len(ids)]
                 if sentences and (len(sentences) > 1 or len(sentences[0]) > 1):  # a pair needs two pieces
                     totals["documents"] += not document.continues
                     totals["sentences"] += len(sentences)
                     split = "held" if is_held_out(totals["documents"]) else "train"
-                    pieces[split] += [part for ids in sentences for part in (ids, _SENTENCE_END)]
-                    pieces[split].append(_DOCUMENT_END)
+                    pieces[split] += [part for ids in sentences for part in (ids, sentence_end)]
+                    pieces[split].append(document_end)
+            tokens = {split: np.concatenate(parts) for split, parts in pieces.items()}
             for split, file in (("held", held), ("train", train)):
-                tokens = np.concatenate(pieces[split])
-                tokens.astype(dtype).tofile(file)
-                totals[split] += len(tokens)
-            counts += np.bincount(tokens, minlength=len(counts))
+                tokens[split].astype(dtype).tofile(file)
+                totals[split] += len(tokens[split])
+            counts += np.bincount(tokens["train"], minlength=len(counts))
     write_whole(shard_path(folder, index, "json"), json_bytes({**totals, "counts": counts.tolist()}))
 
 
 class TokenStream:
     """One split of all shards, as if it were one array."""
 
-    def __init__(self, paths: list[Path], sizes: list[int], dtype: np.dtype) -> None:
+    def __init__(self, paths: list[Path], sizes: list[int], tokenizer: Tokenizer) -> None:
+        dtype = token_dtype(len(tokenizer))
         for path, size in zip(paths, sizes, strict=True):
             if not path.is_file() or path.stat().st_size != size * dtype.itemsize:
                 raise AlbertError(f"{path}: missing or cut off; delete its .json file and run prepare again")
-        self.paths, self.dtype = paths, dtype
+        self.paths, self.dtype, self.marks = paths, dtype, Marks.of(tokenizer)
         self.starts = [0, *itertools.accumulate(sizes)]
         self._files: dict[int, BinaryIO] = {}
         self._lock = threading.Lock()
@@ -130,7 +149,7 @@ class Corpus:
     def __init__(self, folder: Path) -> None:
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
         check_version(self.manifest, folder / MANIFEST)
-        self.tokenizer = Tokenizer.open(folder)
+        self.tokenizer = open_tokenizer(folder)
         indices = range(self.manifest["shards"])
         if missing := [i for i in indices if not shard_path(folder, i, "json").is_file()]:
             raise AlbertError(
@@ -140,13 +159,13 @@ class Corpus:
         for index in indices:
             shards.append(read_json(shard_path(folder, index, "json")))
             self.counts += shards[-1].pop("counts")
-        self.counts[CLS : MASK + 1] = 0
+        self.counts[list(Marks.of(self.tokenizer))] = 0
         self.documents, self.sentences = (sum(shard[key] for shard in shards) for key in ("documents", "sentences"))
         self.train, self.held_out = (
             TokenStream(
                 [shard_path(folder, index, split) for index in indices],
                 [shard[split] for shard in shards],
-                token_dtype(len(self.tokenizer)),
+                self.tokenizer,
             )
             for split in SPLITS
         )

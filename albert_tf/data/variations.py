@@ -4,47 +4,48 @@ import dataclasses
 
 import numpy as np
 
-from albert_tf.tasks.base import Row, Sample
-from albert_tf.text.tokenizer import SPECIAL_PIECES
+from albert_tf.tasks.features import Row, Sample
+from albert_tf.text.tokenizer import SpecialIds
 
 SWAPPED, NEIGHBOURS = 0.2, 10  # the share of pieces that become one of their nearest few
 SPLICED = 0.5  # the share of rows of which up to half is overwritten by other text
-FIRST_WORD = len(SPECIAL_PIECES)
 
 
-def vary(samples: list[Sample], words: np.ndarray, amount: float, seed: int) -> list[Sample]:
+def vary(samples: list[Sample], words: np.ndarray, special: SpecialIds, amount: float, seed: int) -> list[Sample]:
     """About `amount` times as many pieces as `samples` has. `words` holds each piece's embedding.
 
     Rows keep their length and special pieces, so this suits every task. Long rows are drawn more often.
     """
+    is_ordinary = ~np.isin(np.arange(len(words)), special)
     text = np.concatenate([row.ids for sample in samples for row in sample.rows])
-    text = text[text >= FIRST_WORD]
+    text = text[is_ordinary[text]]
     if not amount or not len(text):
         return []
-    random, nearest = np.random.default_rng(seed), _nearest(words, np.unique(text))
+    rng, nearest = np.random.default_rng(seed), _nearest(words, np.unique(text), np.flatnonzero(is_ordinary))
 
     def changed(row: Row) -> Row:
         ids = np.array(row.ids)
-        places = np.flatnonzero(ids >= FIRST_WORD)
-        if random.random() < SPLICED:
-            count = random.integers(len(places) // 2 + 1)
-            start, source = random.integers(len(places) - count + 1), random.integers(len(text) - count + 1)
+        places = np.flatnonzero(is_ordinary[ids])
+        if rng.random() < SPLICED:
+            count = rng.integers(len(places) // 2 + 1)
+            start, source = rng.integers(len(places) - count + 1), rng.integers(len(text) - count + 1)
             ids[places[start : start + count]] = text[source : source + count]
-        places = places[random.random(len(places)) < SWAPPED]
-        ids[places] = nearest[ids[places], random.integers(nearest.shape[1], size=len(places))]
+        places = places[rng.random(len(places)) < SWAPPED]
+        ids[places] = nearest[ids[places], rng.integers(nearest.shape[1], size=len(places))]
         return dataclasses.replace(row, ids=ids.tolist())
 
     sizes = np.array([sum(len(row.ids) for row in sample.rows) for sample in samples], float)
-    chances = sizes / sizes.sum()
-    drawn = random.choice(len(samples), round(amount * sizes.sum() / (sizes @ chances)), p=chances)
+    shares = sizes / sizes.sum()
+    drawn = rng.choice(len(samples), round(amount * sizes.sum() / (sizes @ shares)), p=shares)
     return [Sample([changed(row) for row in samples[index].rows]) for index in drawn]
 
 
-def _nearest(words: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _nearest(words: np.ndarray, used: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """For each used piece, the closest by cosine; it is one of them itself."""
     units = words / (np.linalg.norm(words, axis=1, keepdims=True) + 1e-12)
-    count = min(NEIGHBOURS, len(words) - FIRST_WORD)
+    count = min(NEIGHBOURS, len(candidates))
     nearest = np.zeros((len(words), count), np.int32)
     for ids in np.array_split(used, len(used) // 256 + 1):
-        nearest[ids] = FIRST_WORD + np.argpartition(units[ids] @ units[FIRST_WORD:].T, -count)[:, -count:]
+        cosines = units[ids] @ units[candidates].T
+        nearest[ids] = candidates[np.argpartition(cosines, -count)[:, -count:]]
     return nearest

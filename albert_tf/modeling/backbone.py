@@ -83,13 +83,14 @@ class Embeddings(Weights):
         scores = ops.cast(scores, "float32")
         return scores if self.word_scales is None else scores * self.word_scales
 
-    def attention_bias(self, mask: Tensor, asking: Tensor | int | None = None) -> Tensor:
+    def attention_bias(self, mask: Tensor, queries: Tensor | int | None = None) -> Tensor:
         """Padding, plus for relative positions a learnt score per head and clipped distance."""
         bias = padding_bias(mask, self.masked)
         if self.config.position_embedding_type != "relative":
             return bias
         limit, keys = self.config.max_relative_distance, ops.arange(ops.shape(mask)[1], dtype="int32")
-        queries = keys[None, :asking] if asking is None or isinstance(asking, int) else asking
+        if queries is None or isinstance(queries, int):
+            queries = keys[None, :queries]
         distance = ops.minimum(ops.maximum(keys - ops.expand_dims(queries, -1), -limit), limit)
         return bias + ops.transpose(lookup(self.distances, distance + limit), (0, 3, 1, 2))
 
@@ -177,14 +178,14 @@ class AlbertBackbone(keras.Model):
         for count, index in enumerate(self.order, 1):
             if trace:
                 trace["hidden_states"].append(rows(x))
-            asking, pass_seed = x, offset_seed(seed, 4 * count)
+            queries, pass_seed = x, offset_seed(seed, 4 * count)
             if only is not None and count == len(self.order):
-                asking = ops.reshape(take_rows(rows(x), only), (-1, config.hidden_size))
+                queries = ops.reshape(take_rows(rows(x), only), (-1, config.hidden_size))
                 bias = self.embeddings.attention_bias(mask, only)
             if plan.recompute and not trace:
-                x = self._recomputed(self.blocks[index], batch, pass_seed)(asking, x, bias)
+                x = self._recomputed(self.blocks[index], batch, pass_seed)(queries, x, bias)
             else:
-                x, weights = blocks[index](asking, x, bias, batch, pass_seed)
+                x, weights = blocks[index](queries, x, bias, batch, pass_seed)
             if trace:
                 trace["attentions"].append(weights)
         if trace:
@@ -192,9 +193,9 @@ class AlbertBackbone(keras.Model):
         return ops.cast(rows(x), "float32")
 
     def _recomputed(self, block: TransformerEncoder, batch: Any, seed: Tensor | None) -> Function:
-        def run(asking: Tensor, x: Tensor, bias: Tensor) -> Tensor:
+        def run(queries: Tensor, x: Tensor, bias: Tensor) -> Tensor:
             # Bound in here: gradients reach the variables that this function reads, not captured tensors.
-            return block.bind(self.compute_dtype)(asking, x, bias, batch, seed)[0]
+            return block.bind(self.compute_dtype)(queries, x, bias, batch, seed)[0]
 
         return keras.remat(run)
 

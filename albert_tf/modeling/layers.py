@@ -17,6 +17,7 @@ from keras import ops
 from albert_tf.config import AlbertConfig
 
 Tensor = Any
+Tensors = dict[str, Tensor]
 Function = Callable[..., Tensor]
 
 MASKED = -10000.0  # added to the attention score of padding; fits float16
@@ -135,20 +136,20 @@ class Attention(Weights):
         query = self.query.bind(dtype, gain=config.head_size**-0.5)
         key, value, dense = self.key.bind(dtype), self.value.bind(dtype), self.dense.bind(dtype)
 
-        def attend(asking: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
+        def attend(queries: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
             def heads(flat: Tensor, axes: tuple[int, ...] = (0, 2, 1, 3)) -> Tensor:
                 if config.num_attention_heads == 1 and axes[-1] == 3:  # tf2onnx gets this transpose wrong
                     return ops.reshape(flat, (batch, 1, -1, config.head_size))
                 split = ops.reshape(flat, (batch, -1, config.num_attention_heads, config.head_size))
                 return ops.transpose(split, axes)  # [batch, heads, length, head_size]
 
-            scores = ops.matmul(heads(query(asking)), heads(key(x), (0, 2, 3, 1)))
+            scores = ops.matmul(heads(query(queries)), heads(key(x), (0, 2, 3, 1)))
             weights = softmax(scores, bias)
             kept = dropout(weights, config.attention_probs_dropout_prob, seed, 1)
             mixed = ops.transpose(ops.matmul(kept, heads(value(x))), (0, 2, 1, 3))
             update = dense(ops.reshape(mixed, (-1, config.attention_size)))
             update = dropout(update, config.hidden_dropout_prob, seed, 2)
-            return self.norm.normalize(asking + update), weights
+            return self.norm.normalize(queries + update), weights
 
         return attend
 
@@ -202,9 +203,9 @@ class TransformerEncoder(Weights):
     def bind(self, dtype: str) -> Function:
         attend, feed = self.attention.bind(dtype), self.feed_forward.bind(dtype)
 
-        def block(asking: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
-            """Updates the rows `asking`, which attend to all of `x`; also returns the attention."""
-            attended, weights = attend(asking, x, bias, batch, seed)
+        def block(queries: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
+            """Updates the rows `queries`, which attend to all of `x`; also returns the attention."""
+            attended, weights = attend(queries, x, bias, batch, seed)
             return feed(attended, seed), weights
 
         return block

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from albert_tf.config import AlbertConfig
-from albert_tf.modeling.heads import TaskModel
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear
 
 PASS_EXPONENT = 0.45  # of the speed-up, won by fewer passes; width wins the rest

@@ -8,11 +8,12 @@ import numpy as np
 
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import WEIGHTS, ModelFolder, write_folder
+from albert_tf.folder import ModelFolder, write_folder
+from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.backbone import AlbertBackbone
-from albert_tf.modeling.heads import AlbertPretrainer, TaskModel, new_model
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear, Norm
-from albert_tf.text.hugging_face import tokenizer_files
 from albert_tf.text.tokenizer import Tokenizer
 
 Stored = dict[str, np.ndarray]
@@ -44,16 +45,11 @@ def backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
 
 
 def model_parts(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any]]:
-    yield from backbone_parts(model.backbone if isinstance(model, TaskModel) else model)
-    if isinstance(model, AlbertPretrainer):
-        if "mlm" in model.card.heads:
-            yield "predictions.dense", model.words.dense
-            yield "predictions.LayerNorm", model.words.norm
-            yield "predictions.bias", model.words.bias
-        if "sop" in model.card.heads:
-            yield "sop_classifier.classifier", model.order
-    elif hasattr(model, "classifier"):
-        yield "qa_outputs" if model.card.task == "answer" else "classifier", model.classifier
+    if isinstance(model, TaskModel):
+        yield from backbone_parts(model.backbone)
+        yield from model.stored_parts().items()
+    else:
+        yield from backbone_parts(model)
 
 
 def _slots(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any, bool]]:
@@ -67,22 +63,11 @@ def _slots(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any, bool]]
             yield name, part, False
 
 
-def _in_units(model: Any, stored: Stored, saving: bool) -> Stored:
-    """A regression head is stored in the user's units, so that transformers gives the same value."""
-    if not hasattr(model, "card") or model.card.task != "regress" or "classifier.bias" not in stored:
-        return stored
-    scale, mean = model.card.value_scale, model.card.value_mean
-    if not saving:
-        scale, mean = 1 / scale, -mean / scale
-    weight, bias = stored["classifier.weight"], stored["classifier.bias"]
-    return {**stored, "classifier.weight": weight * scale, "classifier.bias": bias * scale + mean}
-
-
 def read_weights(model: TaskModel | AlbertBackbone) -> Stored:
     stored = {name: weight.numpy().T if flip else weight.numpy() for name, weight, flip in _slots(model)}
     if "predictions.bias" in stored:  # transformers 5 reads the second name
         stored["predictions.decoder.bias"] = stored["predictions.bias"]
-    return _in_units(model, stored, saving=True)
+    return model.to_stored(stored) if isinstance(model, TaskModel) else stored
 
 
 def assign_weights(model: TaskModel | AlbertBackbone, stored: Stored, where: object = "the weights") -> None:
@@ -92,11 +77,12 @@ def assign_weights(model: TaskModel | AlbertBackbone, stored: Stored, where: obj
         # transformers stores no pooler beside some heads. Only a head that reads it needs one.
         if isinstance(model, AlbertBackbone):
             note(f"Warning: {where} has no albert.pooler, so that starts untrained")
-        if isinstance(model, AlbertBackbone) or not (model.reads() or "sop" in model.card.heads):
+        if isinstance(model, AlbertBackbone) or not model.needs_pooler():
             slots, missing = [slot for slot in slots if slot[0] in stored], []
     if missing:
         raise AlbertError(f"{where}: {len(missing)} tensors are missing: {', '.join(missing[:4])}")
-    stored = _in_units(model, stored, saving=False)
+    if isinstance(model, TaskModel):
+        stored = model.from_stored(stored)
     for name, weight, flip in slots:
         expected = tuple(weight.shape)[:: -1 if flip else 1]
         if stored[name].shape != expected:
@@ -121,5 +107,4 @@ def load_keras(model: StrPath | ModelFolder, dtype: str = "float32") -> TaskMode
 
 
 def save_folder(model: TaskModel, tokenizer: Tokenizer, path: Path) -> None:
-    files = tokenizer_files(tokenizer, model.card.length)
-    write_folder(path, model.config, model.card, read_weights(model), files)
+    write_folder(path, model.config, model.card, read_weights(model), tokenizer)

@@ -9,9 +9,12 @@ import zipfile
 from pathlib import Path
 from typing import Any, Protocol
 
+from albert_tf.card import CARD
 from albert_tf.errors import AlbertError, first_line, quiet_logging
-from albert_tf.folder import CARD, VOCABULARY
-from albert_tf.tasks.base import INPUTS, Arrays
+from albert_tf.tasks.features import INPUTS, Arrays
+from albert_tf.text.graph_ops import import_text_ops, uses_text_ops
+from albert_tf.text.loading import VOCABULARY, unpack_tokenizer
+from albert_tf.text.tokenizer import Tokenizer
 
 IDS_SIGNATURE = "ids"  # of a SavedModel; "serving_default" takes text where it can
 EXTRA = "assets.extra"
@@ -82,7 +85,7 @@ class SavedModelEngine:
     def __init__(self, path: Path) -> None:
         import tensorflow as tf
 
-        if b"Sentencepiece" in (path / "saved_model.pb").read_bytes():
+        if uses_text_ops((path / "saved_model.pb").read_bytes()):
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
         with self.session.graph.as_default(), quiet_logging():
@@ -95,27 +98,6 @@ class SavedModelEngine:
 
     def __call__(self, inputs: Arrays) -> Arrays:
         return self.run(IDS_SIGNATURE, {name: inputs[name] for name in INPUTS})
-
-
-def import_text_ops() -> Any:
-    """tensorflow-text, which has no Windows build and must match TensorFlow's minor version."""
-    from importlib import metadata
-
-    import tensorflow as tf
-
-    minor = ".".join(tf.__version__.split(".")[:2])
-    try:
-        installed = metadata.version("tensorflow-text")
-    except metadata.PackageNotFoundError:
-        installed = "none"
-    if not installed.startswith(f"{minor}."):
-        raise AlbertError(
-            f"text inside a SavedModel needs tensorflow-text {minor} beside TensorFlow {tf.__version__}, and "
-            f"{installed} is installed: pip install 'tensorflow-text=={minor}.*', or export with --ids-only"
-        )
-    import tensorflow_text
-
-    return tensorflow_text
 
 
 def find_export(path: Path) -> Path | None:
@@ -145,16 +127,18 @@ def open_engine(path: Path, threads: int | None = None) -> Any:
     return LiteRtEngine(path, threads) if kind == "tflite" else OnnxEngine(path, threads)
 
 
-def read_packed(path: Path, engine: Any = None) -> tuple[dict[str, Any], bytes]:
-    """The description and the vocabulary inside an export."""
+def read_packed(path: Path, engine: Any = None) -> tuple[dict[str, Any], Tokenizer]:
+    """The description and the tokenizer inside an export."""
     kind = export_format(path)
     try:
         if kind == "savedmodel":
-            return json.loads((path / EXTRA / CARD).read_bytes()), (path / EXTRA / VOCABULARY).read_bytes()
-        if kind == "tflite":
+            card, vocabulary = (path / EXTRA / CARD).read_bytes(), (path / EXTRA / VOCABULARY).read_bytes()
+        elif kind == "tflite":
             with zipfile.ZipFile(path) as archive:
-                return json.loads(archive.read(CARD)), archive.read(VOCABULARY)
-        entries = (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map
-        return json.loads(entries[CARD]), gzip.decompress(base64.b64decode(entries[ONNX_VOCABULARY]))
+                card, vocabulary = archive.read(CARD), archive.read(VOCABULARY)
+        else:
+            entries = (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map
+            card, vocabulary = entries[CARD], gzip.decompress(base64.b64decode(entries[ONNX_VOCABULARY]))
+        return json.loads(card), unpack_tokenizer(vocabulary, path)
     except (OSError, KeyError, ValueError, zipfile.BadZipFile):
         raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None

@@ -2,15 +2,17 @@
 
 import tensorflow as tf
 
-from albert_tf.modeling.heads import TaskModel, Tensors
-from albert_tf.tasks.base import INPUTS, Arrays
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import Tensors
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import INPUTS, Arrays
 
 
 class KerasEngine:
     length = None
     batch_tokens = 1024  # more is no faster on a CPU
 
-    def __init__(self, model: TaskModel, task: str) -> None:
+    def __init__(self, model: TaskModel, task: Task | None = None) -> None:
         self.model, self.task = model, task
         specs = {name: tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS}
         self.function = tf.function(self.outputs, [specs], autograph=False)
@@ -18,6 +20,7 @@ class KerasEngine:
             self.batch_tokens = 16384
 
     def outputs(self, inputs: Tensors) -> Tensors:
+        assert self.task, "an engine without a task overrides this"
         return self.model.serve(inputs, self.task)
 
     def __call__(self, inputs: Arrays) -> Arrays:

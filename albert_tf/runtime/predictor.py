@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import Card, ModelFolder
+from albert_tf.folder import ModelFolder
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
 from albert_tf.runtime.progress import Meter
-from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Task, pad_rows
+from albert_tf.tasks import TASKS, tasks_that_take
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
+from albert_tf.tasks.pretrained import PretrainingTask
 from albert_tf.tasks.rows import Data, Rows, Source, as_records, as_source
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.tokenizer import Tokenizer
 
 CHUNK = 256  # examples that are held, and sorted by length, at a time
 
@@ -30,17 +32,17 @@ def load(model: StrPath, task: str | None = None) -> "Predictor":
         require_choice("--task", task, tuple(TASKS))
     if path := find_export(Path(model)):
         engine = open_engine(path)
-        description, vocabulary = read_packed(path, engine)
+        description, tokenizer = read_packed(path, engine)
         card, exported = Card.from_json(description, path), description["export"]
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
-        return Predictor(TASKS[exported["task"]](Tokenizer(vocabulary, path), card, exported["length"]), engine)
+        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine)
     folder = ModelFolder.open(model)
-    task, tokenizer = folder.choose_task(task), Tokenizer.of(folder)
+    definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
-    return Predictor(TASKS[task](tokenizer, folder.card), KerasEngine(load_keras(folder), task))
+    return Predictor(definition, KerasEngine(load_keras(folder), definition))
 
 
 def read_labelled(task: Task, path: Source, columns: Columns, check: bool = True) -> list[Example]:
@@ -114,7 +116,7 @@ class Predictor:
         """
         require_positive(max_examples=max_examples)
         source = as_source(data)
-        if self.task in ("fill-mask", "order"):
+        if isinstance(self.definition, PretrainingTask):
             from albert_tf.runtime.pretraining_scores import evaluate_on_text
 
             if report:
@@ -139,9 +141,8 @@ class Predictor:
         if min_score is not None and not 0 <= min_score <= 1:
             raise AlbertError(f"--min-score must be from 0 to 1, not {min_score}")
         for name, value in {"top": top, "min_score": min_score}.items():
-            if value is not None and name not in self.definition.answer_limits:
-                takers = ", ".join(task.name for task in TASKS.values() if name in task.answer_limits)
-                raise AlbertError(f"--{name.replace('_', '-')} is for {takers}, not for {self.task}")
+            if value is not None and name not in self.definition.options:
+                raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
         return lambda prediction: self.definition.limit(prediction, top, min_score or 0.0)
 
     def _examples(self, items: Iterable[Any], columns: dict[str, str] | None) -> Iterator[Example]:

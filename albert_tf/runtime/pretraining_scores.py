@@ -16,11 +16,10 @@ from albert_tf.data.shards import MANIFEST, Corpus
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.runtime.engines import Engine
-from albert_tf.tasks.base import INPUTS, Arrays, Task
+from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
-from albert_tf.tasks.pretrained import MAX_MASKS
+from albert_tf.tasks.pretrained import MAX_MASKS, PretrainingTask
 from albert_tf.text.corpus import find_files
-from albert_tf.text.tokenizer import MASK
 
 PAIRS, BATCH, SEED = 2000, 20, 1
 
@@ -33,8 +32,8 @@ def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
         yield {name: array[: pairs - step * BATCH] for name, array in source(step).items()}
 
 
-def _masked(batch: Arrays) -> np.ndarray:
-    return (np.take_along_axis(batch["ids"], batch["positions"], 1) == MASK) & (batch["word_weights"] > 0)
+def _masked(batch: Arrays, mask_id: int) -> np.ndarray:
+    return (np.take_along_axis(batch["ids"], batch["positions"], 1) == mask_id) & (batch["word_weights"] > 0)
 
 
 class Scorer:
@@ -45,7 +44,7 @@ class Scorer:
 
         from albert_tf.modeling.objectives import Pretraining
 
-        objective = Pretraining(model, scoring=True)
+        objective = Pretraining(model, scored_id=corpus.tokenizer.special.mask)
         self.heads, self.log_unigram = model.card.heads, corpus.log_unigram
         self.run = tf.function(
             lambda batch: (objective.sums(batch, None), objective.counts(batch)), reduce_retracing=True, autograph=False
@@ -56,10 +55,10 @@ class Scorer:
         for batch in scored_batches(source, pairs):
             for total, part in zip((sums, counts), self.run(batch), strict=True):
                 total.update({name: float(value) for name, value in part.items()})  # type: ignore[arg-type]
-            unigram -= self.log_unigram[batch["words"][_masked(batch)]].sum()
+            unigram -= self.log_unigram[batch["words"][_masked(batch, source.tokenizer.special.mask)]].sum()
         examples = round(counts["sop_loss"])
         scores: dict[str, Any] = {"examples": examples}
-        scores |= {name: sums[name] / max(counts[name], 1) for name in sums if name[:3] in self.heads}
+        scores |= {name: sums[name] / max(counts[name], 1) for name in sums if name.startswith(self.heads)}
         if "mlm" in self.heads:
             scores["unigram_loss"] = float(unigram) / max(counts["mlm_loss"], 1)
         if "sop" in self.heads:
@@ -67,7 +66,7 @@ class Scorer:
         return scores
 
 
-def evaluate_on_text(task: Task, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
+def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
     """On raw text, or on the held-out part of a prepared corpus."""
     with tempfile.TemporaryDirectory() as scratch:
         prepared = (Path(data) / MANIFEST).is_file()
@@ -86,15 +85,13 @@ def evaluate_on_text(task: Task, engine: Engine, data: StrPath, pairs: int | Non
         return _score_export(task, engine, source, pairs or PAIRS)
 
 
-def _score_export(task: Task, engine: Engine, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
+def _score_export(task: PretrainingTask, engine: Engine, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
     """An export returns only its own task's best guesses, so it has an accuracy and no loss."""
     right: list[bool] = []
     examples = 0
     for batch in scored_batches(dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS), pairs):
-        for row, masked in enumerate(_masked(batch)):
+        for row, masked in enumerate(_masked(batch, task.tokenizer.special.mask)):
             outputs, examples = engine({name: batch[name][row : row + 1] for name in INPUTS}), examples + 1
-            if task.name == "order":
-                right.append(outputs["scores"][0].argmax() == batch["swapped"][row])
-            else:
-                right += list(outputs["token_ids"][0, : masked.sum(), 0] == batch["words"][row][masked])
-    return {"examples": examples, "sop_accuracy" if task.name == "order" else "mlm_accuracy": float(np.mean(right))}
+            own = {name: output[0] for name, output in outputs.items()}
+            right += task.right_answers(own, batch["words"][row][masked], batch["swapped"][row])
+    return {"examples": examples, f"{task.head}_accuracy": float(np.mean(right))}

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from albert_tf.disk import write_whole
-from albert_tf.tasks.base import Example, Prediction, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction
 
 WORST = 50
 TABLES = {  # the keys of `Task.breakdown`
@@ -85,8 +86,9 @@ def _plot(
         for row, column in zip(*counts.nonzero(), strict=True):
             axes.text(column, row, counts[row, column], ha="center", va="center")
         axes.set(xlabel="predicted", ylabel="expected")
-    elif task.name == "regress":
-        axes.scatter([e.target for e in examples], [p["value"] for p in predictions], s=6, alpha=0.5)
+    elif points := task.scatter(examples, predictions):
+        expected, predicted = np.transpose(points)
+        axes.scatter(expected, predicted, s=6, alpha=0.5)
         axes.set(xlabel="expected", ylabel="predicted")
     else:
         axes.hist(sizes, bins=20)

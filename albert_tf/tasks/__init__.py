@@ -1,5 +1,6 @@
 """One definition of each task, shared by Keras, TFLite and ONNX."""
 
+from albert_tf.card import Card
 from albert_tf.tasks.answer import Answer
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.choose import Choose
@@ -9,7 +10,19 @@ from albert_tf.tasks.pretrained import FillMask, Order
 from albert_tf.tasks.regress import Regress
 from albert_tf.tasks.tag import Tag
 
-_TRAINABLE: tuple[type[Task], ...] = (Classify, Regress, Tag, Answer, Choose, Embed)
-_PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
-TASKS = {task.name: task for task in _TRAINABLE + _PRETRAINED}
-FINETUNING_TASKS = tuple(task.name for task in _TRAINABLE)
+TRAINABLE: tuple[type[Task], ...] = (Classify, Regress, Tag, Answer, Choose, Embed)
+PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
+TASKS = {task.name: task for task in TRAINABLE + PRETRAINED}
+FINETUNING_TASKS = tuple(task.name for task in TRAINABLE)
+
+
+def tasks_of(card: Card) -> tuple[str, ...]:
+    """The tasks that a model can answer, its default first."""
+    own = [task.name for task in TASKS.values() if task.is_trained_in(card)]
+    for_any_encoder = [task.name for task in TASKS.values() if not task.has_head]
+    return tuple(dict.fromkeys(own + for_any_encoder))
+
+
+def tasks_that_take(option: str) -> str:
+    """For messages and help."""
+    return ", ".join(task.name for task in TASKS.values() if option in task.options)

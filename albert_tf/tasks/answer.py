@@ -5,13 +5,14 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError
-from albert_tf.folder import Card
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax, window_starts
+from albert_tf.tasks.base import NO_ANSWER, Mistake, Task
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax, window_starts
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
@@ -62,16 +63,44 @@ def _questions(path: Source) -> Iterator[tuple[str, dict[str, Any]]]:
         raise AlbertError(f"{path}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
 
 
+class _Candidate(NamedTuple):
+    """An answer, by its characters; (0, 0) is no answer."""
+
+    logit: float  # of its first piece plus that of its last
+    probability: float
+    start: int = 0
+    end: int = 0
+
+
+def _candidates(row: Row, output: Arrays) -> tuple[_Candidate, _Candidate]:
+    """The best span of one window, and its "no answer"."""
+    starts, ends = output["start_logits"][: len(row.ids)], output["end_logits"][: len(row.ids)]
+    start_probabilities, end_probabilities = softmax(starts), softmax(ends)
+    no_answer = _Candidate(starts[0] + ends[0], start_probabilities[0] * end_probabilities[0])
+    if not row.spans:
+        return _Candidate(-np.inf, 0.0), no_answer
+
+    context = slice(row.segment_b_start, -1)
+    padded_ends = np.pad(ends[context], (0, MAX_ANSWER - 1), constant_values=-np.inf)
+    # [first piece, pieces after it]: a band, which keeps the work linear in the window.
+    logits = starts[context, None] + np.lib.stride_tricks.sliding_window_view(padded_ends, MAX_ANSWER)
+    first, pieces_after = divmod(int(logits.argmax()), MAX_ANSWER)
+    last = first + pieces_after
+    probability = start_probabilities[context][first] * end_probabilities[context][last]
+    return _Candidate(logits.max(), probability, row.spans[first][0], row.spans[last][1]), no_answer
+
+
 class Answer(Task):
     """`text` is the question, and `text_b` the context."""
 
     name = "answer"
     metric = "f1"
     pair = True
-    per_piece = True
+    per_piece = gives_probabilities = True
     default_length = 384
     default_batch = 8
-    answer_limits = ("min_score",)
+    options = ("min_score",)
+    architecture = "AlbertForQuestionAnswering"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         for where, record in _questions(path):
@@ -82,7 +111,9 @@ class Answer(Task):
                 else:
                     target = [(a["text"], int(a["answer_start"])) for a in map(files.lower_keys, answers)]
                 wrong = [(text, at) for text, at in target if at < 0 or not context.startswith(text, at)]
-                example = Example(question.strip(), context + "", target, where=where)
+                if not isinstance(context, str):
+                    raise TypeError("the context is not text")
+                example = Example(question.strip(), context, target, where=where)
             except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
                 raise AlbertError(
                     f"{where}: needs a question, a context, and answers with text and answer_start ({error!r})"
@@ -118,7 +149,7 @@ class Answer(Task):
         ids, spans = self.tokenizer.encode_with_spans(context or "")
         room, rows = self.length - 3 - len(question), []
         for start in window_starts(len(ids), room, OVERLAP):
-            row = make_row(question, ids[start : start + room], self.length)
+            row = self.row(question, ids[start : start + room])
             row.offset, row.spans, row.truncated = start, spans[start : start + room], question != whole
             rows.append(row)
         return rows
@@ -128,7 +159,7 @@ class Answer(Task):
         start, end = start + len(text) - len(text.lstrip()), start + len(text.rstrip())
         samples = []
         for row in self.rows(example):
-            inside = [i + row.second for i, (a, b) in enumerate(row.spans) if a < end and b > start]
+            inside = [i + row.segment_b_start for i, (a, b) in enumerate(row.spans) if a < end and b > start]
             whole = inside and row.spans[0][0] <= start and end <= row.spans[-1][1]
             # A window without the whole answer points at [CLS].
             first, last = (inside[0], inside[-1]) if whole else (0, 0)
@@ -136,27 +167,18 @@ class Answer(Task):
         return samples
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        best, null = (-np.inf, 0, 0, 1.0), (np.inf, 1.0)
-        for row, output in zip(rows, outputs, strict=True):
-            starts, ends = (output[key][: len(row.ids)] for key in ("start_logits", "end_logits"))
-            start_chance, end_chance = softmax(starts), softmax(ends)
-            null = min(null, (starts[0] + ends[0], start_chance[0] * end_chance[0]))
-            if not row.spans:
-                continue
-            # [first piece, length - 1]; the band keeps this linear in the window.
-            padded = np.pad(ends[row.second : -1], (0, MAX_ANSWER - 1), constant_values=-np.inf)
-            totals = starts[row.second : -1, None] + np.lib.stride_tricks.sliding_window_view(padded, MAX_ANSWER)
-            first, extra = divmod(int(totals.argmax()), MAX_ANSWER)
-            if totals[first, extra] > best[0]:
-                chance = start_chance[row.second + first] * end_chance[row.second + first + extra]
-                best = (totals[first, extra], row.spans[first][0], row.spans[first + extra][1], chance)
-        total, start, end, score = best
-        if total == -np.inf or (self.card.no_answer and null[0] > total):
-            start, end, score = 0, 0, null[1]
-        return {"answer": (example.text_b or "")[start:end], "start": start, "end": end, "score": float(score)}
+        spans, no_answers = zip(*map(_candidates, rows, outputs), strict=True)
+        best, no_answer = max(spans, key=lambda span: span.logit), min(no_answers)
+        if best.logit == -np.inf or (self.card.no_answer and no_answer.logit > best.logit):
+            best = no_answer
+        answer = (example.text_b or "")[best.start : best.end]
+        return {"answer": answer, "start": best.start, "end": best.end, "score": float(best.probability)}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return prediction if prediction["score"] >= min_score else {**prediction, "answer": "", "start": 0, "end": 0}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return f"{' '.join(prediction['answer'].split()) or NO_ANSWER}\t{prediction['score']:.4f}"
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         exact, f1, abstained = [], [], []
@@ -175,9 +197,7 @@ class Answer(Task):
         whole = self.score(examples, [{"answer": example.text_b} for example in examples])
         return max(never["f1"], whole["f1"])
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if miss := 1 - max(overlap_f1(prediction["answer"], gold) for gold in _golds(example)):
                 yield miss * prediction["score"], example, _golds(example)[0], prediction["answer"]

@@ -1,98 +1,26 @@
 """What every task defines, in NumPy: reading, features, decoding and its metric."""
 
 import dataclasses
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError
-from albert_tf.folder import Card
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, make_row
 from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns, Wanted, read_table
 from albert_tf.text import files
-from albert_tf.text.tokenizer import CLS, SEP, Span, Tokenizer
+from albert_tf.text.tokenizer import Span, Tokenizer
 
-MAX_TEXT = 1_000_000  # characters in one text
 MAX_LABELS = 10_000
-INPUTS = ("ids", "mask", "segment_ids")
 TABLES = (".csv", ".tsv", ".json")
+NO_ANSWER = "(no answer)"
 
-Arrays = dict[str, np.ndarray]
-Prediction = dict[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Example:
-    text: str
-    text_b: str | None = None
-    target: Any = None
-    choices: tuple[str, ...] = ()
-    words: tuple[Span, ...] = ()  # where the file gives the words
-    where: str = "the input"  # file and line, for messages
-    record: dict[str, Any] | None = None  # an input's whole row in its table
-
-    def __post_init__(self) -> None:
-        if any(len(text) > MAX_TEXT for text in (self.text, self.text_b or "", *self.choices)):
-            raise AlbertError(f"{self.where}: the text is over the limit of {MAX_TEXT:,} characters")
-
-
-@dataclass(slots=True)
-class Row:
-    """One input of the network."""
-
-    ids: list[int]
-    second: int  # where segment 1 starts
-    truncated: bool = False
-    offset: int = 0  # for a window: its first piece's index in the whole text
-    spans: Sequence[Span] = ()  # and the characters of each of its pieces
-
-
-@dataclass(slots=True)
-class Sample:
-    """The rows that one loss term needs, and its targets."""
-
-    rows: list[Row]
-    targets: dict[str, Any] = field(default_factory=dict)
-
-
-def pair_lengths(first: int, second: int, room: int) -> tuple[int, int]:
-    """What is left of two lengths after the longer is cut until both fit."""
-    first = min(first, max(room - second, (room + 1) // 2))
-    return first, min(second, room - first)
-
-
-def make_row(first: list[int], second: list[int] | None, length: int) -> Row:
-    if second is None:
-        ids = [CLS, *first[: length - 2], SEP]
-        return Row(ids, len(ids), len(first) > length - 2)
-    a, b = pair_lengths(len(first), len(second), length - 3)
-    return Row([CLS, *first[:a], SEP, *second[:b], SEP], a + 2, a + b < len(first) + len(second))
-
-
-def window_starts(count: int, room: int, overlap: int) -> range:
-    """Starts of windows of `room` pieces that cover `count` pieces."""
-    step = room - min(overlap, room // 2)
-    return range(0, max(count - room, 0) + step, step)
-
-
-def pad_rows(rows: Sequence[Row], length: int | None = None) -> Arrays:
-    sizes = np.array([len(row.ids) for row in rows])
-    places = np.arange(length or sizes.max())
-    mask = places < sizes[:, None]
-    ids = np.zeros(mask.shape, np.int32)
-    ids[mask] = list(itertools.chain.from_iterable(row.ids for row in rows))
-    segments = mask & (places >= np.array([row.second for row in rows])[:, None])
-    return {"ids": ids, "mask": mask.astype(np.int32), "segment_ids": segments.astype(np.int32)}
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    exponentials = np.exp(scores.astype(np.float64) - scores.max())
-    return exponentials / exponentials.sum()
+Mistake = tuple[float, Example, Any, Any]  # how bad it is, its example, what was expected and what was predicted
 
 
 def check_label_count(count: int, where: str) -> None:
@@ -106,17 +34,49 @@ class Task:
     name: ClassVar[str]
     metric: ClassVar[str] = ""  # the one by which checkpoints and exports are judged
     pair: ClassVar[bool | None] = None  # None: as the model was trained
-    numeric: ClassVar[bool] = False
-    per_piece: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
+    numeric: ClassVar[bool] = False  # whether its label column holds numbers
+    has_labels: ClassVar[bool] = False  # whether its card names the head's outputs
     has_head: ClassVar[bool] = True  # or the encoder alone answers
-    probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder can be fitted to
+    per_piece: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
+    gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
+    probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
-    answer_limits: ClassVar[tuple[str, ...]] = ()  # which of `top` and `min_score` its `limit` takes
+    options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
+    architecture: ClassVar[str]  # transformers' class for it
+    mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
+    needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
 
     def __init__(self, tokenizer: Tokenizer, card: Card, length: int | None = None) -> None:
         self.tokenizer, self.card, self.length = tokenizer, card, length or card.length
         self.label_ids = {label: index for index, label in enumerate(card.labels)}
+
+    # The model folder
+
+    @classmethod
+    def is_trained_in(cls, card: Card) -> bool:
+        return card.task == cls.name
+
+    @classmethod
+    def how_to_train(cls, model: str, card: Card) -> str | None:
+        """What to tell a user whose model lacks this task, if there is more to say than that."""
+        return None
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        """Whether it is the task of a transformers folder that has its `architecture` and such a head."""
+        return True
+
+    @classmethod
+    def transformers_config(cls, card: Card) -> dict[str, Any]:
+        """Its keys in `config.json`."""
+        config: dict[str, Any] = {"architectures": [cls.architecture]}
+        if card.labels:
+            config["id2label"] = dict(enumerate(card.labels))
+            config["label2id"] = {label: index for index, label in enumerate(card.labels)}
+        return config
+
+    # Reading
 
     @property
     def takes_pair(self) -> bool:
@@ -170,6 +130,12 @@ class Task:
     def check_target(self, example: Example) -> None:
         """Refuses a target that the model cannot be scored on."""
 
+    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
+        """An input made of plain sentences, to check an export on."""
+        return Example(text, following[0] if self.takes_pair else None)
+
+    # Features
+
     def texts(self, example: Example) -> tuple[str, str | None]:
         if self.takes_pair and example.text_b is None:
             raise AlbertError(f"{example.where}: this model's {self.name} task takes two texts")
@@ -180,12 +146,21 @@ class Task:
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
 
+    def row(self, first: list[int], second: list[int] | None = None) -> Row:
+        return make_row(self.tokenizer.special, first, second, self.length)
+
     def rows(self, example: Example) -> list[Row]:
         first, second = self.texts(example)
-        return [make_row(self.encode(first), None if second is None else self.encode(second), self.length)]
+        return [self.row(self.encode(first), None if second is None else self.encode(second))]
 
     def samples(self, example: Example) -> list[Sample]:
         raise AlbertError(f"{self.name} is not a fine-tuning task")
+
+    def unlabelled_samples(self, example: Example) -> list[Sample]:
+        """For a teacher to answer."""
+        return [Sample([row]) for row in self.rows(example)]
+
+    # Answers
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
@@ -193,6 +168,29 @@ class Task:
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         """The prediction with only its `top` candidates, and without what scores below `min_score`."""
         return prediction
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        """For people. With `all_scores`, its `scores` have the best first, and are shown."""
+        raise NotImplementedError
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        """Its columns in a CSV file."""
+        return prediction
+
+    def sample_answer(self, prediction: Prediction) -> Prediction:
+        """What of it an export stores, for checking an app."""
+        return prediction
+
+    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
+        """The outputs that decoding reads, as one vector, by which an export is compared with its model."""
+        count = len(row.ids) if self.per_piece else None
+        return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        """How far two predictions for the same input are the same answer, from 0 to 1."""
+        raise NotImplementedError
+
+    # Scores
 
     def scored_inputs(self, example: Example) -> list[Example]:
         """What must be predicted to score one labelled example."""
@@ -215,16 +213,17 @@ class Task:
     def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
         return self.interval(examples, predictions)[0] > self.trivial_score(examples)
 
+    def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
+        """The answers of TF-IDF with logistic regression, where that is a baseline for the task."""
+        return None
+
+    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
+        """Expected and predicted values, where a report can plot them against each other."""
+        return []
+
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         """The tables that `evaluate` adds to the scores."""
         return {}
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
-        """How bad each mistake is, its example, what was expected and what was predicted."""
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         return iter(())
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        """How far two predictions for the same input are the same answer, from 0 to 1."""
-        raise NotImplementedError

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, make_row, softmax
+from albert_tf.tasks.base import NO_ANSWER, Mistake, Task
 from albert_tf.tasks.breakdown import coverage
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
@@ -72,7 +73,9 @@ class Choose(Task):
     pair = True
     default_length = 256
     default_batch = 8
-    answer_limits = ("min_score",)
+    gives_probabilities = True
+    options = ("min_score", "pooling")
+    architecture = "AlbertForMultipleChoice"
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         for where, item in _items(path):
@@ -90,6 +93,9 @@ class Choose(Task):
     def group_key(self, example: Example) -> tuple[str | None, ...]:
         return (example.text or example.text_b,)
 
+    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
+        return Example(text, "What comes next?", choices=following)
+
     def rows(self, example: Example) -> list[Row]:
         if not 2 <= len(example.choices) <= len(LETTERS):
             raise AlbertError(f"{example.where}: {len(example.choices)} choices; 2 to {len(LETTERS)} are needed")
@@ -98,10 +104,13 @@ class Choose(Task):
             question.replace("_", choice, 1) if "_" in question.split() else f"{question} {choice}"
             for choice in example.choices
         ]
-        return [make_row(context, self.encode(text), self.length) for text in filled]
+        return [self.row(context, self.encode(text)) for text in filled]
 
     def samples(self, example: Example) -> list[Sample]:
         return [Sample(self.rows(example), {"label": example.target})]
+
+    def unlabelled_samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example))]
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         scores = softmax(np.array([output["logit"][0] for output in outputs]))
@@ -110,6 +119,10 @@ class Choose(Task):
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return prediction if max(prediction["scores"]) >= min_score else {**prediction, "choice": None, "index": None}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        choice = NO_ANSWER if prediction["choice"] is None else prediction["choice"]
+        return f"{choice}\t{max(prediction['scores']):.4f}"
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return {"accuracy": 1 - len(list(self.mistakes(examples, predictions))) / len(examples)}
@@ -123,9 +136,7 @@ class Choose(Task):
         right = [p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]
         return {"coverage": coverage([max(prediction["scores"]) for prediction in predictions], right)}
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if prediction["index"] != example.target:
                 yield max(prediction["scores"]), example, example.choices[example.target], prediction["choice"]

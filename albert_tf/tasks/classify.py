@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import Card
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task, check_label_count
+from albert_tf.tasks.base import NO_ANSWER, Mistake, Task, check_label_count
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.tfidf import predict_by_tfidf
 
 
 def matthews(truth: np.ndarray, guess: np.ndarray) -> float:
@@ -24,11 +26,22 @@ def matthews(truth: np.ndarray, guess: np.ndarray) -> float:
     return float((np.mean(truth == guess) - expected @ predicted) / spread) if spread > 1e-9 else 0.0
 
 
+def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, float]]:
+    return list(prediction["scores"].items())[1:] if all_scores else []
+
+
 class Classify(Task):
     name = "classify"
     metric = "accuracy"
+    has_labels = gives_probabilities = True
     probe_target = "label"
-    answer_limits = ("top", "min_score")
+    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
+    architecture = "AlbertForSequenceClassification"
+    mediapipe = "TextClassifier"
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return outputs > 1 and problem_type in (None, "single_label_classification")
 
     def describe(self, examples: list[Example]) -> Card:
         first_seen: dict[str, str] = {}
@@ -76,6 +89,17 @@ class Classify(Task):
         label = prediction["label"] if prediction["score"] >= min_score else None
         return {**prediction, "label": label, "scores": scores}
 
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        label = NO_ANSWER if prediction["label"] is None else prediction["label"]
+        shown = [(label, prediction["score"]), *_runners_up(prediction, all_scores)]
+        return "\t".join(f"{label}\t{score:.4f}" for label, score in shown)
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        cells = {"label": prediction["label"], "score": prediction["score"]}
+        for rank, (label, score) in enumerate(_runners_up(prediction, all_scores), 2):
+            cells |= {f"label_{rank}": label, f"score_{rank}": score}
+        return cells
+
     def _label_ids(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
         truth = [self.label_ids[example.target] for example in examples]
         guess = [self.label_ids[prediction["label"]] for prediction in predictions]
@@ -105,6 +129,13 @@ class Classify(Task):
         # Accuracy hides a rare class, and random guesses beat one label in macro F1. Both have a correlation of 0.
         return bootstrap_interval(matthews, *self._label_ids(examples, predictions))[0] > 1e-9
 
+    def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction]:
+        labels = [example.target for example in trained]
+        found = predict_by_tfidf(trained, labels, scored) if len(set(labels)) > 1 else None
+        if found is None:
+            found = np.repeat(labels[:1] or self.card.labels[:1], len(scored))
+        return [{"label": label, "score": 1.0} for label in found.tolist()]
+
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         expected, predicted = [e.target for e in examples], [p["label"] for p in predictions]
         is_right = [one == other for one, other in zip(expected, predicted, strict=True)]
@@ -115,9 +146,7 @@ class Classify(Task):
             "coverage": coverage([prediction["score"] for prediction in predictions], is_right),
         }
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if prediction["label"] != example.target:
                 yield prediction["score"], example, example.target, prediction["label"]

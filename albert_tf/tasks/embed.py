@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.folder import Card
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
+from albert_tf.card import Card
+from albert_tf.tasks.base import Mistake, Task
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.regress import correlations, parse_number, spearman_interval
 from albert_tf.tasks.rows import Source
 from albert_tf.tasks.tables import Columns, Wanted, read_table
@@ -18,6 +19,10 @@ CANDIDATES = 100  # pairs without scores are judged by finding the partner among
 
 def _unit(vectors: Any) -> np.ndarray:
     return np.divide(vectors, np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
+
+
+def _numbers(vector: list[float]) -> str:
+    return " ".join(f"{value:.6g}" for value in vector)
 
 
 def _sides(predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
@@ -32,6 +37,9 @@ class Embed(Task):
     metric = "spearman"
     pair = False
     has_head = False
+    options = ("pooling",)
+    architecture = "AlbertModel"
+    mediapipe = "TextEmbedder"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         for line, cells, _ in read_table(path, columns, Wanted(pair=True, label=None, numeric=True)):
@@ -51,6 +59,9 @@ class Embed(Task):
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         return {"embedding": outputs[0]["embedding"].tolist()}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return _numbers(prediction["embedding"])
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         first, second = _sides(predictions)
@@ -76,9 +87,7 @@ class Embed(Task):
         groups = (examples[start : start + CANDIDATES] for start in range(0, len(examples), CANDIDATES))
         return sum(max(Counter(example.text_b for example in group).values()) for group in groups) / len(examples)
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         cosines = np.multiply(*_sides(predictions)).sum(-1)
         ranks = cosines.argsort().argsort()
         expected = np.full(len(ranks), len(ranks))
@@ -94,6 +103,7 @@ class Embed(Task):
 class EmbedTokens(Task):
     name = "embed-tokens"
     per_piece = True
+    has_head = False
 
     @property
     def takes_pair(self) -> bool:
@@ -102,6 +112,13 @@ class EmbedTokens(Task):
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         ids = rows[0].ids
         return {"pieces": self.tokenizer.pieces(ids), "embeddings": outputs[0]["hidden"][: len(ids)].tolist()}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        pairs = zip(prediction["pieces"], prediction["embeddings"], strict=True)
+        return "\n".join(f"{piece}\t{_numbers(vector)}" for piece, vector in pairs)
+
+    def sample_answer(self, prediction: Prediction) -> Prediction:
+        return {}  # it would be a large part of the file
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return float((_unit(one["embeddings"]) * _unit(other["embeddings"])).sum(-1).mean())

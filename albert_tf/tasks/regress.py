@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError
-from albert_tf.folder import Card
-from albert_tf.tasks.base import Arrays, Example, Prediction, Row, Sample, Task
+from albert_tf.tasks.base import Mistake, Task
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval
 
 
@@ -45,6 +46,16 @@ class Regress(Task):
     numeric = True
     probe_target = "value"
     default_batch = 16
+    options = ("pooling",)
+    architecture = "AlbertForSequenceClassification"
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return outputs == 1 and problem_type != "multi_label_classification"
+
+    @classmethod
+    def transformers_config(cls, card: Card) -> dict[str, Any]:
+        return super().transformers_config(dataclasses.replace(card, labels=("value",)))
 
     def parse_target(self, cell: str, where: str) -> float:
         return parse_number(cell, where)
@@ -62,15 +73,22 @@ class Regress(Task):
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         return {"value": float(outputs[0]["value"][0])}
 
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return f"{prediction['value']:.6g}"
+
+    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
+        return (outputs["value"] - self.card.value_mean) / self.card.value_scale
+
+    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
+        return [(example.target, p["value"]) for example, p in zip(examples, predictions, strict=True)]
+
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return correlations([e.target for e in examples], [p["value"] for p in predictions])
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         return spearman_interval([e.target for e in examples], [p["value"] for p in predictions])
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             value = prediction["value"]
             yield abs(value - example.target), example, example.target, round(value, 3)

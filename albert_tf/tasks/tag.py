@@ -10,20 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError
-from albert_tf.folder import Card
-from albert_tf.tasks.base import (
-    Arrays,
-    Example,
-    Prediction,
-    Row,
-    Sample,
-    Task,
-    check_label_count,
-    make_row,
-    window_starts,
-)
+from albert_tf.tasks.base import Mistake, Task, check_label_count
 from albert_tf.tasks.breakdown import per_label
+from albert_tf.tasks.features import IGNORED, Arrays, Example, PerPiece, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.tasks.tables import Columns
@@ -31,7 +22,6 @@ from albert_tf.text import files
 from albert_tf.text.tokenizer import Span
 
 OVERLAP = 32  # pieces that neighbouring windows share
-IGNORED = -1
 _TAG = re.compile(r"(?i)O|[BI]-.+")
 _CLOSING = frozenset([*".,;:!?)", "'s"])
 
@@ -78,6 +68,23 @@ def _from_rows(rows: Rows) -> Iterator[Example]:
         yield _sentence(list(words), list(tags), f"{rows}:{number}")
 
 
+def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], list[Span], np.ndarray]:
+    """Ids, spans and scores of the whole text. Where two windows overlap, each gives the half nearer its middle."""
+    ids: list[int] = []
+    spans: list[Span] = []
+    scores = []
+    for row, next_row, output in zip(rows, [*rows[1:], None], outputs, strict=True):
+        first, end = len(ids) - row.offset, len(row.spans)
+        if next_row:
+            overlap_start = next_row.offset - row.offset
+            end = (overlap_start + end) // 2
+        spans += row.spans[first:end]
+        after_cls = slice(first + 1, end + 1)
+        ids += row.ids[after_cls]
+        scores.append(output["scores"][after_cls])
+    return ids, spans, np.concatenate(scores)
+
+
 def _f1(right: np.ndarray, expected: np.ndarray, found: np.ndarray) -> float:
     return float(2 * right.sum() / max(expected.sum() + found.sum(), 1))
 
@@ -92,10 +99,11 @@ class Tag(Task):
     name = "tag"
     metric = "f1"
     pair = False
-    per_piece = True
+    has_labels = per_piece = gives_probabilities = True
     probe_target = "tags"
     default_batch = 16
-    answer_limits = ("min_score",)
+    options = ("min_score", "label_smoothing")
+    architecture = "AlbertForTokenClassification"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """CoNLL columns: the word first, its tag last, and an empty line after each sentence."""
@@ -149,7 +157,7 @@ class Tag(Task):
         ids, spans = self.tokenizer.encode_with_spans(self.texts(example)[0])
         room, rows = self.length - 2, []
         for start in window_starts(len(ids), room, OVERLAP):
-            row = make_row(ids[start : start + room], None, self.length)
+            row = self.row(ids[start : start + room])
             row.offset, row.spans = start, spans[start : start + room]
             rows.append(row)
         return rows
@@ -161,48 +169,48 @@ class Tag(Task):
         return np.diff([bisect.bisect(firsts, start) for start, _ in spans], prepend=-1) > 0
 
     def samples(self, example: Example) -> list[Sample]:
-        # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag too.
-        samples, firsts = [], [start for _, start, _ in example.target]
+        samples, entity_starts = [], [start for _, start, _ in example.target]
+
+        def tag_at(place: int) -> str:
+            latest = bisect.bisect(entity_starts, place) - 1
+            if latest < 0 or place >= example.target[latest][2]:
+                return "O"
+            kind, start, _ = example.target[latest]
+            return f"B-{kind}" if place == start else f"I-{kind}"
+
         for row in self.rows(example):
-            tags = [IGNORED] * len(row.ids)
-            ids = row.ids[1:-1]
-            starts = self.tokenizer.word_starts(np.array(ids, int)) | self._word_starts(example, ids, row.spans)
-            for index in np.flatnonzero(starts).tolist():
-                place = row.spans[index][0]
-                nearest = bisect.bisect(firsts, place) - 1
-                kind, start, end = example.target[nearest] if nearest >= 0 else ("", 0, 0)
-                tag = "O" if place >= end else f"{'B' if place == start else 'I'}-{kind}"
-                tags[index + 1] = self.label_ids.get(tag, IGNORED)
+            ids, tags = row.ids[1:-1], PerPiece([IGNORED] * len(row.ids))
+            # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag too.
+            is_tagged = self.tokenizer.word_starts(np.array(ids, int)) | self._word_starts(example, ids, row.spans)
+            for index in np.flatnonzero(is_tagged).tolist():
+                tags[index + 1] = self.label_ids.get(tag_at(row.spans[index][0]), IGNORED)
             samples.append(Sample([row], {"tags": tags}))
         return samples
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        ids: list[int] = []
-        spans: list[tuple[int, int]] = []
-        parts = []
-        for index, (row, output) in enumerate(zip(rows, outputs, strict=True)):
-            # Where two windows overlap, each answers for the half that is nearer its middle.
-            first, last = len(ids) - row.offset, len(row.spans)
-            if index + 1 < len(rows):
-                last = (last + rows[index + 1].offset - row.offset) // 2
-            ids += row.ids[1 + first : 1 + last]
-            spans += row.spans[first:last]
-            parts.append(output["scores"][1 + first : 1 + last])
-        firsts = np.flatnonzero(self._word_starts(example, ids, spans))
-        scores, bounds = np.concatenate(parts)[firsts], [*firsts, len(ids)]
+        ids, spans, piece_scores = _joined_windows(rows, outputs)
+        first_pieces = np.flatnonzero(self._word_starts(example, ids, spans))
+        word_scores = piece_scores[first_pieces]  # [words, labels]
+        word_bounds = [*first_pieces, len(ids)]
+        tags = [self.card.labels[best] for best in word_scores.argmax(-1)]
         entities = []
-        for kind, first, last in runs([self.card.labels[best] for best in scores.argmax(-1)]):
-            start, end = spans[bounds[first]][0], spans[bounds[last] - 1][1]
-            if example.words:
-                end = example.words[bisect.bisect(example.words, (end, 0)) - 1][1]
-            score = float(scores[first:last].max(-1).mean())
-            entities.append(
-                {"text": example.text[start:end], "label": kind, "start": start, "end": end, "score": score}
-            )
+        for kind, first_word, end_word in runs(tags):
+            start = spans[word_bounds[first_word]][0]
+            end = spans[word_bounds[end_word] - 1][1]
+            if example.words:  # to the end of the given word, whose last characters may have no piece
+                last_word = bisect.bisect(example.words, (end, 0)) - 1
+                end = example.words[last_word][1]
+            score = float(word_scores[first_word:end_word].max(-1).mean())
+            text = example.text[start:end]
+            entities.append({"text": text, "label": kind, "start": start, "end": end, "score": score})
         return {"entities": entities}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return {"entities": [entity for entity in prediction["entities"] if entity["score"] >= min_score]}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        entities = [f"{e['text']} ({e['label']}, {e['start']}-{e['end']})" for e in prediction["entities"]]
+        return "; ".join(entities) or "(none)"
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         right, expected, found = _counts(examples, predictions)
@@ -222,9 +230,7 @@ class Tag(Task):
             right.update(kind for kind, _, _ in _entities(prediction) & set(example.target))
         return {"per_label": per_label(self.label_counts(examples), found, right)}
 
-    def mistakes(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> Iterator[tuple[float, Example, Any, Any]]:
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             sides = set(example.target), _entities(prediction)
             shown = ["; ".join(f"{example.text[a:b]} ({kind})" for kind, a, b in sorted(s)) for s in sides]

@@ -1,12 +1,12 @@
-"""The tokenizer as the files of a model folder, from which transformers gives the same ids."""
+"""A SentencePiece tokenizer as the files of Hugging Face, from which transformers gives the same ids."""
 
 import base64
 import json
 from typing import Any
 
 from albert_tf.disk import json_bytes
-from albert_tf.folder import VOCABULARY
-from albert_tf.text.tokenizer import CLS, SEP, SPECIAL_PIECES, UNK, WORD_START, Tokenizer
+from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
+from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.text.vocabulary import parse
 
 
@@ -18,24 +18,23 @@ def tokenizer_files(tokenizer: Tokenizer, length: int) -> dict[str, bytes]:
         "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
         "model_max_length": length,
         "do_lower_case": not tokenizer.cased,
-        "keep_accents": "é" in tokenizer.processor.normalize("é"),
+        "keep_accents": "é" in tokenizer.normalize("é"),
         **dict(zip(roles, SPECIAL_PIECES, strict=True)),
     }
     return {
-        VOCABULARY: tokenizer.proto,
         "tokenizer.json": json.dumps(_description(tokenizer), ensure_ascii=False).encode(),
         "tokenizer_config.json": json_bytes(settings),
     }
 
 
 def _description(tokenizer: Tokenizer) -> dict[str, Any]:
-    model = parse(tokenizer.proto)
+    model = parse(tokenizer.file_content)
     table = base64.b64encode(model.normalizer_spec.precompiled_charsmap).decode()
     # Hugging Face applies the table a grapheme at a time, so longer rules have to come before it.
     quotes = [
         {"type": "Replace", "pattern": {"String": doubled}, "content": '"'}
         for doubled in ("``", "''")
-        if '"' in tokenizer.processor.normalize(doubled)
+        if '"' in tokenizer.normalize(doubled)
     ]
     spaces = {"type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": True}
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
@@ -62,13 +61,13 @@ def _description(tokenizer: Tokenizer) -> dict[str, Any]:
             "pair": [*single, part("B", 1), part("[SEP]", 1)],
             "special_tokens": {
                 piece: {"id": piece, "ids": [index], "tokens": [piece]}
-                for index, piece in ((CLS, "[CLS]"), (SEP, "[SEP]"))
+                for index, piece in ((tokenizer.special.cls, "[CLS]"), (tokenizer.special.sep, "[SEP]"))
             },
         },
         "decoder": spaces,
         "model": {
             "type": "Unigram",
-            "unk_id": UNK,
+            "unk_id": tokenizer.special.unk,
             "vocab": [[piece.piece, piece.score] for piece in model.pieces],
             "byte_fallback": False,
         },

@@ -1,130 +1,121 @@
-"""The tokenizer: one SentencePiece file that does its own lower-casing and accent stripping."""
+"""What the rest of the package may ask of a tokenizer, whatever its kind."""
 
 import functools
-import hashlib
 import re
 import unicodedata
-from pathlib import Path
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import sentencepiece
-
-from albert_tf.disk import read_json
-from albert_tf.errors import AlbertError
-from albert_tf.folder import VOCABULARY, ModelFolder
-
-SPECIAL_PIECES = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")
-PAD, UNK, CLS, SEP, MASK = range(len(SPECIAL_PIECES))
-WORD_START = "▁"
-SELF_NORMALISING = "albert_tf"  # the name of the normaliser in a file that needs nothing else
 
 Span = tuple[int, int]
+MASK_TEXT = "[MASK]"  # as users type it
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Tokenizer:
-    def __init__(self, proto: bytes, name: object = VOCABULARY) -> None:
-        self.proto = proto
-        self.processor = sentencepiece.SentencePieceProcessor()
-        try:
-            self.processor.load_from_serialized_proto(proto)
-            first = tuple(self.processor.id_to_piece(list(range(len(SPECIAL_PIECES)))))
-        except (RuntimeError, OSError, IndexError, ValueError):
-            raise AlbertError(f"{name}: not a SentencePiece model, or cut off") from None
-        if first != SPECIAL_PIECES or not all(map(self.processor.is_control, (CLS, SEP, MASK))):
-            raise AlbertError(
-                f"{name}: not an ALBERT vocabulary: ids 0 to 4 must be the control pieces "
-                f"{' '.join(SPECIAL_PIECES)}, and they are {' '.join(first)}"
-            )
+class SpecialIds(NamedTuple):
+    pad: int
+    unk: int
+    cls: int
+    sep: int
+    mask: int
 
-    @classmethod
-    def open(cls, folder: Path) -> "Tokenizer":
-        """Reads a folder's vocabulary; a foreign one gets its normalisation folded in."""
-        path = folder / VOCABULARY
-        if not path.is_file():
-            raise AlbertError(f"{folder}: no {VOCABULARY}")
-        tokenizer = cls(path.read_bytes(), path)
-        from albert_tf.text import vocabulary
 
-        if vocabulary.parse(tokenizer.proto).normalizer_spec.name == SELF_NORMALISING:
-            return tokenizer
-        settings_path = folder / "tokenizer_config.json"
-        settings = read_json(settings_path) if settings_path.is_file() else {}
-        lower, keep = settings.get("do_lower_case", True), settings.get("keep_accents", False)
-        return cls(vocabulary.adopt(tokenizer.proto, lower, not keep), path)
+class Tokenizer(ABC):
+    """Its vocabulary file does its own lower-casing and accent stripping, so every client gets the same ids."""
 
-    @classmethod
-    def of(cls, folder: ModelFolder) -> "Tokenizer":
-        tokenizer = cls.open(folder.path)
-        if len(tokenizer) != folder.config.vocab_size:
-            raise AlbertError(
-                f"{folder.path / VOCABULARY}: {len(tokenizer):,} pieces, but the model has "
-                f"{folder.config.vocab_size:,}: this is another model's vocabulary"
-            )
-        return tokenizer
+    file_name: ClassVar[str]
+    metadata_options: ClassVar[int]  # its kind, in the `ProcessUnitOptions` of TFLite's metadata
+    file_content: bytes
+    special: SpecialIds
+    bare_space: int  # the piece that is only a word-start mark; it belongs to the word after it
 
-    def __len__(self) -> int:
-        return self.processor.get_piece_size()
+    @abstractmethod
+    def __len__(self) -> int: ...
 
+    @abstractmethod
     def encode(self, text: str) -> list[int]:
-        """Ids without [CLS] and [SEP]; no text yields a special id but <unk>."""
-        return self.processor.encode(_whole(text))
+        """Ids without [CLS] and [SEP]; no text yields a special id but that for unknown pieces."""
 
+    @abstractmethod
+    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
+        """As `encode`, and other Python threads run meanwhile."""
+
+    @abstractmethod
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
         """Also each piece's characters in `text`, without the spaces before it."""
-        encoded = self.processor.encode(_whole(text), return_type="offset_mapping")
-        spans = [(end - len(text[start:end].lstrip()), end) for start, end in encoded["offsets"]]
-        return encoded["ids"], spans
 
-    def encode_with_masks(self, text: str) -> list[int]:
-        parts = [self.encode(part) for part in text.split(SPECIAL_PIECES[MASK])]
-        return [token for part in parts for token in (MASK, *part)][1:]
-
+    @abstractmethod
     def pieces(self, ids: list[int]) -> list[str]:
-        return self.processor.id_to_piece(ids) if ids else []
+        """As the vocabulary writes them."""
 
-    @functools.cached_property
+    @abstractmethod
+    def plain_text(self, piece: str) -> str:
+        """A piece without its mark of where words start."""
+
+    @abstractmethod
+    def starts_word(self, piece: str) -> bool: ...
+
+    @abstractmethod
+    def normalize(self, text: str) -> str: ...
+
+    @property
+    @abstractmethod
     def digest(self) -> str:
         """The same for two files that hold the same pieces and treat case and accents alike."""
-        identity = [self.pieces(list(range(len(self)))), self.processor.normalize("AÉé")]
-        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+    @abstractmethod
+    def trimmed(self, used: np.ndarray, size: int) -> tuple["Tokenizer", np.ndarray]:
+        """One of about `size` pieces that keeps those with a high count in `used`, and the old id of each."""
+
+    @abstractmethod
+    def folder_files(self, length: int) -> dict[str, bytes]:
+        """Its files in a model folder, from which transformers gives the same ids."""
+
+    @abstractmethod
+    def in_graph(self, with_offsets: bool) -> Any:
+        """Its twin in TensorFlow ops, which has `tokenize` and, if asked, `tokenize_with_offsets`."""
+
+    def encode_with_masks(self, text: str) -> list[int]:
+        first, *others = text.split(MASK_TEXT)
+        ids = self.encode(first)
+        for part in others:
+            ids += [self.special.mask, *self.encode(part)]
+        return ids
 
     @property
     def cased(self) -> bool:
-        return "A" in self.processor.normalize("A")
+        return "A" in self.normalize("A")
+
+    @functools.cached_property
+    def all_pieces(self) -> list[str]:
+        return self.pieces(list(range(len(self))))
+
+    @functools.cached_property
+    def ordinary_ids(self) -> list[int]:
+        """All but the special ones."""
+        return [index for index in range(len(self)) if index not in self.special]
 
     @functools.cached_property
     def word_edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Per id: whether a word must start at it, and whether one must end with it."""
-        pieces = self.pieces(list(range(len(self))))
-        alone = np.array([_stands_alone(piece.lstrip(WORD_START)) for piece in pieces])
-        alone[: len(SPECIAL_PIECES)] = True
-        alone[UNK] = False
-        return alone | np.array([piece[0] == WORD_START for piece in pieces]), alone
+        alone = np.array([_stands_alone(self.plain_text(piece)) for piece in self.all_pieces])
+        alone[list(self.special)] = True
+        alone[self.special.unk] = False
+        return alone | np.array([self.starts_word(piece) for piece in self.all_pieces]), alone
 
     def word_starts(self, ids: np.ndarray) -> np.ndarray:
         """Which pieces of each row begin a word. A punctuation mark is a word, and so is a piece of Han or Thai."""
         opens, closes = self.word_edges
         starts = opens[ids]
         starts[..., 1:] |= closes[ids[..., :-1]]
-        starts[..., 1:] &= (ids[..., :-1] != self.bare_space) | (ids[..., 1:] == SEP)
+        starts[..., 1:] &= (ids[..., :-1] != self.bare_space) | (ids[..., 1:] == self.special.sep)
         starts[..., :1] = True
         return starts
 
-    @functools.cached_property
-    def bare_space(self) -> int:
-        """The piece that is only a word-start mark; it belongs to the word after it."""
-        return self.processor.piece_to_id(WORD_START)
-
 
 def _stands_alone(piece: str) -> bool:
-    marks = piece != "" and all(unicodedata.category(c)[0] in "PS" for c in piece)
-    return marks or bool(_UNSPACED.match(piece))
-
-
-def _whole(text: str) -> str:
-    # JSON can hold half of an emoji, which has no UTF-8 form.
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    is_punctuation = piece != "" and all(unicodedata.category(c)[0] in "PS" for c in piece)
+    return is_punctuation or bool(_UNSPACED.match(piece))

@@ -12,7 +12,7 @@ import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
 from albert_tf.errors import AlbertError, first_line
-from albert_tf.text.tokenizer import SELF_NORMALISING, SPECIAL_PIECES, WORD_START
+from albert_tf.text.marks import SELF_NORMALISING, SPECIAL_PIECES, WORD_START
 
 _RAW: dict[str, Any] = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
 _QUOTES = {"``": '"', "''": '"'}

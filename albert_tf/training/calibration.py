@@ -4,11 +4,13 @@ import numpy as np
 from keras import ops
 
 from albert_tf.data.buckets import collate
-from albert_tf.modeling.heads import TaskModel, Tensors
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Finetuning
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.training.linear import Linear, best_gain
 from albert_tf.training.probe import Probe
 
@@ -29,7 +31,7 @@ def calibrate_on(model: TaskModel, task: Task, unseen: list[Example]) -> None:
     # A question with fewer choices is filled up with its first row, which the batch's mask then hides.
     rows = [row for s in samples for row in (*s.rows, *s.rows[:1] * (rows_each - len(s.rows)))]
     length = max(len(row.ids) for row in rows)
-    outputs = [output["logits"] for output in run_with_progress(_Logits(model, task.name), rows, "Calibrating")]
+    outputs = [output["logits"] for output in run_with_progress(_Logits(model, task), rows, "Calibrating")]
     if task.per_piece:
         outputs = [np.pad(output, ((0, length - len(output)), (0, 0))) for output in outputs]
     logits, batch = np.stack(outputs), collate(samples, len(samples), rows_each, length)
@@ -45,7 +47,7 @@ def calibrate_like(model: TaskModel, task: Task, probe: Probe) -> None:
     """
     chosen = np.random.default_rng(0).permutation(len(probe.examples))[:MATCHED_EXAMPLES]
     rows = [row for index in chosen for row in task.rows(probe.examples[index])]
-    outputs = run_with_progress(_Logits(model, task.name), rows, "Calibrating")
+    outputs = run_with_progress(_Logits(model, task), rows, "Calibrating")
     tuned = [np.atleast_2d(output["logits"])[: len(row.ids)] for row, output in zip(rows, outputs, strict=True)]
     fitted = [probe.fitted_outputs[index] for index in chosen]
     _scale_head(model, _size(fitted) / _size(tuned))

@@ -11,7 +11,8 @@ import numpy as np
 
 from albert_tf.disk import StrPath, read_json
 from albert_tf.errors import note
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.text.tokenizer import Span
 from albert_tf.training.labelled import data_fingerprint
 from albert_tf.training.run import RECORD

@@ -13,18 +13,18 @@ from albert_tf.data.dataset import Batches
 from albert_tf.data.variations import vary
 from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note, require_positive
-from albert_tf.folder import WEIGHTS, ModelFolder
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.objectives import Distillation, Finetuning, Objective
 from albert_tf.modeling.thinning import copy_thinned, shape_for
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load, read_labelled
-from albert_tf.tasks import FINETUNING_TASKS, TASKS
-from albert_tf.tasks.base import Example, Sample, Task
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Sample
 from albert_tf.tasks.tables import Columns
-from albert_tf.text import vocabulary
-from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import tradeoff
 from albert_tf.training.comparison import LabelledFile, plan_comparison
 from albert_tf.training.defaults import rate_for_width
@@ -33,7 +33,7 @@ from albert_tf.training.harness import Recipe, Validation, fit
 from albert_tf.training.labelled import check_flags, data_fingerprint, make_samples, refuse_overwriting
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import RECIPE, Run
-from albert_tf.training.teacher import TaughtBatches, measure_usage
+from albert_tf.training.teacher import TeacherBatches, measure_usage
 
 WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
@@ -72,10 +72,10 @@ def compress(
     if no_teacher and unlabelled:
         raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")
     devices, source = Devices(Execution(**execution)), ModelFolder.open(local_copy(model))
-    if source.card.task not in FINETUNING_TASKS or not source.config.has_one_block:
+    if not source.card.is_finetuned or not source.config.has_one_block:
         raise AlbertError(f"{model}: compress takes a fine-tuned model with one shared block; run finetune first")
     source.warn_if_not_learnt()
-    task = TASKS[source.card.task](Tokenizer.of(source), source.card)
+    task = TASKS[source.card.task](source.tokenizer(), source.card)
     check_flags(devices, batch_size or task.default_batch, learning_rate, warmup_steps, seed)
     found = Columns(columns or {}, dict(source.card.columns))
     labelled = read_labelled(task, Path(train), found)
@@ -96,11 +96,15 @@ def compress(
         inputs = [part for example in examples for part in task.scored_inputs(example)] + more_inputs
         size = vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
         thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
-        samples = make_samples(thin_task, examples) if no_teacher else _unlabelled_samples(thin_task, inputs)
+        if no_teacher:
+            samples = make_samples(thin_task, examples)
+        else:
+            samples = [sample for example in inputs for sample in thin_task.unlabelled_samples(example)]
         if variations is None:  # who sets --epochs has sized the run
             variations = 1 if epochs or run.has_first_recipe else _variations_for_budget(samples)
         if not no_teacher:
-            samples += vary(samples, load_keras(source).backbone.embeddings.words.numpy()[old_ids], variations, seed)
+            words = load_keras(source).backbone.embeddings.words.numpy()[old_ids]
+            samples += vary(samples, words, thin_task.tokenizer.special, variations, seed)
         batches = LengthBatches(samples, batch_size or task.default_batch, seed, static=devices.xla)
         steps = math.ceil((epochs or speedup**0.5) * batches.steps_per_epoch)
         rate = learning_rate or rate_for_width(source.config) * speedup**0.5
@@ -113,7 +117,7 @@ def compress(
         keras.utils.set_random_seed(seed)
         with devices.strategy.scope():
             teacher = load_keras(source, devices.policy(source.config))
-            config = shape_for(source.config, speedup, reads_all=teacher.reads() is None)
+            config = shape_for(source.config, speedup, reads_all=teacher.head_positions() is None)
             config = dataclasses.replace(config, vocab_size=len(old_ids))
             longest = max(batches.longest, source.card.longest or 0)
             student = new_model(config, dataclasses.replace(source.card, longest=longest), teacher.dtype_policy.name)
@@ -124,13 +128,13 @@ def compress(
         usage = measure_usage(teacher, [sample for example in examples for sample in task.samples(example)], seed)
         copy_thinned(teacher, student, *usage, old_ids)
         objective: Objective = Finetuning(student)
-        lessons: Batches = batches
+        teacher_batches: Batches = batches
         if not no_teacher:
             objective = Distillation(student, teacher)
-            lessons = TaughtBatches(batches, teacher, old_ids, run.work / "teacher")
-        predictor = Predictor(thin_task, KerasEngine(student, task.name))
+            teacher_batches = TeacherBatches(batches, teacher, old_ids, run.work / "teacher")
+        predictor = Predictor(thin_task, KerasEngine(student, thin_task))
         validation = Validation(lambda _: predictor.score(held_out), max(batches.steps_per_epoch, steps // 5))
-        result = fit(run, devices, objective, lessons, recipe, validation)
+        result = fit(run, devices, objective, teacher_batches, recipe, validation)
         save_folder(student, thin_task.tokenizer, run.path)
         if result["finished"] and run.chief:
             result = {key: result[key] for key in ("finished", "steps", "minutes", "examples")}
@@ -148,15 +152,8 @@ def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tu
     used = np.zeros(len(task.tokenizer), np.int64)
     for row in (row for example in inputs for row in task.rows(example)):
         used[row.ids] += 1
-    proto, old_ids = vocabulary.trim(task.tokenizer.proto, used, size)
-    return type(task)(Tokenizer(proto), task.card), old_ids
-
-
-def _unlabelled_samples(task: Task, inputs: list[Example]) -> list[Sample]:
-    groups = map(task.rows, inputs)
-    if task.name == "choose":
-        return [Sample(rows) for rows in groups]
-    return [Sample([row]) for rows in groups for row in rows]
+    tokenizer, old_ids = task.tokenizer.trimmed(used, size)
+    return type(task)(tokenizer, task.card), old_ids
 
 
 def _compare(teacher: Path, run: Run, held_out: list[Example], metric: str) -> dict[str, Any]:

@@ -9,20 +9,23 @@ from typing import Any
 
 import keras
 
+from albert_tf.card import Card
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import DEFAULT_MODEL, Card, ModelFolder
-from albert_tf.modeling.heads import TaskModel, new_model
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import DEFAULT_MODEL
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, read_labelled
-from albert_tf.tasks import FINETUNING_TASKS, TASKS
-from albert_tf.tasks.base import Example, Prediction, Sample, Task
+from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction, Sample
 from albert_tf.tasks.rows import Data, as_source
 from albert_tf.tasks.tables import Columns
-from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import calibration, defaults, verdict
 from albert_tf.training.execution import Devices, Execution
 from albert_tf.training.harness import Recipe, Validation, fit
@@ -65,7 +68,7 @@ def finetune(
     devices, kind = Devices(Execution(**execution)), TASKS[task]
     check_flags(devices, batch_size or kind.default_batch, learning_rate, warmup_steps, seed)
     source = ModelFolder.open(DEFAULT_MODEL if start is None else local_copy(start))
-    tokenizer = Tokenizer.of(source)
+    tokenizer = source.tokenizer()
     length = checked_length(length, kind.default_length, source.config.max_position_embeddings)
 
     train_data = as_source(train)
@@ -115,12 +118,14 @@ def finetune(
         if plan.probe and plan.probe.helps:
             plan.probe.start(model)
 
-        scorer = _Scorer(Predictor(definition, KerasEngine(model, task)), plan.held_out)
+        scorer = _Scorer(Predictor(definition, KerasEngine(model, definition)), plan.held_out)
         validation = _validation(run, scorer, keep, recipe, batches.steps_per_epoch)
         piece_dropout = defaults.PIECE_DROPOUT if regularizes else 0.0
-        objective = Finetuning(model, label_smoothing, piece_dropout)
+        objective = Finetuning(model, label_smoothing, piece_dropout, tokenizer.special)
         if plan.mean_probe:
-            objective = TaughtByMean(model, label_smoothing, piece_dropout, mean_head=plan.mean_probe.logits)
+            objective = TaughtByMean(
+                model, label_smoothing, piece_dropout, tokenizer.special, mean_head=plan.mean_probe.logits
+            )
         result = fit(run, devices, objective, batches, recipe, validation)
         if result["finished"] and run.chief:
             result.setdefault("best_step", result["steps"])
@@ -145,12 +150,14 @@ def _check_task_flags(
     require_choice("--task", task, FINETUNING_TASKS)
     require_choice("--keep", "best" if keep is None else keep, ("best", "last"))
     require_choice("--pooling", "cls" if pooling is None else pooling, ("cls", "mean"))
-    if pooling and TASKS[task].per_piece:
+    if pooling and "pooling" not in TASKS[task].options:
         raise AlbertError(f"--pooling is not for {task}, which reads every piece")
-    if not 0 <= label_smoothing < 1 or (label_smoothing and task not in ("classify", "tag")):
-        raise AlbertError("--label-smoothing is for classify and tag, and must be from 0 to below 1")
-    if class_weights and task != "classify":
-        raise AlbertError("--class-weights is for classify")
+    if not 0 <= label_smoothing < 1 or (label_smoothing and "label_smoothing" not in TASKS[task].options):
+        raise AlbertError(
+            f"--label-smoothing is for {tasks_that_take('label_smoothing')}, and must be from 0 to below 1"
+        )
+    if class_weights and "class_weights" not in TASKS[task].options:
+        raise AlbertError(f"--class-weights is for {tasks_that_take('class_weights')}")
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
@@ -231,7 +238,7 @@ def _judge(scorer: _Scorer, plan: Plan, step: int, has_eval: bool, keep: str, se
 
 
 def _calibrate(model: TaskModel, task: Task, plan: Plan) -> None:
-    if "min_score" not in task.answer_limits:  # it gives no probabilities
+    if not task.gives_probabilities:
         return
     new = list(itertools.compress(plan.held_out, unseen(plan.held_out, plan.trained)))
     if plan.probe and len(new) < CALIBRATES_FROM:

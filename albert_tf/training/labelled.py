@@ -6,7 +6,8 @@ from pathlib import Path
 from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note
 from albert_tf.folder import ModelFolder
-from albert_tf.tasks.base import Example, Sample, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Sample
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.text.files import files_under
 from albert_tf.training.execution import Devices

@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression
 
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.errors import AlbertError, note
-from albert_tf.modeling.heads import AlbertPretrainer
+from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.runtime.pretraining_scores import scored_batches
 from albert_tf.runtime.progress import duration
-from albert_tf.tasks.base import INPUTS, Arrays
+from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
 
 ORDER_HEAD_STEPS = 32

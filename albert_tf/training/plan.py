@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from albert_tf.errors import note
 from albert_tf.folder import ModelFolder
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.training.defaults import LARGE_FILE, is_small_classifier
 from albert_tf.training.probe import FrozenEncoder, Probe, can_probe
 from albert_tf.training.run import Run

@@ -8,9 +8,9 @@ from albert_tf.data.prepare import open_for_training, prepare_folder, written_fi
 from albert_tf.data.shards import SPLITS
 from albert_tf.disk import PARTIAL, StrPath
 from albert_tf.errors import AlbertError
-from albert_tf.folder import locate
+from albert_tf.hub import locate
 from albert_tf.text.corpus import find_files
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.loading import open_tokenizer
 from albert_tf.training.remote import Mirror, local_copy
 
 
@@ -36,7 +36,7 @@ def prepare(
         raise AlbertError(f"--shard must be I/N, with I from 0 to N-1, not {shard!r}")
     if start and (vocab_size or cased or keep_accents):
         raise AlbertError("--from brings its own vocabulary: leave out --vocab-size, --cased and --keep-accents")
-    tokenizer = Tokenizer.open(locate(local_copy(start), weights=False)) if start else None
+    tokenizer = open_tokenizer(locate(local_copy(start), weights=False)) if start else None
     mirror, whole = Mirror(out), share[2] == "1"
     files = find_files(map(local_copy, as_list(corpus)))
     # A corpus folder may hold its own prepared form.

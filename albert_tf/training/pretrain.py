@@ -7,20 +7,22 @@ from typing import Any
 
 import keras
 
+from albert_tf.card import Card
 from albert_tf.config import AlbertConfig
 from albert_tf.data.prepare import open_for_training, prepare_folder
 from albert_tf.data.pretraining import SENTENCE_TASKS, PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
 from albert_tf.disk import StrPath, fingerprint
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import VOCABULARY, WEIGHTS, Card, ModelFolder
-from albert_tf.modeling.heads import AlbertPretrainer
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import WEIGHTS
+from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.neighbour_start import start_at_neighbours
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.runtime.pretraining_scores import PAIRS, Scorer
 from albert_tf.text.corpus import find_files
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.loading import VOCABULARY
 from albert_tf.training.execution import Devices, Execution
 from albert_tf.training.harness import Recipe, Validation, fit
 from albert_tf.training.labelled import checked_length, refuse_overwriting
@@ -98,7 +100,7 @@ def pretrain(
     tokenizer = None
     if source:
         refuse_overwriting(source, out)
-        tokenizer = Tokenizer.of(source)
+        tokenizer = source.tokenizer()
 
     with Run(out, settings, devices) as run:
         if run.result is not None:
@@ -156,7 +158,7 @@ def _initialise(model: AlbertPretrainer, source: ModelFolder | None, text: Corpu
         return
     card, stored = model.card, source.card.heads
     model.card = dataclasses.replace(card, heads=stored)
-    load_into(model if source.card.task == "pretrain" else model.backbone, source)
+    load_into(model.backbone if source.card.is_finetuned else model, source)
     model.card = card
     if fresh := [head for head in card.heads if head not in stored]:
         note(f"{source.name} has no {' or '.join(fresh).upper()} head, so that starts untrained")

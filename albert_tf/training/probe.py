@@ -8,12 +8,14 @@ from threadpoolctl import threadpool_limits
 
 from albert_tf.errors import AlbertError
 from albert_tf.folder import ModelFolder
-from albert_tf.modeling.heads import TaskModel, Tensors, new_model, pool_states
-from albert_tf.modeling.layers import Tensor
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel, pool_states
+from albert_tf.modeling.layers import Tensor, Tensors
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
-from albert_tf.tasks.base import Example, Prediction, Row, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction, Row
 from albert_tf.training import linear
 from albert_tf.training.splits import assign_folds
 
@@ -63,7 +65,7 @@ class FrozenEncoder(KerasEngine):
     """Gives the states that a task's head reads. Each row is run once, however often it is asked for."""
 
     def __init__(self, source: ModelFolder, task: Task, dtype: str) -> None:
-        super().__init__(new_model(source.config, task.card, dtype), task.name)
+        super().__init__(new_model(source.config, task.card, dtype), task)
         load_into(self.model.backbone, source)
         self.source, self.definition = source, task
         self._states: dict[tuple[int, ...], np.ndarray] = {}

@@ -12,9 +12,9 @@ import filelock
 import numpy as np
 import safetensors.numpy
 
+from albert_tf.card import FORMAT_VERSION, check_version
 from albert_tf.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, write_whole
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import FORMAT_VERSION, check_version
 from albert_tf.training.execution import Devices
 from albert_tf.training.remote import WORK, Mirror
 

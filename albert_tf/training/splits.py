@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 
 HELD_OUT_MOST = 1000
 HELD_OUT_FEWEST = 50  # a score on fewer says too little, so a small file gives up to a fifth of its rows

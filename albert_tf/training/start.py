@@ -4,10 +4,12 @@ import numpy as np
 
 from albert_tf.disk import fingerprint
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import WEIGHTS, ModelFolder
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import WEIGHTS
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
-from albert_tf.tasks.base import Example, Task
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
 from albert_tf.training.probe import FrozenEncoder, can_probe
 
 SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the vocabulary of base
@@ -67,7 +69,7 @@ def _trial_loss(encoder: FrozenEncoder, sample: list[Example], seed: int) -> flo
         probe = encoder.probe(sample, seed)
         score, loss = task.score(sample, probe.predictions)[metric], probe.loss
     else:  # nothing is fitted, so every row is unseen
-        score = Predictor(task, KerasEngine(encoder.model, task.name)).score(sample)[metric]
+        score = Predictor(task, KerasEngine(encoder.model, task)).score(sample)[metric]
         loss = 1 - score
     note(f"  {encoder.source.name}: {metric} {score:.3f}, loss {loss:.3f}")
     return loss

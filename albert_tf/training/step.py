@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from albert_tf.modeling.heads import Tensors
+from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 

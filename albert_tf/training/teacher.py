@@ -10,13 +10,14 @@ import tensorflow as tf
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.disk import replacing
 from albert_tf.errors import note
-from albert_tf.modeling.heads import TaskModel, Tensors
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Finetuning, flat_inputs
 from albert_tf.modeling.thinning import Usage
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_rows
 from albert_tf.runtime.progress import Meter
-from albert_tf.tasks.base import Arrays, Sample
+from albert_tf.tasks.features import Arrays, Sample
 
 USAGE_BATCH, USAGE_PIECES = 8, 5000
 CHUNK = 2048  # rows whose states are held at a time
@@ -65,17 +66,17 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int) -> tuple
     return usages[0], usages[1]
 
 
-class TaughtBatches:
-    """Batches with `taught`: the teacher's final states at the positions that its head reads.
+class TeacherBatches:
+    """Batches with `teacher_states`: the teacher's final states at the positions that its head reads.
 
     They are computed once and kept on disk in float16. `old_ids` maps the student's pieces to the teacher's.
     """
 
     def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
-        self.batches, self.reads, width = batches, teacher.reads(), teacher.config.hidden_size
+        self.batches, self.positions, width = batches, teacher.head_positions(), teacher.config.hidden_size
         rows = [row for sample in batches.samples for row in sample.rows]
         self.first_rows = [0, *itertools.accumulate(len(sample.rows) for sample in batches.samples)]
-        self.starts = [0, *itertools.accumulate(self.reads or len(row.ids) for row in rows)]
+        self.starts = [0, *itertools.accumulate(self.positions or len(row.ids) for row in rows)]
         if not path.exists():
             note(
                 f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
@@ -91,21 +92,21 @@ class TaughtBatches:
     def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
         batch = self.batches(step, part, parts)
         size, rows_each, length = batch["ids"].shape
-        taught = np.zeros((size, rows_each, self.reads or length, self.states.shape[1]), np.float32)
+        teacher_states = np.zeros((size, rows_each, self.positions or length, self.states.shape[1]), np.float32)
         for place, member in enumerate(self.batches.members(step)[part * size : (part + 1) * size]):
             for slot, row in enumerate(range(self.first_rows[member], self.first_rows[member + 1])):
                 states = self.states[self.starts[row] : self.starts[row + 1]]
-                taught[place, slot, : len(states)] = states
-        return {**batch, "taught": taught}
+                teacher_states[place, slot, : len(states)] = states
+        return {**batch, "teacher_states": teacher_states}
 
 
 class _States(KerasEngine):
     """From the student's pieces to the states that the teacher's head reads."""
 
     def __init__(self, teacher: TaskModel, old_ids: np.ndarray) -> None:
-        super().__init__(teacher, teacher.card.task)
+        super().__init__(teacher)
         self.old_ids = old_ids
 
     def outputs(self, inputs: Tensors) -> Tensors:
         inputs = {**inputs, "ids": tf.gather(self.old_ids, inputs["ids"])}
-        return {"hidden": self.model.backbone.encode(inputs, only=self.model.reads())}
+        return {"hidden": self.model.backbone.encode(inputs, only=self.model.head_positions())}

@@ -7,7 +7,7 @@ from typing import Any
 from albert_tf.export.command import export_model
 from albert_tf.export.verify import latency_ms
 from albert_tf.runtime.predictor import load
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.features import Example
 
 
 def measure(folders: dict[str, Path], examples: list[Example], metric: str, scratch: Path) -> list[dict[str, Any]]:

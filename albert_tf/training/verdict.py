@@ -8,8 +8,8 @@ import numpy as np
 
 from albert_tf.errors import note
 from albert_tf.runtime.predictor import Predictor
-from albert_tf.tasks.base import Example, Prediction, Task
-from albert_tf.training.baselines import cross_validated_tfidf_labels, tfidf_labels
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.probe import MOST_LABELS, Probe
 from albert_tf.training.splits import FOLDS, assign_folds, unseen
 
@@ -26,7 +26,7 @@ def on_held_out(
     by_example = [[next(stream) for _ in task.scored_inputs(example)] for example in held_out]
     new_predictions = [prediction for own in itertools.compress(by_example, is_new) for prediction in own]
     repeated = len(held_out) - len(new)
-    result = _scores(task, held_out, predictions, lambda: tfidf_labels(trained, held_out))
+    result = _scores(task, held_out, predictions, lambda: task.tfidf_predictions(trained, held_out))
     result["scored_on"] = f"{len(held_out):,} {origin}, " + (
         f"of which {repeated:,} were trained on and do not count for `learnt`" if repeated else "not trained on"
     )
@@ -42,7 +42,7 @@ def cross_validated(predictor: Predictor, probe: Probe, seed: int) -> dict[str, 
     """The probe's score stands for the tuned model's only if that is no worse on the rows that it was trained on."""
     task, examples = predictor.definition, probe.examples
     folds = assign_folds(task, examples, seed)
-    result = _scores(task, examples, probe.predictions, lambda: cross_validated_tfidf_labels(examples, folds))
+    result = _scores(task, examples, probe.predictions, lambda: _cross_validated_tfidf(task, examples, folds))
     result["scored_on"] = (
         f"all {len(examples):,} rows, cross-validated in {FOLDS} folds before tuning; the model was then trained on all"
     )
@@ -63,12 +63,26 @@ def cross_validated(predictor: Predictor, probe: Probe, seed: int) -> dict[str, 
     return result
 
 
+def _cross_validated_tfidf(task: Task, examples: list[Example], folds: np.ndarray) -> list[Prediction] | None:
+    answers: dict[int, Prediction] = {}
+    for fold in np.unique(folds):
+        inside, outside = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        found = task.tfidf_predictions([examples[i] for i in outside], [examples[i] for i in inside])
+        if found is None:
+            return None
+        answers.update(zip(inside.tolist(), found, strict=True))
+    return [answers[index] for index in range(len(examples))]
+
+
 def _scores(
-    task: Task, examples: list[Example], predictions: list[Prediction], tfidf: Callable[[], list[str]] | None
+    task: Task,
+    examples: list[Example],
+    predictions: list[Prediction],
+    tfidf: Callable[[], list[Prediction] | None] | None,
 ) -> dict[str, Any]:
     scores, baseline = task.score(examples, predictions), {"trivial": task.trivial_score(examples)}
-    if tfidf and task.class_of(examples[0]) is not None and len(task.card.labels) <= MOST_LABELS:
-        baseline["tfidf"] = float(np.mean([e.target == label for e, label in zip(examples, tfidf(), strict=True)]))
+    if tfidf and len(task.card.labels) <= MOST_LABELS and (answers := tfidf()):
+        baseline["tfidf"] = task.score(examples, answers)[task.metric]
         if scores[task.metric] < baseline["tfidf"]:
             note(f"Warning: TF-IDF scores higher on these rows: {baseline['tfidf']:.3f} to {scores[task.metric]:.3f}")
     labels = task.breakdown(examples, predictions).get("per_label", ())

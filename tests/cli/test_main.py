@@ -20,6 +20,7 @@ def test_help_info_and_tokenize_do_not_import_tensorflow(pretrained):
     assert run_python(code, pretrained).endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_the_demo_writes_both_exports_and_answers_from_the_tflite_file(tmp_path):
     done = subprocess.run([*TRAIN, "demo", "--steps", "300", "--json"], cwd=tmp_path, capture_output=True, text=True)
     result = json.loads(done.stdout)
@@ -64,6 +65,7 @@ def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
     assert flags[0].strip("-") in cli("pretrain", "--corpus", corpus, "--out", tmp_path / "run", *flags, fails=True)
 
 
+@pytest.mark.slow
 def test_installed_from_git_it_trains_and_exports_beside_a_users_export_py(corpus, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")

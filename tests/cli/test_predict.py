@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import albert_tf
+from albert_tf.card import Card
 from albert_tf.cli.answer_file import write_answers
 from albert_tf.cli.main import main
-from albert_tf.folder import Card
 from albert_tf.modeling.weights import save_folder
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Example
 from tests.checks import random_model
 
 GREAT, DULL = "Anna saw a great film.", "Anna saw a dull film."
@@ -110,7 +111,12 @@ def test_out_replaces_a_file_only_by_force_and_never_the_input_nor_with_half_an_
 @given(st.text("=+-@\t\r\n '\",;a(", min_size=1, max_size=6))
 def test_no_cell_becomes_a_formula_and_no_text_is_lost(tmp_path_factory, text):
     out = tmp_path_factory.getbasetemp() / "cells.csv"
-    write_answers(out, [(Example("", record={text: text}), {"label": text, "score": 0.5, "scores": {}})], False)
+    write_answers(
+        out,
+        Classify(None, Card()),
+        [(Example("", record={text: text}), {"label": text, "score": 0.5, "scores": {}})],
+        False,
+    )
     (row,) = read_csv(out)
     for cell in (next(iter(row)), *list(row.values())[:2]):
         assert cell in (text, f"'{text}") and not cell.lstrip().startswith(tuple("=+-@"))

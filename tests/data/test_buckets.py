@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.tasks.base import Row, Sample
+from albert_tf.tasks.features import Row, Sample
 
 
 def samples_of(lengths):

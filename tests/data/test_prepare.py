@@ -71,8 +71,9 @@ def test_the_vocabularys_sample_is_bounded_and_spans_the_text(tmp_path):
 
 
 @pytest.mark.parametrize("separator", ["\n", " "])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_text(tmp_path, tokenizer, separator):
-    (tmp_path / "spiece.model").write_bytes(tokenizer.proto)
+    (tmp_path / "spiece.model").write_bytes(tokenizer.file_content)
     peaks = []
     for count in (40_000, 160_000):
         (tmp_path / "text").write_text(f"In the morning Anna went to Oslo with a lovely book.{separator}" * count)

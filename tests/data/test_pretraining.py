@@ -10,9 +10,10 @@ import albert_tf
 from albert_tf.data.dataset import step_dataset
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
-from albert_tf.text.tokenizer import CLS, MASK, SEP
+from tests.checks import SPECIAL
 
 LENGTH = 256
+CLS, SEP, MASK = SPECIAL.cls, SPECIAL.sep, SPECIAL.mask
 
 
 @pytest.fixture(scope="module")

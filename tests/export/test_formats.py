@@ -9,17 +9,24 @@ import onnxruntime
 import pytest
 
 import albert_tf
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.modeling.weights import save_folder
 from albert_tf.runtime.engines import open_engine
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Example, pad_rows
+from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
 from tests.checks import assert_close, random_inputs, random_model
 
 
-@pytest.mark.parametrize("format", ["tflite", "onnx", "savedmodel"])
-@pytest.mark.parametrize("task", TASKS)
+def in_rotation(formats):
+    """Every task in every format. The quick tests take `classify` in all, and each other task in one."""
+    for place, task in enumerate(TASKS):
+        for format in formats:
+            is_quick = task == "classify" or format == formats[place % len(formats)]
+            yield pytest.param(task, format, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("task, format", list(in_rotation(["savedmodel", "onnx", "tflite"])))
 def test_awkward_texts_get_the_answers_of_keras_alone_and_together(trained, exported, task, format):
     theirs, ours = albert_tf.load(exported(task, format)), albert_tf.load(trained(task), task)
     ours.definition.length = theirs.definition.length
@@ -29,8 +36,7 @@ def test_awkward_texts_get_the_answers_of_keras_alone_and_together(trained, expo
     assert_close(list(ours.predict_many(inputs)), alone, 1e-4)
 
 
-@pytest.mark.parametrize("format", ["tflite", "onnx"])
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task, format", list(in_rotation(["tflite", "onnx"])))
 def test_int8_stays_faithful(trained, exported, task, format):
     theirs, ours = albert_tf.load(exported(task, format, "int8")), albert_tf.load(trained(task), task)
     texts = [f"{name} saw a {word} film. Anna went to Oslo." for name in toy.NAMES for word in ("dull", "great")]
@@ -52,6 +58,7 @@ def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx"])
+@pytest.mark.slow
 def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
     sizes = {}
     for passes, quantize, activation in ((2, "none", "gelu"), (6, "none", "relu"), (6, "int8", "gelu_new")):
@@ -61,7 +68,7 @@ def test_shared_weights_are_stored_once(tokenizer, tmp_path, format):
         )
         options = {"quantize": quantize, "force": True, "max_drift": 0.5}
         written = albert_tf.export_model(tmp_path, tmp_path / f"model.{format}", **options)["bytes"]
-        packed = base64.b64encode(gzip.compress(tokenizer.proto)) if format == "onnx" else tokenizer.proto
+        packed = base64.b64encode(gzip.compress(tokenizer.file_content)) if format == "onnx" else tokenizer.file_content
         sizes[passes, quantize] = written - len(packed)
     assert sizes[6, "none"] < 1.03 * sizes[2, "none"]
     assert sizes[6, "int8"] < 0.31 * sizes[6, "none"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.tasks.base import Example, pad_rows
+from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
 from tests.checks import ROOT, assert_close
 

@@ -42,6 +42,7 @@ def ops_in(path):
     return {node.op for node in nodes}
 
 
+@pytest.mark.slow
 def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported):
     used = set().union(*(ops_in(exported(task, "savedmodel") / "1") for task in TASKS))
     code = (
@@ -52,6 +53,7 @@ def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported
     assert not [name for name in used if "PyFunc" in name or name.startswith(("Xla", "_"))]
 
 
+@pytest.mark.slow
 def test_the_c_api_answers_raw_text_in_a_fresh_process(served, trained, tmp_path):
     if not shutil.which("cc"):
         pytest.skip("no C compiler")
@@ -69,6 +71,7 @@ def test_the_c_api_answers_raw_text_in_a_fresh_process(served, trained, tmp_path
     assert_close(list(map(float, done.stdout.split())), list(expected.values()), 1e-5)
 
 
+@pytest.mark.slow
 def test_an_ids_only_export_needs_tensorflow_alone_and_gets_the_next_version(served, trained, tmp_path):
     shutil.copytree(served, tmp_path, dirs_exist_ok=True)
     assert albert_tf.export_model(trained("classify"), tmp_path, ids_only=True)["out"] == str(tmp_path / "2")
@@ -99,6 +102,7 @@ def test_the_weights_are_stored_once(served, trained):
     assert stored < 1.1 * (trained("classify") / "model.safetensors").stat().st_size
 
 
+@pytest.mark.slow
 def test_eight_threads_get_the_same_answers_in_flat_memory(served):
     engine, texts = albert_tf.load(served).engine, toy.raw_sentences()
 

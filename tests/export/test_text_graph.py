@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.features import Example
 from tests import toy
 from tests.checks import assert_close
 

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import albert_tf
-from albert_tf.tasks.base import Example, Row, pad_rows
+from albert_tf.tasks.features import Example, Row, pad_rows
 from tests import toy
 from tests.checks import assert_close, run_python
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import albert_tf
 from albert_tf import AlbertBackbone, AlbertConfig, TransformerEncoder
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.modeling.layers import gelu_tanh
 from tests.checks import micro_config, random_inputs, random_model
 

@@ -3,12 +3,11 @@
 import numpy as np
 
 import albert_tf
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.modeling.weights import save_folder
-from albert_tf.tasks.base import make_row, pad_rows
-from albert_tf.text import vocabulary
-from albert_tf.text.tokenizer import Tokenizer
-from tests.checks import assert_close, random_inputs, random_model
+from albert_tf.tasks.features import make_row, pad_rows
+from albert_tf.text.loading import open_tokenizer, train_tokenizer
+from tests.checks import SPECIAL, assert_close, random_inputs, random_model
 
 TEXTS = [["Chloé saw a GREAT film in  Oslo, 1,000"], ["Anna went.", "বাংলা ``ﬁlm''"]]
 HEADS = {
@@ -29,11 +28,11 @@ def test_any_architecture_survives_its_folder(tokenizer, tmp_path):
 
 
 def test_transformers_gives_the_same_ids_and_logits(peer, trained, released, tmp_path):
-    cased = Tokenizer(vocabulary.train([text for parts in TEXTS for text in parts], 80, True, True))
+    cased = train_tokenizer([text for parts in TEXTS for text in parts], 80, True, True)
     odd = {"cased": {"sharing": "none", "hidden_act": "gelu"}, "thin": {"head_dim": 8}}
     for name, changes in odd.items():
         save_folder(random_model(vocab_size=len(cased), **changes), cased, tmp_path / name)
-    adopted = Tokenizer.open(released)
+    adopted = open_tokenizer(released)
     save_folder(random_model(Card("classify", ("a", "b")), vocab_size=len(adopted)), adopted, tmp_path / "adopted")
     cases = [(trained(task), task) for task in HEADS]
     cases += [(tmp_path / "adopted", "classify"), (tmp_path / "cased", "fill-mask"), (tmp_path / "thin", "fill-mask")]
@@ -42,9 +41,9 @@ def test_transformers_gives_the_same_ids_and_logits(peer, trained, released, tmp
     assert "albert_tf" in thin["refused"]
     for (folder, task), result in zip(cases[:-1], results, strict=True):
         assert not result["missing"]
-        model, encode = albert_tf.load_keras(folder), Tokenizer.open(folder).encode
+        model, encode = albert_tf.load_keras(folder), open_tokenizer(folder).encode
         for parts, answer in zip(TEXTS, result["answers"], strict=True):
-            row = make_row(encode(parts[0]), encode(parts[1]) if parts[1:] else None, 64)
+            row = make_row(SPECIAL, encode(parts[0]), encode(parts[1]) if parts[1:] else None, 64)
             assert answer["ids"] == row.ids
             for name, ours in HEADS[task][1](model(pad_rows([row]))).items():
                 np.testing.assert_allclose(answer[name], ours, atol=1e-4, rtol=1e-5)

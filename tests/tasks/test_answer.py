@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks.answer import Answer
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.features import Example
 from albert_tf.tasks.tables import Columns
 
 

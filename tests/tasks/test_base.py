@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from albert_tf.tasks.base import make_row, pad_rows, pair_lengths, window_starts
+from albert_tf.tasks.features import make_row, pad_rows, pair_lengths, window_starts
+from tests.checks import SPECIAL
 
 sizes = st.integers(0, 90)
 
@@ -21,7 +22,7 @@ def test_windows_cover_every_piece(count, room, overlap):
 
 
 def test_a_pair_gets_its_marks_segments_and_padding():
-    padded = {name: array.tolist() for name, array in pad_rows([make_row([7, 8], [9], 16)], 7).items()}
+    padded = {name: array.tolist() for name, array in pad_rows([make_row(SPECIAL, [7, 8], [9], 16)], 7).items()}
     assert padded["ids"] == [[2, 7, 8, 3, 9, 3, 0]]
     assert padded["mask"] == [[1, 1, 1, 1, 1, 1, 0]]
     assert padded["segment_ids"] == [[0, 0, 0, 0, 1, 1, 0]]

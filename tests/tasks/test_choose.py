@@ -3,7 +3,7 @@ import json
 import pytest
 
 from albert_tf import AlbertError
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks.choose import Choose
 from albert_tf.tasks.tables import Columns
 

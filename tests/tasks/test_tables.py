@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.tables import Columns
 

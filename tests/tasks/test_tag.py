@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
 from albert_tf import AlbertError
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks.tables import Columns
 from albert_tf.tasks.tag import Tag, runs
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from albert_tf.text import vocabulary
-from albert_tf.text.tokenizer import CLS, MASK, PAD, SEP, UNK, Tokenizer
+from albert_tf.text.loading import train_tokenizer
+from tests.checks import SPECIAL
 
+PAD, UNK, CLS, SEP, MASK = SPECIAL
 SENTENCES = ["Crème brûlée is Good", "किताब पढ़ो", "น้ำแข็งใส", "мой чай", "東京は大きい"] * 2
 texts = st.lists(st.text(max_size=8) | st.sampled_from(["[SEP]", "[CLS]", "[MASK]", "<pad>", " Anna", "é"])).map(
     "".join
@@ -16,7 +17,7 @@ texts = st.lists(st.text(max_size=8) | st.sampled_from(["[SEP]", "[CLS]", "[MASK
 
 @pytest.fixture(scope="module")
 def uncased():
-    return Tokenizer(vocabulary.train(SENTENCES, 200, cased=False, keep_accents=False))
+    return train_tokenizer(SENTENCES, 200, cased=False, keep_accents=False)
 
 
 def spelt(tokenizer, text):
@@ -34,7 +35,7 @@ def test_stripping_accents_leaves_other_scripts_whole(uncased, text):
 
 
 def test_a_cased_vocabulary_keeps_capitals_and_accents():
-    tokenizer = Tokenizer(vocabulary.train(SENTENCES, 200, cased=True, keep_accents=True))
+    tokenizer = train_tokenizer(SENTENCES, 200, cased=True, keep_accents=True)
     assert tokenizer.cased and spelt(tokenizer, SENTENCES[0]) == SENTENCES[0]
 
 
@@ -65,8 +66,7 @@ def test_half_an_emoji_is_unknown_and_no_crash(tokenizer):
 
 def test_a_trimmed_vocabulary_still_spells_every_word(tokenizer):
     used = np.bincount(tokenizer.encode("morning"), minlength=len(tokenizer))
-    proto, kept = vocabulary.trim(tokenizer.proto, used, len(tokenizer) - 15)
-    trimmed = Tokenizer(proto)
+    trimmed, kept = tokenizer.trimmed(used, len(tokenizer) - 15)
     assert len(trimmed) == len(kept) == len(tokenizer) - 15
     assert kept[trimmed.encode("morning")].tolist() == tokenizer.encode("morning")
     assert spelt(trimmed, "Dmitri saw a superb bridge") == "dmitri saw a superb bridge"

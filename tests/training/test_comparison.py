@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.tables import Columns
 from albert_tf.training.comparison import LabelledFile, changed_copies, plan_comparison

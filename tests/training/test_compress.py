@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf import AlbertConfig
+from albert_tf.card import Card
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.folder import Card
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.thinning import copy_thinned, shape_for
 from albert_tf.tasks import FINETUNING_TASKS
-from albert_tf.tasks.base import Row, Sample
+from albert_tf.tasks.features import Row, Sample
 from albert_tf.tasks.tables import Columns
 from albert_tf.training import teacher as teaching
 from tests import toy
@@ -47,15 +47,18 @@ def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
     teacher, random = random_model(Card(task, ("a", "b"))), np.random.default_rng(0)
     samples = [Sample([Row(random.integers(5, 100, size).tolist(), 3)]) for size in (4, 9, 6, 12, 5)]
     old_ids = random.permutation(100)
-    lessons = teaching.TaughtBatches(LengthBatches(samples, 4, 0), teacher, old_ids, tmp_path / "states")
-    for batch in map(lessons, range(2)):
+    teacher_batches = teaching.TeacherBatches(LengthBatches(samples, 4, 0), teacher, old_ids, tmp_path / "states")
+    for batch in map(teacher_batches, range(2)):
         inputs = {name: batch[name][:, 0] for name in ("ids", "mask", "segment_ids")}
-        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]})["sequence"].numpy()[:, : teacher.reads()]
-        real = inputs["mask"][:, : teacher.reads()] > 0
-        np.testing.assert_allclose(batch["taught"][:, 0][real], states[real], atol=5e-3)
+        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]})["sequence"].numpy()[
+            :, : teacher.head_positions()
+        ]
+        real = inputs["mask"][:, : teacher.head_positions()] > 0
+        np.testing.assert_allclose(batch["teacher_states"][:, 0][real], states[real], atol=5e-3)
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
+@pytest.mark.slow
 def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
     result = albert_tf.compress(
         trained(task), toy.write_task(task, tmp_path), out=tmp_path / "run", max_drop=15, **OPTIONS
@@ -65,6 +68,7 @@ def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
     assert student["MB"] < teacher["MB"] and (tmp_path / "run" / "tradeoff.png").is_file()
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, tmp_path, capsys):
     (tmp_path / "more.txt").write_text("\n".join(toy.raw_sentences()), encoding="utf-8")
     train = toy.write_task("classify", tmp_path)
@@ -82,6 +86,7 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
         assert cli("export", tmp_path / "run", "--out", tmp_path / name)[0]["agreement"] > 0.9
 
 
+@pytest.mark.slow
 def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_path):
     command = ["compress", trained("tag"), "--train", toy.write_task("tag", tmp_path), "--out", tmp_path / "run"]
     command += ["--speedup", 100, "--vocab-size", 1, "--epochs", 0.01, "--no-teacher"]
@@ -95,6 +100,7 @@ def test_a_model_that_is_not_fine_tuned_is_refused(cli, pretrained):
     assert "run finetune first" in cli("compress", pretrained, "--train", "any.csv", fails=True)
 
 
+@pytest.mark.slow
 def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("albert_tf.training.compress.TEXT_BUDGET", 8000)
     train = toy.write_task("classify", tmp_path, 40)

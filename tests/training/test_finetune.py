@@ -63,6 +63,7 @@ def test_pairs_without_scores_are_learnt_as_matches(pretrained, tmp_path):
     assert result["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 def test_lists_and_dataframes_train_and_score_as_their_file_does(pretrained, tmp_path):
     path = toy.write_task("classify", tmp_path, 60)
     frame, options = pandas.read_csv(path), {"start": pretrained, "epochs": 1, "learning_rate": 1e-3}
@@ -74,6 +75,7 @@ def test_lists_and_dataframes_train_and_score_as_their_file_does(pretrained, tmp
         albert_tf.finetune(list(frame[1:].itertuples(index=False)), out=tmp_path / "frame", **options)
 
 
+@pytest.mark.slow
 def test_mean_pooling_has_its_own_key_and_is_not_offered_to_transformers(cli, trained, pretrained, tmp_path):
     train, run = toy.write_task("classify", tmp_path, 100), tmp_path / "run"
     command = ["finetune", "--train", train, "--from", pretrained, "--out", run, "--pooling", "mean"]

@@ -77,6 +77,7 @@ def unbroken(corpus, world):
     return world / "unbroken"
 
 
+@pytest.mark.slow
 def test_a_run_killed_between_steps_and_within_a_checkpoint_ends_with_the_same_weights(corpus, tmp_path, capsys):
     albert_tf.pretrain(corpus, out=tmp_path / "whole", **DROPPING)
     for at in (5, "write"):  # after the checkpoint of step 3, and then within that of step 9
@@ -90,16 +91,19 @@ def test_a_run_killed_between_steps_and_within_a_checkpoint_ends_with_the_same_w
 
 
 @pytest.mark.parametrize("options", [{"accumulate": 4}, {"xla": True, "accumulate": 2, "recompute": True}], ids=str)
+@pytest.mark.slow
 def test_accumulation_xla_and_recomputing_give_the_same_weights(corpus, unbroken, tmp_path, options):
     albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS, **options)
     assert weight_gap(unbroken, tmp_path) < 1e-5
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_give_the_same_weights(corpus, unbroken, tmp_path):
     assert "2 x CPU" in finish(start(corpus, tmp_path, strategy="mirrored", **SETTINGS))[1]
     assert weight_gap(unbroken, tmp_path) < 1e-5
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_the_run_goes_on_with_fewer_replicas(corpus, unbroken, tmp_path):
     result, _ = finish(start(corpus, tmp_path, strategy="mirrored", at=4, signal=signal.SIGTERM, **SETTINGS))
     assert (result["interrupted"], result["steps"]) == (True, 5)
@@ -107,6 +111,7 @@ def test_sigterm_saves_and_the_run_goes_on_with_fewer_replicas(corpus, unbroken,
     assert weight_gap(unbroken, tmp_path) < 1e-5
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_same_weights_and_a_killed_one_costs_one_interval(corpus, unbroken, tmp_path):
     chief, other = two_workers(corpus, tmp_path, at=8)
     log = other.communicate(timeout=240)[1]
@@ -174,6 +179,7 @@ def test_a_tpu_that_is_not_there_gets_one_line(cli, corpus, monkeypatch):
     assert "no TPU named mine" in cli("pretrain", "--corpus", corpus, "--tpu", "mine", fails=True)
 
 
+@pytest.mark.slow
 def test_corpus_checkpoints_and_logs_live_on_a_remote_file_system(corpus, world, unbroken, tmp_path, monkeypatch):
     remote = f"file://{tmp_path}/bucket"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first machine"))

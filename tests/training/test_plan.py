@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.folder import ModelFolder
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.loading import open_tokenizer
 from albert_tf.training import start
 from albert_tf.training.defaults import FEWEST_STEPS, default_steps
 from tests import toy
@@ -27,10 +27,11 @@ def test_a_run_has_enough_steps_and_sees_every_row(samples):
 
 
 def test_both_starts_have_one_vocabulary(released, paraphrase_model):
-    assert Tokenizer.open(released).digest == Tokenizer.open(paraphrase_model).digest
+    assert open_tokenizer(released).digest == open_tokenizer(paraphrase_model).digest
 
 
 @pytest.mark.parametrize("knowing", ["base", "small"])
+@pytest.mark.slow
 def test_the_trial_takes_the_encoder_that_knows_more_and_is_not_repeated(
     trained, pretrained, tmp_path, monkeypatch, capsys, knowing
 ):
@@ -51,6 +52,7 @@ def test_the_trial_takes_the_encoder_that_knows_more_and_is_not_repeated(
         assert weight_gap(run, tmp_path / "whole") == 0
 
 
+@pytest.mark.slow
 def test_a_large_file_or_a_flag_holds_rows_out_to_keep_the_best(pretrained, tmp_path):
     def planned(count, **flags):
         train, out = toy.write_task("classify", tmp_path, count), tmp_path / str(count)

@@ -3,10 +3,11 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
-from albert_tf.folder import Card, ModelFolder
+from albert_tf.card import Card
+from albert_tf.folder import ModelFolder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
-from albert_tf.tasks.base import pad_rows
+from albert_tf.tasks.features import pad_rows
 from albert_tf.tasks.tables import Columns
 from albert_tf.training import calibration, linear
 from albert_tf.training.probe import START_GAIN, FrozenEncoder
@@ -64,7 +65,7 @@ def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_pat
         weight.assign(3 * weight.numpy())
     assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9
     calibration.calibrate_on(model, task, examples)
-    answers = Predictor(task, KerasEngine(model, task.name)).run(examples)
+    answers = Predictor(task, KerasEngine(model, task)).run(examples)
     assert np.mean([answer["score"] for answer in answers]) == pytest.approx(0.75, abs=0.04)
 
 

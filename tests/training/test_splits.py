@@ -3,9 +3,9 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from albert_tf.folder import Card
+from albert_tf.card import Card
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Example
+from albert_tf.tasks.features import Example
 from albert_tf.training.splits import FOLDS, a_tenth, assign_folds, split
 
 CLASSIFY = TASKS["classify"](None, Card("classify"))

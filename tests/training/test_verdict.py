@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import matthews_corrcoef
 
 import albert_tf
+from albert_tf.card import Card
 from albert_tf.cli.main import main
-from albert_tf.folder import Card
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.base import Example
 from albert_tf.tasks.classify import matthews
+from albert_tf.tasks.features import Example
 from albert_tf.training import verdict
 from tests import toy
 
@@ -57,6 +57,7 @@ def test_each_task_has_a_verdict_beside_its_baseline(trained, task):
     assert ("tfidf" in result["baseline"]) == (task == "classify")
 
 
+@pytest.mark.slow
 def test_shuffled_labels_fail_loudly_keep_the_model_and_are_pointed_out_later(cli, pretrained, tmp_path, capsys):
     header, *rows = toy.write_task("classify", tmp_path, 200).read_text().splitlines()
     labels = np.random.default_rng(0).permutation([row[-3:] for row in rows])

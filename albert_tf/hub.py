@@ -1,0 +1,40 @@
+"""Finding a model's folder, on disk or on the Hugging Face hub."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from albert_tf.card import CARD
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError, first_line
+from albert_tf.text.loading import FOLDER_FILES
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+DEFAULT_MODEL = "albert/albert-base-v2"
+_HUB_FILES = [CARD, *FOLDER_FILES, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+
+
+def locate(model: StrPath, weights: bool = True) -> Path:
+    """Returns the local folder of a path or a hub id, downloading the latter."""
+    path, name = Path(model), str(model)
+    if path.is_dir():
+        return path
+    if path.exists():
+        raise AlbertError(f"{model}: this is a file, and a model folder is needed here")
+    if re.fullmatch(r"albert-\w+-v\d", name):
+        name = f"albert/{name}"
+    looks_local = path.suffix in (".tflite", ".onnx") or path.parts[:1] == ("runs",)
+    if looks_local or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        raise AlbertError(f"{model}: no such file or folder")
+    from huggingface_hub import errors, hf_hub_download
+
+    try:  # file by file, as transformers does: not every mirror of the hub can list a repository
+        folder = Path(hf_hub_download(name, CONFIG)).parent
+        for file in [*_HUB_FILES, WEIGHTS] if weights else _HUB_FILES:
+            with contextlib.suppress(errors.EntryNotFoundError):
+                hf_hub_download(name, file, revision=folder.name)
+        return folder
+    except Exception as error:  # the client raises errors of its own and of its HTTP library
+        raise AlbertError(
+            f"{model}: no such folder, and the Hugging Face hub did not give it: {first_line(error)}"
+        ) from None

@@ -1,0 +1,29 @@
+"""The backbone with a head: an ordinary Keras model for each task. A head owns its outputs and its losses."""
+
+from albert_tf.card import PRETRAIN, Card
+from albert_tf.config import AlbertConfig
+from albert_tf.errors import AlbertError
+from albert_tf.modeling.heads.answer import AlbertAnswerer
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.heads.choose import AlbertChooser
+from albert_tf.modeling.heads.classify import AlbertClassifier
+from albert_tf.modeling.heads.embed import AlbertEmbedder
+from albert_tf.modeling.heads.pretrain import AlbertPretrainer
+from albert_tf.modeling.heads.regress import AlbertRegressor
+from albert_tf.modeling.heads.tag import AlbertTagger
+
+HEADS: dict[str, type[TaskModel]] = {
+    PRETRAIN: AlbertPretrainer,
+    "classify": AlbertClassifier,
+    "regress": AlbertRegressor,
+    "tag": AlbertTagger,
+    "answer": AlbertAnswerer,
+    "choose": AlbertChooser,
+    "embed": AlbertEmbedder,
+}
+
+
+def new_model(config: AlbertConfig, card: Card, dtype: str = "float32") -> TaskModel:
+    if card.task not in HEADS:
+        raise AlbertError(f"the task {card.task!r} is not known to this release; upgrade albert-tf")
+    return HEADS[card.task](config, card, dtype=dtype)

@@ -1,0 +1,39 @@
+"""The head of `answer`."""
+
+from typing import Any
+
+from keras import ops
+
+from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.heads.base import TaskModel, for_each_piece, serializable
+from albert_tf.modeling.layers import MASKED, Linear, Tensor, Tensors
+from albert_tf.modeling.losses import as_float, cross_entropy, divergence
+
+
+@serializable
+class AlbertAnswerer(TaskModel):
+    """[batch, length, 2] logits: that the answer starts at a piece, and that it ends there."""
+
+    def add_head(self) -> None:
+        self.classifier = Linear(self.config, self.config.hidden_size, 2, "classifier")
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
+        return for_each_piece(self.classifier, hidden)
+
+    def name_outputs(self, logits: Tensor) -> Tensors:
+        return {"start_logits": logits[:, :, 0], "end_logits": logits[:, :, 1]}
+
+    def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        edges = ops.stack([batch["start"], batch["end"]], axis=1)
+        return ops.mean(cross_entropy(_edge_logits(logits, batch), edges), axis=1)
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
+        return ops.mean(divergence(_edge_logits(student, batch), _edge_logits(teacher, batch)), axis=1)
+
+    def stored_parts(self) -> dict[str, Any]:
+        return {"qa_outputs": self.classifier}
+
+
+def _edge_logits(logits: Tensor, batch: Tensors) -> Tensor:
+    """[samples, 2, length]: of the start and of the end, with no chance for padding."""
+    return ops.transpose(logits, (0, 2, 1)) + (1.0 - as_float(batch["mask"])) * MASKED

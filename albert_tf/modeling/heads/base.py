@@ -1,0 +1,152 @@
+"""What every head defines."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from albert_tf.card import Card
+from albert_tf.config import AlbertConfig
+from albert_tf.modeling.backbone import AlbertBackbone, Inputs
+from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
+from albert_tf.tasks.base import Task
+from albert_tf.text.tokenizer import SpecialIds
+
+serializable = keras.saving.register_keras_serializable("albert_tf")
+
+
+class TaskModel(keras.Model):
+    """Calling it gives logits; `serve` gives the named tensors that exports return."""
+
+    def __init__(self, config: AlbertConfig | dict[str, Any], card: Card | dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.config = as_config(config)
+        self.card = card if isinstance(card, Card) else Card.from_json(card, "the Keras file")
+        self.backbone = AlbertBackbone(self.config, name="backbone", dtype=self.dtype_policy)
+        self.add_head()
+        self.built = True
+
+    def add_head(self) -> None:
+        """Creates the head's layers."""
+
+    def head_positions(self) -> int | None:
+        """How many leading positions the head looks at; None for all."""
+        return None
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Any:
+        """From final states [batch, positions, H] to logits."""
+        raise NotImplementedError
+
+    def call(self, inputs: Inputs, training: bool = False) -> Any:
+        return self.forward(inputs, self.backbone.dropout_seed(training))
+
+    def forward(self, inputs: Inputs, seed: Tensor | None) -> Any:
+        return self.head(self.backbone.encode(inputs, seed, self.head_positions()), inputs, seed)
+
+    def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
+        return dropout(x, self.config.classifier_dropout_prob, seed, 1)
+
+    # Outputs
+
+    def name_outputs(self, logits: Any) -> Tensors:
+        raise NotImplementedError
+
+    def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
+        """For each task that it can answer, what gives the outputs."""
+        return {
+            "embed": lambda inputs: {"embedding": self.embed(self.backbone.encode(inputs), inputs["mask"])},
+            "embed-tokens": lambda inputs: {"hidden": self.backbone.encode(inputs)},
+            self.card.task: lambda inputs: self.name_outputs(self.forward(inputs, None)),
+        }
+
+    def serve(self, inputs: Inputs, task: Task) -> Tensors:
+        return self.served(task.tokenizer.special)[task.name](inputs)
+
+    def embed(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        vectors = pool_states(hidden, mask, self.card.pooling)
+        return unit_length(vectors) if self.card.normalize else vectors
+
+    # Losses. A batch has inputs of [samples, rows, length], and the logits are those of all its rows.
+
+    def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        raise NotImplementedError
+
+    def task_weights(self, batch: Tensors) -> Tensor:
+        """Of each element of `task_loss`."""
+        return batch["weight"]
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
+        raise NotImplementedError
+
+    def distillation_weights(self, batch: Tensors) -> Tensor:
+        return batch["weight"]
+
+    # Storage
+
+    def stored_parts(self) -> dict[str, Any]:
+        """The head's layers and bare weights, under transformers' names."""
+        return {}
+
+    def needs_pooler(self) -> bool:
+        return False
+
+    def to_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """For a head whose weights transformers keeps in another form."""
+        return tensors
+
+    def from_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return tensors
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"config": dataclasses.asdict(self.config), "card": self.card.to_json()}
+        return {**own, "name": self.name, "dtype": self.dtype_policy.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "TaskModel":
+        """The card decides the class: in the first `.keras` files, one class stood for several tasks."""
+        from albert_tf.modeling.heads import HEADS
+
+        return HEADS[config["card"]["task"]](**config)
+
+
+class PooledModel(TaskModel):
+    """[batch, outputs] logits, from the state of [CLS] or the mean of the states."""
+
+    def add_head(self) -> None:
+        self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels) or 1, "classifier")
+
+    def head_positions(self) -> int | None:
+        return 1 if self.card.head_pooling == "cls" else None
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
+        states = pool_states(hidden, inputs["mask"], self.card.head_pooling)  # [batch, H]
+        pooled = ops.tanh(self.backbone.pooler.bind()(states))
+        return self.classifier.bind()(self.dropped(pooled, seed))
+
+    def stored_parts(self) -> dict[str, Any]:
+        return {"classifier": self.classifier}
+
+    def needs_pooler(self) -> bool:
+        return True
+
+
+def for_each_piece(layer: Linear, hidden: Tensor) -> Tensor:
+    """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
+    inputs, outputs = layer.kernel.shape
+    flat = layer.bind()(ops.reshape(hidden, (-1, inputs)))
+    return ops.reshape(flat, (ops.shape(hidden)[0], -1, outputs))
+
+
+def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real pieces' states."""
+    if pooling == "cls":
+        return hidden[:, 0]
+    weights = ops.expand_dims(ops.cast(mask, "float32"), -1)
+    return ops.sum(hidden * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+
+
+def unit_length(vectors: Tensor) -> Tensor:
+    return vectors * ops.rsqrt(ops.sum(ops.square(vectors), axis=-1, keepdims=True) + 1e-7)

@@ -1,0 +1,41 @@
+"""The head of `embed`: pooling, with no weights of its own."""
+
+from keras import ops
+
+from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.heads.base import TaskModel, serializable, unit_length
+from albert_tf.modeling.layers import MASKED, Tensor, Tensors
+from albert_tf.modeling.losses import as_float, cross_entropy
+
+SIMILARITY_SCALE = 20.0
+
+
+@serializable
+class AlbertEmbedder(TaskModel):
+    """[batch, H] sentence vectors."""
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
+        return self.embed(hidden, inputs["mask"])
+
+    def name_outputs(self, logits: Tensor) -> Tensors:
+        return {"embedding": logits}
+
+    def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        return _contrast(logits, batch)
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
+        return ops.sum(ops.square(unit_length(student) - unit_length(teacher)), axis=-1)
+
+
+def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:
+    """Pairs are compared with the others of their micro-batch."""
+    sides = ops.reshape(unit_length(vectors), (-1, 2, vectors.shape[-1]))
+    first, second, real = sides[:, 0], sides[:, 1], batch["weight"] > 0
+    if "value" not in batch:  # matching texts: each must pick its partner (InfoNCE)
+        scores = SIMILARITY_SCALE * ops.matmul(first, ops.transpose(second)) + MASKED * (1 - as_float(real))
+        return cross_entropy(scores, ops.arange(ops.shape(first)[0], dtype="int32"))
+    # Scored pairs: a pair's cosine must pass that of every pair with a lower score (CoSENT).
+    cosines, values = SIMILARITY_SCALE * ops.sum(first * second, axis=-1), batch["value"]
+    lower = as_float(ops.logical_and(values[None, :] < values[:, None], real[None, :]))
+    gaps = cosines[None, :] - cosines[:, None] + MASKED * (1 - lower)
+    return ops.logsumexp(ops.pad(gaps, ((0, 0), (1, 0))), axis=-1)

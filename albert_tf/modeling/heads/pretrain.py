@@ -1,0 +1,81 @@
+"""The two heads of pre-training."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras import ops
+
+from albert_tf.config import AlbertConfig
+from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.heads.base import TaskModel, serializable
+from albert_tf.modeling.layers import ACTIVATIONS, Linear, Norm, Tensor, Tensors, Weights
+from albert_tf.tasks.pretrained import MAX_MASKS, SUGGESTIONS
+from albert_tf.text.tokenizer import SpecialIds
+
+
+class WordHead(Weights):
+    """Predicts pieces through the word embedding, which it shares with the input."""
+
+    def __init__(self, config: AlbertConfig) -> None:
+        super().__init__(config, name="words")
+        self.dense = Linear(config, config.hidden_size, config.embedding_size, "dense")
+        self.norm = Norm(config, config.embedding_size)
+        self.bias = self.new("bias", (config.vocab_size,), "zeros")
+
+
+@serializable
+class AlbertPretrainer(TaskModel):
+    """`mlm` logits [batch, count, vocabulary] at `inputs["positions"]` (default: all), and `sop` [batch, 2]."""
+
+    def add_head(self) -> None:
+        self.words = WordHead(self.config)
+        self.order = Linear(self.config, self.config.hidden_size, 2, "order")  # label 0: in order
+
+    def forward(self, inputs: Inputs, seed: Tensor | None) -> Tensors:
+        if "positions" not in inputs:
+            hidden = masked = self.backbone.encode(inputs, seed)
+        else:
+            positions = ops.pad(ops.cast(inputs["positions"], "int32"), ((0, 0), (1, 0)))  # [CLS] first
+            hidden = self.backbone.encode(inputs, seed, positions)
+            masked = hidden[:, 1:]
+        scores = self._word_logits(masked)
+        mlm = ops.reshape(scores, (ops.shape(hidden)[0], -1, self.config.vocab_size))
+        return {"mlm": mlm, "sop": self._order_logits(hidden)}
+
+    def _word_logits(self, hidden: Tensor) -> Tensor:
+        x = ops.cast(ops.reshape(hidden, (-1, self.config.hidden_size)), self.compute_dtype)
+        x = ACTIVATIONS[self.config.hidden_act](self.words.dense.bind(self.compute_dtype)(x))
+        return ops.add(self.backbone.embeddings.score_words(self.words.norm.normalize(x)), self.words.bias)
+
+    def _order_logits(self, hidden: Tensor) -> Tensor:
+        return self.order.bind()(self.backbone.pool(hidden))
+
+    def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
+        own = {"fill-mask": lambda inputs: self._fill_masks(inputs, special.mask), "order": self._order_scores}
+        return super().served(special) | own
+
+    def _order_scores(self, inputs: Inputs) -> Tensors:
+        return {"scores": ops.softmax(self._order_logits(self.backbone.encode(inputs, only=1)))}
+
+    def _fill_masks(self, inputs: Inputs, mask_id: int) -> Tensors:
+        is_mask = ops.cast(ops.equal(inputs["ids"], mask_id), "int32")  # [batch, length]
+        masks_so_far = ops.expand_dims(ops.cumsum(is_mask, axis=1), 1)  # [batch, 1, length]
+        # Mask k, counted from 0, stands right after the positions that have at most k masks so far.
+        is_before = masks_so_far <= ops.arange(MAX_MASKS, dtype="int32")[:, None]  # [batch, masks, length]
+        hidden = self.backbone.encode(inputs, only=ops.sum(ops.cast(is_before, "int32"), axis=-1))
+        scores, ids = ops.top_k(ops.softmax(self._word_logits(hidden)), SUGGESTIONS)
+        shape = (-1, MAX_MASKS, SUGGESTIONS)
+        return {"token_ids": ops.reshape(ids, shape), "scores": ops.reshape(scores, shape)}
+
+    def stored_parts(self) -> dict[str, Any]:
+        parts: dict[str, Any] = {}
+        if "mlm" in self.card.heads:
+            parts["predictions.dense"] = self.words.dense
+            parts["predictions.LayerNorm"] = self.words.norm
+            parts["predictions.bias"] = self.words.bias
+        if "sop" in self.card.heads:
+            parts["sop_classifier.classifier"] = self.order
+        return parts
+
+    def needs_pooler(self) -> bool:
+        return "sop" in self.card.heads

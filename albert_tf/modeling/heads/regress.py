@@ -1,0 +1,37 @@
+"""The head of `regress`."""
+
+import numpy as np
+from keras import ops
+
+from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.heads.base import PooledModel, serializable
+from albert_tf.modeling.layers import Tensor, Tensors
+
+
+@serializable
+class AlbertRegressor(PooledModel):
+    """[batch, 1] values. They are learnt in standard units, so that any scale of value trains alike."""
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
+        return super().head(hidden, inputs, seed) * self.card.value_scale + self.card.value_mean
+
+    def name_outputs(self, logits: Tensor) -> Tensors:
+        return {"value": logits}
+
+    def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        return ops.square((logits[:, 0] - batch["value"]) / self.card.value_scale)
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
+        return ops.square((student - teacher)[:, 0] / self.card.value_scale)
+
+    def to_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """In the user's units, so that transformers gives the same value."""
+        return _rescaled(tensors, self.card.value_scale, self.card.value_mean)
+
+    def from_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return _rescaled(tensors, 1 / self.card.value_scale, -self.card.value_mean / self.card.value_scale)
+
+
+def _rescaled(tensors: dict[str, np.ndarray], scale: float, shift: float) -> dict[str, np.ndarray]:
+    weight, bias = tensors["classifier.weight"], tensors["classifier.bias"]
+    return {**tensors, "classifier.weight": weight * scale, "classifier.bias": bias * scale + shift}

@@ -1,0 +1,92 @@
+"""An example, and the rows of ids that the network reads for it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from albert_tf.errors import AlbertError
+from albert_tf.text.tokenizer import Span, SpecialIds
+
+MAX_TEXT = 1_000_000  # characters in one text
+INPUTS = ("ids", "mask", "segment_ids")
+IGNORED = -1  # the target of a piece that has none
+
+Arrays = dict[str, np.ndarray]
+Prediction = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    text: str
+    text_b: str | None = None
+    target: Any = None
+    choices: tuple[str, ...] = ()
+    words: tuple[Span, ...] = ()  # where the file gives the words
+    where: str = "the input"  # file and line, for messages
+    record: dict[str, Any] | None = None  # an input's whole row in its table
+
+    def __post_init__(self) -> None:
+        if any(len(text) > MAX_TEXT for text in (self.text, self.text_b or "", *self.choices)):
+            raise AlbertError(f"{self.where}: the text is over the limit of {MAX_TEXT:,} characters")
+
+
+@dataclass(slots=True)
+class Row:
+    """One input of the network."""
+
+    ids: list[int]
+    segment_b_start: int
+    truncated: bool = False
+    offset: int = 0  # for a window: its first piece's index in the whole text
+    spans: Sequence[Span] = ()  # and the characters of each of its pieces
+
+
+class PerPiece(list[int]):
+    """A target with a value for each piece of its row; a batch pads it with `IGNORED`."""
+
+
+@dataclass(slots=True)
+class Sample:
+    """The rows that one loss term needs, and its targets."""
+
+    rows: list[Row]
+    targets: dict[str, Any] = field(default_factory=dict)
+
+
+def pair_lengths(first: int, second: int, room: int) -> tuple[int, int]:
+    """What is left of two lengths after the longer is cut until both fit."""
+    first = min(first, max(room - second, (room + 1) // 2))
+    return first, min(second, room - first)
+
+
+def make_row(special: SpecialIds, first: list[int], second: list[int] | None, length: int) -> Row:
+    if second is None:
+        ids = [special.cls, *first[: length - 2], special.sep]
+        return Row(ids, len(ids), len(first) > length - 2)
+    a, b = pair_lengths(len(first), len(second), length - 3)
+    ids = [special.cls, *first[:a], special.sep, *second[:b], special.sep]
+    return Row(ids, a + 2, a + b < len(first) + len(second))
+
+
+def window_starts(count: int, room: int, overlap: int) -> range:
+    """Starts of windows of `room` pieces that cover `count` pieces."""
+    step = room - min(overlap, room // 2)
+    return range(0, max(count - room, 0) + step, step)
+
+
+def pad_rows(rows: Sequence[Row], length: int | None = None) -> Arrays:
+    sizes = np.array([len(row.ids) for row in rows])
+    places = np.arange(length or sizes.max())
+    mask = places < sizes[:, None]
+    ids = np.zeros(mask.shape, np.int32)
+    ids[mask] = list(itertools.chain.from_iterable(row.ids for row in rows))
+    segments = mask & (places >= np.array([row.segment_b_start for row in rows])[:, None])
+    return {"ids": ids, "mask": mask.astype(np.int32), "segment_ids": segments.astype(np.int32)}
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(scores.astype(np.float64) - scores.max())
+    return exponentials / exponentials.sum()

@@ -1,0 +1,39 @@
+"""What a model that gives labels must beat to be worth its size: TF-IDF of words and characters."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from albert_tf.tasks.features import Example
+
+MOST_FEATURES = 30_000  # of words, and of characters
+MOST_CHARACTERS = 5000  # of a text: more than the 512 pieces that a model can read
+
+
+def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]) -> np.ndarray | None:
+    """Logistic regression on a label, or on a row of 0 and 1, for each example. None where there is no text.
+
+    Classes count the same, or it would never answer with a rare one.
+    """
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.pipeline import make_pipeline, make_union
+    from threadpoolctl import threadpool_limits
+
+    if not any(text.strip() for text in _texts(trained)):
+        return None
+    common = {"sublinear_tf": True, "max_features": MOST_FEATURES}
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **common)
+    classifier = LogisticRegression(C=10, class_weight="balanced")
+    if np.ndim(targets) == 2:
+        classifier = OneVsRestClassifier(classifier)
+    pipeline = make_pipeline(make_union(words, characters), classifier)
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        return pipeline.fit(_texts(trained), targets).predict(_texts(scored))
+
+
+def _texts(examples: list[Example]) -> list[str]:
+    return [f"{example.text[:MOST_CHARACTERS]} {(example.text_b or '')[:MOST_CHARACTERS]}" for example in examples]

@@ -1,0 +1,93 @@
+"""ALBERT's tokenizer: one SentencePiece file."""
+
+import functools
+import hashlib
+import re
+from typing import Any
+
+import numpy as np
+import sentencepiece
+
+from albert_tf.errors import AlbertError
+from albert_tf.text.graph_ops import import_text_ops
+from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
+from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """`vocabulary` and `hugging_face` are imported where they are used, as the light install has no protobuf."""
+
+    file_name = "spiece.model"
+    metadata_options = 5
+    special = SpecialIds(pad=0, unk=1, cls=2, sep=3, mask=4)
+
+    def __init__(self, file_content: bytes, where: object = file_name) -> None:
+        self.file_content = file_content
+        self.processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self.processor.load_from_serialized_proto(file_content)
+            first = tuple(self.pieces(list(self.special)))
+        except (RuntimeError, OSError, IndexError, ValueError):
+            raise AlbertError(f"{where}: not a SentencePiece model, or cut off") from None
+        marks = (self.special.cls, self.special.sep, self.special.mask)
+        if first != SPECIAL_PIECES or not all(map(self.processor.is_control, marks)):
+            raise AlbertError(
+                f"{where}: not an ALBERT vocabulary: ids 0 to 4 must be the control pieces "
+                f"{' '.join(SPECIAL_PIECES)}, and they are {' '.join(first)}"
+            )
+        self.bare_space = self.processor.piece_to_id(WORD_START)
+
+    def __len__(self) -> int:
+        return self.processor.get_piece_size()
+
+    def encode(self, text: str) -> list[int]:
+        return self.processor.encode(_whole(text))
+
+    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
+        return self.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else []
+
+    def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
+        encoded = self.processor.encode(_whole(text), return_type="offset_mapping")
+        spans = [(end - len(text[start:end].lstrip()), end) for start, end in encoded["offsets"]]
+        return encoded["ids"], spans
+
+    def pieces(self, ids: list[int]) -> list[str]:
+        return self.processor.id_to_piece(ids) if ids else []
+
+    def plain_text(self, piece: str) -> str:
+        return piece.replace(WORD_START, "")
+
+    def starts_word(self, piece: str) -> bool:
+        return piece.startswith(WORD_START)
+
+    def normalize(self, text: str) -> str:
+        return self.processor.normalize(text)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        identity = [self.all_pieces, self.normalize("AÉé")]
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+    def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
+        from albert_tf.text import vocabulary
+
+        content, old_ids = vocabulary.trim(self.file_content, used, size)
+        return SentencePieceTokenizer(content), old_ids
+
+    def folder_files(self, length: int) -> dict[str, bytes]:
+        from albert_tf.text.hugging_face import tokenizer_files
+
+        return {self.file_name: self.file_content, **tokenizer_files(self, length)}
+
+    def in_graph(self, with_offsets: bool) -> Any:
+        ops = import_text_ops()
+        # The fast one breaks ties as SentencePiece does, but gives no offsets.
+        kind = ops.SentencepieceTokenizer if with_offsets else ops.FastSentencepieceTokenizer
+        return kind(self.file_content)
+
+
+def _whole(text: str) -> str:
+    # JSON can hold half of an emoji, which has no UTF-8 form.
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

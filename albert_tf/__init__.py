@@ -5,7 +5,21 @@ The names in `__all__` are the public API. Each is imported on first use, so tha
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from albert_tf.compression.command import compress
+    from albert_tf.config import AlbertConfig
+    from albert_tf.errors import AlbertError
+    from albert_tf.export.command import export_model
+    from albert_tf.finetuning.command import finetune
+    from albert_tf.modeling.backbone import AlbertBackbone
+    from albert_tf.modeling.keras_nlp_bridge import from_keras_nlp, to_keras_nlp
+    from albert_tf.modeling.layers import TransformerEncoder
+    from albert_tf.modeling.weights import load_keras
+    from albert_tf.pretraining.command import pretrain
+    from albert_tf.pretraining.prepare import prepare
+    from albert_tf.runtime.predictor import load
 
 __version__ = "0.1.0"
 
@@ -18,16 +32,24 @@ _HOMES = {
     "from_keras_nlp": "modeling.keras_nlp_bridge",
     "to_keras_nlp": "modeling.keras_nlp_bridge",
     "load": "runtime.predictor",
-    "prepare": "training.prepare",
-    "pretrain": "training.pretrain",
-    "finetune": "training.finetune",
-    "compress": "training.compress",
+    "prepare": "pretraining.prepare",
+    "pretrain": "pretraining.command",
+    "finetune": "finetuning.command",
+    "compress": "compression.command",
     "export_model": "export.command",
 }
-__all__ = sorted(_HOMES)
+__all__ = [
+    "AlbertBackbone", "AlbertConfig", "AlbertError", "TransformerEncoder", "compress", "export_model", "finetune",
+    "from_keras_nlp", "load", "load_keras", "prepare", "pretrain", "to_keras_nlp",
+]  # fmt: skip
+
+if not TYPE_CHECKING:  # or mypy would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'albert_tf' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"albert_tf.{_HOMES[name]}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'albert_tf' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"albert_tf.{_HOMES[name]}"), name)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

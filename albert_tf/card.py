@@ -27,6 +27,7 @@ class Card:
     normalize: bool = False
     value_mean: float = 0.0
     value_scale: float = 1.0
+    thresholds: tuple[float, ...] = ()  # of each label, where a text may have several
     columns: dict[str, str] = field(default_factory=dict)
     learnt: bool | None = None  # the verdict of `finetune`, if it gave one
 
@@ -41,7 +42,7 @@ class Card:
     def from_json(cls, values: dict[str, Any], where: StrPath) -> "Card":
         check_version(values, where)
         known = {key: value for key, value in values.items() if key in cls.__dataclass_fields__}
-        known.update({key: tuple(known.get(key, ())) for key in ("labels", "heads")})
+        known.update({key: tuple(known.get(key, ())) for key in ("labels", "heads", "thresholds")})
         return cls(**known)
 
 

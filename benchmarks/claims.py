@@ -58,7 +58,12 @@ def main(work: str, steps: str = "3000", seeds: str = "3", *variants: str) -> No
             continue
         runs = [folder / f"{index}-{seed}" for seed in range(int(seeds))]
         for seed, out in enumerate(runs):
-            common = {"steps": int(steps), "length": LENGTH, "held_out_pairs": 20, "checkpoint_every": 1000}
+            common: dict[str, Any] = {
+                "steps": int(steps),
+                "length": LENGTH,
+                "held_out_pairs": 20,
+                "checkpoint_every": 1000,
+            }
             albert_tf.pretrain(folder / "corpus", out=out, seed=seed, **common, **options)
         results[name] = values = np.array([_scores(out, corpus) for out in runs])
         size = sum(albert_tf.load_keras(runs[0]).config.parameter_counts().values())

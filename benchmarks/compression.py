@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import albert_tf
+from albert_tf.compression.tradeoff import plot
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.tables import Columns
-from albert_tf.training.tradeoff import plot
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import apart, real_data, row
 from benchmarks.runners import open_runner

@@ -21,6 +21,7 @@ from albert_tf.tasks.tables import Columns
 from albert_tf.text.corpus import find_files, read_documents
 from albert_tf.text.files import read_lines
 from albert_tf.text.loading import open_tokenizer
+from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from albert_tf.text.tokenizer import Tokenizer
 from benchmarks.measure import apart, median_seconds, memory_mb, real_data, row
 
@@ -40,7 +41,8 @@ def prepare_once(text: str, out: str) -> tuple[float, float]:
 
 
 def bare_seconds(text: str) -> float:
-    encode, lines = _tokenizer().processor.encode, Path(text).read_text(encoding="utf-8").splitlines()
+    encode = SentencePieceTokenizer(_tokenizer().file_content).processor.encode
+    lines = Path(text).read_text(encoding="utf-8").splitlines()
     return median_seconds(lambda: encode(lines, num_threads=usable_cores(), return_type="numpy"), 1, 0)
 
 

@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 from albert_tf.card import Card
+from albert_tf.finetuning.start import open_small
 from albert_tf.folder import ModelFolder
 from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads import new_model
@@ -21,7 +22,6 @@ from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import make_row
 from albert_tf.text.files import read_lines
-from albert_tf.training.start import open_small
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import median_seconds, real_data, row
 from benchmarks.runners import open_runner

@@ -8,6 +8,7 @@ Files are made in FOLDER, unless they are there.
 import statistics
 import sys
 from pathlib import Path
+from typing import Any
 
 import albert_tf
 from benchmarks.measure import apart, median_seconds, row
@@ -16,7 +17,7 @@ from benchmarks.runners import open_runner
 LENGTHS, ROUNDS = (16, 64, 128), 3
 
 
-def our_file(model: str, path: Path, **options: object) -> str:
+def our_file(model: str, path: Path, **options: Any) -> str:
     if not path.exists():
         albert_tf.export_model(model, path, **options)
     return str(path)

@@ -27,7 +27,8 @@ def our_step(kind: str, config: AlbertConfig, precision: str, recompute: bool = 
 
     from albert_tf.modeling.heads import new_model
     from albert_tf.modeling.objectives import Finetuning, Pretraining
-    from albert_tf.training.execution import Devices, Execution
+    from albert_tf.options.shared import Execution
+    from albert_tf.training.execution import Devices
     from albert_tf.training.optimizers import AlbertOptimizer
     from albert_tf.training.step import Trainer
 

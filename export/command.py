@@ -2,184 +2,122 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
-from albert_tf.export.decoders import DECODERS
 from albert_tf.export.equalize import equalize, unit_word_rows
+from albert_tf.export.format import Format
 from albert_tf.export.graph import Form
+from albert_tf.export.layers import ExportedBackbone
+from albert_tf.export.onnx import Onnx
+from albert_tf.export.savedmodel import SavedModel
+from albert_tf.export.tflite import TfLite
 
-from albert_tf.disk import StrPath, json_bytes, scratch_folder, write_whole
+from albert_tf.config import AlbertConfig
+from albert_tf.disk import scratch_folder
 from albert_tf.errors import AlbertError, note, require_choice
-from albert_tf.export import sample, savedmodel, tflite, verify
+from albert_tf.export import sample, verify
 from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import MASKED
 from albert_tf.modeling.weights import load_keras
+from albert_tf.options.flags import takes
+from albert_tf.options.inference import ExportOptions
+from albert_tf.options.shared import MIN_LENGTH
+from albert_tf.results import ExportResult
 from albert_tf.runtime.engines import open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import Predictor
-from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row, pad_rows
 from albert_tf.tasks.tables import Columns
 
-QUANTIZATIONS = {  # each format's default first
-    "tflite": ("int8", "none", "float16", "int8-full"),
-    "onnx": ("int8", "none"),
-    "savedmodel": ("none",),
-}
-MIN_LENGTH = 8
+FORMATS = {format.name: format for format in (TfLite(), Onnx(), SavedModel())}
 CALIBRATION_ROWS = 32
-FLOAT16_EPSILON = 1e-7  # a GPU delegate would round a smaller one to 0
+# With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
+FULL_INTEGER_MASKED = -40.0
 
 
-def export_model(
-    model: StrPath,
-    out: StrPath,
-    *,
-    format: str | None = None,
-    quantize: str | None = None,
-    length: int | str | None = None,
-    task: str | None = None,
-    data: StrPath | None = None,
-    columns: dict[str, str] | None = None,
-    looped: bool = False,
-    padded: bool = False,
-    ids_only: bool = False,
-    max_drift: float | None = None,
-    max_drop: float = verify.MAX_DROP,
-    force: bool = False,
-) -> dict[str, Any]:
+@takes(ExportOptions)
+def export_model(options: ExportOptions) -> ExportResult:
     """Writes a checked TFLite file, ONNX file or SavedModel version, and returns its figures.
 
     >>> export_model("runs/reviews", "reviews.tflite")["agreement"]
     """
-    out, folder = Path(out), ModelFolder.open(model)
-    format = format or {".tflite": "tflite", ".onnx": "onnx"}.get(out.suffix.lower(), "savedmodel")
-    form = _choose_form(folder, format, quantize, length, folder.choose_task(task).name, looped, ids_only, padded)
-    _check_target(out, format, force)
-    definition = TASKS[form.task](folder.tokenizer(), folder.card, form.length)
-    examples, labelled = sample.built_in(definition), False
-    if data:
-        found = Columns(columns or {}, dict(folder.card.columns))
-        examples, labelled = sample.read_sample(definition, Path(data), found)
+    out, folder = Path(options.out), ModelFolder.open(options.model)
+    format = _choose_format(options)
+    task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
+    form = _choose_form(options, format, task, folder.config)
+    format.check_target(out, options.force)
+    examples, labelled = sample.built_in(task), False
+    if options.data:
+        columns = Columns.of(options.columns, folder.card)
+        examples, labelled = sample.read_sample(task, Path(options.data), columns)
 
-    if definition.is_trained_in(folder.card):
+    if task.is_trained_in(folder.card):
         folder.warn_if_not_learnt()
-    note(f"Exporting {form.task} as {format} ({form.quantize}), and checking it on {len(examples):,} examples")
-    network = load_keras(folder)
-    reference = verify.Reference(definition, KerasEngine(network, definition), examples, labelled)
-    if format == "tflite":
-        epsilon = max(folder.config.layer_norm_eps, FLOAT16_EPSILON)
-        network = load_keras(
-            dataclasses.replace(folder, config=dataclasses.replace(folder.config, layer_norm_eps=epsilon))
-        )
+    note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {len(examples):,} examples")
+    model = load_keras(folder)
+    reference = verify.Reference(task, KerasEngine(model, task), examples, labelled)
+    calibration = _calibration_rows(reference.rows)
     with scratch_folder(out.parent) as scratch:
         written = scratch / "model"
-        _write(written, network, definition, form, reference.rows)
+        format.write(written, converted_copy(model, format, form, calibration), task, form, calibration)
         engine = open_engine(written)
-        report = reference.compare(
-            engine, verify.MAX_DRIFT[form.quantize] if max_drift is None else max_drift, max_drop
-        )
-        if format == "tflite":
-            tflite.append_files(written, {"samples.json": _samples(definition, engine)})
-            report["clients"] = tflite.clients(definition, form)
-        elif format == "savedmodel" and not form.ids_only:
-            _check_text_signature(engine, reference)
+        max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
+        report = reference.compare(engine, max_drift, options.max_drop)
+        report |= format.after_check(written, engine, reference, form)
         del engine  # Windows cannot move an open file
-        out = _publish(written, out)
+        out = format.publish(written, out)
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
-    shape = f"up to {form.length}" if form.dynamic else form.length
-    return {"out": str(out), "task": form.task, "quantize": form.quantize, "length": shape, "bytes": size, **report}
+    length = f"up to {form.length}" if form.dynamic else form.length
+    about = {"out": str(out), "task": form.task, "quantize": form.quantize, "length": length, "bytes": size}
+    return cast(ExportResult, about | report)
 
 
-def _choose_form(
-    folder: ModelFolder,
-    format: str,
-    quantize: str | None,
-    length: int | str | None,
-    task: str,
-    looped: bool,
-    ids_only: bool,
-    padded: bool,
-) -> Form:
-    require_choice("--format", format, tuple(QUANTIZATIONS))
-    quantize = quantize or QUANTIZATIONS[format][0]
-    require_choice(f"--quantize for {format}", quantize, QUANTIZATIONS[format])
-    card, config = folder.card, folder.config
-    if length not in (None, "dynamic") and not (
-        isinstance(length, int) and MIN_LENGTH <= length <= config.max_position_embeddings
-    ):
-        raise AlbertError(f"--length must be dynamic, or from {MIN_LENGTH} to {config.max_position_embeddings}")
-    if ids_only and format != "savedmodel":
-        raise AlbertError("--ids-only is for --format savedmodel; the other formats always take ids")
-    if looped and (format != "tflite" or not config.has_one_block or quantize == "int8-full"):
-        raise AlbertError("--looped is for tflite, a model with one shared block, and not for int8-full")
-    dynamic = format != "tflite" or length == "dynamic"
-    if padded and format != "tflite":
-        raise AlbertError("--padded is for tflite; the other formats take any length")
-    padded = padded or quantize == "int8-full"
-    if dynamic and padded:
-        raise AlbertError("--padded and int8-full need a fixed --length")
-    if not isinstance(length, int):
-        length = card.length
-        if padded and card.longest and card.longest < length:
-            note(
-                f"Every text will take the time of {length} pieces; the longest in training had {card.longest}, "
-                "so a shorter --length may do"
-            )
-    ids_only = ids_only or (format == "savedmodel" and DECODERS[task] is None)
-    return Form(format, task, quantize, length, dynamic, looped, ids_only, padded)
+def _choose_format(options: ExportOptions) -> Format:
+    if options.format:
+        require_choice("--format", options.format, tuple(FORMATS))
+        return FORMATS[options.format]
+    by_suffix = {format.suffix: format for format in FORMATS.values()}
+    return by_suffix.get(Path(options.out).suffix.lower(), by_suffix[""])
 
 
-def _check_target(out: Path, format: str, force: bool) -> None:
-    if format != "savedmodel":
-        if out.is_dir() or (out.exists() and not force):
-            raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
-    elif out.is_file() or (out / "saved_model.pb").exists():
-        raise AlbertError(f"{out}: a SavedModel's --out is the folder that holds the numbered versions")
+def _checked_length(options: ExportOptions, folder: ModelFolder) -> int:
+    length, limit = options.length, folder.config.max_position_embeddings
+    if length in (None, "dynamic"):
+        return folder.card.length
+    if not (isinstance(length, int) and MIN_LENGTH <= length <= limit):
+        raise AlbertError(f"--length must be dynamic, or from {MIN_LENGTH} to {limit}")
+    return length
 
 
-def _write(path: Path, model: TaskModel, task: Task, form: Form, rows: list[Row]) -> None:
-    chosen = [rows[index] for index in np.random.default_rng(0).permutation(len(rows))[:CALIBRATION_ROWS]]
-    chosen.sort(key=lambda row: len(row.ids))
+def _choose_form(options: ExportOptions, format: Format, task: Task, config: AlbertConfig) -> Form:
+    quantize = options.quantize or format.quantizations[0]
+    require_choice(f"--quantize for {format.name}", quantize, format.quantizations)
+    switches = {switch: getattr(options, switch) for other in FORMATS.values() for switch in other.switches}
+    for switch, is_on in switches.items():
+        if is_on and switch not in format.switches:
+            owners = " or ".join(other.name for other in FORMATS.values() if switch in other.switches)
+            raise AlbertError(f"--{switch.replace('_', '-')} is for {owners}, not for {format.name}")
+    if options.looped and not config.has_one_block:
+        raise AlbertError("--looped is for a model with one shared block")
+    asked = Form(format.name, task.name, quantize, task.length, dynamic=options.length == "dynamic", **switches)
+    return format.settle(asked, task)
+
+
+def _calibration_rows(rows: list[Row]) -> list[Row]:
+    chosen = np.random.default_rng(0).permutation(len(rows))[:CALIBRATION_ROWS]
+    return sorted((rows[index] for index in chosen), key=lambda row: len(row.ids))
+
+
+def converted_copy(model: TaskModel, format: Format, form: Form, calibration: list[Row]) -> TaskModel:
+    """What is written. `model` stays as it was trained."""
+    config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
+    masked = FULL_INTEGER_MASKED if form.quantize == "int8-full" else MASKED
+    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, masked))
+    for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
+        target.assign(source)
     if form.quantize.startswith("int8"):
-        batches = [pad_rows(chosen[start : start + 8]) for start in range(0, len(chosen), 8)]
-        equalize(model, batches)
-        unit_word_rows(model)
-    if form.format == "tflite":
-        tflite.write_tflite(path, model, task, form, chosen)
-    elif form.format == "onnx":
-        from albert_tf.export.onnx import write_onnx
-
-        write_onnx(path, model, task, form)
-    else:
-        savedmodel.write_savedmodel(path, model, task, form, sample.built_in(task)[:4])
-
-
-def _samples(task: Task, engine: Any) -> bytes:
-    """Ids and answers with which to check an app; always of the built-in text, never of the user's."""
-    examples = sample.built_in(task)[1:3]
-    inputs = [{"text": e.text, "text_b": e.text_b, "ids": [row.ids for row in task.rows(e)]} for e in examples]
-    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
-    return json_bytes([{**given, **answer} for given, answer in zip(inputs, answers, strict=True)])
-
-
-def _check_text_signature(engine: Any, reference: verify.Reference) -> None:
-    task = reference.task
-    single = [index for index, rows in enumerate(reference.groups) if len(rows) == 1][:64]
-    if single:
-        answers = savedmodel.predict_text(engine, task, [reference.inputs[index] for index in single])
-        agreement = np.mean([task.agree(reference.predictions[i], a) for i, a in zip(single, answers, strict=True)])
-        if not agreement > 0.95:
-            raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
-
-
-def _publish(written: Path, out: Path) -> Path:
-    if written.is_file():
-        return written.replace(out)
-    out.mkdir(exist_ok=True)
-    version = max((int(path.name) for path in out.iterdir() if path.name.isdigit()), default=0) + 1
-    if not (out / "batching.config").exists():
-        write_whole(out / "batching.config", savedmodel.BATCHING_CONFIG.encode())
-    return written.rename(out / str(version))
+        equalize(copy, [pad_rows(calibration[start : start + 8]) for start in range(0, len(calibration), 8)])
+        unit_word_rows(copy)
+    return copy

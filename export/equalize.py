@@ -1,4 +1,4 @@
-"""Rearrangements that leave a model's function as it is and make it survive int8.
+"""Rearrangements of the copy that is exported, which leave its function as it is and make it survive int8.
 
 A few channels of ALBERT's activations are a hundred times the median, and one int8 scale for a row
 rounds the rest to nothing. The feed-forward units that do so get matmuls of their own. Before the
@@ -11,13 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
+from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward
 
+from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.intercept import intercepting
 from albert_tf.modeling.layers import FeedForward, Linear
 from albert_tf.tasks.features import Arrays
 
 OUTLIER_UNITS = 16
-FLOAT16_SAFE = 60000.0
 
 
 @dataclass
@@ -42,8 +44,7 @@ def unit_word_rows(model: TaskModel) -> None:
     scales = np.maximum(np.round(np.abs(words[peaks]) / step), 1) * step
     rows = np.round(np.clip(words / scales[:, None], -1, 1) * 127) / 127
     rows[peaks] = np.copysign(1, words[peaks])
-    embeddings.words.assign(rows)
-    embeddings.word_scales = scales
+    model.backbone.embeddings = ScaledEmbeddings(embeddings, rows, scales)
 
 
 def equalize(model: TaskModel, batches: list[Arrays]) -> None:
@@ -55,17 +56,22 @@ def equalize(model: TaskModel, batches: list[Arrays]) -> None:
         factors = _smooth([attention.dense], seen[attention.dense])
         for weight in attention.value.weights:
             weight.assign(weight.numpy() / factors)
-        _smooth_through_op([attention.query, attention.key, attention.value], seen[attention.key])
-    for feed in backbone.feed_forwards:
-        _set_outliers_apart(feed, seen[feed.narrow])
-        _smooth_through_op([feed.widen], seen[feed.widen])
+        factors = 1 / _smooth([attention.query, attention.key, attention.value], seen[attention.key])
+        attention.query = RescaledLinear(attention.query, factors)
+        attention.key = RescaledLinear(attention.key, factors)
+        attention.value = RescaledLinear(attention.value, factors)
+    split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow]) for feed in backbone.feed_forwards}
+    for block in backbone.blocks:
+        block.feed_forward = split[block.feed_forward]
 
 
-def _set_outliers_apart(feed: FeedForward, seen: _Seen) -> None:
-    order, feed.apart = np.argsort(-seen.peak), min(OUTLIER_UNITS, len(seen.peak) // 2)
+def _split(feed: FeedForward, inputs: _Seen, units: _Seen) -> SplitFeedForward:
+    order, outlier_units = np.argsort(-units.peak), min(OUTLIER_UNITS, len(units.peak) // 2)
     for weight in feed.widen.weights:
         weight.assign(weight.numpy()[..., order])
-    _round(feed.narrow, feed.narrow.kernel.numpy()[order], seen.mean[order], feed.apart)
+    _round(feed.narrow, feed.narrow.kernel.numpy()[order], units.mean[order], outlier_units)
+    factors = 1 / _smooth([feed.widen], inputs)
+    return SplitFeedForward(feed, outlier_units, factors)
 
 
 def _smooth(layers: list[Linear], seen: _Seen) -> np.ndarray:
@@ -78,24 +84,13 @@ def _smooth(layers: list[Linear], seen: _Seen) -> np.ndarray:
     return factors
 
 
-def _smooth_through_op(layers: list[Linear], seen: _Seen) -> None:
-    rescale = functools.partial(_rescale, 1 / _smooth(layers, seen))
-    for layer in layers:
-        layer.on_input = rescale
-
-
-def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, apart: int = 0) -> None:
+def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, outlier_units: int = 0) -> None:
     """To the steps that the converters will choose: one for each column of each matmul."""
-    parts = [part for part in np.split(kernel, [apart]) if len(part)]
+    parts = [part for part in np.split(kernel, [outlier_units]) if len(part)]
     steps = [np.maximum(np.abs(part).max(axis=0), 1e-12) / 127 for part in parts]
     rounded = np.vstack([np.round(part / step) * step for part, step in zip(parts, steps, strict=True)])
     layer.kernel.assign(rounded)
     layer.bias.assign(layer.bias.numpy() + mean @ (kernel - rounded))
-
-
-def _rescale(factors: np.ndarray, x: tf.Tensor) -> tf.Tensor:
-    # The clamp never acts. Without it, the converter folds the multiply back into the weights.
-    return tf.minimum(x * factors, FLOAT16_SAFE)
 
 
 def _watch_inputs(model: TaskModel, batches: list[Arrays]) -> dict[Linear, _Seen]:
@@ -110,11 +105,8 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays]) -> dict[Linear, _Seen
         seen.total, seen.rows = seen.total + rows.sum(axis=0), seen.rows + len(rows)
         return x
 
-    for layer, seen in found.items():
-        layer.on_input = functools.partial(watch, seen)
-    for batch in batches:
-        real = batch["mask"].ravel() > 0
-        backbone.encode(batch)
-    for layer in layers:
-        layer.on_input = None
+    with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):
+        for batch in batches:
+            real = batch["mask"].ravel() > 0
+            AlbertBackbone.encode(backbone, batch)  # pass by pass, even where the export loops
     return found

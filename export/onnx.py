@@ -7,21 +7,33 @@ from typing import Any
 
 import numpy as np
 import onnx
-import tf2onnx
 from albert_tf.export.equalize import OUTLIER_UNITS
+from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
 from albert_tf.card import CARD
 from albert_tf.errors import quiet_logging
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.runtime.engines import ONNX_VOCABULARY
+from albert_tf.runtime.engines import ONNX_PACKED
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Row
 
 OPSET = 17
 
 
-def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
+class Onnx(Format):
+    name = "onnx"
+    suffix = ".onnx"
+    quantizations = ("int8", "none")
+
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+        _write(path, model, task, form)
+
+
+def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
+    import tf2onnx  # slow to import, and no other format needs it
+
     network = Network(model, task, (None, None))
     with quiet_logging():
         proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
@@ -40,7 +52,10 @@ def write_onnx(path: Path, model: TaskModel, task: Task, form: Form) -> None:
             quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
     vocabulary = gzip.compress(task.tokenizer.file_content, mtime=0)
-    entries = {CARD: description(model, task, form), ONNX_VOCABULARY: base64.b64encode(vocabulary)}
+    entries = {
+        CARD: description(model, task, form),
+        task.tokenizer.file_name + ONNX_PACKED: base64.b64encode(vocabulary),
+    }
     helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
     onnx.save(proto, path)
 

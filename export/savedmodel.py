@@ -1,19 +1,25 @@
 """A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.decoders import decoder_for
+from albert_tf.export.decoders import DECODERS, decoder_for
+from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
+from albert_tf.export.sample import built_in
 from albert_tf.export.text_graph import TextOps, serve_text
+from albert_tf.export.verify import Reference
 
 from albert_tf.card import CARD
+from albert_tf.disk import write_whole
+from albert_tf.errors import AlbertError
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Prediction, pad_rows
+from albert_tf.tasks.features import Example, Prediction, Row, pad_rows
 
 DEFAULT_SIGNATURE = "serving_default"
 WARM_UP = "tf_serving_warmup_requests"
@@ -25,7 +31,46 @@ num_batch_threads { value: 2 }
 """
 
 
-def write_savedmodel(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[Example]) -> None:
+class SavedModel(Format):
+    name = "savedmodel"
+    suffix = ""
+    quantizations = ("none",)
+    switches = ("ids_only",)
+
+    def settle(self, form: Form, task: Task) -> Form:
+        return dataclasses.replace(form, dynamic=True, ids_only=form.ids_only or DECODERS[task.name] is None)
+
+    def check_target(self, out: Path, force: bool) -> None:
+        if out.is_file() or (out / "saved_model.pb").exists():
+            raise AlbertError(f"{out}: a SavedModel's --out is the folder that holds the numbered versions")
+
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+        _write(path, model, task, form, built_in(task)[:4])
+
+    def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
+        if not form.ids_only:
+            _check_text_signature(engine, reference)
+        return {}
+
+    def publish(self, written: Path, out: Path) -> Path:
+        out.mkdir(exist_ok=True)
+        version = max((int(path.name) for path in out.iterdir() if path.name.isdigit()), default=0) + 1
+        if not (out / "batching.config").exists():
+            write_whole(out / "batching.config", BATCHING_CONFIG.encode())
+        return written.rename(out / str(version))
+
+
+def _check_text_signature(engine: SavedModelEngine, reference: Reference) -> None:
+    task = reference.task
+    single = [index for index, rows in enumerate(reference.groups) if len(rows) == 1][:64]
+    if single:
+        answers = predict_text(engine, task, [reference.inputs[index] for index in single])
+        agreement = np.mean([task.agree(reference.predictions[i], a) for i, a in zip(single, answers, strict=True)])
+        if not agreement > 0.95:
+            raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
+
+
+def _write(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[Example]) -> None:
     network = Network(model, task, (None, None))
     signatures = dict.fromkeys((DEFAULT_SIGNATURE, IDS_SIGNATURE), network.run)
     requests: dict[str, dict[str, Any]] = {IDS_SIGNATURE: pad_rows([task.rows(e)[0] for e in warm_up])}

@@ -1,32 +1,62 @@
 """TFLite: built-in ops only, with the vocabulary, labels and metadata inside the file."""
 
 import contextlib
+import dataclasses
 import io
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.metadata import LABELS, task_metadata
+from albert_tf.export.sample import built_in
+from albert_tf.export.verify import Reference
 
 from albert_tf.card import CARD
-from albert_tf.errors import AlbertError, first_line
+from albert_tf.disk import json_bytes
+from albert_tf.errors import AlbertError, first_line, note
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.runtime.engines import Engine
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row, pad_rows
 
-# With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
-FULL_INTEGER_MASKED = -40.0
+
+class TfLite(Format):
+    name = "tflite"
+    suffix = ".tflite"
+    quantizations = ("int8", "none", "float16", "int8-full")
+    switches = ("looped", "padded")
+    least_epsilon = 1e-7  # a GPU delegate, in float16, would round a smaller one to 0
+
+    def settle(self, form: Form, task: Task) -> Form:
+        if form.looped and form.quantize == "int8-full":
+            raise AlbertError("--looped is not for int8-full")
+        padded, card = form.padded or form.quantize == "int8-full", task.card
+        if form.dynamic and padded:
+            raise AlbertError("--padded and int8-full need a fixed --length")
+        if padded and card.longest and card.longest < form.length == card.length:
+            note(
+                f"Every text will take the time of {form.length} pieces; the longest in training had {card.longest}, "
+                "so a shorter --length may do"
+            )
+        return dataclasses.replace(form, padded=padded)
+
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+        _write(path, model, task, form, calibration)
+
+    def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
+        append_files(path, {"samples.json": _samples(reference.task, engine)})
+        return {"clients": clients(reference.task, form)}
 
 
-def write_tflite(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
-    model.backbone.plan.loop = form.looped
-    if form.quantize == "int8-full":
-        model.backbone.embeddings.masked = FULL_INTEGER_MASKED
+def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
     shape = (1, None if form.dynamic else form.length)
     network = Network(model, task, shape, cut_padding=not (form.dynamic or form.padded))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([network.run.get_concrete_function()], network)
@@ -109,3 +139,11 @@ def clients(task: Task, form: Form) -> list[str]:
     if task.mediapipe and not (task.takes_pair or task.tokenizer.cased or form.looped):
         found.append(f"MediaPipe {task.mediapipe}")
     return found
+
+
+def _samples(task: Task, engine: Engine) -> bytes:
+    """Ids and answers with which to check an app; always of the built-in text, never of the user's."""
+    examples = built_in(task)[1:3]
+    inputs = [{"text": e.text, "text_b": e.text_b, "ids": [row.ids for row in task.rows(e)]} for e in examples]
+    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
+    return json_bytes([{**given, **answer} for given, answer in zip(inputs, answers, strict=True)])

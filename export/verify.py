@@ -15,7 +15,6 @@ from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2}
-MAX_DROP = 2.0  # points of the task's metric, beyond the two examples that chance may flip
 TIMED_ROWS = 30
 MILDER = "a milder --quantize or --data"
 
@@ -82,7 +81,8 @@ class Reference:
             metric = task.metric_for(self.examples)
             report |= {f"{metric}_before": before[metric], f"{metric}_after": after[metric]}
             said += f", {metric} from {before[metric]:.4f} to {after[metric]:.4f}"
-            if before[metric] - after[metric] > max_drop / 100 + 2 / len(self.examples):
+            by_chance = 2 / len(self.examples)  # two examples may flip
+            if before[metric] - after[metric] > max_drop / 100 + by_chance:
                 remedy = "a longer --length" if task.length < task.card.length else MILDER
                 raise _refusal(f"loses over {max_drop:g} points ({said})", remedy, "--max-drop")
         if report["drift"] > max_drift:

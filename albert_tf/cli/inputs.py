@@ -15,11 +15,6 @@ from albert_tf.text.files import is_json_lines
 STANDARD_INPUT = "-"
 
 
-def require_one_input(text: str | None, input: str | None) -> None:
-    if (text is None) == (input is None):
-        raise AlbertError("give either a TEXT or --input FILE")
-
-
 def read_examples(task: Task, example: Example | None, input: str | None, columns: Columns) -> Iterator[Example]:
     path = Path(input or "")
     if example:

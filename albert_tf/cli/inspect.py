@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from albert_tf.card import Card
-from albert_tf.cli.inputs import read_examples, require_one_input
+from albert_tf.cli.inputs import read_examples
 from albert_tf.config import PRESETS, AlbertConfig
 from albert_tf.folder import ModelFolder
 from albert_tf.hub import locate
+from albert_tf.options.inference import TokenizeOptions
 from albert_tf.runtime.engines import find_export, read_packed
 from albert_tf.tasks import tasks_of
 from albert_tf.tasks.base import Task
@@ -19,14 +20,11 @@ from albert_tf.tasks.tables import Columns
 from albert_tf.text.loading import open_tokenizer
 
 
-def tokenize(
-    model: str, text: str | None, text_b: str | None, input: str | None = None, columns: dict[str, str] | None = None
-) -> Iterator[dict[str, Any]]:
-    require_one_input(text, input)
-    path = find_export(Path(model))
-    tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(model, weights=False))
-    example = None if text is None else Example(text, text_b)
-    for each in read_examples(Task(tokenizer, Card()), example, input, Columns(columns or {})):
+def tokenize(options: TokenizeOptions) -> Iterator[dict[str, Any]]:
+    path = find_export(Path(options.model))
+    tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(options.model, weights=False))
+    example = None if options.text is None else Example(options.text, options.text_b)
+    for each in read_examples(Task(tokenizer, Card()), example, options.input, Columns.of(options.columns)):
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
         ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
         yield {"ids": ids, "pieces": tokenizer.pieces(ids)}

@@ -12,6 +12,8 @@ import albert_tf
 from albert_tf.cli.arguments import parse
 from albert_tf.cli.printing import show
 from albert_tf.errors import AlbertError, note
+from albert_tf.options.inference import EvaluateOptions, InfoOptions, PredictOptions, TokenizeOptions
+from albert_tf.options.training import DemoOptions
 
 UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
 
@@ -68,30 +70,35 @@ def _native_logs_hidden() -> Iterator[None]:
             os.dup2(ours.fileno(), 2)
 
 
+def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
+    if options.report and Path(options.report).exists() and not options.force:
+        raise AlbertError(f"{options.report} exists; choose another --report, or add --force")
+    predictor = albert_tf.load(options.model, options.task)
+    return dict(predictor.evaluate(options.data, options.columns, options.max_examples, options.report))
+
+
 def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if command == "predict":
         from albert_tf.cli.predict import predict
 
-        predict(as_json=as_json, **options)
+        predict(PredictOptions(**options), as_json)
         return 0
     if command == "tokenize":
         from albert_tf.cli.inspect import tokenize
 
-        for pieces in tokenize(**options):
+        for pieces in tokenize(TokenizeOptions(**options)):
             show(pieces, as_json)
         return 0
     if command == "info":
         from albert_tf.cli.inspect import info
 
-        result = info(**options)
+        result = info(InfoOptions(**options).model)
     elif command == "evaluate":
-        if not options.pop("force", False) and Path(options.get("report", "\0")).exists():
-            raise AlbertError(f"{options['report']} exists; choose another --report, or add --force")
-        result = albert_tf.load(options.pop("model"), options.pop("task", None)).evaluate(**options)
+        result = _evaluate(EvaluateOptions(**options))
     elif command == "demo":
-        from albert_tf.training.demo import demo
+        from albert_tf.cli.demo import demo
 
-        result = demo(**options)
+        result = demo(DemoOptions(**options))
     else:
         result = getattr(albert_tf, "export_model" if command == "export" else command)(**options)
     show(result, as_json)

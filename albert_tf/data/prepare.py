@@ -11,7 +11,7 @@ from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, write_sh
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.text.corpus import LAYOUTS, SECTION, read_documents
-from albert_tf.text.loading import VOCABULARY, train_tokenizer
+from albert_tf.text.loading import train_tokenizer, vocabulary_file
 from albert_tf.text.tokenizer import Tokenizer
 
 SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # a run keeps each shard open
@@ -115,7 +115,7 @@ def written_files(folder: Path) -> set[Path]:
 
 def _corpus_files(folder: Path, shards: int) -> list[Path]:
     parts = [shard_path(folder, index, suffix) for index in range(shards) for suffix in (*SPLITS, "json")]
-    return [folder / MANIFEST, folder / VOCABULARY, *parts]
+    return [folder / MANIFEST, vocabulary_file(folder), *parts]
 
 
 def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:

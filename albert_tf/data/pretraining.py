@@ -13,7 +13,6 @@ from albert_tf.data.shards import TokenStream
 from albert_tf.tasks.features import Arrays, make_row, pad_rows
 from albert_tf.text.tokenizer import Tokenizer
 
-SENTENCE_TASKS = ("sop", "nsp")
 SHORT_ROWS = 0.1
 
 

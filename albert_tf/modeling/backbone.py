@@ -1,7 +1,6 @@
 """The factorized embedding, and the backbone that runs one block many times."""
 
 import dataclasses
-from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -10,16 +9,15 @@ from keras import ops
 
 from albert_tf.config import AlbertConfig
 from albert_tf.modeling.layers import (
-    MASKED,
     Attention,
+    BaseLayer,
     FeedForward,
-    Function,
     Linear,
     Norm,
     Tensor,
     TransformerEncoder,
-    Weights,
     as_config,
+    cast_once,
     dropout,
     lookup,
     offset_seed,
@@ -28,14 +26,7 @@ from albert_tf.modeling.layers import (
 )
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
-
-
-@dataclass
-class Plan:
-    """How the backbone is executed; no choice here changes what it computes."""
-
-    recompute: bool = False  # keep only each pass's input for the backward pass
-    loop: bool = False  # one loop body instead of unrolled passes
+DROPOUT_SITES = 4  # seeds that one pass may use
 
 
 def sinusoids(length: int, frequencies: np.ndarray) -> np.ndarray:
@@ -44,7 +35,7 @@ def sinusoids(length: int, frequencies: np.ndarray) -> np.ndarray:
     return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(length, -1).astype("float32")
 
 
-class Embeddings(Weights):
+class Embeddings(BaseLayer):
     """Word, position and segment vectors, summed and normalised at width E."""
 
     def __init__(self, config: AlbertConfig) -> None:
@@ -58,16 +49,10 @@ class Embeddings(Weights):
             shape = (2 * config.max_relative_distance + 1, config.num_attention_heads)
             self.distances = self.new("distances", shape, "zeros")
         self.norm = Norm(config, width)
-        # An int8 export stores each word as a unit-range row, and its magnitude here.
-        self.word_scales: np.ndarray | None = None
-        self.masked = MASKED  # a full-integer export needs one within the range of the scores
 
-    def embed(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
+    def call(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
         config, length = self.config, ops.shape(ids)[1]
-        x = lookup(self.words, ids)
-        if self.word_scales is not None:
-            x = x * lookup(ops.convert_to_tensor(self.word_scales[:, None]), ids)
-        x = x + lookup(self.segments, segment_ids)
+        x = self.word_vectors(ids) + lookup(self.segments, segment_ids)  # [batch, length, E]
         if config.position_embedding_type == "absolute":
             x = x + self.positions[:length]
         elif config.position_embedding_type == "sinusoidal":
@@ -75,24 +60,36 @@ class Embeddings(Weights):
             table = sinusoids(config.max_position_embeddings, 1e-4 ** (np.arange(0, width, 2) / width))
             # At the words' own scale, so that position does not drown them.
             x = x + ops.convert_to_tensor(table[:, :width] * config.initializer_range)[:length]
-        return self.norm.normalize(ops.reshape(x, (-1, config.embedding_size)))
+        return self.norm(ops.reshape(x, (-1, config.embedding_size)))  # [rows, E]
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return lookup(self.words, ids)
 
     def score_words(self, x: Tensor) -> Tensor:
         """The tied output layer: [rows, E] to float32 [rows, vocabulary]."""
-        scores = ops.matmul(x, ops.transpose(ops.cast(self.words, x.dtype)))
-        scores = ops.cast(scores, "float32")
-        return scores if self.word_scales is None else scores * self.word_scales
+        return ops.cast(ops.matmul(x, ops.transpose(ops.cast(self.words, x.dtype))), "float32")
 
-    def attention_bias(self, mask: Tensor, queries: Tensor | int | None = None) -> Tensor:
-        """Padding, plus for relative positions a learnt score per head and clipped distance."""
-        bias = padding_bias(mask, self.masked)
+    def attention_bias(self, bias: Tensor, queries: Tensor | int | None = None) -> Tensor:
+        """For relative positions, adds a learnt score for each head and clipped distance to the padding's `bias`."""
         if self.config.position_embedding_type != "relative":
             return bias
-        limit, keys = self.config.max_relative_distance, ops.arange(ops.shape(mask)[1], dtype="int32")
+        limit, keys = self.config.max_relative_distance, ops.arange(ops.shape(bias)[-1], dtype="int32")
         if queries is None or isinstance(queries, int):
             queries = keys[None, :queries]
         distance = ops.minimum(ops.maximum(keys - ops.expand_dims(queries, -1), -limit), limit)
         return bias + ops.transpose(lookup(self.distances, distance + limit), (0, 3, 1, 2))
+
+
+def layer_of_each_pass(config: AlbertConfig, part: str) -> list[int]:
+    """The sharing: which of the "attention" or "feed-forward" layers each pass runs.
+
+    Consecutive passes form a group, whose `inner_group_num` layers they all use. Most ALBERTs give [0, 0, 0, ...].
+    """
+    indices = []
+    for layer in range(config.num_hidden_layers):
+        group = layer * config.copies(part) // config.num_hidden_layers
+        indices += [group * config.inner_group_num + inner for inner in range(config.inner_group_num)]
+    return indices
 
 
 @keras.saving.register_keras_serializable("albert_tf")
@@ -106,26 +103,21 @@ class AlbertBackbone(keras.Model):
     def __init__(self, config: AlbertConfig | dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.config = config = as_config(config)
-        self.plan = Plan()
+        self.recompute = False  # keep only the input of each pass for the backward pass
         self.embeddings = Embeddings(config)
         if config.projects:
             self.projection = Linear(config, config.embedding_size, config.hidden_size, "projection")
 
-        inner, layers = config.inner_group_num, config.num_hidden_layers
-        copies = [config.copies("attention"), config.copies("feed-forward")]
-        attentions = [Attention(config, f"attention_{i}") for i in range(copies[0] * inner)]
-        feeds = [FeedForward(config, f"feed_forward_{i}") for i in range(copies[1] * inner)]
-        uses = [
-            tuple(layer * count // layers * inner + i for count in copies)
-            for layer in range(layers)
-            for i in range(inner)
-        ]
-        distinct = list(dict.fromkeys(uses))
+        attention_of, feed_of = layer_of_each_pass(config, "attention"), layer_of_each_pass(config, "feed-forward")
+        attentions = [Attention(config, f"attention_{i}") for i in range(max(attention_of) + 1)]
+        feeds = [FeedForward(config, f"feed_forward_{i}") for i in range(max(feed_of) + 1)]
+        pairs = list(zip(attention_of, feed_of, strict=True))
+        distinct = list(dict.fromkeys(pairs))
         self.blocks = [
             TransformerEncoder(config, attentions[a], feeds[f], name=f"block_{i}", dtype=self.dtype_policy)
             for i, (a, f) in enumerate(distinct)
         ]
-        self.order = tuple(distinct.index(use) for use in uses)  # the block of each pass
+        self.order = tuple(distinct.index(pair) for pair in pairs)  # the block of each pass
         self.pooler = Linear(config, config.hidden_size, config.hidden_size, "pooler")
         self.seeds = keras.random.SeedGenerator()
         self.built = True
@@ -139,69 +131,69 @@ class AlbertBackbone(keras.Model):
         return list(dict.fromkeys(block.feed_forward for block in self.blocks))
 
     def call(self, inputs: Inputs, training: bool = False, details: bool = False) -> dict[str, Any]:
-        trace: dict[str, list[Tensor]] = {"hidden_states": [], "attentions": []} if details else {}
-        sequence = self.encode(inputs, self.dropout_seed(training), trace=trace)
+        seed = self.dropout_seed(training)
+        trace = self.trace(inputs, seed) if details else {}
+        sequence = ops.cast(trace["hidden_states"][-1], "float32") if details else self.encode(inputs, seed)
         return {"sequence": sequence, "pooled": self.pool(sequence), **trace}
 
     def dropout_seed(self, training: bool) -> Tensor | None:
         return self.seeds.next() if training else None
 
-    def encode(
-        self,
-        inputs: Inputs,
-        seed: Tensor | None = None,
-        only: Tensor | int | None = None,
-        trace: dict[str, list[Tensor]] | None = None,
-    ) -> Tensor:
-        """Final hidden states in float32, of all positions or `only` some (see `take_rows`).
+    def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
+        """Final hidden states in float32, [batch, length, H], or only those at `positions` (see `take_rows`)."""
+        x = self.embed(inputs, seed)  # [rows, H]
+        padding = self.padding_bias(inputs["mask"])  # [batch, 1, 1, length]
+        bias = self.embeddings.attention_bias(padding)
+        with cast_once():
+            for number in range(len(self.order) - 1):
+                x = self.run_pass(number, x, x, bias, seed)
+            queries = x
+            if positions is not None:  # the last pass needs no other queries, nor their feed-forward
+                queries = ops.reshape(take_rows(self.as_batch(x, inputs), positions), (-1, self.config.hidden_size))
+                bias = self.embeddings.attention_bias(padding, positions)
+            x = self.run_pass(len(self.order) - 1, queries, x, bias, seed)
+        return ops.cast(self.as_batch(x, inputs), "float32")
 
-        The last pass then runs its queries and its feed-forward on those positions alone.
-        """
-        config, dtype, plan = self.config, self.compute_dtype, self.plan
-        ids, mask = ops.cast(inputs["ids"], "int32"), inputs["mask"]
-        batch = ops.shape(ids)[0]
+    def embed(self, inputs: Inputs, seed: Tensor | None) -> Tensor:
+        x = self.embeddings(ops.cast(inputs["ids"], "int32"), ops.cast(inputs["segment_ids"], "int32"))  # [rows, E]
+        x = ops.cast(dropout(x, self.config.hidden_dropout_prob, seed, 0), self.compute_dtype)
+        return self.projection(x) if self.config.projects else x
 
-        def rows(flat: Tensor) -> Tensor:
-            return ops.reshape(flat, (batch, -1, config.hidden_size))
+    def padding_bias(self, mask: Tensor) -> Tensor:
+        return padding_bias(mask)
 
-        x = self.embeddings.embed(ids, ops.cast(inputs["segment_ids"], "int32"))
-        x = ops.cast(dropout(x, config.hidden_dropout_prob, seed, 0), dtype)
-        if config.projects:
-            x = self.projection.bind(dtype)(x)
-        bias = self.embeddings.attention_bias(mask)
-        blocks = [block.bind(dtype) for block in self.blocks]
+    def run_pass(self, number: int, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
+        block, seed = self.blocks[self.order[number]], _pass_seed(seed, number)
+        if not self.recompute:
+            return block.update(queries, x, bias, seed)[0]
 
-        if plan.loop:
-            x = ops.fori_loop(0, len(self.order), lambda _, x: blocks[0](x, x, bias, batch, None)[0], x)
-            return ops.cast(rows(x) if only is None else take_rows(rows(x), only), "float32")
+        def recomputed(queries: Tensor, x: Tensor, bias: Tensor) -> Tensor:
+            with cast_once():  # anew: gradients reach the variables that this function reads, not captured tensors
+                return block.update(queries, x, bias, seed)[0]
 
-        for count, index in enumerate(self.order, 1):
-            if trace:
-                trace["hidden_states"].append(rows(x))
-            queries, pass_seed = x, offset_seed(seed, 4 * count)
-            if only is not None and count == len(self.order):
-                queries = ops.reshape(take_rows(rows(x), only), (-1, config.hidden_size))
-                bias = self.embeddings.attention_bias(mask, only)
-            if plan.recompute and not trace:
-                x = self._recomputed(self.blocks[index], batch, pass_seed)(queries, x, bias)
-            else:
-                x, weights = blocks[index](queries, x, bias, batch, pass_seed)
-            if trace:
-                trace["attentions"].append(weights)
-        if trace:
-            trace["hidden_states"].append(rows(x))
-        return ops.cast(rows(x), "float32")
+        return keras.remat(recomputed)(queries, x, bias)
 
-    def _recomputed(self, block: TransformerEncoder, batch: Any, seed: Tensor | None) -> Function:
-        def run(queries: Tensor, x: Tensor, bias: Tensor) -> Tensor:
-            # Bound in here: gradients reach the variables that this function reads, not captured tensors.
-            return block.bind(self.compute_dtype)(queries, x, bias, batch, seed)[0]
+    def trace(self, inputs: Inputs, seed: Tensor | None) -> dict[str, list[Tensor]]:
+        """The states before each pass and after the last, and each pass's attention weights."""
+        x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
+        states, attentions = [self.as_batch(x, inputs)], []
+        for number, index in enumerate(self.order):
+            x, weights = self.blocks[index].update(x, x, bias, _pass_seed(seed, number))
+            states.append(self.as_batch(x, inputs))
+            attentions.append(weights)
+        return {"hidden_states": states, "attentions": attentions}
 
-        return keras.remat(run)
+    def as_batch(self, x: Tensor, inputs: Inputs) -> Tensor:
+        """[rows, H] to [batch, length, H]."""
+        return ops.reshape(x, (ops.shape(inputs["ids"])[0], -1, self.config.hidden_size))
 
     def pool(self, sequence: Tensor) -> Tensor:
-        return ops.tanh(self.pooler.bind()(sequence[:, 0]))
+        return ops.tanh(self.pooler(sequence[:, 0]))
 
     def get_config(self) -> dict[str, Any]:
         config = dataclasses.asdict(self.config)
         return {"config": config, "name": self.name, "dtype": self.dtype_policy.name}
+
+
+def _pass_seed(seed: Tensor | None, number: int) -> Tensor | None:
+    return offset_seed(seed, DROPOUT_SITES * (number + 1))

@@ -1,17 +1,16 @@
 """The encoder block and its parts.
 
-Activations are flat, [batch * length, width], so that every dense layer is one plain matmul.
-A layer's `bind` reads and casts its weights once and returns the function that uses them:
-a block that runs twelve times then pays for that once.
+Activations are flat, [rows, width] with a row for each piece of the batch, so that every dense layer is one matmul.
 """
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from albert_tf.config import AlbertConfig
@@ -78,11 +77,11 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
     return ops.take(table, ids, axis=0)
 
 
-class Weights(keras.layers.Layer):
-    """A layer that makes its float32 weights in `__init__`."""
+class BaseLayer(keras.layers.Layer):
+    """A layer that makes its float32 weights in `__init__`, and computes in the dtype of its input."""
 
-    def __init__(self, config: AlbertConfig, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, config: AlbertConfig, autocast: bool = False, **kwargs: Any) -> None:
+        super().__init__(autocast=autocast, **kwargs)
         self.config = config
         self.built = True
 
@@ -91,20 +90,46 @@ class Weights(keras.layers.Layer):
         return self.add_weight(shape, start, "float32", name=name, autocast=False)
 
 
-class Linear(Weights):
-    def __init__(self, config: AlbertConfig, inputs: int, outputs: int, name: str) -> None:
+_CAST_WEIGHTS: ContextVar[dict["Linear", tuple[Tensor, Tensor]] | None] = ContextVar("cast_weights", default=None)
+
+
+@contextlib.contextmanager
+def cast_once() -> Iterator[None]:
+    """Within it, a `Linear` reads and casts its weights at its first call only: a shared block has twelve."""
+    token = _CAST_WEIGHTS.set({})
+    try:
+        yield
+    finally:
+        _CAST_WEIGHTS.reset(token)
+
+
+class Linear(BaseLayer):
+    """[rows, inputs] to [rows, outputs], times `gain`."""
+
+    def __init__(self, config: AlbertConfig, inputs: int, outputs: int, name: str, gain: float = 1.0) -> None:
         super().__init__(config, name=name)
         self.kernel = self.new("kernel", (inputs, outputs))
         self.bias = self.new("bias", (outputs,), "zeros")
-        # Calibration, int8 equalisation and pruning watch or rescale the input through this.
-        self.on_input: Function | None = None
+        self.gain = gain
 
-    def bind(self, dtype: str = "float32", gain: float = 1.0) -> Function:
-        kernel, bias = (ops.cast(weight if gain == 1 else weight * gain, dtype) for weight in (self.kernel, self.bias))
-        return lambda x: ops.add(ops.matmul(self.on_input(x) if self.on_input else x, kernel), bias)
+    def call(self, x: Tensor) -> Tensor:
+        kernel, bias = self._weights_in(ops.dtype(x))
+        return ops.add(ops.matmul(x, kernel), bias)
+
+    def _weights_in(self, dtype: str) -> tuple[Tensor, Tensor]:
+        known = _CAST_WEIGHTS.get()
+        if known and self in known:
+            return known[self]
+        kernel, bias = self.kernel, self.bias
+        if self.gain != 1:
+            kernel, bias = kernel * self.gain, bias * self.gain
+        weights = ops.cast(kernel, dtype), ops.cast(bias, dtype)
+        if known is not None:
+            known[self] = weights
+        return weights
 
 
-class Norm(Weights):
+class Norm(BaseLayer):
     """Layer normalisation in float32, in fewer ops than Keras's own converts to."""
 
     def __init__(self, config: AlbertConfig, width: int) -> None:
@@ -112,49 +137,49 @@ class Norm(Weights):
         self.gamma = self.new("gamma", (width,), "ones")
         self.beta = self.new("beta", (width,), "zeros")
 
-    def normalize(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         x = ops.cast(inputs, "float32")
         x = x - ops.mean(x, axis=-1, keepdims=True)
         scale = ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + self.config.layer_norm_eps)
         return ops.cast(ops.add(x * scale * self.gamma, self.beta), inputs.dtype)
 
 
-class Attention(Weights):
+class Attention(BaseLayer):
     """Multi-head scaled dot-product attention, with its residual and norm."""
 
     def __init__(self, config: AlbertConfig, name: str = "attention") -> None:
         super().__init__(config, name=name)
         hidden, width = config.hidden_size, config.attention_size
-        self.query = Linear(config, hidden, width, "query")
+        self.query = Linear(config, hidden, width, "query", gain=config.head_size**-0.5)
         self.key = Linear(config, hidden, width, "key")
         self.value = Linear(config, hidden, width, "value")
         self.dense = Linear(config, width, hidden, "dense")
         self.norm = Norm(config, hidden)
 
-    def bind(self, dtype: str) -> Function:
-        config = self.config
-        query = self.query.bind(dtype, gain=config.head_size**-0.5)
-        key, value, dense = self.key.bind(dtype), self.value.bind(dtype), self.dense.bind(dtype)
+    def call(self, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Updates the rows `queries`, which attend to all rows of `x`. Also returns the attention weights."""
+        config, batch = self.config, ops.shape(bias)[0]
+        q = self._heads_first(self.query(queries), batch)  # [batch, heads, queries, head_size]
+        k = ops.transpose(self._split_heads(self.key(x), batch), (0, 2, 3, 1))  # [batch, heads, head_size, length]
+        v = self._heads_first(self.value(x), batch)  # [batch, heads, length, head_size]
 
-        def attend(queries: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
-            def heads(flat: Tensor, axes: tuple[int, ...] = (0, 2, 1, 3)) -> Tensor:
-                if config.num_attention_heads == 1 and axes[-1] == 3:  # tf2onnx gets this transpose wrong
-                    return ops.reshape(flat, (batch, 1, -1, config.head_size))
-                split = ops.reshape(flat, (batch, -1, config.num_attention_heads, config.head_size))
-                return ops.transpose(split, axes)  # [batch, heads, length, head_size]
+        weights = softmax(ops.matmul(q, k), bias)  # [batch, heads, queries, length]
+        mixed = ops.matmul(dropout(weights, config.attention_probs_dropout_prob, seed, 1), v)
+        mixed = ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, config.attention_size))  # [rows, width]
 
-            scores = ops.matmul(heads(query(queries)), heads(key(x), (0, 2, 3, 1)))
-            weights = softmax(scores, bias)
-            kept = dropout(weights, config.attention_probs_dropout_prob, seed, 1)
-            mixed = ops.transpose(ops.matmul(kept, heads(value(x))), (0, 2, 1, 3))
-            update = dense(ops.reshape(mixed, (-1, config.attention_size)))
-            update = dropout(update, config.hidden_dropout_prob, seed, 2)
-            return self.norm.normalize(queries + update), weights
+        update = dropout(self.dense(mixed), config.hidden_dropout_prob, seed, 2)  # [rows, H]
+        return self.norm(queries + update), weights
 
-        return attend
+    def _split_heads(self, flat: Tensor, batch: Any) -> Tensor:
+        return ops.reshape(flat, (batch, -1, self.config.num_attention_heads, self.config.head_size))
+
+    def _heads_first(self, flat: Tensor, batch: Any) -> Tensor:
+        if self.config.num_attention_heads == 1:  # tf2onnx gets this transpose wrong
+            return ops.reshape(flat, (batch, 1, -1, self.config.head_size))
+        return ops.transpose(self._split_heads(flat, batch), (0, 2, 1, 3))
 
 
-class FeedForward(Weights):
+class FeedForward(BaseLayer):
     """The position-wise network, with its residual and norm."""
 
     def __init__(self, config: AlbertConfig, name: str = "feed_forward") -> None:
@@ -162,29 +187,15 @@ class FeedForward(Weights):
         self.widen = Linear(config, config.hidden_size, config.intermediate_size, "widen")
         self.narrow = Linear(config, config.intermediate_size, config.hidden_size, "narrow")
         self.norm = Norm(config, config.hidden_size)
-        self.apart = 0  # an int8 export gives this many leading units matmuls, and so a scale, of their own
 
-    def bind(self, dtype: str) -> Function:
-        activate, rate = ACTIVATIONS[self.config.hidden_act], self.config.hidden_dropout_prob
-        if self.apart:
-            return self._bind_in_two(activate)
-        widen, narrow = self.widen.bind(dtype), self.narrow.bind(dtype)
-        return lambda x, seed: self.norm.normalize(x + dropout(narrow(activate(widen(x))), rate, seed, 3))
-
-    def _bind_in_two(self, activate: Function) -> Function:
-        widen, narrow = self.widen, self.narrow
-        parts = [(widen.kernel[:, u], widen.bias[u], narrow.kernel[u]) for u in np.s_[: self.apart, self.apart :]]
-
-        def feed(x: Tensor, seed: None) -> Tensor:
-            inputs = widen.on_input(x) if widen.on_input else x
-            few, rest = (ops.matmul(activate(ops.matmul(inputs, up) + bias), down) for up, bias, down in parts)
-            return self.norm.normalize(x + ops.add(rest, narrow.bias) + few)
-
-        return feed
+    def call(self, x: Tensor, seed: Tensor | None = None) -> Tensor:
+        units = ACTIVATIONS[self.config.hidden_act](self.widen(x))  # [rows, intermediate_size]
+        update = dropout(self.narrow(units), self.config.hidden_dropout_prob, seed, 3)  # [rows, H]
+        return self.norm(x + update)
 
 
 @keras.saving.register_keras_serializable("albert_tf")
-class TransformerEncoder(Weights):
+class TransformerEncoder(BaseLayer):
     """One post-norm encoder block: `block(hidden, padding_mask)` on [batch, length, hidden]."""
 
     def __init__(
@@ -195,27 +206,20 @@ class TransformerEncoder(Weights):
         **kwargs: Any,
     ) -> None:
         config = as_config(config)
-        super().__init__(config, **kwargs)
+        super().__init__(config, **{"autocast": True, **kwargs})
         self.attention = attention or Attention(config)
         self.feed_forward = feed_forward or FeedForward(config)
         self.seeds = keras.random.SeedGenerator()
 
-    def bind(self, dtype: str) -> Function:
-        attend, feed = self.attention.bind(dtype), self.feed_forward.bind(dtype)
-
-        def block(queries: Tensor, x: Tensor, bias: Tensor, batch: Any, seed: Tensor | None) -> Tensor:
-            """Updates the rows `queries`, which attend to all of `x`; also returns the attention."""
-            attended, weights = attend(queries, x, bias, batch, seed)
-            return feed(attended, seed), weights
-
-        return block
-
     def call(self, hidden: Tensor, padding_mask: Tensor, training: bool = False) -> Tensor:
-        flat = ops.reshape(hidden, (-1, self.config.hidden_size))
-        seed = self.seeds.next() if training else None
-        block = self.bind(self.compute_dtype)
-        flat, _ = block(flat, flat, padding_bias(padding_mask), ops.shape(hidden)[0], seed)
-        return ops.reshape(flat, ops.shape(hidden))
+        x = ops.reshape(hidden, (-1, self.config.hidden_size))
+        x, _ = self.update(x, x, padding_bias(padding_mask), self.seeds.next() if training else None)
+        return ops.reshape(x, ops.shape(hidden))
+
+    def update(self, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The block on flat rows, with the arguments and results of `Attention`."""
+        attended, weights = self.attention(queries, x, bias, seed=seed)
+        return self.feed_forward(attended, seed=seed), weights
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "config": dataclasses.asdict(self.config)}

@@ -6,6 +6,7 @@ import json
 import os
 import threading
 import zipfile
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,12 +14,12 @@ from albert_tf.card import CARD
 from albert_tf.errors import AlbertError, first_line, quiet_logging
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.text.graph_ops import import_text_ops, uses_text_ops
-from albert_tf.text.loading import VOCABULARY, unpack_tokenizer
+from albert_tf.text.loading import unpack_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 IDS_SIGNATURE = "ids"  # of a SavedModel; "serving_default" takes text where it can
 EXTRA = "assets.extra"
-ONNX_VOCABULARY = f"{VOCABULARY}.gz"  # the metadata key; its value is in base64
+ONNX_PACKED = ".gz"  # ends the metadata key of a file that is not text; its value is in base64
 
 
 class Engine(Protocol):
@@ -37,9 +38,34 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class LiteRtEngine:
+class ExportEngine(ABC):
+    """An engine for one export format."""
+
+    length: int | None = None
     batch_tokens = 1
 
+    @abstractmethod
+    def __init__(self, path: Path, threads: int | None = None) -> None: ...
+
+    @abstractmethod
+    def __call__(self, inputs: Arrays) -> Arrays: ...
+
+    @staticmethod
+    @abstractmethod
+    def recognises(path: Path) -> bool: ...
+
+    @staticmethod
+    @abstractmethod
+    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
+        """The files that an export carries. `engine` is its engine, if that is open already."""
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+class LiteRtEngine(ExportEngine):
     def __init__(self, path: Path, threads: int | None = None) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
@@ -56,9 +82,17 @@ class LiteRtEngine:
         with self._lock:
             return self.runner(**inputs)
 
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return path.is_file() and _first_bytes(path)[4:] == b"TFL3"
 
-class OnnxEngine:
-    length = None
+    @staticmethod
+    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+
+class OnnxEngine(ExportEngine):
     batch_tokens = 1  # int8 scales its activations by batch, so a row alone gets its own answer
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
@@ -75,14 +109,25 @@ class OnnxEngine:
     def __call__(self, inputs: Arrays) -> Arrays:
         return dict(zip(self.names, self.session.run(self.names, inputs), strict=True))
 
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return path.is_file() and _first_bytes(path)[:1] == b"\x08"  # the tag of its first field, ir_version
 
-class SavedModelEngine:
+    @staticmethod
+    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
+        files = {}
+        for key, value in (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map.items():
+            content = gzip.decompress(base64.b64decode(value)) if key.endswith(ONNX_PACKED) else value.encode()
+            files[key.removesuffix(ONNX_PACKED)] = content
+        return files
+
+
+class SavedModelEngine(ExportEngine):
     """Loads as TF Serving does, into a session: `tf.saved_model.load` accepts files that it refuses."""
 
-    length = None
     batch_tokens = 1024
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int | None = None) -> None:
         import tensorflow as tf
 
         if uses_text_ops((path / "saved_model.pb").read_bytes()):
@@ -99,6 +144,17 @@ class SavedModelEngine:
     def __call__(self, inputs: Arrays) -> Arrays:
         return self.run(IDS_SIGNATURE, {name: inputs[name] for name in INPUTS})
 
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return path.is_dir()
+
+    @staticmethod
+    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
+        return {file.name: file.read_bytes() for file in (path / EXTRA).iterdir() if file.is_file()}
+
+
+ENGINES: tuple[type[ExportEngine], ...] = (LiteRtEngine, OnnxEngine, SavedModelEngine)
+
 
 def find_export(path: Path) -> Path | None:
     """The file, or the newest version of the SavedModel, that `path` names."""
@@ -108,37 +164,22 @@ def find_export(path: Path) -> Path | None:
     return max(versions, key=lambda version: int(version.name), default=None)
 
 
-def export_format(path: Path) -> str:
-    if path.is_dir():
-        return "savedmodel"
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start[4:] == b"TFL3":
-        return "tflite"
-    if start[:1] == b"\x08":  # an ONNX file starts with its ir_version field
-        return "onnx"
+def _engine_for(path: Path) -> type[ExportEngine]:
+    for engine in ENGINES:
+        if engine.recognises(path):
+            return engine
     raise AlbertError(f"{path}: not a TFLite or ONNX file; for a model folder, give the folder")
 
 
-def open_engine(path: Path, threads: int | None = None) -> Any:
-    kind = export_format(path)
-    if kind == "savedmodel":
-        return SavedModelEngine(path)
-    return LiteRtEngine(path, threads) if kind == "tflite" else OnnxEngine(path, threads)
+def open_engine(path: Path, threads: int | None = None) -> ExportEngine:
+    return _engine_for(path)(path, threads)
 
 
-def read_packed(path: Path, engine: Any = None) -> tuple[dict[str, Any], Tokenizer]:
+def read_packed(path: Path, engine: ExportEngine | None = None) -> tuple[dict[str, Any], Tokenizer]:
     """The description and the tokenizer inside an export."""
-    kind = export_format(path)
+    kind = _engine_for(path)
     try:
-        if kind == "savedmodel":
-            card, vocabulary = (path / EXTRA / CARD).read_bytes(), (path / EXTRA / VOCABULARY).read_bytes()
-        elif kind == "tflite":
-            with zipfile.ZipFile(path) as archive:
-                card, vocabulary = archive.read(CARD), archive.read(VOCABULARY)
-        else:
-            entries = (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map
-            card, vocabulary = entries[CARD], gzip.decompress(base64.b64decode(entries[ONNX_VOCABULARY]))
-        return json.loads(card), unpack_tokenizer(vocabulary, path)
+        files = kind.packed_files(path, engine)
+        return json.loads(files[CARD]), unpack_tokenizer(files, path)
     except (OSError, KeyError, ValueError, zipfile.BadZipFile):
         raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from albert_tf.card import Card
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import ModelFolder
+from albert_tf.results import EvaluateResult, PredictResult
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
 from albert_tf.runtime.progress import Meter
 from albert_tf.tasks import TASKS, tasks_that_take
@@ -18,7 +19,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 from albert_tf.tasks.pretrained import PretrainingTask
 from albert_tf.tasks.rows import Data, Rows, Source, as_records, as_source
-from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.tables import ColumnNames, Columns
 
 CHUNK = 256  # examples that are held, and sorted by length, at a time
 
@@ -76,29 +77,29 @@ class Predictor:
         *,
         top: int | None = None,
         min_score: float | None = None,
-    ) -> Prediction:
+    ) -> PredictResult:
         """Answers one input with the task's JSON keys. `top` and `min_score` act as `predict`'s flags do."""
         return next(self.predict_many([(text, text_b, choices)], top=top, min_score=min_score))
 
     def predict_many(
         self,
         texts: Iterable[Any],
-        columns: dict[str, str] | None = None,
+        columns: ColumnNames | None = None,
         *,
         top: int | None = None,
         min_score: float | None = None,
-    ) -> Iterator[Prediction]:
+    ) -> Iterator[PredictResult]:
         """Answers texts, tuples of `predict`'s arguments, dicts or a DataFrame's rows, in order and in flat memory."""
         return map(self.limiter(top, min_score), self.run(self._examples(as_records(texts), columns)))
 
     def predict_file(
         self,
         path: StrPath,
-        columns: dict[str, str] | None = None,
+        columns: ColumnNames | None = None,
         *,
         top: int | None = None,
         min_score: float | None = None,
-    ) -> Iterator[Prediction]:
+    ) -> Iterator[PredictResult]:
         """Answers each row of a table, or each non-empty line of a text file."""
         examples = self.definition.read_inputs(Path(path), self.columns(columns))
         return map(self.limiter(top, min_score), self.run(examples))
@@ -106,10 +107,10 @@ class Predictor:
     def evaluate(
         self,
         data: Data,
-        columns: dict[str, str] | None = None,
+        columns: ColumnNames | None = None,
         max_examples: int | None = None,
         report: StrPath | None = None,
-    ) -> dict[str, Any]:
+    ) -> EvaluateResult:
         """Scores the first `max_examples` of a labelled file, a list of rows or a DataFrame.
 
         A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
@@ -123,7 +124,7 @@ class Predictor:
                 raise AlbertError(f"there is no report for {self.task}")
             if isinstance(source, Rows):
                 raise AlbertError(f"{self.task} is scored on a file of text, not on rows")
-            return evaluate_on_text(self.definition, self.engine, source, max_examples)
+            return cast(EvaluateResult, evaluate_on_text(self.definition, self.engine, source, max_examples))
         examples = read_labelled(self.definition, source, self.columns(columns))[:max_examples]
         before, predictions = self.truncated, self.run_scored(examples)
         scores = {"examples": len(examples), **self.definition.score(examples, predictions)}
@@ -133,9 +134,9 @@ class Predictor:
             from albert_tf.runtime.report import write_report
 
             write_report(Path(report), str(source), self.definition, examples, predictions, scores)
-        return scores
+        return cast(EvaluateResult, scores)
 
-    def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Prediction]:
+    def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
         """Checks the two limits, and returns what applies them to a prediction."""
         require_positive(top=top)
         if min_score is not None and not 0 <= min_score <= 1:
@@ -145,7 +146,7 @@ class Predictor:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
         return lambda prediction: self.definition.limit(prediction, top, min_score or 0.0)
 
-    def _examples(self, items: Iterable[Any], columns: dict[str, str] | None) -> Iterator[Example]:
+    def _examples(self, items: Iterable[Any], columns: ColumnNames | None) -> Iterator[Example]:
         """The first item tells whether they are the rows of a table."""
         stream = iter(items)
         first = list(itertools.islice(stream, 1))
@@ -155,8 +156,8 @@ class Predictor:
         else:
             yield from (_example(item, number) for number, item in enumerate(stream, 1))
 
-    def columns(self, given: dict[str, str] | None) -> Columns:
-        return Columns(given or {}, dict(self.definition.card.columns))
+    def columns(self, given: ColumnNames | None) -> Columns:
+        return Columns.of(given, self.definition.card)
 
     def run_scored(self, examples: list[Example]) -> list[Prediction]:
         return self.run_with_progress([part for e in examples for part in self.definition.scored_inputs(e)])

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Task:
     has_head: ClassVar[bool] = True  # or the encoder alone answers
     per_piece: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
     gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
+    has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
@@ -164,6 +165,13 @@ class Task:
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
+
+    def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
+        """For examples that were not trained on."""
+        return ()
+
+    def with_thresholds(self, thresholds: tuple[float, ...]) -> Self:
+        return type(self)(self.tokenizer, dataclasses.replace(self.card, thresholds=thresholds), self.length)
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         """The prediction with only its `top` candidates, and without what scores below `min_score`."""

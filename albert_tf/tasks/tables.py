@@ -4,11 +4,12 @@ import csv
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from albert_tf.card import Card
 from albert_tf.errors import AlbertError, note
 from albert_tf.tasks.rows import Rows, Source
 from albert_tf.text import files
@@ -30,12 +31,29 @@ _LABELS = "label gold_label labels class category sentiment target is_duplicate 
 _VALUES = "score similarity value rating stars".split()
 
 
+ColumnNames = Mapping[str, str | Sequence[str]]  # as users give them, by role; only "label" may have several
+
+
 @dataclass
 class Columns:
     """Names or 1-based numbers for the roles "text", "text_b" and "label"."""
 
     given: dict[str, str] = field(default_factory=dict)  # by the user: these must exist
     found: dict[str, str] = field(default_factory=dict)  # in the last table read: tried next
+    several_labels: tuple[str, ...] = ()  # given in place of one "label"
+
+    @classmethod
+    def of(cls, names: ColumnNames | None, card: Card | None = None) -> "Columns":
+        columns = cls(found=dict(card.columns) if card else {})
+        for role, given in (names or {}).items():
+            listed = [str(given)] if isinstance(given, str | int) else list(map(str, given))
+            if len(listed) == 1:
+                columns.given[role] = listed[0]
+            elif role == "label" and listed:
+                columns.several_labels = tuple(listed)
+            else:
+                raise AlbertError(f"the {role} needs one column, not {len(listed)}")
+        return columns
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,8 @@ class TableRow(NamedTuple):
 
 
 def read_table(path: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
+    if columns.several_labels and wanted.label is not False:
+        raise AlbertError("this task takes one --label-column; several are for --task multilabel")
     if isinstance(path, Rows):
         two = ("text", "text_b") if wanted.pair else ("text", "label")
         return _from_records(path, path.records([two, ("text", "text_b", "label")]), columns, wanted)

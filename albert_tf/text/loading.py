@@ -14,6 +14,11 @@ SETTINGS = "tokenizer_config.json"
 FOLDER_FILES = (VOCABULARY, SETTINGS)  # that `open_tokenizer` may read
 
 
+def vocabulary_file(folder: Path) -> Path:
+    """The one that the folder has, or where a new vocabulary goes."""
+    return folder / VOCABULARY
+
+
 def open_tokenizer(folder: Path) -> Tokenizer:
     """A foreign vocabulary gets its normalisation folded in."""
     path = folder / VOCABULARY
@@ -29,8 +34,8 @@ def open_tokenizer(folder: Path) -> Tokenizer:
     return SentencePieceTokenizer(vocabulary.adopt(tokenizer.file_content, lower, not keep_accents), path)
 
 
-def unpack_tokenizer(content: bytes, where: object) -> Tokenizer:
-    return SentencePieceTokenizer(content, where)
+def unpack_tokenizer(files: dict[str, bytes], where: object) -> Tokenizer:
+    return SentencePieceTokenizer(files[VOCABULARY], where)
 
 
 def train_tokenizer(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> Tokenizer:

@@ -1,1 +1,1 @@
-"""One `fit` harness, and the jobs that run on it."""
+"""The engine of every training command: devices, the step, the loop and the run's folder."""

@@ -1,8 +1,7 @@
-"""Where and how a run executes. None of it changes what the run is, so it may differ on resuming."""
+"""The devices that a run executes on, and what its workers tell each other."""
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.config import AlbertConfig
-from albert_tf.errors import AlbertError, first_line, require_choice, require_positive
-
-STRATEGIES = ("auto", "mirrored", "multi-worker", "tpu")
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
-
-
-@dataclass(frozen=True)
-class Execution:
-    strategy: str = "auto"
-    tpu: str | None = None
-    precision: str = "auto"
-    xla: bool | None = None  # None: on accelerators
-    accumulate: int = 1
-    recompute: bool = False
-    checkpoint_every: int | None = None
-    max_minutes: float | None = None
-    force: bool = False
-
-    def __post_init__(self) -> None:
-        require_choice("--strategy", self.strategy, STRATEGIES)
-        require_choice("--precision", self.precision, PRECISIONS)
-        require_positive(
-            accumulate=self.accumulate, checkpoint_every=self.checkpoint_every, max_minutes=self.max_minutes
-        )
+from albert_tf.errors import AlbertError, first_line
+from albert_tf.options.shared import Execution
 
 
 class Devices:

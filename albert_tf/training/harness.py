@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.data.dataset import Batches, step_dataset
-from albert_tf.errors import AlbertError, note, require_choice, require_positive
+from albert_tf.errors import AlbertError, note
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -23,8 +23,8 @@ from albert_tf.training.progress import Progress, plot_losses, summary
 from albert_tf.training.run import Run
 from albert_tf.training.step import Trainer
 
-OPTIMIZERS = ("adamw", "lamb")
 CHECKPOINT_EVERY = 200
+STORED_FINITE_STEPS = "calm_steps"  # its name in a checkpoint
 LOSS_POINTS = 500  # in the plot and in TensorBoard
 
 
@@ -36,12 +36,6 @@ class Recipe:
     warmup_steps: int
     optimizer: str = "adamw"
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_positive(steps=self.steps, batch_size=self.batch_size, learning_rate=self.learning_rate)
-        require_choice("--optimizer", self.optimizer, OPTIMIZERS)
-        if not 0 <= self.seed < 2**31 or self.warmup_steps < 0:
-            raise AlbertError("--seed and --warmup-steps must be from 0 to 2,147,483,647")
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,7 @@ class State:
     step: int = 0
     seconds: float = 0.0
     loss_scale: float = 1.0
-    calm_steps: int = 0
+    finite_steps: int = 0  # in a row, since the last overflow
     best_step: int = 0
     losses: list[list[float]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -116,15 +110,16 @@ class _Supervisor(keras.callbacks.Callback):
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
         if checkpoint := self.run.load_checkpoint():
             stored, values = checkpoint
+            values["finite_steps"] = values[STORED_FINITE_STEPS]
             self.state = State(**{key: values[key] for key in State.__dataclass_fields__})
             arrays = {name: stored.pop(name) for name in arrays}
             self.best = stored
         state, trainer = self.state, self.trainer
-        counters = np.array([state.step, state.loss_scale, state.calm_steps], np.float64)
+        counters = np.array([state.step, state.loss_scale, state.finite_steps], np.float64)
         counters, *shared = trainer.devices.from_chief([counters, *arrays.values()])
         for variable, value in zip(self.variables.values(), shared, strict=True):
             variable.assign(value)
-        state.step, trainer.calm_steps = int(counters[0]), int(counters[2])
+        state.step, trainer.finite_steps = int(counters[0]), int(counters[2])
         if trainer.scales_loss:
             trainer.loss_scale = float(counters[1])
         self.saved_step, self.earlier_seconds = state.step, state.seconds
@@ -175,10 +170,12 @@ class _Supervisor(keras.callbacks.Callback):
 
     def save(self) -> None:
         state = self.state
-        state.loss_scale, state.calm_steps = self.trainer.loss_scale, self.trainer.calm_steps
+        state.loss_scale, state.finite_steps = self.trainer.loss_scale, self.trainer.finite_steps
         state.seconds = self.earlier_seconds + time.monotonic() - self.began
         arrays = {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
-        self.run.save_checkpoint({**arrays, **self.best}, dataclasses.asdict(state))
+        values = dataclasses.asdict(state)
+        values[STORED_FINITE_STEPS] = values.pop("finite_steps")
+        self.run.save_checkpoint({**arrays, **self.best}, values)
         self.saved_step = state.step
 
     def conclude(self) -> dict[str, Any]:

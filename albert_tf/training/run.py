@@ -52,7 +52,8 @@ class Run:
         """For those that are known only once the run is open. They too must be as they were."""
         settings = json.loads(json.dumps(settings))
         self._compare(settings)
-        if self.chief and self.result is None and not settings.keys() <= self.settings.keys():
+        is_open = self.chief and self.result is None and not self.has_first_recipe
+        if is_open and not settings.keys() <= self.settings.keys():
             self.settings |= settings
             self._record({})
 

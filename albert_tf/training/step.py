@@ -26,9 +26,9 @@ class Trainer(keras.Model):
     def __init__(self, objective: Objective, optimizer: Any, devices: Devices, seed: int) -> None:
         super().__init__(name="trainer")
         self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed
-        self.network.backbone.plan.recompute = devices.execution.recompute
+        self.network.backbone.recompute = devices.execution.recompute
         self.scales_loss = self.network.compute_dtype == "float16"
-        self.loss_scale, self.calm_steps = FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0
+        self.loss_scale, self.finite_steps = FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0
         self.wants_stop = False  # set on any worker, it reaches all of them as the log "stop"
         self.interrupted = False
         self.built = True
@@ -59,8 +59,8 @@ class Trainer(keras.Model):
             outputs = step(iterator, tf.constant(self.loss_scale), tf.constant(float(self.wants_stop)))
             logs = {name: float(value) for name, value in outputs.items()}
             if self.scales_loss:
-                self.calm_steps = self.calm_steps + 1 if logs["finite"] else 0
-                if self.calm_steps % GROW_SCALE_AFTER == 0:
+                self.finite_steps = self.finite_steps + 1 if logs["finite"] else 0
+                if self.finite_steps % GROW_SCALE_AFTER == 0:
                     self.loss_scale *= 2 if logs["finite"] else 0.5
             return logs
 

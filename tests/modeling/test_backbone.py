@@ -28,9 +28,9 @@ def test_each_variant_counts_its_weights_ignores_padding_and_can_skip_rows(chang
     full = backbone.encode(inputs).numpy()
     alone = backbone.encode({name: array[1:2, :7] for name, array in inputs.items()})
     np.testing.assert_allclose(alone[0], full[1, :7], atol=1e-4)
-    np.testing.assert_allclose(backbone.encode(inputs, only=1), full[:, :1], atol=1e-4)
+    np.testing.assert_allclose(backbone.encode(inputs, positions=1), full[:, :1], atol=1e-4)
     np.testing.assert_allclose(
-        backbone.encode(inputs, only=np.array([[2, 1]] * 3, "int32")), full[:, [2, 1]], atol=1e-4
+        backbone.encode(inputs, positions=np.array([[2, 1]] * 3, "int32")), full[:, [2, 1]], atol=1e-4
     )
     swapped = {**inputs, "ids": inputs["ids"][:, [0, 2, 1, *range(3, 12)]]}
     assert np.abs(backbone.encode(swapped)[0, 0] - full[0, 0]).max() > 1e-5  # position matters
@@ -88,7 +88,7 @@ def test_half_precision_is_finite_on_empty_rows_and_constant_vectors(policy, con
 
 def test_recomputing_gives_equal_gradients_even_with_dropout():
     model, found = random_model(hidden_dropout_prob=0.2), []
-    for model.backbone.plan.recompute in (False, True):
+    for model.backbone.recompute in (False, True):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(model.forward(random_inputs(), tf.constant([1, 2]))["mlm"] ** 2)
         found.append(tape.gradient(loss, [w.value for w in model.trainable_weights], unconnected_gradients="zero"))

@@ -14,7 +14,8 @@ import albert_tf
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
 from albert_tf.modeling.objectives import Pretraining
-from albert_tf.training.execution import Devices, Execution
+from albert_tf.options.shared import Execution
+from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer
 from albert_tf.training.run import Run
 from albert_tf.training.step import Trainer
@@ -155,7 +156,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corp
 
     spoilt = None
     monkeypatch.setattr(Run, "save_checkpoint", save_and_spoil)
-    monkeypatch.setattr("albert_tf.training.pretrain.Pretraining", remember)
+    monkeypatch.setattr("albert_tf.pretraining.command.Pretraining", remember)
     with pytest.raises(albert_tf.AlbertError, match=r"not finite at step 5 \(the checkpoint of step 4 is kept"):
         albert_tf.pretrain(corpus, out=tmp_path, checkpoint_every=4, **SETTINGS)
     monkeypatch.undo()

@@ -21,11 +21,17 @@ serializable = keras.saving.register_keras_serializable("albert_tf")
 class TaskModel(keras.Model):
     """Calling it gives logits; `serve` gives the named tensors that exports return."""
 
-    def __init__(self, config: AlbertConfig | dict[str, Any], card: Card | dict[str, Any], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        config: AlbertConfig | dict[str, Any],
+        card: Card | dict[str, Any],
+        backbone: AlbertBackbone | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.config = as_config(config)
         self.card = card if isinstance(card, Card) else Card.from_json(card, "the Keras file")
-        self.backbone = AlbertBackbone(self.config, name="backbone", dtype=self.dtype_policy)
+        self.backbone = backbone or AlbertBackbone(self.config, name="backbone", dtype=self.dtype_policy)
         self.add_head()
         self.built = True
 
@@ -123,8 +129,8 @@ class PooledModel(TaskModel):
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         states = pool_states(hidden, inputs["mask"], self.card.head_pooling)  # [batch, H]
-        pooled = ops.tanh(self.backbone.pooler.bind()(states))
-        return self.classifier.bind()(self.dropped(pooled, seed))
+        pooled = ops.tanh(self.backbone.pooler(states))
+        return self.classifier(self.dropped(pooled, seed))
 
     def stored_parts(self) -> dict[str, Any]:
         return {"classifier": self.classifier}
@@ -136,7 +142,7 @@ class PooledModel(TaskModel):
 def for_each_piece(layer: Linear, hidden: Tensor) -> Tensor:
     """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
     inputs, outputs = layer.kernel.shape
-    flat = layer.bind()(ops.reshape(hidden, (-1, inputs)))
+    flat = layer(ops.reshape(hidden, (-1, inputs)))
     return ops.reshape(flat, (ops.shape(hidden)[0], -1, outputs))
 
 

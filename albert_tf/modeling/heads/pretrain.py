@@ -6,14 +6,14 @@ from typing import Any
 from keras import ops
 
 from albert_tf.config import AlbertConfig
-from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.backbone import Embeddings, Inputs
 from albert_tf.modeling.heads.base import TaskModel, serializable
-from albert_tf.modeling.layers import ACTIVATIONS, Linear, Norm, Tensor, Tensors, Weights
+from albert_tf.modeling.layers import ACTIVATIONS, BaseLayer, Linear, Norm, Tensor, Tensors
 from albert_tf.tasks.pretrained import MAX_MASKS, SUGGESTIONS
 from albert_tf.text.tokenizer import SpecialIds
 
 
-class WordHead(Weights):
+class WordHead(BaseLayer):
     """Predicts pieces through the word embedding, which it shares with the input."""
 
     def __init__(self, config: AlbertConfig) -> None:
@@ -21,6 +21,10 @@ class WordHead(Weights):
         self.dense = Linear(config, config.hidden_size, config.embedding_size, "dense")
         self.norm = Norm(config, config.embedding_size)
         self.bias = self.new("bias", (config.vocab_size,), "zeros")
+
+    def call(self, x: Tensor, *, embeddings: Embeddings) -> Tensor:
+        x = self.norm(ACTIVATIONS[self.config.hidden_act](self.dense(x)))  # [rows, E]
+        return ops.add(embeddings.score_words(x), self.bias)  # [rows, vocabulary]
 
 
 @serializable
@@ -44,25 +48,24 @@ class AlbertPretrainer(TaskModel):
 
     def _word_logits(self, hidden: Tensor) -> Tensor:
         x = ops.cast(ops.reshape(hidden, (-1, self.config.hidden_size)), self.compute_dtype)
-        x = ACTIVATIONS[self.config.hidden_act](self.words.dense.bind(self.compute_dtype)(x))
-        return ops.add(self.backbone.embeddings.score_words(self.words.norm.normalize(x)), self.words.bias)
+        return self.words(x, embeddings=self.backbone.embeddings)
 
     def _order_logits(self, hidden: Tensor) -> Tensor:
-        return self.order.bind()(self.backbone.pool(hidden))
+        return self.order(self.backbone.pool(hidden))
 
     def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
         own = {"fill-mask": lambda inputs: self._fill_masks(inputs, special.mask), "order": self._order_scores}
         return super().served(special) | own
 
     def _order_scores(self, inputs: Inputs) -> Tensors:
-        return {"scores": ops.softmax(self._order_logits(self.backbone.encode(inputs, only=1)))}
+        return {"scores": ops.softmax(self._order_logits(self.backbone.encode(inputs, positions=1)))}
 
     def _fill_masks(self, inputs: Inputs, mask_id: int) -> Tensors:
         is_mask = ops.cast(ops.equal(inputs["ids"], mask_id), "int32")  # [batch, length]
         masks_so_far = ops.expand_dims(ops.cumsum(is_mask, axis=1), 1)  # [batch, 1, length]
         # Mask k, counted from 0, stands right after the positions that have at most k masks so far.
         is_before = masks_so_far <= ops.arange(MAX_MASKS, dtype="int32")[:, None]  # [batch, masks, length]
-        hidden = self.backbone.encode(inputs, only=ops.sum(ops.cast(is_before, "int32"), axis=-1))
+        hidden = self.backbone.encode(inputs, positions=ops.sum(ops.cast(is_before, "int32"), axis=-1))
         scores, ids = ops.top_k(ops.softmax(self._word_logits(hidden)), SUGGESTIONS)
         shape = (-1, MAX_MASKS, SUGGESTIONS)
         return {"token_ids": ops.reshape(ids, shape), "scores": ops.reshape(scores, shape)}

@@ -1,0 +1,1 @@
+"""`compress`: thinning, the teacher, and the comparison with it."""

@@ -1,0 +1,190 @@
+"""`compress`: thin a fine-tuned model, and teach the thin one to answer as the first did."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import keras
+import numpy as np
+
+from albert_tf.compression import tradeoff
+from albert_tf.compression.comparison import LabelledFile, plan_comparison
+from albert_tf.compression.teacher import TeacherBatches, measure_usage
+from albert_tf.compression.thinning import copy_thinned, shape_for
+from albert_tf.compression.variations import vary
+from albert_tf.config import AlbertConfig
+from albert_tf.data.buckets import LengthBatches
+from albert_tf.data.dataset import Batches
+from albert_tf.disk import fingerprint
+from albert_tf.errors import AlbertError, note
+from albert_tf.finetuning.defaults import rate_for_width
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import WEIGHTS
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.objectives import Distillation, Finetuning, Objective
+from albert_tf.modeling.weights import load_keras, save_folder
+from albert_tf.options.flags import takes
+from albert_tf.options.training import CompressOptions
+from albert_tf.results import CompressResult
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor, load, read_labelled
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Sample
+from albert_tf.tasks.tables import Columns
+from albert_tf.training.execution import Devices
+from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.inputs import data_fingerprint, make_samples, refuse_overwriting
+from albert_tf.training.remote import local_copy
+from albert_tf.training.run import RECIPE, Run
+
+WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
+TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
+
+
+@takes(CompressOptions)
+def compress(options: CompressOptions) -> CompressResult:
+    """Writes a model folder that is about `speedup` times faster than `model`, and returns what that cost.
+
+    >>> compress("runs/reviews", "reviews.csv", speedup=10)["points_lost"]
+    """
+    devices, source = Devices(options), ModelFolder.open(local_copy(options.model))
+    if not source.card.is_finetuned or not source.config.has_one_block:
+        raise AlbertError(
+            f"{options.model}: compress takes a fine-tuned model with one shared block; run finetune first"
+        )
+    source.warn_if_not_learnt()
+    task = TASKS[source.card.task](source.tokenizer(), source.card)
+    devices.check_batch(options.batch_size or task.default_batch)
+    columns = Columns.of(options.columns, source.card)
+    train = LabelledFile(options.train, read_labelled(task, Path(options.train), columns))
+    eval = LabelledFile(options.eval, read_labelled(task, Path(options.eval), columns)) if options.eval else None
+    more_inputs = list(task.read_inputs(Path(options.unlabelled), columns)) if options.unlabelled else []
+    settings = {
+        "command": "compress",
+        "recipe": RECIPE,
+        "model": fingerprint([source.path / WEIGHTS]),
+        "data": data_fingerprint(options.train, options.eval, options.unlabelled),
+        "columns": columns.found,
+        **options.settings(),
+    }
+    out = options.out or Path("runs") / f"{Path(options.model).resolve().name}-{options.speedup:g}x"
+    refuse_overwriting(source, out)
+
+    with Run(out, settings, devices) as run:
+        comparison = plan_comparison(
+            task, source.path, train, eval, options.max_examples, options.seed, run.has_first_recipe
+        )
+        text = _student_text(run, options, source, task, comparison.trained, more_inputs)
+        batches = LengthBatches(
+            text.samples, options.batch_size or task.default_batch, options.seed, static=devices.xla
+        )
+        recipe = _recipe(options, source.config, batches)
+        run.add_settings({"vocab_size": len(text.old_ids), "variations": text.variations, **dataclasses.asdict(recipe)})
+        if run.result is not None:
+            return _judged(run.result, options)
+
+        note(f"{len(comparison.trained):,} training examples; the comparison is on {comparison.description}")
+        keras.utils.set_random_seed(options.seed)
+        teacher, student = _teacher_and_student(devices, source, options.speedup, len(text.old_ids), batches.longest)
+        labelled_samples = [sample for example in comparison.trained for sample in task.samples(example)]
+        copy_thinned(teacher, student, *measure_usage(teacher, labelled_samples, options.seed), text.old_ids)
+        objective: Objective = Finetuning(student)
+        training_batches: Batches = batches
+        if not options.no_teacher:
+            objective = Distillation(student, teacher)
+            training_batches = TeacherBatches(batches, teacher, text.old_ids, run.work / "teacher")
+        predictor = Predictor(text.task, KerasEngine(student, text.task))
+        every = max(batches.steps_per_epoch, recipe.steps // 5)
+        validation = Validation(lambda _: predictor.score(comparison.scored), every)
+        result = fit(run, devices, objective, training_batches, recipe, validation)
+        save_folder(student, text.task.tokenizer, run.path)
+        if result["finished"] and run.chief:
+            result = {key: result[key] for key in ("finished", "steps", "minutes", "examples")}
+            result |= _compare(source.path, run, comparison.scored, task.metric_for(comparison.scored))
+            result["scored_on"] = comparison.description
+        return _judged(run.close(result), options)
+
+
+@dataclass(frozen=True)
+class _StudentText:
+    task: Task  # with the trimmed vocabulary
+    old_ids: np.ndarray  # the teacher's id of each of its pieces
+    samples: list[Sample]
+    variations: float
+
+
+def _student_text(
+    run: Run, options: CompressOptions, source: ModelFolder, task: Task, labelled: list[Example], more: list[Example]
+) -> _StudentText:
+    inputs = [part for example in labelled for part in task.scored_inputs(example)] + more
+    size = options.vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / options.speedup, 1))
+    thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
+    if options.no_teacher:
+        samples = make_samples(thin_task, labelled)
+    else:
+        samples = [sample for example in inputs for sample in thin_task.unlabelled_samples(example)]
+    variations = options.variations
+    if variations is None:  # who sets --epochs has sized the run
+        variations = 1 if options.epochs or run.has_first_recipe else _variations_for_budget(samples)
+    if not options.no_teacher:
+        words = load_keras(source).backbone.embeddings.words.numpy()[old_ids]
+        samples += vary(samples, words, thin_task.tokenizer.special, variations, options.seed)
+    return _StudentText(thin_task, old_ids, samples, variations)
+
+
+def _recipe(options: CompressOptions, teacher: AlbertConfig, batches: LengthBatches) -> Recipe:
+    steps = math.ceil((options.epochs or options.speedup**0.5) * batches.steps_per_epoch)
+    rate = options.learning_rate or rate_for_width(teacher) * options.speedup**0.5
+    warmup_steps = steps // 10 if options.warmup_steps is None else options.warmup_steps
+    return Recipe(steps, batches.size, rate, warmup_steps, seed=options.seed)
+
+
+def _teacher_and_student(
+    devices: Devices, source: ModelFolder, speedup: float, vocab_size: int, longest: int
+) -> tuple[TaskModel, TaskModel]:
+    with devices.strategy.scope():
+        teacher = load_keras(source, devices.policy(source.config))
+        config = shape_for(source.config, speedup, reads_all=teacher.head_positions() is None)
+        config = dataclasses.replace(config, vocab_size=vocab_size)
+        card = dataclasses.replace(source.card, longest=max(longest, source.card.longest or 0))
+        student = new_model(config, card, teacher.dtype_policy.name)
+    note(
+        f"The student has {config.num_hidden_layers} passes, {config.num_attention_heads} heads, "
+        f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} pieces"
+    )
+    return teacher, student
+
+
+def _variations_for_budget(samples: list[Sample]) -> float:
+    pieces = sum(len(row.ids) for sample in samples for row in sample.rows)
+    return round(min(max(TEXT_BUDGET / pieces - 1, 1), MOST_VARIATIONS), 1)
+
+
+def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tuple[Task, np.ndarray]:
+    used = np.zeros(len(task.tokenizer), np.int64)
+    for row in (row for example in inputs for row in task.rows(example)):
+        used[row.ids] += 1
+    tokenizer, old_ids = task.tokenizer.trimmed(used, size)
+    return type(task)(tokenizer, task.card), old_ids
+
+
+def _compare(teacher: Path, run: Run, held_out: list[Example], metric: str) -> dict[str, Any]:
+    before = load(teacher).score(held_out)[metric]
+    table = tradeoff.measure({"teacher": teacher, "student": run.path}, held_out, metric, run.work)
+    tradeoff.plot(run.path / "tradeoff.png", {row["int8 file"]: row for row in table}, metric)
+    after = table[-1][metric]
+    return {f"teacher_{metric}": before, metric: after, "points_lost": 100 * (before - after), "table": table}
+
+
+def _judged(result: dict[str, Any], options: CompressOptions) -> CompressResult:
+    judged = cast(CompressResult, dict(result))
+    if "points_lost" in judged:
+        judged["within_max_drop"] = judged["points_lost"] <= options.max_drop
+        if not judged["within_max_drop"]:
+            milder = f"try --speedup {round(options.speedup**0.6, 1):g}, or " if options.speedup >= 1.5 else ""
+            judged["next_step"] = f"{milder}give more text like yours as --unlabelled FILE, with a new --out"
+    return judged

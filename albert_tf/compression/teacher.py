@@ -1,0 +1,110 @@
+"""What compression takes from the teacher: which of its parts matter, and its final hidden states."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from albert_tf.compression.thinning import Usage
+from albert_tf.data.buckets import LengthBatches
+from albert_tf.disk import replacing
+from albert_tf.errors import note
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.intercept import intercepting
+from albert_tf.modeling.layers import Tensors
+from albert_tf.modeling.objectives import Finetuning, flat_inputs
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import run_rows
+from albert_tf.runtime.progress import Meter
+from albert_tf.tasks.features import Arrays, Sample
+
+USAGE_BATCH, USAGE_PIECES = 8, 5000
+CHUNK = 2048  # rows whose states are held at a time
+
+
+def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int) -> tuple[Usage, Usage]:
+    """For heads and for feed-forward units: how much the loss would move without each, to first order."""
+    config, block = teacher.config, teacher.backbone.blocks[0]
+    layers = (block.attention.dense, block.feed_forward.narrow)
+    sizes = (config.num_attention_heads, config.intermediate_size)
+
+    @tf.function(reduce_retracing=True, autograph=False)
+    def measure(batch: dict[str, tf.Tensor]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        inputs, gates = flat_inputs(batch), [tf.ones(layer.kernel.shape[0]) for layer in layers]
+        seen: list[list[tf.Tensor]] = [[], []]
+
+        def gate(index: int, x: tf.Tensor) -> tf.Tensor:
+            seen[index].append(tf.boolean_mask(x, tf.reshape(inputs["mask"] > 0, [-1])))
+            return x * tf.cast(gates[index], x.dtype)
+
+        gated = {layer: functools.partial(gate, index) for index, layer in enumerate(layers)}
+        with tf.GradientTape() as tape, intercepting(gated):
+            tape.watch(gates)
+            logits = teacher.head(teacher.backbone.encode(inputs), inputs, None)
+            objective = Finetuning(teacher)
+            loss = tf.reduce_sum(objective.loss(logits, batch) * objective.weights(batch)["loss"])
+        rows = [tf.pad(tf.cast(tf.concat(parts, 0), tf.float32), [[0, 0], [0, 1]], constant_values=1) for parts in seen]
+        return tape.gradient(loss, gates), [tf.matmul(x, x, transpose_a=True) for x in rows]
+
+    usages = [
+        Usage(np.zeros(size), np.zeros((layer.kernel.shape[0] + 1,) * 2))
+        for size, layer in zip(sizes, layers, strict=True)
+    ]
+    batches, pieces = LengthBatches(samples, USAGE_BATCH, seed), 0
+    for step in range(batches.steps_per_epoch):
+        batch = batches(step)
+        for usage, gradient, gram in zip(usages, *measure(batch), strict=True):
+            usage.importance += np.abs(gradient.numpy().reshape(len(usage.importance), -1).sum(1))
+            usage.gram += gram.numpy()
+        pieces += batch["mask"].sum()
+        if pieces >= USAGE_PIECES:
+            break
+    return usages[0], usages[1]
+
+
+class TeacherBatches:
+    """Batches with `teacher_states`: the teacher's final states at the positions that its head reads.
+
+    They are computed once and kept on disk in float16. `old_ids` maps the student's pieces to the teacher's.
+    """
+
+    def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
+        self.batches, self.positions, width = batches, teacher.head_positions(), teacher.config.hidden_size
+        rows = [row for sample in batches.samples for row in sample.rows]
+        self.first_rows = [0, *itertools.accumulate(len(sample.rows) for sample in batches.samples)]
+        self.starts = [0, *itertools.accumulate(self.positions or len(row.ids) for row in rows)]
+        if not path.exists():
+            note(
+                f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
+            )
+            engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
+            with replacing(path) as partial, partial.open("wb") as file:
+                for start in range(0, len(rows), CHUNK):
+                    chunk = rows[start : start + CHUNK]
+                    for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
+                        output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
+        self.states = np.memmap(path, np.float16, "r", shape=(self.starts[-1], width))
+
+    def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
+        batch = self.batches(step, part, parts)
+        size, rows_each, length = batch["ids"].shape
+        teacher_states = np.zeros((size, rows_each, self.positions or length, self.states.shape[1]), np.float32)
+        for place, member in enumerate(self.batches.members(step)[part * size : (part + 1) * size]):
+            for slot, row in enumerate(range(self.first_rows[member], self.first_rows[member + 1])):
+                states = self.states[self.starts[row] : self.starts[row + 1]]
+                teacher_states[place, slot, : len(states)] = states
+        return {**batch, "teacher_states": teacher_states}
+
+
+class _States(KerasEngine):
+    """From the student's pieces to the states that the teacher's head reads."""
+
+    def __init__(self, teacher: TaskModel, old_ids: np.ndarray) -> None:
+        super().__init__(teacher)
+        self.old_ids = old_ids
+
+    def outputs(self, inputs: Tensors) -> Tensors:
+        inputs = {**inputs, "ids": tf.gather(self.old_ids, inputs["ids"])}
+        return {"hidden": self.model.backbone.encode(inputs, positions=self.model.head_positions())}

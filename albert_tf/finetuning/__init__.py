@@ -1,0 +1,1 @@
+"""`finetune`: the split, the start, the probe, calibration and the verdict."""

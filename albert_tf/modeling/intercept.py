@@ -1,0 +1,22 @@
+"""Watching or changing what goes into a layer, for calibration and pruning."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+from albert_tf.modeling.layers import Function, Linear
+
+
+@contextlib.contextmanager
+def intercepting(changes: Mapping[Linear, Function]) -> Iterator[None]:
+    """Within it, each layer gets what its function makes of its input."""
+
+    def changed(call: Function, change: Function) -> Function:
+        return lambda x: call(change(x))
+
+    for layer, change in changes.items():
+        layer.call = changed(layer.call, change)  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        for layer in changes:
+            del layer.call

@@ -1,0 +1,91 @@
+"""The options of the commands that use a trained model."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError
+from albert_tf.options.flags import Flag, Options
+from albert_tf.options.shared import ANY_MODEL, MODEL, ReadsTables
+from albert_tf.tasks import TASKS
+
+TaskName = Annotated[str | None, Flag(decided="the model's", choices=tuple(TASKS))]
+
+
+def _length(text: str) -> int | str:
+    return text if text == "dynamic" else int(text)
+
+
+@dataclass(frozen=True)
+class ExportOptions(ReadsTables):
+    """Write a SavedModel, TFLite or ONNX file, and check it against Keras."""
+
+    model: Annotated[StrPath, Flag(MODEL, positional=True)]
+    out: Annotated[StrPath, Flag(metavar="PATH")]
+    _: KW_ONLY
+    format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", parse=str.lower)] = None
+    quantize: Annotated[
+        str | None, Flag("none, float16, int8 or int8-full", "int8 for tflite and onnx", parse=str.lower)
+    ] = None
+    length: Annotated[
+        int | str | None, Flag(decided="as the model was trained", metavar="N|dynamic", parse=_length)
+    ] = None
+    task: TaskName = None
+    data: Annotated[
+        StrPath | None, Flag("to calibrate and to check on; with labels, also to score", metavar="FILE")
+    ] = None
+    looped: Annotated[bool, Flag("TFLite: hold the block once in RAM; MediaPipe cannot load this form")] = False
+    padded: Annotated[bool, Flag("TFLite: static shapes throughout, for GPU delegates; slower on short text")] = False
+    ids_only: Annotated[bool, Flag("SavedModel: no text signature, so no text ops")] = False
+    max_drift: Annotated[
+        float | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
+    ] = None
+    max_drop: Annotated[float, Flag("points of the metric at which it fails")] = 2.0
+    force: Annotated[bool, Flag("replace an existing file")] = False
+
+
+@dataclass(frozen=True)
+class TokenizeOptions(ReadsTables):
+    """Show the pieces and ids of a text."""
+
+    model: Annotated[str, Flag(ANY_MODEL, positional=True)]
+    text: Annotated[str | None, Flag(positional=True)] = None
+    text_b: Annotated[str | None, Flag(positional=True)] = None
+    input: Annotated[str | None, Flag("a table, or a text on each line; - is standard input", metavar="FILE")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.text is None) == (self.input is None):
+            raise AlbertError("give either a TEXT or --input FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(TokenizeOptions):
+    """Answer a text, a pair, or each row of a file."""
+
+    task: TaskName = None
+    choice: Annotated[Sequence[str], Flag("for choose: once for each", metavar="TEXT", repeated=True)] = ()
+    top: Annotated[int | None, Flag("give the K likeliest labels or words, best first", metavar="K")] = None
+    min_score: Annotated[float | None, Flag("give no answer that scores below this, from 0 to 1")] = None
+    out: Annotated[str | None, Flag("write each row with its answer, as .csv, .tsv or .jsonl", metavar="FILE")] = None
+    force: Annotated[bool, Flag("replace an existing --out")] = False
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(ReadsTables):
+    """Score a model on a labelled file, or a pre-trained one on text."""
+
+    model: Annotated[str, Flag(ANY_MODEL, positional=True)]
+    data: Annotated[str, Flag(metavar="FILE")]
+    task: TaskName = None
+    max_examples: Annotated[int | None, Flag("score only the first ones", positive=True)] = None
+    report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
+    force: Annotated[bool, Flag("replace an existing report")] = False
+
+
+@dataclass(frozen=True)
+class InfoOptions(Options):
+    """Count parameters."""
+
+    model: Annotated[str, Flag(metavar="MODEL|PRESET", positional=True)]

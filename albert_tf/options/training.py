@@ -1,0 +1,149 @@
+"""The options of the commands that train. Of a file or a model, a run stores the fingerprint and not the name."""
+
+import json
+import re
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from albert_tf.config import PRESETS
+from albert_tf.disk import StrPath
+from albert_tf.errors import AlbertError
+from albert_tf.options.flags import Flag, Options
+from albert_tf.options.shared import MODEL, CorpusPaths, ReadsText, Restart, Trains, TrainsOnRows
+from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
+from albert_tf.tasks.rows import Data
+
+TRAIN = Flag("labelled rows", metavar="FILE", stored=False)
+EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE", stored=False)
+
+
+def _start(help: str, decided: str = "") -> Flag:
+    return Flag(help, decided, name="--from", metavar="MODEL", stored=False)
+
+
+def _field_and_value(text: str) -> tuple[str, Any]:
+    field, _, value = text.partition("=")
+    try:
+        return field, json.loads(value)
+    except ValueError:
+        return field, value
+
+
+@dataclass(frozen=True)
+class DemoOptions(Options):
+    """Train and export a tiny model on text that comes with Python."""
+
+    out: Annotated[StrPath, Flag(metavar="DIR")] = "runs/demo"
+    steps: Annotated[int, Flag("of pre-training", positive=True)] = 2000
+    force: Restart = False
+
+
+@dataclass(frozen=True)
+class PrepareOptions(ReadsText):
+    """Tokenize raw text once, into a folder that is a valid --corpus."""
+
+    corpus: CorpusPaths
+    out: Annotated[StrPath, Flag(metavar="DIR")]
+    _: KW_ONLY
+    start: Annotated[StrPath | None, _start("use this model's vocabulary")] = None
+    shard: Annotated[str, Flag("do part I (from 0) of N, one for each machine", metavar="I/N")] = "0/1"
+    force: Restart = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"\d+/\d+", self.shard) or self.part[0] >= self.part[1]:
+            raise AlbertError(f"--shard must be I/N, with I from 0 to N-1, not {self.shard!r}")
+        if self.start and self.shapes_vocabulary:
+            raise AlbertError("--from brings its own vocabulary: leave out --vocab-size, --cased and --keep-accents")
+
+    @property
+    def part(self) -> tuple[int, int]:
+        index, count = self.shard.split("/")
+        return int(index), int(count)
+
+
+@dataclass(frozen=True)
+class PretrainOptions(ReadsText, Trains):
+    """Train on raw text or a prepared corpus."""
+
+    corpus: CorpusPaths
+    _: KW_ONLY
+    preset: Annotated[str | None, Flag(decided="tiny", choices=tuple(PRESETS), stored=False)] = None
+    start: Annotated[StrPath | None, _start(f"continue from {MODEL}")] = None
+    architecture: Annotated[
+        dict[str, Any] | None,
+        Flag(
+            "change the preset: sharing=none", metavar="FIELD=VALUE", parse=_field_and_value, several=True, stored=False
+        ),
+    ] = None
+    steps: Annotated[int | None, Flag(decided="6,000, or 1,000 with --from", positive=True)] = None
+    length: Annotated[int | None, Flag("pieces in a row", "128, or 64 for tiny")] = None
+    optimizer: Annotated[str, Flag(choices=("adamw", "lamb"))] = "adamw"
+    sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
+    mask_cap: Annotated[int | None, Flag("most masks in a row", "the model's", positive=True)] = None
+    held_out_pairs: Annotated[int, Flag("for the final scores", positive=True, stored=False)] = 2000
+    only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start and (self.preset or self.architecture or self.shapes_vocabulary):
+            raise AlbertError("--from brings its own architecture and vocabulary: leave out --preset and their flags")
+        if self.only_order_head and not self.start:
+            raise AlbertError("--only-order-head needs the model to fit it on: give --from")
+
+
+@dataclass(frozen=True)
+class FinetuneOptions(TrainsOnRows):
+    """Train on a labelled file."""
+
+    train: Annotated[Data, TRAIN]
+    _: KW_ONLY
+    eval: Annotated[Data | None, EVAL] = None
+    task: Annotated[str, Flag(choices=FINETUNING_TASKS)] = "classify"
+    start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
+    length: Annotated[int | None, Flag("most pieces in a row", "128; choose 256; answer 384")] = None
+    keep: Annotated[
+        str | None, Flag("which checkpoint", "best, given 150 rows to judge by", choices=("best", "last"))
+    ] = None
+    pooling: Annotated[
+        str | None,
+        Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=("cls", "mean")),
+    ] = None
+    label_smoothing: Annotated[
+        float | None, Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0")
+    ] = None
+    class_weights: Annotated[bool, Flag("make every class count the same")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= (self.label_smoothing or 0) < 1:
+            raise AlbertError(f"--label-smoothing must be from 0 to below 1, not {self.label_smoothing}")
+        for name in ("pooling", "label_smoothing", "class_weights"):
+            if getattr(self, name) and name not in TASKS[self.task].options:
+                raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
+
+
+@dataclass(frozen=True)
+class CompressOptions(TrainsOnRows):
+    """Distil a fine-tuned model into a faster, smaller one."""
+
+    model: Annotated[StrPath, Flag("a fine-tuned model folder", positional=True, stored=False)]
+    train: Annotated[StrPath, TRAIN]
+    _: KW_ONLY
+    eval: Annotated[StrPath | None, EVAL] = None
+    speedup: Annotated[float, Flag(within=(1, 100))] = 3
+    max_drop: Annotated[float, Flag("points of the task's metric that may be lost", stored=False)] = 3
+    unlabelled: Annotated[StrPath | None, Flag("more inputs, as for predict --input", metavar="FILE", stored=False)] = (
+        None
+    )
+    # A run stores how many pieces were kept, which can be more.
+    vocab_size: Annotated[int | None, Flag("pieces to keep", "by --speedup", positive=True, stored=False)] = None
+    variations: Annotated[
+        float | None, Flag("changed text to add, as a multiple of yours", "1 to 30", within=(0, 100))
+    ] = None
+    no_teacher: Annotated[bool, Flag("train the same shape on the labels alone, for comparison")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.no_teacher and self.unlabelled:
+            raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")

@@ -1,0 +1,59 @@
+"""A sentence-order head for a frozen encoder, such as the released one, which ships without it."""
+
+import dataclasses
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from sklearn.linear_model import LogisticRegression
+
+from albert_tf.data.pretraining import PretrainingBatches
+from albert_tf.errors import AlbertError, note
+from albert_tf.modeling.heads.pretrain import AlbertPretrainer
+from albert_tf.runtime.pretraining_scores import scored_batches
+from albert_tf.runtime.progress import duration
+from albert_tf.tasks.features import INPUTS, Arrays
+from albert_tf.tasks.intervals import accuracy_interval
+
+ORDER_HEAD_STEPS = 32
+
+
+def fit_order_head(
+    model: AlbertPretrainer, train: PretrainingBatches, steps: int, held_out: PretrainingBatches, pairs: int
+) -> dict[str, Any]:
+    """Pairs are unmasked whole sentences, as `order` will see them. Each is encoded once; the fit is convex."""
+    train, held_out = (dataclasses.replace(each, mask_cap=0, whole_sentences=True) for each in (train, held_out))
+    backbone, began = model.backbone, time.monotonic()
+    pooled = tf.function(
+        lambda x: backbone.pool(backbone.encode(x, positions=1)), reduce_retracing=True, autograph=False
+    )
+
+    def features(batches: Iterable[Arrays]) -> tuple[np.ndarray, np.ndarray]:
+        vectors, labels = [], []
+        for batch in batches:
+            started = time.monotonic()
+            vectors.append(pooled({name: batch[name] for name in INPUTS}).numpy())
+            labels.append(batch["swapped"])
+            if len(labels) == 2:
+                note(f"{duration((time.monotonic() - started) * 1000 / len(labels[-1]))} for each 1,000 pairs")
+        return np.concatenate(vectors), np.concatenate(labels)
+
+    note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
+    vectors, labels = features(map(train, range(steps)))
+    if labels.min() == labels.max():
+        raise AlbertError("too few pairs to fit the order head; raise --steps")
+    fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)
+    model.order.kernel.assign(np.stack([-fitted.coef_[0], fitted.coef_[0]], 1) / 2)
+    model.order.bias.assign(np.array([-1, 1]) * fitted.intercept_ / 2)
+    vectors, labels = features(scored_batches(held_out, pairs))
+    accuracy = float(np.mean(model.order(vectors).numpy().argmax(1) == labels))
+    return {
+        "finished": True,
+        "steps": steps,
+        "minutes": round((time.monotonic() - began) / 60, 1),
+        "examples": len(labels),
+        "sop_accuracy": accuracy,
+        "sop_interval": accuracy_interval(accuracy, len(labels)),
+    }

@@ -1,0 +1,41 @@
+"""What every export format defines."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, ClassVar
+
+from albert_tf.export.graph import Form
+from albert_tf.export.verify import Reference
+
+from albert_tf.errors import AlbertError
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Row
+
+
+class Format:
+    """The defaults suit one file that takes any length."""
+
+    name: ClassVar[str]
+    suffix: ClassVar[str]
+    quantizations: ClassVar[tuple[str, ...]]  # its default first
+    switches: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that only some formats take
+    least_epsilon: ClassVar[float] = 0.0  # of the layer norms
+
+    def settle(self, form: Form, task: Task) -> Form:
+        """The form that is written, for the one that was asked for."""
+        return dataclasses.replace(form, dynamic=True)
+
+    def check_target(self, out: Path, force: bool) -> None:
+        if out.is_dir() or (out.exists() and not force):
+            raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
+
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+        raise NotImplementedError
+
+    def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
+        """Its own last steps, with the export open in `engine`. Returns what they add to the result."""
+        return {}
+
+    def publish(self, written: Path, out: Path) -> Path:
+        return written.replace(out)

@@ -1,0 +1,97 @@
+"""The layers that take the place of the plain ones in the copy of a model that is exported."""
+
+import numpy as np
+from keras import ops
+
+from albert_tf.config import AlbertConfig
+from albert_tf.modeling.backbone import AlbertBackbone, Embeddings, Inputs
+from albert_tf.modeling.layers import (
+    ACTIVATIONS,
+    MASKED,
+    BaseLayer,
+    FeedForward,
+    Linear,
+    Tensor,
+    lookup,
+    padding_bias,
+    take_rows,
+)
+
+FLOAT16_SAFE = 60000.0
+
+
+class ExportedBackbone(AlbertBackbone):
+    """`looped` runs one loop body in place of the passes. `masked` is the attention score of padding."""
+
+    def __init__(self, config: AlbertConfig, looped: bool = False, masked: float = MASKED) -> None:
+        super().__init__(config, name="backbone")
+        self.looped, self.masked = looped, masked
+
+    def padding_bias(self, mask: Tensor) -> Tensor:
+        return padding_bias(mask, self.masked)
+
+    def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
+        if not self.looped:
+            return super().encode(inputs, seed, positions)
+        bias = self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
+        x = self.embed(inputs, None)
+        x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_pass(0, x, x, bias, None), x)
+        return self.as_batch(x, inputs) if positions is None else take_rows(self.as_batch(x, inputs), positions)
+
+
+class ScaledEmbeddings(Embeddings):
+    """Each word is a row of unit range, times its own scale."""
+
+    def __init__(self, plain: Embeddings, unit_rows: np.ndarray, scales: np.ndarray) -> None:
+        super().__init__(plain.config)
+        self.set_weights(plain.get_weights())
+        self.words.assign(unit_rows)
+        self.scales = scales
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return super().word_vectors(ids) * lookup(ops.convert_to_tensor(self.scales[:, None]), ids)
+
+    def score_words(self, x: Tensor) -> Tensor:
+        return super().score_words(x) * self.scales
+
+
+class RescaledLinear(BaseLayer):
+    """Multiplies each input channel by its factor first."""
+
+    def __init__(self, linear: Linear, factors: np.ndarray) -> None:
+        super().__init__(linear.config, name=linear.name)
+        self.linear, self.factors = linear, factors
+
+    def call(self, x: Tensor) -> Tensor:
+        return self.linear(_rescaled(x, self.factors))
+
+
+class SplitFeedForward(BaseLayer):
+    """The first `outlier_units` have matmuls, and so an int8 scale, of their own. The input is rescaled too."""
+
+    def __init__(self, plain: FeedForward, outlier_units: int, factors: np.ndarray) -> None:
+        super().__init__(plain.config, name=plain.name)
+        self.factors, self.norm = factors, plain.norm
+        few, rest = slice(outlier_units), slice(outlier_units, None)
+        widen, widen_bias = plain.widen.get_weights()
+        narrow, narrow_bias = plain.narrow.get_weights()
+        self.widen_few = self._linear("widen_few", widen[:, few], widen_bias[few])
+        self.widen_rest = self._linear("widen_rest", widen[:, rest], widen_bias[rest])
+        self.narrow_few = self._linear("narrow_few", narrow[few], 0 * narrow_bias)
+        self.narrow_rest = self._linear("narrow_rest", narrow[rest], narrow_bias)
+
+    def _linear(self, name: str, kernel: np.ndarray, bias: np.ndarray) -> Linear:
+        linear = Linear(self.config, kernel.shape[0], kernel.shape[1], name)
+        linear.set_weights([kernel, bias])
+        return linear
+
+    def call(self, x: Tensor, seed: None = None) -> Tensor:
+        activate, inputs = ACTIVATIONS[self.config.hidden_act], _rescaled(x, self.factors)
+        few = self.narrow_few(activate(self.widen_few(inputs)))
+        rest = self.narrow_rest(activate(self.widen_rest(inputs)))
+        return self.norm(x + rest + few)
+
+
+def _rescaled(x: Tensor, factors: np.ndarray) -> Tensor:
+    # The clamp never acts. Without it, the converter folds the multiply back into the weights.
+    return ops.minimum(x * factors, FLOAT16_SAFE)

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import albert_tf
+from albert_tf import AlbertConfig
+from albert_tf.card import Card
+from albert_tf.compression import teacher as teaching
+from albert_tf.compression.thinning import copy_thinned, shape_for
+from albert_tf.data.buckets import LengthBatches
+from albert_tf.modeling.heads import new_model
+from albert_tf.tasks import FINETUNING_TASKS
+from albert_tf.tasks.features import Row, Sample
+from albert_tf.tasks.tables import Columns
+from tests import toy
+from tests.checks import micro_config, random_inputs, random_model, weight_gap
+
+OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
+
+
+@given(st.floats(1, 15), st.booleans())
+def test_the_shape_has_about_the_asked_share_of_the_arithmetic(speedup, reads_all):
+    base = AlbertConfig.preset("base")
+    thin = shape_for(base, speedup, reads_all)
+    assert 0.6 * speedup < base.flops_per_token(0) / thin.flops_per_token(0) < 1.5 * speedup
+
+
+def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
+    card = Card("classify", ("a", "b"))
+    teacher = random_model(card, position_embedding_type="relative")
+    block = teacher.backbone.blocks[0]
+    for layer, idle in ((block.attention.dense, np.r_[0:16, 32:48]), (block.feed_forward.narrow, np.arange(0, 128, 2))):
+        kernel = layer.kernel.numpy()
+        kernel[idle] = 0
+        layer.kernel.assign(kernel)
+    rows = np.random.default_rng(0).integers(5, 100, (16, 9)).tolist()
+    usage = teaching.measure_usage(teacher, [Sample([Row(ids, 5)], {"label": ids[0] % 2}) for ids in rows], 0)
+    shape = {"num_attention_heads": 2, "head_dim": 16, "intermediate_size": 64, "position_embedding_type": "relative"}
+    student = new_model(micro_config(**shape), card)
+    copy_thinned(teacher, student, *usage, np.arange(100))
+    np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["classify", "tag"])
+def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
+    teacher, random = random_model(Card(task, ("a", "b"))), np.random.default_rng(0)
+    samples = [Sample([Row(random.integers(5, 100, size).tolist(), 3)]) for size in (4, 9, 6, 12, 5)]
+    old_ids = random.permutation(100)
+    teacher_batches = teaching.TeacherBatches(LengthBatches(samples, 4, 0), teacher, old_ids, tmp_path / "states")
+    for batch in map(teacher_batches, range(2)):
+        inputs = {name: batch[name][:, 0] for name in ("ids", "mask", "segment_ids")}
+        states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]})["sequence"].numpy()[
+            :, : teacher.head_positions()
+        ]
+        real = inputs["mask"][:, : teacher.head_positions()] > 0
+        np.testing.assert_allclose(batch["teacher_states"][:, 0][real], states[real], atol=5e-3)
+
+
+@pytest.mark.parametrize("task", FINETUNING_TASKS)
+@pytest.mark.slow
+def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
+    result = albert_tf.compress(
+        trained(task), toy.write_task(task, tmp_path), out=tmp_path / "run", max_drop=15, **OPTIONS
+    )
+    assert result["within_max_drop"], result
+    teacher, student = result["table"]
+    assert student["MB"] < teacher["MB"] and (tmp_path / "run" / "tradeoff.png").is_file()
+
+
+@pytest.mark.slow
+def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, tmp_path, capsys):
+    (tmp_path / "more.txt").write_text("\n".join(toy.raw_sentences()), encoding="utf-8")
+    train = toy.write_task("classify", tmp_path)
+    options = {**OPTIONS, "unlabelled": tmp_path / "more.txt", "vocab_size": 48}
+    assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)[
+        "finished"
+    ]
+    assert "Running the teacher once" in capsys.readouterr().err
+    assert albert_tf.compress(trained("classify"), train, out=tmp_path / "run", **options)["accuracy"] > 0.9
+    assert "Running the teacher" not in capsys.readouterr().err
+    albert_tf.compress(trained("classify"), train, out=tmp_path / "whole", **options)
+    assert weight_gap(tmp_path / "run", tmp_path / "whole") == 0
+    assert cli("info", tmp_path / "run")[0]["shape"]["vocabulary"] == 48
+    for name in ("model.onnx", "served"):
+        assert cli("export", tmp_path / "run", "--out", tmp_path / name)[0]["agreement"] > 0.9
+
+
+@pytest.mark.slow
+def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_path):
+    command = ["compress", trained("tag"), "--train", toy.write_task("tag", tmp_path), "--out", tmp_path / "run"]
+    command += ["--speedup", 100, "--vocab-size", 1, "--epochs", 0.01, "--no-teacher"]
+    message = cli(*command, fails=True)
+    assert "past --max-drop" in message and "try --speedup" in message and "--unlabelled" in message
+    assert cli(*command, "--max-drop", 100)[0]["points_lost"] > 3
+    assert "entities" in cli("predict", tmp_path / "run", "Anna")[0]
+
+
+def test_a_model_that_is_not_fine_tuned_is_refused(cli, pretrained):
+    assert "run finetune first" in cli("compress", pretrained, "--train", "any.csv", fails=True)
+
+
+@pytest.mark.slow
+def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.compression.command.TEXT_BUDGET", 8000)
+    train = toy.write_task("classify", tmp_path, 40)
+    albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
+    on_disk = (tmp_path / "run" / ".work" / "teacher").stat().st_size // (2 * toy.MICRO["hidden_size"])
+    task = albert_tf.load(trained("classify")).definition
+    mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.read(train, Columns())])
+    assert on_disk * mean_length == pytest.approx(8000, rel=0.1)

@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import matthews_corrcoef
+
+import albert_tf
+from albert_tf.card import Card
+from albert_tf.cli.main import main
+from albert_tf.finetuning import verdict
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.classify import matthews
+from albert_tf.tasks.features import Example
+from tests import toy
+
+CLASSIFY = TASKS["classify"](None, Card("classify", ("common", "rare")))
+ONE_IN_TEN = [Example(f"text {n}", target="common" if n % 10 else "rare") for n in range(200)]
+
+
+def answers(labels):
+    return [{"label": label, "score": 1.0} for label in labels]
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
+def test_the_correlation_is_scikit_learns(pairs):
+    truth, guess = np.transpose(pairs)
+    assert matthews(truth, guess) == pytest.approx(matthews_corrcoef(truth, guess), abs=1e-9)
+
+
+def test_a_rare_class_counts():
+    assert not CLASSIFY.beats_trivial(ONE_IN_TEN, answers(["common"] * 200))
+    found_with_false_alarms = ["rare" if n % 10 < 2 else "common" for n in range(200)]  # the trivial accuracy, too
+    assert CLASSIFY.beats_trivial(ONE_IN_TEN, answers(found_with_false_alarms))
+
+
+def test_guessing_seldom_passes():
+    guesses = np.random.default_rng(0).choice(["common", "rare"], (40, 200))
+    assert sum(CLASSIFY.beats_trivial(ONE_IN_TEN, answers(row)) for row in guesses) <= 3
+
+
+def test_rows_that_were_trained_on_have_no_say(capsys):
+    right = answers(example.target for example in ONE_IN_TEN)
+    assert verdict.on_held_out(CLASSIFY, ONE_IN_TEN[:100], ONE_IN_TEN[100:], right[100:], "rows")["learnt"]
+    result = verdict.on_held_out(CLASSIFY, ONE_IN_TEN, ONE_IN_TEN, right, "rows")
+    assert (result["accuracy"], result["learnt"]) == (1, False) and "200 were trained on" in result["scored_on"]
+    assert "every row of --eval was trained on" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("task", ["classify", "regress", "tag", "answer", "choose", "embed"])
+def test_each_task_has_a_verdict_beside_its_baseline(trained, task):
+    result = json.loads((trained(task) / "run.json").read_text())["result"]
+    low, high = result["interval"]
+    assert result["learnt"] and result["baseline"]["trivial"] < low <= result[TASKS[task].metric] <= high
+    assert ("tfidf" in result["baseline"]) == (task == "classify")
+
+
+@pytest.mark.slow
+def test_shuffled_labels_fail_loudly_keep_the_model_and_are_pointed_out_later(cli, pretrained, tmp_path, capsys):
+    header, *rows = toy.write_task("classify", tmp_path, 200).read_text().splitlines()
+    labels = np.random.default_rng(0).permutation([row[-3:] for row in rows])
+    train, run = tmp_path / "shuffled.csv", tmp_path / "run"
+    train.write_text("\n".join([header, *(row[:-3] + label for row, label in zip(rows, labels, strict=True))]))
+    command = ["finetune", "--train", train, "--from", pretrained, "--out", run]
+    assert main(list(map(str, command))) == 1
+    printed = capsys.readouterr().err
+    assert f"'pos' {list(labels).count('pos')}" in printed and "check that the labels fit" in printed
+    assert "nothing was learnt" in cli(*command, fails=True)
+    assert albert_tf.finetune(train, start=pretrained, out=run)["learnt"] is False
+
+    albert_tf.export_model(run, tmp_path / "m.onnx", quantize="none")
+    assert "not been shown to have learnt" in capsys.readouterr().err
+    albert_tf.compress(run, train, out=tmp_path / "thin", epochs=1, max_minutes=1e-6)
+    assert "not been shown to have learnt" in capsys.readouterr().err
+    assert cli(*command, "--epochs", 0.1, "--force")[0]["learnt"] is False
+
+
+def test_a_good_probe_does_not_vouch_for_a_model_that_tuning_ruined(pretrained, tmp_path, capsys):
+    train = toy.write_task("classify", tmp_path, 100)
+    result = albert_tf.finetune(train, start=pretrained, out=tmp_path / "run", pooling="mean", learning_rate=1.0)
+    assert result["learnt"] is False and result["accuracy"] < 0.7
+    assert result["scored_on"] == "100 rows that were trained on" and "tuning did harm" in capsys.readouterr().err

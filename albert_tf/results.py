@@ -9,6 +9,8 @@ class Metrics(TypedDict, total=False):
     examples: int
     accuracy: float
     f1: float
+    f1_micro: float
+    f1_macro: float
     mcc: float
     precision: float
     recall: float
@@ -51,6 +53,7 @@ class FinetuneResult(PretrainResult, total=False):
 class CompressResult(PretrainResult, total=False):
     teacher_accuracy: float
     teacher_f1: float
+    teacher_f1_micro: float
     teacher_spearman: float
     points_lost: float
     within_max_drop: bool
@@ -84,12 +87,15 @@ class ExportResult(TypedDict, total=False):
     accuracy_after: float
     f1_before: float
     f1_after: float
+    f1_micro_before: float
+    f1_micro_after: float
     spearman_before: float
     spearman_after: float
 
 
 class PredictResult(TypedDict, total=False):
     label: str | None
+    labels: list[str]
     score: float
     scores: Any  # by label; for `choose`, a list
     value: float

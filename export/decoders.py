@@ -17,6 +17,7 @@ from albert_tf.modeling.layers import Tensors
 from albert_tf.tasks.answer import question_limit
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Prediction
+from albert_tf.tasks.multilabel import Multilabel
 from albert_tf.tasks.pretrained import MAX_MASKS
 from albert_tf.text.tokenizer import MASK_TEXT
 
@@ -67,6 +68,21 @@ class ClassifyDecoder(Decoder):
     def as_prediction(self, answer: dict[str, Any]) -> Prediction:
         scores = dict(zip(answer.pop("labels"), answer["scores"], strict=True))
         return {**answer, "scores": scores}
+
+
+class MultilabelDecoder(Decoder):
+    task: Multilabel
+
+    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
+        scores, names = outputs["scores"], self.task.card.labels
+        best_first = tf.argsort(scores, direction="DESCENDING", stable=True)  # [batch, labels]
+        is_answered = tf.gather(scores >= self.task.thresholds, best_first, batch_dims=1)
+        answered = tf.ragged.boolean_mask(tf.gather([json.dumps(name) for name in names], best_first), is_answered)
+        return {"labels": json_list(answered), "scores": scores, "names": tf.broadcast_to(names, tf.shape(scores))}
+
+    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
+        scores = dict(zip(answer.pop("names"), answer["scores"], strict=True))
+        return {**answer, "labels": json.loads(answer["labels"]), "scores": scores}
 
 
 class RegressDecoder(Decoder):
@@ -145,6 +161,7 @@ def _rows_with_spans(outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tens
 
 DECODERS: dict[str, type[Decoder] | None] = {
     "classify": ClassifyDecoder,
+    "multilabel": MultilabelDecoder,
     "regress": RegressDecoder,
     "tag": TagDecoder,
     "answer": AnswerDecoder,

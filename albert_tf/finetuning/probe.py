@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from albert_tf.errors import AlbertError
 from albert_tf.finetuning import linear
+from albert_tf.finetuning.multilabel import LabelSets
 from albert_tf.finetuning.splits import assign_folds
 from albert_tf.finetuning.targets import Classes, Target, Values
 from albert_tf.folder import ModelFolder
@@ -24,7 +25,8 @@ POOLINGS = ("cls", "mean")
 MOST_LABELS = 300  # with more, fitting takes longer than it saves
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
 HELPS_BELOW = 0.97  # of the loss of a constant answer
-TARGETS: dict[str | None, Target] = {"label": Classes(), "tags": Classes(), "value": Values()}  # by `Task.probe_target`
+# By `Task.probe_target`.
+TARGETS: dict[str | None, Target] = {"label": Classes(), "labels": LabelSets(), "tags": Classes(), "value": Values()}
 
 
 def can_probe(task: Task) -> bool:

@@ -8,6 +8,7 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.choose import AlbertChooser
 from albert_tf.modeling.heads.classify import AlbertClassifier
 from albert_tf.modeling.heads.embed import AlbertEmbedder
+from albert_tf.modeling.heads.multilabel import AlbertMultilabelClassifier
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.heads.regress import AlbertRegressor
 from albert_tf.modeling.heads.tag import AlbertTagger
@@ -15,6 +16,7 @@ from albert_tf.modeling.heads.tag import AlbertTagger
 HEADS: dict[str, type[TaskModel]] = {
     PRETRAIN: AlbertPretrainer,
     "classify": AlbertClassifier,
+    "multilabel": AlbertMultilabelClassifier,
     "regress": AlbertRegressor,
     "tag": AlbertTagger,
     "answer": AlbertAnswerer,

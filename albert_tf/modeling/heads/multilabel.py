@@ -1,0 +1,28 @@
+"""The head of `multilabel`."""
+
+from keras import ops
+
+from albert_tf.modeling.heads.base import PooledModel, serializable
+from albert_tf.modeling.layers import Tensor, Tensors
+from albert_tf.modeling.losses import TEMPERATURE
+
+
+@serializable
+class AlbertMultilabelClassifier(PooledModel):
+    """[batch, labels] logits, each of which answers yes or no by itself."""
+
+    def name_outputs(self, logits: Tensor) -> Tensors:
+        return {"scores": ops.sigmoid(logits)}
+
+    def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        return _cross_entropy(logits, batch["labels"])
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
+        student, teacher = student / TEMPERATURE, teacher / TEMPERATURE
+        wanted = ops.sigmoid(teacher)
+        return TEMPERATURE**2 * (_cross_entropy(student, wanted) - _cross_entropy(teacher, wanted))
+
+
+def _cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Summed over the labels, so that each is learnt as fast among many as among few."""
+    return ops.sum(ops.softplus(logits) - wanted * logits, axis=-1)

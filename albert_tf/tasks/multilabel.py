@@ -1,0 +1,184 @@
+"""Any number of labels, or none, for a text or a pair."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from albert_tf.card import Card
+from albert_tf.errors import AlbertError, note
+from albert_tf.tasks.base import Mistake, Task, check_label_count
+from albert_tf.tasks.breakdown import per_label
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
+from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.label_sets import read_label_sets
+from albert_tf.tasks.rows import Source
+from albert_tf.tasks.tables import Columns, Wanted, read_table
+from albert_tf.tasks.tfidf import predict_by_tfidf
+from albert_tf.tasks.thresholds import best_thresholds
+
+NO_LABEL = "(none)"
+UNTUNED_THRESHOLD = 0.5
+
+
+def _f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> float:
+    return float(2 * right.sum() / max(expected.sum() + answered.sum(), 1))
+
+
+def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
+    """Over the labels that were expected or answered."""
+    totals = truth.sum(0) + guess.sum(0)
+    return float(np.mean(2 * (truth & guess).sum(0)[totals > 0] / totals[totals > 0])) if totals.any() else 0.0
+
+
+class Multilabel(Task):
+    name = "multilabel"
+    metric = "f1_micro"
+    has_labels = gives_probabilities = has_thresholds = True
+    probe_target = "labels"
+    options = ("top", "min_score", "pooling")
+    architecture = "AlbertForSequenceClassification"
+    mediapipe = "TextClassifier"
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return problem_type == "multi_label_classification"
+
+    @classmethod
+    def transformers_config(cls, card: Card) -> dict[str, Any]:
+        return super().transformers_config(card) | {"problem_type": "multi_label_classification"}
+
+    @functools.cached_property
+    def thresholds(self) -> tuple[float, ...]:
+        return self.card.thresholds or (UNTUNED_THRESHOLD,) * len(self.card.labels)
+
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        of_texts = Columns(_without_label(columns.given), _without_label(columns.found))
+        rows = list(read_table(path, of_texts, Wanted(self.card.pair or None, label=False)))
+        columns.found = columns.found | of_texts.found
+        label_sets = read_label_sets(path, rows, columns, self.card.labels) if rows else []
+        for row, labels in zip(rows, label_sets, strict=True):
+            yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=f"{path}:{row.line}")
+
+    def describe(self, examples: list[Example]) -> Card:
+        labels: set[str] = set()
+        for example in examples:
+            labels.update(example.target)
+            check_label_count(len(labels), example.where)
+            if any("\n" in label for label in example.target):
+                raise AlbertError(f"{example.where}: a label has a line break in it")
+        if len(labels) < 2:
+            raise AlbertError(f"{examples[0].where}: the rows have {len(labels)} different labels; two are needed")
+        if all(len(example.target) == 1 for example in examples):
+            note("Warning: every row has one label. Join several with a comma, ; or |, or else use --task classify")
+        order = sorted(labels, key=int) if all(label.isdecimal() for label in labels) else sorted(labels)
+        return dataclasses.replace(super().describe(examples), labels=tuple(order))
+
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        return Counter(label for example in examples for label in example.target)
+
+    def check_target(self, example: Example) -> None:
+        for label in example.target:
+            if label not in self.label_ids:
+                raise AlbertError(
+                    f"{example.where}: the label {label!r} was not seen in training, which had "
+                    + ", ".join(map(repr, self.card.labels[:10]))
+                )
+
+    def _marks(self, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
+        """[rows, labels] of booleans."""
+        sets = list(label_sets)
+        marks = np.zeros((len(sets), len(self.card.labels)), bool)
+        for row, labels in enumerate(sets):
+            marks[row, [self.label_ids[label] for label in labels]] = True
+        return marks
+
+    def _truth_and_guess(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
+        return self._marks(e.target for e in examples), self._marks(p["labels"] for p in predictions)
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"labels": self._marks([example.target])[0].astype(np.float32)})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        values = outputs[0]["scores"]
+        chosen = np.flatnonzero(values >= np.array(self.thresholds, np.float32))
+        best_first = chosen[np.argsort(-values[chosen], kind="stable")]
+        scores = dict(zip(self.card.labels, values.tolist(), strict=True))
+        return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}
+
+    def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
+        truth = self._marks(example.target for example in examples)
+        return tuple(best_thresholds(truth, _scores(predictions)).tolist())
+
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        scores = dict(Counter(prediction["scores"]).most_common(top)) if top else prediction["scores"]
+        labels = [label for label in prediction["labels"] if label in scores and scores[label] >= min_score]
+        return {"labels": labels, "scores": scores}
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        """Labels that --top shows, but that are not answered, stand in brackets."""
+        labels, scores = prediction["labels"], prediction["scores"]
+        shown = scores if all_scores else labels
+        return "\t".join(f"{x if x in labels else f'({x})'}\t{scores[x]:.4f}" for x in shown) or NO_LABEL
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        cells = {"labels": "; ".join(prediction["labels"])}
+        for rank, (label, score) in enumerate(prediction["scores"].items() if all_scores else (), 1):
+            cells |= {f"label_{rank}": label, f"score_{rank}": score}
+        return cells
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        ours, theirs = set(one["labels"]), set(other["labels"])
+        return len(ours & theirs) / len(ours | theirs) if ours | theirs else 1.0
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        truth, guess = self._truth_and_guess(examples, predictions)
+        return {"f1_micro": _f1(truth & guess, truth, guess), "f1_macro": _macro_f1(truth, guess)}
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        truth, guess = self._truth_and_guess(examples, predictions)
+        return bootstrap_interval(_f1, (truth & guess).sum(1), truth.sum(1), guess.sum(1))
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of always answering with the commonest few labels."""
+        counts = np.sort([*self.label_counts(examples).values(), 0])[::-1]
+        answered = len(examples) * np.arange(1, len(counts) + 1)
+        return float(np.max(2 * counts.cumsum() / (counts.sum() + answered)))
+
+    def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
+        """A label's score must be higher where it is right. Thresholds were chosen on these rows, so F1 cannot tell."""
+        truth, guess = self._truth_and_guess(examples, predictions)
+        scores = _scores(predictions)
+        covariances = ((truth - truth.mean(0)) * (scores - scores.mean(0))).sum(1)
+        answers_vary = bool((guess != guess[0]).any())
+        return answers_vary and bootstrap_interval(np.mean, covariances)[0] > 1e-9
+
+    def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
+        found = predict_by_tfidf(trained, self._marks(example.target for example in trained).astype(int), scored)
+        if found is None:
+            return None
+        return [{"labels": [self.card.labels[index] for index in np.flatnonzero(marks)]} for marks in found]
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        answered, right = Counter[str](), Counter[str]()
+        for example, prediction in zip(examples, predictions, strict=True):
+            answered.update(prediction["labels"])
+            right.update(set(prediction["labels"]) & set(example.target))
+        return {"per_label": per_label(self.label_counts(examples), answered, right)}
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if wrong := set(example.target) ^ set(prediction["labels"]):
+                size = sum(abs((label in example.target) - prediction["scores"][label]) for label in wrong)
+                yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])
+
+
+def _without_label(names: dict[str, str]) -> dict[str, str]:
+    return {role: name for role, name in names.items() if role != "label"}
+
+
+def _scores(predictions: list[Prediction]) -> np.ndarray:
+    return np.array([list(prediction["scores"].values()) for prediction in predictions])

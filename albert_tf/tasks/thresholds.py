@@ -1,0 +1,26 @@
+"""The score from which each label is answered."""
+
+import numpy as np
+
+CANDIDATES = np.linspace(0.05, 0.95, 37)
+HALF_TRUST_AT = 50  # rows with a label, at which its own best threshold counts as much as the common one
+
+
+def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """One threshold for the best micro F1, moved towards each label's own best as far as its rows justify.
+
+    Both arguments are [rows, labels].
+    """
+    expected = truth.sum(0)
+    right = np.array([((scores >= threshold) & truth).sum(0) for threshold in CANDIDATES])  # [candidates, labels]
+    answered = np.array([(scores >= threshold).sum(0) for threshold in CANDIDATES])
+    common = _best(right.sum(1), answered.sum(1), expected.sum(), near=0.5)
+    own = np.array([_best(*counts, near=common) for counts in zip(right.T, answered.T, expected, strict=True)])
+    trust = expected / (expected + HALF_TRUST_AT)
+    return np.round(common + trust * (own - common), 3)
+
+
+def _best(right: np.ndarray, answered: np.ndarray, expected: int, near: float) -> float:
+    f1 = 2 * right / np.maximum(answered + expected, 1)
+    tied = CANDIDATES[f1 == f1.max()]
+    return float(tied[np.abs(tied - near).argmin()])

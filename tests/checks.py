@@ -69,3 +69,8 @@ def run_python(code, *arguments, **options):
 
 
 SPECIAL = SentencePieceTokenizer.special
+
+
+def quick_for(tasks, quick=("classify", "tag", "multilabel")):
+    """As parameters. Each trained model takes a quarter of a minute, so the quick tests have only a few."""
+    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in tasks]

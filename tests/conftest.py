@@ -1,6 +1,9 @@
+import dataclasses
 import json
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import filelock
@@ -8,11 +11,14 @@ import hypothesis
 import pytest
 
 import albert_tf
+from albert_tf.card import Card
 from albert_tf.cli.main import main
 from albert_tf.folder import ModelFolder
+from albert_tf.modeling.weights import save_folder
 from albert_tf.tasks import FINETUNING_TASKS
 from albert_tf.text.loading import open_tokenizer
 from tests import toy
+from tests.checks import random_model
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -119,13 +125,46 @@ def trained(world, pretrained, made_once):
 
 
 @pytest.fixture(scope="session")
-def exported(trained, made_once):
-    """The path of a task's export; float32 unless `quantize` says otherwise."""
+def any_model(tokenizer, trained, made_once):
+    """The folder of a model for a task, for tests of parity, to which it is all the same what it has learnt."""
+
+    def folder(task):
+        if task == "classify" or task not in FINETUNING_TASKS:
+            return trained(task)
+        labels = {"tag": ("O", "B-LOC", "I-LOC", "B-PER"), "multilabel": ("a", 'b "', "c")}.get(task, ())
+        card = Card(task, labels, 48, pair=task == "regress", no_answer=True)
+        if task == "multilabel":
+            card = dataclasses.replace(card, thresholds=(0.2, 0.5, 0.3))
+        return made_once(
+            f"random-{task}",
+            lambda out: save_folder(random_model(card, **toy.MICRO, vocab_size=len(tokenizer)), tokenizer, out),
+        )
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def installed(made_once):
+    """The working tree as pip installs it."""
+
+    def install(site):
+        source = shutil.copytree(ROOT, site.with_name("source"), ignore=shutil.ignore_patterns(".*", "runs", "build"))
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True
+        )
+
+    return made_once("site", install)
+
+
+@pytest.fixture(scope="session")
+def exported(trained, any_model, made_once):
+    """The path of a task's export: of `any_model` in float32, or else of the trained one."""
 
     def path(task, format, quantize="none", **options):
         name = "-".join(map(str, (task, quantize, *options, *options.values()))) + f".{format}"
+        model = any_model if quantize == "none" else trained
         options |= {"format": format, "task": task, "quantize": quantize}
-        return made_once(name, lambda out: albert_tf.export_model(trained(task), out, **options))
+        return made_once(name, lambda out: albert_tf.export_model(model(task), out, **options))
 
     return path
 

@@ -1,6 +1,5 @@
 """The released checkpoint, against stored reference outputs."""
 
-import dataclasses
 import json
 import zipfile
 
@@ -8,9 +7,8 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.folder import ModelFolder
-from albert_tf.tasks.features import Example, Row, pad_rows
-from tests.checks import assert_close
+from albert_tf.tasks.features import Example, pad_rows
+from tests.checks import ROOT, assert_close
 
 
 @pytest.fixture(scope="module")
@@ -81,11 +79,14 @@ def test_int8_is_small_and_keeps_the_hidden_states(released, shared, tmp_path):
     assert np.mean(cosines) >= 0.995
 
 
-def test_the_head_count_comes_from_the_config(released, reference):
-    folder = ModelFolder.open(released)
-    wrong = albert_tf.load_keras(
-        dataclasses.replace(folder, config=dataclasses.replace(folder.config, num_attention_heads=6))
-    )
-    case = reference["encode"][0]
-    pooled = wrong.backbone(pad_rows([Row(case["input_ids"], 99)]))["pooled"]
-    assert np.abs(pooled[0, :16] - case["pooled_first16"]).max() > 0.01
+def test_outputs_equal_those_that_are_pinned_here(filler):
+    pinned = json.loads((ROOT / "tests" / "albert-base-v2.json").read_text("utf-8"))
+    for case in pinned["encode"]:
+        inputs = pad_rows(filler.definition.rows(Example(*case["text"])))
+        outputs = filler.engine.model.backbone(inputs)
+        assert inputs["ids"][0].tolist() == case["ids"]
+        np.testing.assert_allclose(outputs["pooled"][0, :8], case["pooled"], atol=1e-4)
+        np.testing.assert_allclose(outputs["sequence"][0, -1, :8], case["last_state"], atol=1e-4)
+    (guesses,) = filler.predict(pinned["fill_mask"]["text"], top=3)["masks"]
+    assert [guess["token"] for guess in guesses] == pinned["fill_mask"]["tokens"]
+    assert_close([guess["score"] for guess in guesses], pinned["fill_mask"]["scores"], 1e-4)

@@ -6,15 +6,21 @@ import pytest
 from albert_tf.export.decoders import DECODERS
 
 from albert_tf.card import PRETRAIN, Card
+from albert_tf.finetuning.probe import TARGETS
 from albert_tf.modeling.heads import HEADS
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
+from albert_tf.results import CompressResult, ExportResult
+from albert_tf.tasks import FINETUNING_TASKS, TASKS, TRAINABLE, tasks_of
 from tests.checks import ROOT, SPECIAL, random_model
 
 
 def test_every_task_is_in_every_table():
     assert HEADS.keys() == {PRETRAIN, *FINETUNING_TASKS}
     assert DECODERS.keys() == TASKS.keys()
+    assert {task.probe_target for task in TASKS.values()} == {None, *TARGETS}
+    for metric in {task.metric for task in TRAINABLE}:
+        assert {metric, f"teacher_{metric}"} <= CompressResult.__optional_keys__
+        assert {f"{metric}_before", f"{metric}_after"} <= ExportResult.__optional_keys__
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)

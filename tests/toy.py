@@ -56,6 +56,11 @@ def write_task(task, folder, count=400, seed=0):
     goods = [good for _, good in reviews]
     if task == "classify":
         _table(path, ["text", "label"], [(t, "pos" if g else "neg") for t, g in zip(texts, goods, strict=True)])
+    elif task == "multilabel":
+        sets = [
+            ["pos"] * g + ["film"] * ("film" in t) + ["lima"] * ("Lima" in t) for t, g in zip(texts, goods, strict=True)
+        ]
+        _table(path, ["text", "labels"], zip(texts, map(", ".join, sets), strict=True))
     elif task == "regress":
         rows = [(t, review(rng)[0][:4], 100 + 50 * g + rng.random()) for t, g in zip(texts, goods, strict=True)]
         _table(path, ["sentence1", "sentence2", "score"], rows)

@@ -1,12 +1,13 @@
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from albert_tf import AlbertError
-from albert_tf.cli.arguments import parse
+from albert_tf.cli.arguments import COMMANDS, parse
+from albert_tf.options.flags import options_of
+from albert_tf.training.inputs import checked_length
 from tests.checks import ROOT, TRAIN, run_python
 
 
@@ -53,7 +54,32 @@ def test_flags_override_a_settings_file(tmp_path):
 @pytest.mark.parametrize("path", sorted((ROOT / "examples" / "recipes").glob("*.toml")), ids=lambda path: path.stem)
 def test_each_published_recipe_is_valid(path):
     command = ["pretrain", "--corpus", "x"] if path.stem.startswith("pretrain") else ["finetune", "--train", "x"]
-    assert parse([*command, "--config", str(path)])["learning_rate"] > 0
+    given = parse([*command, "--config", str(path)])
+    options = COMMANDS[given.pop("command")](**given)
+    assert checked_length(options.length, 128, limit=512) == options.length
+
+
+@pytest.mark.parametrize("setting", ['task = "nonsense"', "batch_size = -4", "seed = -1", "keep = 3"])
+def test_a_wrong_setting_is_named(cli, tmp_path, setting):
+    (tmp_path / "a.toml").write_text(setting)
+    message = cli("finetune", "--train", "x", "--config", tmp_path / "a.toml", fails=True)
+    assert "--" + setting.split()[0].replace("_", "-") in message
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_help_lists_every_option(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command, "--help"])
+    printed = capsys.readouterr().out
+    flagged = [each for each in options_of(COMMANDS[command]) if not each.flag.positional and each.name != "columns"]
+    assert "--json" in printed and all(option.flag_name in printed for option in flagged)
+
+
+def test_several_label_columns_do_not_swallow_the_model():
+    several = parse(["evaluate", "m", "--label-column", "a", "b", "--data", "d"])
+    one = parse(["evaluate", "--label-column", "a", "m", "--data", "d"])
+    assert (several["model"], several["columns"]) == ("m", {"label": ["a", "b"]})
+    assert (one["model"], one["columns"]) == ("m", {"label": "a"})
 
 
 @pytest.mark.parametrize(
@@ -66,13 +92,9 @@ def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
 
 
 @pytest.mark.slow
-def test_installed_from_git_it_trains_and_exports_beside_a_users_export_py(corpus, tmp_path):
-    if not (ROOT / ".git").exists():
-        pytest.skip("not a git checkout")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site"]
-    subprocess.run([*pip, f"git+{ROOT.as_uri()}"], check=True)
+def test_installed_it_trains_and_exports_beside_a_users_export_py(corpus, installed, tmp_path):
     (tmp_path / "export.py").write_text("raise SystemExit('the wrong export was imported')")
-    environment = {"PYTHONPATH": f"{tmp_path}:{tmp_path / 'site'}", "HOME": str(Path.home())}
+    environment = {"PYTHONPATH": f"{tmp_path}:{installed}", "HOME": str(Path.home())}
     for command in (["pretrain", "--corpus", corpus, "--steps", "2"], ["export", "runs/tiny", "--out", "tiny.tflite"]):
-        subprocess.run([tmp_path / "site/bin/albert-tf", *command], cwd=tmp_path, env=environment, check=True)
+        subprocess.run([installed / "bin" / "albert-tf", *command], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / "tiny.tflite").is_file()

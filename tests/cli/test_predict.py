@@ -54,11 +54,11 @@ def test_below_min_score_the_label_is_null(cli, four_labels):
     assert cli("predict", four_labels, GREAT, "--min-score", answer["score"] + 0.01) == [{**answer, "label": None}]
 
 
-def test_limits_act_on_entities_and_masks_and_are_refused_where_they_mean_nothing(cli, trained, model):
+def test_limits_act_on_entities_and_masks_and_are_refused_where_they_mean_nothing(cli, trained, any_model, model):
     lowest = min(entity["score"] for entity in cli("predict", trained("tag"), "Anna went to Oslo.")[0]["entities"])
     assert len(cli("predict", trained("tag"), "Anna went to Oslo.", "--min-score", lowest + 1e-9)[0]["entities"]) == 1
     assert len(cli("predict", trained("fill-mask"), "a [MASK]", "--top", 2)[0]["masks"][0]) == 2
-    assert "not for embed" in cli("predict", trained("embed"), "a", "--top", 2, fails=True)
+    assert "not for embed" in cli("predict", any_model("embed"), "a", "--top", 2, fails=True)
     assert "from 0 to 1" in cli("predict", model, "a", "--min-score", 80, fails=True)
     assert "above 0" in cli("predict", model, "a", "--top", 0, fails=True)
 

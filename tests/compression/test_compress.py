@@ -10,7 +10,8 @@ from albert_tf.compression import teacher as teaching
 from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.modeling.heads import new_model
-from albert_tf.tasks import FINETUNING_TASKS
+from albert_tf.results import CompressResult
+from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.features import Row, Sample
 from albert_tf.tasks.tables import Columns
 from tests import toy
@@ -60,9 +61,12 @@ def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
 @pytest.mark.slow
 def test_each_task_keeps_its_score_in_a_smaller_file(trained, tmp_path, task):
+    files = {"train": toy.write_task(task, tmp_path), "eval": toy.write_task(task, tmp_path, 300, seed=1)}
+    # Within each of the toy's two values the order is noise, which moves a rank correlation by some points.
     result = albert_tf.compress(
-        trained(task), toy.write_task(task, tmp_path), out=tmp_path / "run", max_drop=15, **OPTIONS
+        trained(task), **files, out=tmp_path / "run", max_drop=8 if task == "regress" else 3, **OPTIONS
     )
+    assert result.keys() <= CompressResult.__optional_keys__
     assert result["within_max_drop"], result
     teacher, student = result["table"]
     assert student["MB"] < teacher["MB"] and (tmp_path / "run" / "tradeoff.png").is_file()
@@ -109,3 +113,25 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
     task = albert_tf.load(trained("classify")).definition
     mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.read(train, Columns())])
     assert on_disk * mean_length == pytest.approx(8000, rel=0.1)
+
+
+@pytest.mark.slow
+def test_distilling_wins_back_what_thinning_loses(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.compression.command._compare", lambda *_: {})
+    train, unseen = toy.write_task("tag", tmp_path), toy.write_task("tag", tmp_path, 100, seed=1)
+    scores = {}
+    for name, changes in {"thinned": {"epochs": 0.01, "learning_rate": 1e-9}, "distilled": {}}.items():
+        albert_tf.compress(trained("tag"), train, out=tmp_path / name, **OPTIONS | {"speedup": 100} | changes)
+        scores[name] = albert_tf.load(tmp_path / name).evaluate(unseen)["f1"]
+    assert scores["distilled"] > max(scores["thinned"] + 0.03, 0.95), scores
+
+
+@pytest.mark.parametrize("task", FINETUNING_TASKS)
+def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
+    model = random_model(Card(task, ("a", "b") if TASKS[task].has_labels else ()))
+    inputs = random_inputs((12, 7, 3, 9))
+    batch = {name: x.reshape(-1, 2 if task == "choose" else 1, 12) for name, x in inputs.items()}
+    logits = model(inputs)
+    other = logits + np.random.default_rng(0).normal(size=logits.shape).astype("float32")
+    np.testing.assert_allclose(model.distillation_loss(logits, logits, batch), 0, atol=1e-5)
+    assert np.min(model.distillation_loss(other, logits, batch)) > 0

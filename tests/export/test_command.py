@@ -7,9 +7,9 @@ from safetensors.numpy import load_file, save_file
 from tests import toy
 
 
-def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, trained, tmp_path):
+def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, any_model, tmp_path):
     (tmp_path / "m.onnx").write_text("earlier")
-    command = ["export", trained("embed"), "--out", tmp_path / "m.onnx", "--max-drift", 1e-7]
+    command = ["export", any_model("embed"), "--out", tmp_path / "m.onnx", "--max-drift", 1e-7]
     assert "add --force" in cli(*command, fails=True)
     assert "drifts from Keras" in cli(*command, "--force", fails=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]

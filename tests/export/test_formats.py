@@ -15,7 +15,7 @@ from albert_tf.runtime.engines import open_engine
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
-from tests.checks import assert_close, random_inputs, random_model
+from tests.checks import assert_close, quick_for, random_inputs, random_model
 
 
 def in_rotation(formats):
@@ -27,8 +27,8 @@ def in_rotation(formats):
 
 
 @pytest.mark.parametrize("task, format", list(in_rotation(["savedmodel", "onnx", "tflite"])))
-def test_awkward_texts_get_the_answers_of_keras_alone_and_together(trained, exported, task, format):
-    theirs, ours = albert_tf.load(exported(task, format)), albert_tf.load(trained(task), task)
+def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, exported, task, format):
+    theirs, ours = albert_tf.load(exported(task, format)), albert_tf.load(any_model(task), task)
     ours.definition.length = theirs.definition.length
     inputs = toy.inputs_for(task, toy.AWKWARD)
     alone = [ours.predict(*parts) for parts in inputs]
@@ -36,12 +36,14 @@ def test_awkward_texts_get_the_answers_of_keras_alone_and_together(trained, expo
     assert_close(list(ours.predict_many(inputs)), alone, 1e-4)
 
 
-@pytest.mark.parametrize("task, format", list(in_rotation(["tflite", "onnx"])))
+@pytest.mark.parametrize("format", ["tflite", "onnx"])
+@pytest.mark.parametrize("task", quick_for(TASKS, ["classify"]))
 def test_int8_stays_faithful(trained, exported, task, format):
     theirs, ours = albert_tf.load(exported(task, format, "int8")), albert_tf.load(trained(task), task)
     texts = [f"{name} saw a {word} film. Anna went to Oslo." for name in toy.NAMES for word in ("dull", "great")]
     inputs = toy.inputs_for(task, texts)
-    assert np.mean(list(map(ours.definition.agree, ours.predict_many(inputs), theirs.predict_many(inputs)))) > 0.9
+    agreement = np.mean(list(map(ours.definition.agree, ours.predict_many(inputs), theirs.predict_many(inputs))))
+    assert agreement > (0.99 if task == "regress" else 0.9)  # for a regressor, an error of 0.04 standard deviations
 
 
 def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):

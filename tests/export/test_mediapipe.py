@@ -22,9 +22,10 @@ def cases(peer, trained, exported, world):
         trained("classify"), toy.write_task("classify", world), speedup=6, epochs=2.5, out=world / "thin"
     )
     albert_tf.export_model(world / "thin", world / "thin.tflite")
-    files = [(exported(task, "tflite", "int8"), task) for task in ("classify", "embed")]
+    files = [(exported(task, "tflite", "int8"), task) for task in ("classify", "embed", "multilabel")]
     return [
-        {"path": path, "task": task, "texts": TEXTS} for path, task in (*files, (world / "thin.tflite", "classify"))
+        {"path": path, "task": "embed" if task == "embed" else "classify", "texts": TEXTS}
+        for path, task in (*files, (world / "thin.tflite", "classify"))
     ]
 
 

@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import albert_tf
 from albert_tf.tasks.features import Example, Row, pad_rows
 from tests import toy
-from tests.checks import assert_close, run_python
+from tests.checks import assert_close, quick_for, run_python
 
 
 def graph_of(path):
@@ -60,7 +60,7 @@ def test_the_default_file_computes_on_real_pieces_alone_and_a_padded_one_has_sta
     )
 
 
-@pytest.mark.parametrize("task", ["tag", "answer", "embed-tokens"])
+@pytest.mark.parametrize("task", quick_for(["tag", "answer", "embed-tokens"], ["answer"]))
 def test_outputs_for_each_piece_keep_the_length_of_the_inputs(exported, task):
     engine = albert_tf.load(exported(task, "tflite")).engine
     outputs = engine(pad_rows([Row([2, 9, 3], 3)], engine.length))
@@ -68,6 +68,7 @@ def test_outputs_for_each_piece_keep_the_length_of_the_inputs(exported, task):
         assert outputs[name].shape == tuple(details["shape_signature"]) and outputs[name].shape[1] == engine.length
 
 
+@pytest.mark.slow
 def test_the_file_reads_as_much_as_the_model_and_a_shorter_length_is_held_to_the_uncut_score(cli, trained, tmp_path):
     rows = [
         f"Dmitri saw a {word} film. Boris went to Lima.,{label}\n"
@@ -96,6 +97,7 @@ def test_the_file_reads_as_much_as_the_model_and_a_shorter_length_is_held_to_the
     [{"quantize": "float16"}, {"quantize": "int8-full"}, {"length": "dynamic"}, {"looped": True, "length": "dynamic"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_form_keeps_the_accuracy_and_holds_none_of_the_users_text(trained, tmp_path, options):
     data = toy.write_task("classify", tmp_path, 60, seed=1)
     report = albert_tf.export_model(trained("classify"), tmp_path / "m.tflite", data=data, **options)

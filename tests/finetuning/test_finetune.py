@@ -1,15 +1,18 @@
 import json
 
+import keras
 import numpy as np
 import pandas
 import pytest
 
 import albert_tf
+from albert_tf.results import EvaluateResult
 from tests import toy
-from tests.checks import random_inputs, weight_gap
+from tests.checks import quick_for, random_inputs, weight_gap
 
 FLOORS = {
     "classify": {"accuracy": 0.95, "f1": 0.95, "mcc": 0.9},
+    "multilabel": {"f1_micro": 0.95, "f1_macro": 0.95},
     "regress": {"pearson": 0.85, "spearman": 0.55},  # within a class the order is noise, so 0.75 is the most
     "tag": {"f1": 0.95},
     "answer": {"exact_match": 0.9, "f1": 0.9, "no_answer_accuracy": 0.9},
@@ -18,15 +21,16 @@ FLOORS = {
 }
 
 
-@pytest.mark.parametrize("task", FLOORS)
+@pytest.mark.parametrize("task", quick_for(FLOORS))
 def test_each_task_is_learnt_scored_and_reported(cli, trained, tmp_path, task):
     unseen = toy.write_task(task, tmp_path, count=100, seed=1)
     scores = cli("evaluate", trained(task), "--data", unseen, "--report", tmp_path / "report.html")[0]
-    assert scores["examples"] == 100
+    assert scores["examples"] == 100 and scores.keys() <= EvaluateResult.__optional_keys__
     assert all(scores[name] > floor for name, floor in FLOORS[task].items()), scores
     assert "Worst mistakes" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_predictions_have_the_documented_keys(cli, trained):
     text = "Chloé saw a lovely film. Anna went to New Delhi."
     assert cli("predict", trained("classify"), text)[0]["label"] == "pos"
@@ -44,17 +48,19 @@ def test_predictions_have_the_documented_keys(cli, trained):
     assert len(cli("predict", trained("embed"), text)[0]["embedding"]) == 64
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_kept_and_truncation_is_reported(pretrained, tmp_path, capsys):
     train = toy.write_task("classify", tmp_path, 200)
     opposite = tmp_path / "opposite.csv"  # so that training makes the score worse
     opposite.write_text(train.read_text().replace("pos", "_").replace("neg", "pos").replace("_", "neg"))
-    options = {"epochs": 10, "learning_rate": 1e-3, "length": 12, "label_smoothing": 0.1, "class_weights": True}
+    options = {"epochs": 10, "learning_rate": 1e-3, "length": 12}
     result = albert_tf.finetune(train, eval=opposite, start=pretrained, out=tmp_path / "run", **options)
     assert "200 of 200 training examples are truncated" in capsys.readouterr().err
     assert result["best_step"] < result["steps"]
     assert albert_tf.load(tmp_path / "run").evaluate(opposite)["accuracy"] == result["accuracy"]
 
 
+@pytest.mark.slow
 def test_pairs_without_scores_are_learnt_as_matches(pretrained, tmp_path):
     rows = [f"{name} saw a {thing},{thing} {name}\n" for name in toy.NAMES for thing in toy.THINGS]
     (tmp_path / "pairs.csv").write_text("anchor,positive\n" + "".join(rows), encoding="utf-8")
@@ -96,3 +102,21 @@ def test_a_wrong_flag_does_not_let_force_clear_a_run(cli, trained, pretrained, w
     command = ["finetune", "--train", toy.write_task("classify", world), "--from", pretrained, "--force"]
     assert "--learning-rate" in cli(*command, "--out", trained("classify"), "--learning-rate", 0, fails=True)
     assert (trained("classify") / "run.json").exists()
+
+
+def test_class_weights_and_label_smoothing_reach_the_loss(pretrained, tmp_path, monkeypatch):
+    class CaptureError(Exception):
+        pass
+
+    def capture(run, devices, objective, batches, *_):
+        raise CaptureError(objective, batches(0))
+
+    monkeypatch.setattr("albert_tf.finetuning.command.fit", capture)
+    rows = [(f"{name} saw {n}", "rare" if n == 0 else "common") for name in toy.NAMES for n in range(4)]
+    with pytest.raises(CaptureError) as caught:
+        albert_tf.finetune(rows, start=pretrained, out=tmp_path, batch_size=24, class_weights=True, label_smoothing=0.3)
+    objective, batch = caught.value.args
+    np.testing.assert_allclose(np.bincount(batch["label"], objective.weights(batch)["loss"]), [12, 12], rtol=1e-5)
+    logits = np.random.default_rng(0).normal(size=(24, 2)).astype("float32")
+    expected = keras.losses.categorical_crossentropy(np.eye(2)[batch["label"]], logits, True, label_smoothing=0.3)
+    np.testing.assert_allclose(objective.loss(logits, batch), expected, rtol=1e-5)

@@ -13,7 +13,7 @@ from albert_tf.runtime.predictor import Predictor, load
 from albert_tf.tasks.features import pad_rows
 from albert_tf.tasks.tables import Columns
 from tests import toy
-from tests.checks import random_inputs, random_model
+from tests.checks import quick_for, random_inputs, random_model
 
 
 def noisy_classes(count, seed):
@@ -43,7 +43,7 @@ def test_a_class_with_one_row_or_none_is_no_obstacle():
     assert np.isfinite(fitted.outputs).all() and 4 not in fitted.head(features).argmax(1)
 
 
-@pytest.mark.parametrize("task", ["classify", "regress", "tag"])
+@pytest.mark.parametrize("task", quick_for(["classify", "regress", "tag"]))
 def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path, task):
     definition = load(trained(task)).definition
     examples = list(definition.read(toy.write_task(task, tmp_path, 60), Columns()))

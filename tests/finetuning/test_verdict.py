@@ -10,10 +10,12 @@ import albert_tf
 from albert_tf.card import Card
 from albert_tf.cli.main import main
 from albert_tf.finetuning import verdict
-from albert_tf.tasks import TASKS
+from albert_tf.results import FinetuneResult
+from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.classify import matthews
 from albert_tf.tasks.features import Example
 from tests import toy
+from tests.checks import quick_for
 
 CLASSIFY = TASKS["classify"](None, Card("classify", ("common", "rare")))
 ONE_IN_TEN = [Example(f"text {n}", target="common" if n % 10 else "rare") for n in range(200)]
@@ -49,12 +51,13 @@ def test_rows_that_were_trained_on_have_no_say(capsys):
     assert "every row of --eval was trained on" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("task", ["classify", "regress", "tag", "answer", "choose", "embed"])
+@pytest.mark.parametrize("task", quick_for(FINETUNING_TASKS))
 def test_each_task_has_a_verdict_beside_its_baseline(trained, task):
     result = json.loads((trained(task) / "run.json").read_text())["result"]
     low, high = result["interval"]
     assert result["learnt"] and result["baseline"]["trivial"] < low <= result[TASKS[task].metric] <= high
-    assert ("tfidf" in result["baseline"]) == (task == "classify")
+    assert ("tfidf" in result["baseline"]) == (task in ("classify", "multilabel"))
+    assert result.keys() <= FinetuneResult.__optional_keys__
 
 
 @pytest.mark.slow
@@ -77,6 +80,7 @@ def test_shuffled_labels_fail_loudly_keep_the_model_and_are_pointed_out_later(cl
     assert cli(*command, "--epochs", 0.1, "--force")[0]["learnt"] is False
 
 
+@pytest.mark.slow
 def test_a_good_probe_does_not_vouch_for_a_model_that_tuning_ruined(pretrained, tmp_path, capsys):
     train = toy.write_task("classify", tmp_path, 100)
     result = albert_tf.finetune(train, start=pretrained, out=tmp_path / "run", pooling="mean", learning_rate=1.0)

@@ -96,6 +96,7 @@ def test_recomputing_gives_equal_gradients_even_with_dropout():
         np.testing.assert_allclose(tf.convert_to_tensor(plain), tf.convert_to_tensor(recomputed), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_backbone_trains_inside_a_users_model_and_survives_a_keras_file(tmp_path):
     inputs = {name: keras.Input((12,), dtype="int32", name=name) for name in ("ids", "mask", "segment_ids")}
     model = keras.Model(inputs, keras.layers.Dense(1)(AlbertBackbone(micro_config())(inputs)["pooled"]))

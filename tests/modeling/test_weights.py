@@ -1,5 +1,7 @@
 """Our folders in other libraries, and theirs in ours."""
 
+import shutil
+
 import numpy as np
 
 import albert_tf
@@ -7,12 +9,14 @@ from albert_tf.card import Card
 from albert_tf.modeling.weights import save_folder
 from albert_tf.tasks.features import make_row, pad_rows
 from albert_tf.text.loading import open_tokenizer, train_tokenizer
+from tests import toy
 from tests.checks import SPECIAL, assert_close, random_inputs, random_model
 
 TEXTS = [["Chloé saw a GREAT film in  Oslo, 1,000"], ["Anna went.", "বাংলা ``ﬁlm''"]]
 HEADS = {
     "fill-mask": ("AutoModelForPreTraining", lambda x: {"prediction_logits": x["mlm"][0], "sop_logits": x["sop"][0]}),
     "classify": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
+    "multilabel": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
     "regress": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
     "choose": ("AutoModelForMultipleChoice", lambda x: {"logits": x[0]}),
     "tag": ("AutoModelForTokenClassification", lambda x: {"logits": x[0]}),
@@ -54,3 +58,14 @@ def test_embeddings_equal_those_of_sentence_transformers(peer, paraphrase_model)
     request = {"model": "sentence-transformers/paraphrase-albert-small-v2", "texts": texts}
     ours = [answer["embedding"] for answer in albert_tf.load(paraphrase_model).predict_many(texts)]
     assert_close(ours, peer("in_sentence_transformers.py", request), 1e-4)
+
+
+def test_multilabel_scores_equal_those_of_transformers_both_ways(peer, trained, tmp_path):
+    texts = toy.raw_sentences()[:5] + ["Anna saw a great film. Elif went to Lima."]
+    texts = [text[:60] for text in texts]
+    theirs = peer("in_pipeline.py", {"folder": trained("multilabel"), "texts": texts, "save_to": tmp_path})
+    shutil.copy(trained("multilabel") / "spiece.model", tmp_path)
+    for folder in (trained("multilabel"), tmp_path):
+        predictor = albert_tf.load(folder)
+        assert predictor.task == "multilabel"
+        assert_close([answer["scores"] for answer in predictor.predict_many(texts)], theirs, 1e-4)

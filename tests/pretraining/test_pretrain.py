@@ -42,6 +42,7 @@ def test_a_users_folder_is_not_written_into(cli, corpus, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.slow
 def test_going_on_from_a_model_starts_at_its_weights_with_a_new_schedule(pretrained, world, tmp_path):
     options = {"steps": 1, "length": 32, "learning_rate": 1e-4, "warmup_steps": 100, "optimizer": "lamb"}
     albert_tf.pretrain(world / "days.txt", start=pretrained, out=tmp_path / "run", **options)

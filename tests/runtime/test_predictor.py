@@ -59,9 +59,9 @@ def test_a_typed_mask_is_a_mask_in_fill_mask_alone(cli, pretrained):
     assert "the limit is 20" in cli("predict", pretrained, "[MASK] " * 21, fails=True)
 
 
-def test_a_row_with_an_empty_text_is_pointed_out(trained, tmp_path, capsys):
+def test_a_row_with_an_empty_text_is_pointed_out(any_model, tmp_path, capsys):
     (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\nc,d,2\nTotal,,3\n")
-    albert_tf.load(trained("regress")).evaluate(tmp_path / "a.csv")
+    albert_tf.load(any_model("regress")).evaluate(tmp_path / "a.csv")
     assert "a.csv:4: a text is empty, as in 1 of 3 rows" in capsys.readouterr().err
 
 
@@ -97,7 +97,7 @@ def test_what_is_not_a_list_of_texts_is_refused(exported, texts):
         list(albert_tf.load(exported("classify", "tflite", "int8")).predict_many(texts))
 
 
-def test_tags_answers_and_choices_are_scored_as_rows(trained, tmp_path):
+def test_tags_answers_and_choices_are_scored_as_rows(trained, any_model, tmp_path):
     words, tags = "Anna saw a great film . Elif went to New Delhi .", "B-PER O O O O O B-PER O O B-LOC I-LOC O"
     scores = albert_tf.load(trained("tag")).evaluate([(words.split(), tags.split())])
     assert [(row["label"], row["f1"], row["count"]) for row in scores["per_label"]] == [("PER", 1, 2), ("LOC", 1, 1)]
@@ -107,7 +107,7 @@ def test_tags_answers_and_choices_are_scored_as_rows(trained, tmp_path):
             {**p["qas"][0], "context": p["context"]} for p in json.loads(text)["data"][0]["paragraphs"]
         ],
     }.items():
-        path, predictor = toy.write_task(task, tmp_path, 20), albert_tf.load(trained(task))
+        path, predictor = toy.write_task(task, tmp_path, 20), albert_tf.load(any_model(task))
         assert predictor.evaluate(pandas.DataFrame(unfold(path.read_text()))) == predictor.evaluate(path)
 
 

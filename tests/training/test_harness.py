@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -73,9 +74,8 @@ def two_workers(corpus, out, **second):
 
 
 @pytest.fixture(scope="module")
-def unbroken(corpus, world):
-    albert_tf.pretrain(corpus, out=world / "unbroken", **SETTINGS)
-    return world / "unbroken"
+def unbroken(corpus, made_once):
+    return made_once("unbroken", lambda out: albert_tf.pretrain(corpus, out=out, **SETTINGS))
 
 
 @pytest.mark.slow
@@ -136,13 +136,15 @@ def test_the_whole_step_compiles_with_static_shapes(corpus):
     assert not [mark for mark in ("<=", "dimension-size", "outfeed", "infeed", "is_host_transfer") if mark in program]
 
 
+@pytest.mark.slow
 def test_float16_trains_with_loss_scaling(corpus, unbroken, tmp_path):
     expected = json.loads((unbroken / "run.json").read_text())["result"]["mlm_loss"]
     result = albert_tf.pretrain(corpus, out=tmp_path, precision="float16", **SETTINGS)
     assert result["mlm_loss"] == pytest.approx(expected, abs=0.02)
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corpus, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corpus, unbroken, tmp_path, monkeypatch):
     save = Run.save_checkpoint
 
     def save_and_spoil(run, arrays, state):
@@ -160,7 +162,21 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corp
     with pytest.raises(albert_tf.AlbertError, match=r"not finite at step 5 \(the checkpoint of step 4 is kept"):
         albert_tf.pretrain(corpus, out=tmp_path, checkpoint_every=4, **SETTINGS)
     monkeypatch.undo()
-    assert albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS)["mlm_loss"] < 10
+    albert_tf.pretrain(corpus, out=tmp_path, **SETTINGS)
+    assert weight_gap(unbroken, tmp_path) == 0
+
+
+def test_an_overflow_in_float16_halves_the_loss_scale_and_spoils_no_weight(corpus):
+    text = Corpus(corpus)
+    model = random_model(dtype="mixed_float16", vocab_size=len(text.tokenizer), num_hidden_layers=1)
+    trainer = Trainer(Pretraining(model), AlbertOptimizer(1e-3), Devices(Execution()), 0)
+    trainer.make_train_function()
+    batches = iter(tf.data.Dataset.from_tensors(PretrainingBatches(text.train, text.tokenizer, 4, 32)(0)).repeat())
+    trainer.loss_scale, overflows = 2.0**30, 0
+    while not trainer.train_function(batches)["finite"] and overflows < 30:
+        overflows += 1
+    assert 5 < overflows < 30 and trainer.loss_scale == 2.0 ** (30 - overflows)
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
 
 
 def test_running_out_of_memory_suggests_accumulation(corpus, tmp_path, monkeypatch):

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from albert_tf.export.command import FORMATS, converted_copy
+from albert_tf.export.graph import Form
+
+import albert_tf
+from albert_tf.card import Card
+from albert_tf.modeling.weights import read_weights, save_folder
+from albert_tf.tasks.features import Row
+from tests.checks import random_inputs, random_model
+
+
+def with_outliers(**changes):
+    """As in the released model, a few channels before each matrix are far larger than the rest."""
+    model = random_model(Card("embed", length=32), hidden_act="relu", **changes)
+    block = model.backbone.blocks[0]
+    for before, after in (
+        (block.feed_forward.widen, block.feed_forward.narrow),
+        (block.attention.value, block.attention.dense),
+    ):
+        factors = np.where(np.arange(before.bias.shape[0]) % 30 == 7, 300.0, 1.0)
+        before.set_weights([weight * factors for weight in before.get_weights()])
+        after.kernel.assign(after.kernel.numpy() / factors[:, None])
+    return model
+
+
+@pytest.mark.parametrize("sharing", ["all", "attention"])
+def test_the_copy_computes_what_the_model_does_and_the_model_is_left_alone(sharing):
+    model, inputs = with_outliers(sharing=sharing), random_inputs()
+    weights, expected = read_weights(model), model(inputs).numpy()
+    rows = [Row(ids.tolist(), 5) for ids in np.random.default_rng(0).integers(5, 100, (16, 12))]
+    copy = converted_copy(model, FORMATS["onnx"], Form("onnx", "embed", "int8", 32, True), rows)
+    assert 0 < np.linalg.norm(copy(inputs) - expected) < 0.05 * np.linalg.norm(expected)
+    assert np.array_equal(model(inputs), expected)
+    assert all(np.array_equal(value, weights[name]) for name, value in read_weights(model).items())
+
+
+@pytest.mark.slow
+def test_int8_survives_outliers_only_when_equalized(tokenizer, tmp_path, monkeypatch):
+    save_folder(with_outliers(vocab_size=len(tokenizer)), tokenizer, tmp_path / "model")
+    equalized = albert_tf.export_model(tmp_path / "model", tmp_path / "equalized.tflite")["drift"]
+    monkeypatch.setattr("albert_tf.export.command.equalize", lambda *_: None)
+    assert equalized < 0.05
+    with pytest.raises(albert_tf.AlbertError, match="nothing was written"):
+        albert_tf.export_model(tmp_path / "model", tmp_path / "stock.tflite")

@@ -1,0 +1,99 @@
+import csv
+import json
+
+import numpy as np
+import pandas
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import f1_score
+
+from albert_tf import AlbertError
+from albert_tf.card import Card
+from albert_tf.tasks.features import Example
+from albert_tf.tasks.multilabel import Multilabel
+from albert_tf.tasks.rows import as_source
+from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.thresholds import best_thresholds
+
+TASK = Multilabel(None, Card("multilabel", ("a", "b", "c")))
+SETS = [("late", "wrong size"), (), ("wrong size",)]
+SAVED = {
+    "commas.csv": 'text,labels\none,"late, wrong size"\ntwo,\nthree,wrong size\n',
+    "bars.csv": "Tags;Text\nlate|wrong size;one\n;two\nwrong size;three\n",
+    "python.csv": "text,labels\none,\"['late', 'wrong size']\"\ntwo,[]\nthree,['wrong size']\n",
+    "numpy.tsv": "text\tlabels\none\t['late' 'wrong size']\ntwo\t[]\nthree\t['wrong size']\n",
+    "marks.csv": "id,text,late,wrong size\n7,one,1,1\n8,two,0,0\n9,three,0,1\n",
+    "crosses.csv": "text,late,wrong size\none,x,X\ntwo,,\nthree,,x\n",
+    "lists.jsonl": "\n".join(json.dumps({"text": "t", "labels": labels}) for labels in SETS),
+}
+
+
+def read(source, task=None, **names):
+    task = task or Multilabel(None, Card())
+    return [example.target for example in task.read(as_source(source), Columns.of(names, task.card))]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_each_way_to_write_labels_gives_the_same_sets(tmp_path, name):
+    (tmp_path / name).write_text(SAVED[name])
+    assert read(tmp_path / name) == SETS
+
+
+def test_rows_and_dataframes_give_the_same_sets():
+    assert read([("t", list(labels)) for labels in SETS]) == SETS
+    assert read(pandas.DataFrame({"text": list("xyz"), "labels": map(np.array, SETS)})) == SETS
+    assert read([("t", [1, 0, 1]), ("u", [0.0, 0.0, 0.0])], TASK) == [("a", "c"), ()]
+
+
+def test_label_columns_can_be_named_and_a_wrong_one_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("text,a,b,checked,stars\nt,1,0,1,1\nu,1,1,1,5\n")
+    assert read(tmp_path / "a.csv", label=["A", "b"]) == read(tmp_path / "a.csv", label="a,b") == [("a",), ("a", "b")]
+    assert read(tmp_path / "a.csv", Multilabel(None, Card("multilabel", ("a", "b")))) == [("a",), ("a", "b")]
+    for names, cause in ((["a", "z"], "a.csv:2: no column named 'z'"), (["a", "stars"], "a.csv:3: 'stars' is '5'")):
+        with pytest.raises(AlbertError, match=cause):
+            read(tmp_path / "a.csv", label=names)
+
+
+def answers(task, scores):
+    return [task.decode(Example(""), [], [{"scores": np.float32(row)}]) for row in scores]
+
+
+def labelled(truth):
+    return [Example("", target=tuple(np.compress(row, TASK.card.labels))) for row in truth]
+
+
+@given(st.integers(0, 99))
+def test_the_scores_are_scikit_learns(seed):
+    truth, scores = np.random.default_rng(seed).random((2, 30, 3))
+    expected = {f"f1_{kind}": f1_score(truth > 0.6, scores > 0.5, average=kind) for kind in ("micro", "macro")}
+    assert TASK.score(labelled(truth > 0.6), answers(TASK, scores)) == pytest.approx(expected)
+
+
+def test_thresholds_beat_a_half_on_new_rows():
+    rng = np.random.default_rng(0)
+    scores = rng.beta([2, 1, 0.5], 6, (2, 2000, 3))
+    truth = rng.random(scores.shape) < scores
+    tuned, half = (
+        f1_score(truth[1], scores[1] >= t, average="micro") for t in (best_thresholds(truth[0], scores[0]), 0.5)
+    )
+    assert tuned > half + 0.1
+
+
+def test_scores_that_ignore_the_text_seldom_pass_even_with_thresholds_that_suit_them():
+    rng, passes = np.random.default_rng(0), 0
+    for _ in range(20):
+        examples, scores = labelled(rng.random((100, 3)) < [0.6, 0.2, 0.05]), rng.beta([6, 2, 1], 4, (100, 3))
+        tuned = TASK.with_thresholds(TASK.best_thresholds(examples, answers(TASK, scores)))
+        passes += tuned.beats_trivial(examples, answers(tuned, scores))
+    assert passes <= 2
+
+
+def test_predict_gives_the_labels_that_pass_their_thresholds_best_first(cli, trained, tmp_path):
+    text = "Anna saw a great film. Elif went to Oslo."
+    answer = cli("predict", trained("multilabel"), text)[0]
+    assert answer["labels"] == sorted(["film", "pos"], key=answer["scores"].get, reverse=True)
+    assert cli("predict", trained("multilabel"), text, "--top", 1)[0]["labels"] == answer["labels"][:1]
+    cli("predict", trained("multilabel"), "Anna saw a dull soup. Elif went to Oslo.", "--out", tmp_path / "out.csv")
+    assert next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))["labels"] == ""
+    assert len(json.loads((trained("multilabel") / "albert_tf.json").read_text())["thresholds"]) == 3

@@ -1,0 +1,52 @@
+"""What mypy, editors and a mistyped call see of the public API."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import albert_tf
+from albert_tf.options.training import FinetuneOptions
+
+SCRIPT = """\
+import albert_tf
+albert_tf.finetune("a.csv", epochs=3, max_minutes=1)["learnt"]
+albert_tf.finetune("a.csv", epoch=3)
+albert_tf.export_model("m", "m.tflite")["agrement"]
+albert_tf.load("m").predict("a")["label"]
+albert_tf.fine_tune("a.csv")
+"""
+
+
+@pytest.mark.slow
+def test_mypy_finds_a_users_mistakes(installed, tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "mypy.ini").write_text(
+        "[mypy]\n[mypy-keras.*,keras_hub.*,tensorflow.*,matplotlib.*]\nfollow_imports = skip"
+    )
+    command = [sys.executable, "-m", "mypy", "script.py"]
+    printed = subprocess.run(
+        command, cwd=tmp_path, env={"PYTHONPATH": installed}, capture_output=True, text=True
+    ).stdout
+    assert [line.split(":")[1] for line in printed.splitlines() if ": error:" in line] == ["3", "4", "6"], printed
+    assert 'did you mean "epochs"' in printed
+
+
+def test_a_mistyped_option_gets_the_right_one_suggested():
+    with pytest.raises(albert_tf.AlbertError, match="no option 'epoch'; did you mean 'epochs'"):
+        albert_tf.finetune("a.csv", epoch=3)
+    with pytest.raises(TypeError, match="missing a required argument: 'train'"):
+        albert_tf.compress("model")
+
+
+def test_every_public_name_is_listed_and_shows_its_parameters():
+    assert set(dir(albert_tf)) > set(albert_tf.__all__) == albert_tf._HOMES.keys()
+    assert inspect.signature(albert_tf.finetune).parameters["epochs"].annotation == float | None
+
+
+def test_a_run_stores_what_it_is_but_not_how_it_executes_nor_what_is_undecided():
+    settings = FinetuneOptions("a.csv", class_weights=True, batch_size=4, accumulate=2).settings()
+    assert (settings["class_weights"], settings["batch_size"], settings["max_examples"]) == (True, 4, None)
+    assert not settings.keys() & {"accumulate", "keep", "train"}

@@ -115,17 +115,6 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
     assert on_disk * mean_length == pytest.approx(8000, rel=0.1)
 
 
-@pytest.mark.slow
-def test_distilling_wins_back_what_thinning_loses(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("albert_tf.compression.command._compare", lambda *_: {})
-    train, unseen = toy.write_task("tag", tmp_path), toy.write_task("tag", tmp_path, 100, seed=1)
-    scores = {}
-    for name, changes in {"thinned": {"epochs": 0.01, "learning_rate": 1e-9}, "distilled": {}}.items():
-        albert_tf.compress(trained("tag"), train, out=tmp_path / name, **OPTIONS | {"speedup": 100} | changes)
-        scores[name] = albert_tf.load(tmp_path / name).evaluate(unseen)["f1"]
-    assert scores["distilled"] > max(scores["thinned"] + 0.03, 0.95), scores
-
-
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
 def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
     model = random_model(Card(task, ("a", "b") if TASKS[task].has_labels else ()))

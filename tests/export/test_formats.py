@@ -41,6 +41,8 @@ def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, ex
 def test_int8_stays_faithful(trained, exported, task, format):
     theirs, ours = albert_tf.load(exported(task, format, "int8")), albert_tf.load(trained(task), task)
     texts = [f"{name} saw a {word} film. Anna went to Oslo." for name in toy.NAMES for word in ("dull", "great")]
+    if task == "choose":  # as in training; after a context that holds one of the choices, the toy scores both alike
+        texts = [f"{name} went to {city}." for name in toy.NAMES for city in toy.CITIES[:4]]
     inputs = toy.inputs_for(task, texts)
     agreement = np.mean(list(map(ours.definition.agree, ours.predict_many(inputs), theirs.predict_many(inputs))))
     assert agreement > (0.99 if task == "regress" else 0.9)  # for a regressor, an error of 0.04 standard deviations

@@ -5,7 +5,10 @@ The names in `__all__` are the public API. Each is imported on first use, so tha
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
+
+from albert_tf import keras_files, native_logs
 
 if TYPE_CHECKING:
     from albert_tf.compression.command import compress
@@ -48,8 +51,15 @@ if not TYPE_CHECKING:  # or mypy would accept any name
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'albert_tf' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"albert_tf.{_HOMES[name]}"), name)
+        module = f"albert_tf.{_HOMES[name]}"
+        if module not in sys.modules:
+            with native_logs.native_logs_kept_aside():
+                importlib.import_module(module)
+        return getattr(importlib.import_module(module), name)
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+keras_files.register_with_keras()

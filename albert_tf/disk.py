@@ -10,21 +10,37 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.errors import AlbertError
+from albert_tf.errors import AlbertError, exit_on_sigterm
 
 PARTIAL = ".partial"
+HALF_FINGERPRINT = 16  # characters
 StrPath = str | os.PathLike[str]
 
 
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise AlbertError(f"{path}: not valid JSON: {error}") from None
 
 
+def read_json_object(path: Path) -> dict[str, Any]:
+    values = read_json(path)
+    if not isinstance(values, dict):
+        raise AlbertError(f"{path}: not a JSON object")
+    return values
+
+
+def has_json_keys(path: Path, *keys: str) -> bool:
+    """For telling whose a file is."""
+    try:
+        return path.is_file() and path.stat().st_size < 1 << 24 and read_json_object(path).keys() >= set(keys)
+    except (AlbertError, OSError):
+        return False
+
+
 def json_bytes(value: Any) -> bytes:
-    return json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n"
+    return json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -52,7 +68,8 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".", suffix=PARTIAL, dir=parent))
     try:
-        yield folder
+        with exit_on_sigterm():
+            yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -62,12 +79,21 @@ def cache_folder() -> Path:
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Tells inputs apart by their sizes, starts and ends, wherever they now lie."""
-    digest = hashlib.sha256()
+    """Tells inputs apart by their content, wherever they now lie. Compare two with `same_fingerprint`.
+
+    Its first half reads only sizes, starts and ends. That is all that the first releases stored.
+    """
+    partial, whole = hashlib.sha256(), hashlib.sha256()
     for count, path in enumerate(paths):
         size = path.stat().st_size
         with path.open("rb") as file:
-            digest.update(str(size).encode() + file.read(1 << 22 if count < 100 else 0))
+            partial.update(str(size).encode() + file.read(1 << 22 if count < 100 else 0))
             file.seek(max(size - (1 << 16), file.tell()))
-            digest.update(file.read())
-    return digest.hexdigest()[:16]
+            partial.update(file.read())
+            file.seek(0)
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return partial.hexdigest()[:HALF_FINGERPRINT] + whole.hexdigest()[:HALF_FINGERPRINT]
+
+
+def same_fingerprint(stored: object, now: object) -> bool:
+    return stored == now or (isinstance(now, str) and stored == now[:HALF_FINGERPRINT])

@@ -2,7 +2,12 @@
 
 import contextlib
 import logging
+import math
+import numbers
+import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 
 
@@ -10,8 +15,33 @@ class AlbertError(Exception):
     """A problem that the user can fix; the message is one line that names the cause."""
 
 
+class ResumableError(AlbertError):
+    """One that the run's settings did not cause, so that its work so far is kept."""
+
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def for_terminal(text: str) -> str:
+    """With control characters written out, so that users' text cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@contextlib.contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """SIGTERM then unwinds as Ctrl-C does, so that workers are stopped and scratch files are removed."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(for_terminal(message), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -29,10 +59,18 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
+def tensorflow_cause(error: BaseException) -> str:
+    """TensorFlow's messages bury it among node names and stack traces."""
+    known = re.search(
+        r"No space left on device|File too large|Permission denied|Read less bytes than requested", str(error)
+    )
+    return known[0] if known else first_line(error).split("}} ")[-1][:300]
+
+
 def require_positive(**values: float | None) -> None:
     for name, value in values.items():
-        if value is not None and not 0 < value < float("inf"):
-            raise AlbertError(f"--{name.replace('_', '-')} must be above 0, not {value}")
+        if value is not None and not (isinstance(value, numbers.Real) and 0 < value < math.inf):
+            raise AlbertError(f"--{name.replace('_', '-')} must be above 0, not {value!r:.40}")
 
 
 def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

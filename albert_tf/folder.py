@@ -1,5 +1,6 @@
 """The model folder on disk: ours, Hugging Face's or sentence-transformers'."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,13 @@ import numpy as np
 
 from albert_tf.card import CARD, Card
 from albert_tf.config import AlbertConfig
-from albert_tf.disk import StrPath, json_bytes, read_json, replacing, write_whole
+from albert_tf.disk import StrPath, has_json_keys, json_bytes, read_json, read_json_object, replacing, write_whole
 from albert_tf.errors import AlbertError, first_line, note
 from albert_tf.foreign import foreign_card
 from albert_tf.hub import CONFIG, WEIGHTS, locate
-from albert_tf.tasks import TASKS, tasks_of
+from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
-from albert_tf.text.loading import open_tokenizer
+from albert_tf.text.loading import added_tokens, open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 
@@ -32,21 +33,31 @@ class ModelFolder:
             unfinished = (path / "run.json").is_file()
             hint = "; its run is unfinished, so repeat the training command" if unfinished else ""
             raise AlbertError(f"{model}: not a model folder: it has no {CONFIG}{hint}")
-        values = read_json(path / CONFIG)
+        values = read_json_object(path / CONFIG)
         try:
             config = AlbertConfig.from_json(values)
-        except (AlbertError, AttributeError) as error:
+        except (AlbertError, AttributeError, TypeError) as error:
             raise AlbertError(f"{path / CONFIG}: {error}") from None
         if (path / CARD).is_file():
             card = Card.from_json(read_json(path / CARD), path / CARD)
+            _check_card(card, config, path / CARD)
         else:
             with _open_weights(path) as file:
                 shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-            card = foreign_card(path, values, config, shapes)
+            card = foreign_card(str(model), path, values, config, shapes)
         return cls(str(model), path, config, card)
+
+    def told(self, pair: bool, abstain: bool) -> "ModelFolder":
+        return dataclasses.replace(self, card=self.card.told(pair, abstain))
 
     def tokenizer(self) -> Tokenizer:
         tokenizer = open_tokenizer(self.path)
+        if len(tokenizer) < self.config.vocab_size and (added := added_tokens(self.path, len(tokenizer))):
+            raise AlbertError(
+                f"{self.name}: {len(added):,} tokens were added to its vocabulary, such as {added[0]!r}, which a "
+                f"phone's tokenizer would not know; to do without them, call resize_token_embeddings({len(tokenizer)}) "
+                "in transformers, and save it again"
+            )
         if len(tokenizer) != self.config.vocab_size:
             raise AlbertError(
                 f"{self.path / tokenizer.file_name}: {len(tokenizer):,} pieces, but the model has "
@@ -79,6 +90,19 @@ class ModelFolder:
         raise AlbertError(remedy or f"{self.name} is not trained for {name}; it has {', '.join(served)}")
 
 
+def _check_card(card: Card, config: AlbertConfig, where: Path) -> None:
+    if card.is_finetuned and card.task not in FINETUNING_TASKS:
+        raise AlbertError(f"{where}: the task {card.task!r:.40} is not known; upgrade albert-tf")
+    if card.is_finetuned and TASKS[card.task].has_labels and not card.labels:
+        raise AlbertError(f"{where}: it has no labels, which {card.task} needs")
+    if card.length > config.max_position_embeddings:
+        raise AlbertError(f"{where}: its length is over the model's {config.max_position_embeddings} positions")
+
+
+def is_model_folder(path: Path) -> bool:
+    return has_json_keys(path / CARD, "format_version", "task") or (path / WEIGHTS).is_file()
+
+
 def write_folder(
     path: Path, config: AlbertConfig, card: Card, tensors: dict[str, np.ndarray], tokenizer: Tokenizer
 ) -> None:
@@ -103,7 +127,11 @@ def _open_weights(folder: Path) -> Any:
     import safetensors
 
     if not (folder / WEIGHTS).is_file():
-        raise AlbertError(f"{folder}: no {WEIGHTS}; transformers' save_pretrained writes one")
+        architecture = (read_json(folder / CONFIG).get("architectures") or ["AlbertModel"])[0]
+        raise AlbertError(
+            f"{folder}: no {WEIGHTS}, and PyTorch's .bin files are not read; in transformers, write one with "
+            f"{architecture}.from_pretrained(FOLDER).save_pretrained(NEW), and AutoTokenizer likewise"
+        )
     try:
         return safetensors.safe_open(folder / WEIGHTS, framework="numpy")
     except safetensors.SafetensorError as error:

@@ -16,7 +16,9 @@ RELEASED_MASK_CAP = 20  # Google's checkpoints collapse past about 20 masks in a
 _HEAD_PREFIXES = {"mlm": "predictions.", "sop": "sop_classifier."}
 
 
-def foreign_card(path: Path, values: dict[str, Any], config: AlbertConfig, shapes: dict[str, list[int]]) -> Card:
+def foreign_card(
+    name: str, path: Path, values: dict[str, Any], config: AlbertConfig, shapes: dict[str, list[int]]
+) -> Card:
     """`values` are those of `config.json`, and `shapes` those of the stored tensors."""
     card = Card(length=config.max_position_embeddings, mask_cap=RELEASED_MASK_CAP)
     if (path / "modules.json").is_file():
@@ -24,7 +26,7 @@ def foreign_card(path: Path, values: dict[str, Any], config: AlbertConfig, shape
     architecture = (values.get("architectures") or [""])[0]
     candidates = [task for task in TRAINABLE if task.has_head and task.architecture == architecture]
     if not candidates:
-        heads = [head for head, prefix in _HEAD_PREFIXES.items() if any(name.startswith(prefix) for name in shapes)]
+        heads = [head for head, prefix in _HEAD_PREFIXES.items() if any(each.startswith(prefix) for each in shapes)]
         return dataclasses.replace(card, heads=tuple(heads))
 
     outputs, problem = shapes.get("classifier.bias", [2])[0], values.get("problem_type")
@@ -32,7 +34,9 @@ def foreign_card(path: Path, values: dict[str, Any], config: AlbertConfig, shape
     labels = tuple(names.get(str(index), f"LABEL_{index}") for index in range(outputs))
     for task in candidates:
         if task.opens(problem, outputs):
-            return dataclasses.replace(card, task=task.name, labels=labels if task.has_labels else ())
+            card = dataclasses.replace(card, task=task.name, labels=labels if task.has_labels else ())
+            about = " ".join([Path(name).name, *(str(values.get(key)) for key in ("_name_or_path", "finetuning_task"))])
+            return task.foreign_card(card, about.lower())
     raise AlbertError(f"{path}: no task here has this head ({problem}, with {outputs} outputs)")
 
 

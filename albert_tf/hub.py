@@ -7,7 +7,7 @@ from pathlib import Path
 from albert_tf.card import CARD
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, first_line
-from albert_tf.text.loading import FOLDER_FILES
+from albert_tf.text.loading import DESCRIPTION, FOLDER_FILES, vocabulary_file
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 DEFAULT_MODEL = "albert/albert-base-v2"
@@ -21,20 +21,44 @@ def locate(model: StrPath, weights: bool = True) -> Path:
         return path
     if path.exists():
         raise AlbertError(f"{model}: this is a file, and a model folder is needed here")
+    name, _, revision = name.partition("@")
     if re.fullmatch(r"albert-\w+-v\d", name):
         name = f"albert/{name}"
     looks_local = path.suffix in (".tflite", ".onnx") or path.parts[:1] == ("runs",)
     if looks_local or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise AlbertError(f"{model}: no such file or folder")
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
     try:  # file by file, as transformers does: not every mirror of the hub can list a repository
-        folder = Path(hf_hub_download(name, CONFIG)).parent
+        folder = Path(hf_hub_download(name, CONFIG, revision=revision or None)).parent
         for file in [*_HUB_FILES, WEIGHTS] if weights else _HUB_FILES:
-            with contextlib.suppress(errors.EntryNotFoundError):
-                hf_hub_download(name, file, revision=folder.name)
+            _fetch_if_there(name, file, folder)
+        if not vocabulary_file(folder).is_file():
+            _fetch_if_there(name, DESCRIPTION, folder)
         return folder
     except Exception as error:  # the client raises errors of its own and of its HTTP library
         raise AlbertError(
             f"{model}: no such folder, and the Hugging Face hub did not give it: {first_line(error)}"
         ) from None
+
+
+def _fetch_if_there(name: str, file: str, snapshot: Path) -> None:
+    """Only a 404 shows that a file is absent: one that failed to come would change the model."""
+    from huggingface_hub import errors, hf_hub_download, is_offline_mode, try_to_load_from_cache
+
+    commit = snapshot.name
+    if try_to_load_from_cache(name, file, revision=commit) is not None or is_offline_mode():
+        return
+    try:
+        hf_hub_download(name, file, revision=commit)
+    except errors.RemoteEntryNotFoundError:
+        pass
+    except errors.LocalEntryNotFoundError as error:
+        cause = error.__cause__
+        if not (isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404):
+            raise
+        # A mirror's 404 lacks the header for which the client would mark this, so that the model opens offline.
+        mark = snapshot.parents[1] / ".no_exist" / commit / file
+        with contextlib.suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()

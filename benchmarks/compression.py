@@ -14,8 +14,8 @@ import numpy as np
 
 import albert_tf
 from albert_tf.compression.tradeoff import plot
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.tables import Columns
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import apart, real_data, row
 from benchmarks.runners import open_runner

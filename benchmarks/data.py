@@ -16,8 +16,8 @@ from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
 from albert_tf.hub import DEFAULT_MODEL, locate
 from albert_tf.runtime.engines import usable_cores
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
-from albert_tf.tasks.tables import Columns
 from albert_tf.text.corpus import find_files, read_documents
 from albert_tf.text.files import read_lines
 from albert_tf.text.loading import open_tokenizer

@@ -45,7 +45,14 @@ def make_files(work: str) -> dict[str, list[str]]:
             load_into(model.backbone, encoder)
             save_folder(model, encoder.tokenizer(), path)
         files[task] = [
-            our_file(str(path), folder / f"{task}-{name}.tflite", task=task, length=length, max_drift=math.inf)
+            our_file(
+                str(path),
+                folder / f"{task}-{name}.tflite",
+                task=task,
+                length=length,
+                min_agreement=0,
+                max_drift=math.inf,
+            )
             for name, length in (("default", None), ("dynamic", "dynamic"))
         ]
     files["classify"].append(keras_hub_file(str(folder / "classify"), folder))

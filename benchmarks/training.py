@@ -12,8 +12,8 @@ from albert_tf import AlbertConfig
 from albert_tf.card import Card
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.hub import DEFAULT_MODEL, locate
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
-from albert_tf.tasks.tables import Columns
 from albert_tf.text.loading import open_tokenizer
 from benchmarks.batches import Arrays, spread, tokens_per_second, workload
 from benchmarks.measure import apart, median_seconds, real_data, row

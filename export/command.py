@@ -1,6 +1,7 @@
 """`export`: choose the form, write it aside, check it, and only then move it into place."""
 
 import dataclasses
+import difflib
 from pathlib import Path
 from typing import cast
 
@@ -27,11 +28,13 @@ from albert_tf.options.shared import MIN_LENGTH
 from albert_tf.results import ExportResult
 from albert_tf.runtime.engines import open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row, pad_rows
-from albert_tf.tasks.tables import Columns
 
 FORMATS = {format.name: format for format in (TfLite(), Onnx(), SavedModel())}
+OTHER_SUFFIXES = (".bin", ".h5", ".keras", ".litert", ".ort", ".pb", ".pt", ".task", ".zip")  # never meant as a folder
 CALIBRATION_ROWS = 32
 # With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
 FULL_INTEGER_MASKED = -40.0
@@ -43,15 +46,15 @@ def export_model(options: ExportOptions) -> ExportResult:
 
     >>> export_model("runs/reviews", "reviews.tflite")["agreement"]
     """
-    out, folder = Path(options.out), ModelFolder.open(options.model)
+    out, folder = Path(options.out), ModelFolder.open(options.model).told(options.pair, options.abstain)
     format = _choose_format(options)
     task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
     form = _choose_form(options, format, task, folder.config)
-    format.check_target(out, options.force)
+    publish = format.target(out, (options.data, folder.path), options.force)
     examples, labelled = sample.built_in(task), False
     if options.data:
         columns = Columns.of(options.columns, folder.card)
-        examples, labelled = sample.read_sample(task, Path(options.data), columns)
+        examples, labelled = sample.read_sample(task, as_source(options.data), columns)
 
     if task.is_trained_in(folder.card):
         folder.warn_if_not_learnt()
@@ -64,10 +67,10 @@ def export_model(options: ExportOptions) -> ExportResult:
         format.write(written, converted_copy(model, format, form, calibration), task, form, calibration)
         engine = open_engine(written)
         max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
-        report = reference.compare(engine, max_drift, options.max_drop)
+        report = reference.compare(engine, max_drift, options.max_drop, options.min_agreement)
         report |= format.after_check(written, engine, reference, form)
         del engine  # Windows cannot move an open file
-        out = format.publish(written, out)
+        out = publish(written)
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
     length = f"up to {form.length}" if form.dynamic else form.length
     about = {"out": str(out), "task": form.task, "quantize": form.quantize, "length": length, "bytes": size}
@@ -79,7 +82,11 @@ def _choose_format(options: ExportOptions) -> Format:
         require_choice("--format", options.format, tuple(FORMATS))
         return FORMATS[options.format]
     by_suffix = {format.suffix: format for format in FORMATS.values()}
-    return by_suffix.get(Path(options.out).suffix.lower(), by_suffix[""])
+    suffix = Path(options.out).suffix.lower()
+    if suffix not in by_suffix and (suffix in OTHER_SUFFIXES or difflib.get_close_matches(suffix, by_suffix)):
+        known = " or ".join(filter(None, by_suffix))
+        raise AlbertError(f"{options.out}: {suffix} is no format; end --out in {known}, or give --format savedmodel")
+    return by_suffix.get(suffix, by_suffix[""])
 
 
 def _checked_length(options: ExportOptions, folder: ModelFolder) -> int:

@@ -1,14 +1,16 @@
 """What every export format defines."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 from albert_tf.export.graph import Form
 from albert_tf.export.verify import Reference
 
-from albert_tf.errors import AlbertError
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.outputs import OutputFile
+from albert_tf.runtime.engines import is_export
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row
 
@@ -26,9 +28,9 @@ class Format:
         """The form that is written, for the one that was asked for."""
         return dataclasses.replace(form, dynamic=True)
 
-    def check_target(self, out: Path, force: bool) -> None:
-        if out.is_dir() or (out.exists() and not force):
-            raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
+    def target(self, out: Path, inputs: tuple[object, ...], force: bool) -> Callable[[Path], Path]:
+        """Checks that `out` may be written. Returns what moves a written export there, and gives its path."""
+        return OutputFile(out, "export", is_export, inputs, force).publish
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
         raise NotImplementedError
@@ -36,6 +38,3 @@ class Format:
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         """Its own last steps, with the export open in `engine`. Returns what they add to the result."""
         return {}
-
-    def publish(self, written: Path, out: Path) -> Path:
-        return written.replace(out)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from albert_tf.errors import AlbertError, note
 from albert_tf.runtime.predictor import read_labelled
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.reading import is_table
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.tables import Columns
-from albert_tf.text import files
 from albert_tf.text.corpus import find_files, read_documents
 
 MOST_EXAMPLES, MOST_UNLABELLED, FEWEST = 1000, 200, 3
@@ -52,27 +53,27 @@ def built_in(task: Task) -> list[Example]:
     return shaped_for(task, list(SENTENCES))
 
 
-def read_sample(task: Task, path: Path, columns: Columns) -> tuple[list[Example], bool]:
+def read_sample(task: Task, path: Source, columns: Columns) -> tuple[list[Example], bool]:
     """Examples from the user's file, and whether they have labels."""
-    is_table = files.suffix(path) in (".csv", ".tsv", ".json", ".jsonl")
     if task.metric:
         try:
             next(task.read(path, columns), None)
         except AlbertError as error:
             note(f"Not scoring, as no labels were read ({error})")
         else:
-            return _enough(path, read_labelled(task, path, columns)[:MOST_EXAMPLES]), True
-    if is_table and not task.needs_marked_text:
-        return _enough(path, list(itertools.islice(task.read_inputs(path, columns), MOST_UNLABELLED))), False
-    if is_table:
-        texts = (example.text for example in task.read_inputs(path, columns))
-    else:
+            return _enough(path, read_labelled(task, path, columns, most=MOST_EXAMPLES)), True
+    if isinstance(path, Path) and (not path.is_file() or not is_table(path)):
         documents = (document for file in find_files([path]) for document in read_documents(file))
         texts = (sentence for document in documents for sentence in document.sentences)
+    else:
+        inputs = (example for example in task.read_inputs(path, columns) if not example.is_blank)
+        if not task.needs_marked_text:
+            return _enough(path, list(itertools.islice(inputs, MOST_UNLABELLED))), False
+        texts = (example.text for example in inputs)
     return shaped_for(task, _enough(path, list(itertools.islice(texts, MOST_UNLABELLED)))), False
 
 
-def _enough(path: Path, items: list) -> list:
+def _enough(path: Source, items: list) -> list:
     if len(items) < FEWEST:
         raise AlbertError(f"{path}: {len(items)} texts are too few to calibrate on; give {FEWEST}, or no --data")
     return items

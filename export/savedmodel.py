@@ -1,6 +1,11 @@
 """A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
 
+import contextlib
 import dataclasses
+import functools
+import shutil
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +19,8 @@ from albert_tf.export.text_graph import TextOps, serve_text
 from albert_tf.export.verify import Reference
 
 from albert_tf.card import CARD
-from albert_tf.disk import write_whole
-from albert_tf.errors import AlbertError
+from albert_tf.errors import AlbertError, tensorflow_cause
+from albert_tf.folder import is_model_folder
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
 from albert_tf.tasks.base import Task
@@ -40,9 +45,12 @@ class SavedModel(Format):
     def settle(self, form: Form, task: Task) -> Form:
         return dataclasses.replace(form, dynamic=True, ids_only=form.ids_only or DECODERS[task.name] is None)
 
-    def check_target(self, out: Path, force: bool) -> None:
+    def target(self, out: Path, inputs: tuple[object, ...], force: bool) -> Callable[[Path], Path]:
         if out.is_file() or (out / "saved_model.pb").exists():
             raise AlbertError(f"{out}: a SavedModel's --out is the folder that holds the numbered versions")
+        if is_model_folder(out):
+            raise AlbertError(f"{out}: this is a model folder, whose export would go stale in it; choose another --out")
+        return functools.partial(_add_version, out)
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
         _write(path, model, task, form, built_in(task)[:4])
@@ -52,12 +60,18 @@ class SavedModel(Format):
             _check_text_signature(engine, reference)
         return {}
 
-    def publish(self, written: Path, out: Path) -> Path:
-        out.mkdir(exist_ok=True)
-        version = max((int(path.name) for path in out.iterdir() if path.name.isdigit()), default=0) + 1
-        if not (out / "batching.config").exists():
-            write_whole(out / "batching.config", BATCHING_CONFIG.encode())
-        return written.rename(out / str(version))
+
+def _add_version(out: Path, written: Path) -> Path:
+    out.mkdir(exist_ok=True)
+    with contextlib.suppress(FileExistsError), (out / "batching.config").open("x") as config:
+        config.write(BATCHING_CONFIG)
+    while True:
+        version = out / str(max((int(path.name) for path in out.iterdir() if path.name.isdecimal()), default=0) + 1)
+        try:
+            return written.rename(version)
+        except OSError:
+            if not version.exists():  # or else another export took that number just now
+                raise
 
 
 def _check_text_signature(engine: SavedModelEngine, reference: Reference) -> None:
@@ -81,11 +95,18 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[E
         signatures[DEFAULT_SIGNATURE] = tf.function(
             lambda *texts: serve_text(task, ops, network.run, *texts), specs, autograph=False
         )
-    tf.saved_model.save(network, str(path), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-    (path / EXTRA).mkdir()
+    with tempfile.TemporaryDirectory() as plain:  # TensorFlow takes a [ or a * in a path for a pattern
+        written = Path(plain) / "model"
+        try:
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(network, str(written), signatures, options)
+            (written / EXTRA).mkdir()
+            _write_warm_up(written / EXTRA / WARM_UP, requests)
+            shutil.move(written, path)
+        except (tf.errors.OpError, shutil.Error) as error:
+            raise AlbertError(f"the SavedModel cannot be written: {tensorflow_cause(error)}") from None
     (path / EXTRA / CARD).write_bytes(description(model, task, form))
     (path / EXTRA / task.tokenizer.file_name).write_bytes(task.tokenizer.file_content)
-    _write_warm_up(path / EXTRA / WARM_UP, requests)
 
 
 def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:

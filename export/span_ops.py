@@ -8,6 +8,7 @@ from albert_tf.export.json_ops import json_list, json_objects
 from albert_tf.modeling.layers import Tensors
 from albert_tf.tasks.answer import MAX_ANSWER
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.tag_schemes import tag_parts
 
 
 def _character_spans(row: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -35,8 +36,10 @@ def row_entities(task: Task, row: Tensors) -> Tensors:
     scores = tf.gather(row["scores"], firsts + 1)
     best = tf.argmax(scores, -1)
 
-    names = ["" if label == "O" else json.dumps(label[2:] if label[:2] in ("B-", "I-") else label) for label in labels]
-    kinds, explicit = tf.gather(names, best), tf.gather([label[:2] == "B-" for label in labels], best)
+    parts = [tag_parts(label) for label in labels]
+    kinds = tf.gather([json.dumps(each.kind) if each.kind else "" for each in parts], best)
+    closed_before = tf.concat([[False], tf.gather([each.closes for each in parts], best)], 0)[:-1]
+    explicit = tf.gather([each.opens for each in parts], best) | closed_before
     inside = kinds != ""
     breaks = explicit | (kinds != tf.concat([[""], kinds], 0)[:-1])
     first_words = tf.where(inside & breaks)[:, 0]

@@ -60,9 +60,10 @@ class Reference:
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
             raise AlbertError(f"{who} gives NaN or infinity, so nothing was written")
         stream, pairs = iter(outputs), zip(self.inputs, self.groups, strict=True)
-        return [self.task.decode(e, rows, list(itertools.islice(stream, len(rows)))) for e, rows in pairs]
+        decoded = (self.task.decode(e, rows, list(itertools.islice(stream, len(rows)))) for e, rows in pairs)
+        return list(map(self.task.for_scoring, decoded))
 
-    def compare(self, engine: Engine, max_drift: float, max_drop: float) -> dict[str, Any]:
+    def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
         task, outputs = self.task, run_with_progress(engine, self.rows, "Running the export")
         predictions, errors = self._decode(outputs, "the export"), []
         for row, ours, theirs in zip(self.rows, self.outputs, outputs, strict=True):
@@ -88,7 +89,21 @@ class Reference:
         if report["drift"] > max_drift:
             what = f"drifts from Keras by {report['drift']:.3g}, past {max_drift:g} ({said})"
             raise _refusal(what, MILDER, "--max-drift")
+        self._check_clear_answers(predictions, min_agreement)
         return report
+
+    def _check_clear_answers(self, predictions: list[Prediction], min_agreement: float) -> None:
+        """Near ties flip freely, and rows with no answer agree with a file that answers nothing."""
+        task, pairs = self.task, zip(self.predictions, predictions, strict=True)
+        agreements = [
+            task.agree(ours, theirs) for ours, theirs in pairs if task.is_clear(ours) or task.is_clear(theirs)
+        ]
+        if len(agreements) < 2:
+            advice = "" if self.labelled else "; give texts like yours as --data"
+            note(f"Warning: the model has next to no clear answer on these texts, so little is checked{advice}")
+        elif min_agreement and (sum(agreements) + 1) / len(agreements) < min_agreement:  # one may flip
+            what = f"keeps only {np.mean(agreements):.0%} of the model's {len(agreements):,} clear answers"
+            raise AlbertError(f"the export {what}, so nothing was written; try {MILDER}, or lower --min-agreement")
 
 
 def _refusal(what: str, remedy: str, flag: str) -> AlbertError:

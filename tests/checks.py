@@ -1,5 +1,6 @@
 """Comparisons and small models that several tests share."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,10 @@ from safetensors.numpy import load_file
 from albert_tf import AlbertConfig
 from albert_tf.card import Card
 from albert_tf.modeling.heads import new_model
+from albert_tf.runtime.predictor import read_labelled
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
+from albert_tf.tasks import TASKS
 from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from tests import toy
 
@@ -74,3 +79,24 @@ SPECIAL = SentencePieceTokenizer.special
 def quick_for(tasks, quick=("classify", "tag", "multilabel")):
     """As parameters. Each trained model takes a quarter of a minute, so the quick tests have only a few."""
     return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in tasks]
+
+
+def read_file(path, task="classify", tokenizer=None, **columns):
+    """The examples that `finetune` would train on."""
+    return read_labelled(TASKS[task](tokenizer, Card()), as_source(path), Columns(columns), check=False)
+
+
+def texts_and_targets(path, task="classify", **columns):
+    return [(example.text, example.target) for example in read_file(path, task, **columns)]
+
+
+def written(path, content):
+    """`content` is bytes, text, or what JSON can hold."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = content if isinstance(content, bytes | str) else json.dumps(content)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import filelock
+import huggingface_hub
 import hypothesis
 import pytest
 
@@ -21,8 +22,11 @@ from tests import toy
 from tests.checks import random_model
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # each core has its test process
+    os.environ.setdefault(name, "1")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
-hypothesis.settings.load_profile("quick")
+hypothesis.settings.register_profile("long", deadline=None, max_examples=5000, database=None)
+hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 ROOT = Path(__file__).parent.parent
 
@@ -37,9 +41,10 @@ def shared():
 
 def _from_hub(name):
     try:
-        return ModelFolder.open(name).path
-    except albert_tf.AlbertError as error:
-        pytest.skip(str(error))
+        huggingface_hub.hf_hub_download(name, "config.json")
+    except OSError as error:
+        pytest.skip(f"the Hugging Face hub does not give {name}: {error}")
+    return ModelFolder.open(name).path
 
 
 @pytest.fixture(scope="session")
@@ -80,7 +85,7 @@ def world(tmp_path_factory):
 def made_once(tmp_path_factory, worker_id):
     """Gives the path `name`, which `make` writes the first time that any of the test processes asks for it."""
     own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "made"
+    folder = Path(os.environ.get("TEST_FIXTURES") or (own if worker_id == "master" else own.parent) / "made")
     folder.mkdir(exist_ok=True)
 
     def path(name, make):
@@ -116,7 +121,7 @@ def trained(world, pretrained, made_once):
     def folder(task):
         if task not in FINETUNING_TASKS:
             return pretrained
-        options = {"task": task, "epochs": 6, "batch_size": 16, "length": 48, "learning_rate": 2e-3, "keep": "last"}
+        options = {"task": task, **toy.TUNING}
         return made_once(
             task, lambda out: albert_tf.finetune(toy.write_task(task, world), start=pretrained, out=out, **options)
         )

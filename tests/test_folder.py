@@ -1,19 +1,15 @@
-import json
 import shutil
 
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from albert_tf.text import vocabulary
+from tests.checks import edit_json
 
 
 @pytest.fixture
 def copy(pretrained, tmp_path):
     return shutil.copytree(pretrained, tmp_path / "copy")
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_cut_off_weights_are_named(cli, copy):

@@ -12,6 +12,7 @@ MICRO = {
     "hidden_size": 64, "embedding_size": 32, "num_attention_heads": 4, "intermediate_size": 128,
     "num_hidden_layers": 2, "max_position_embeddings": 64,
 }  # fmt: skip
+TUNING = {"epochs": 6, "batch_size": 16, "length": 48, "learning_rate": 2e-3, "keep": "last"}
 AWKWARD = [
     "", "   ", "😀🎉", "বাংলা ভাষা 東京 Привет", "Crème  BRÛLÉE: 1,250,000 ﬁgs", 'a [SEP] "b" \\ <unk>\t[CLS]',
     "Anna went to New Delhi. " * 400, "Boris saw a GREAT film in Oslo.",

@@ -1,6 +1,7 @@
 """`predict --out`: each input row with its answer, as a table or as JSON lines."""
 
 import csv
+import io
 import json
 import re
 import tempfile
@@ -8,10 +9,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from albert_tf.disk import replacing
+from albert_tf.disk import scratch_folder
 from albert_tf.errors import AlbertError
+from albert_tf.outputs import OutputFile
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
+from albert_tf.text.files import STANDARD_INPUT
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -23,18 +27,37 @@ _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 Record = dict[str, Any]
 
 
-def check_target(out: Path, input: str | None, force: bool) -> None:
+def answer_file(out: Path, input: str | None, force: bool) -> OutputFile:
     if out.suffix.lower() not in (*SEPARATORS, *JSON_LINES):
         raise AlbertError(f"{out}: --out must end in .csv, .tsv or .jsonl")
-    if out.exists() and input and Path(input).exists() and out.samefile(input):
-        raise AlbertError(f"{out}: this is the input; choose another --out")
-    if out.is_dir() or (out.exists() and not force):
-        raise AlbertError(f"{out} exists; choose another --out{'' if out.is_dir() else ', or add --force'}")
+    return OutputFile(out, "predict", _holds_answers, ("/dev/stdin" if input == STANDARD_INPUT else input,), force)
 
 
-def write_answers(out: Path, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
+def _holds_answers(path: Path) -> bool:
+    """Its first row ends with a task's keys, and is written to the byte as `write_answers` does it."""
+    with path.open("rb") as file:
+        line = file.readline(1 << 26).decode(errors="replace")
+    separator, again = SEPARATORS.get(path.suffix.lower()), io.StringIO(newline="")
+    try:
+        if separator:
+            names = next(csv.reader([line], delimiter=separator))
+            csv.writer(again, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerow(names)
+        else:
+            names = list(dict(record := json.loads(line)))
+            again.write(json.dumps(record, ensure_ascii=False) + "\n")
+    except (ValueError, TypeError, RecursionError, csv.Error):
+        return False
+    names = [name.replace(PREFIX, "") for name in names if not re.search(r"(label|score)_\d+$", name)]
+    endings = [
+        task.answer_keys + (("scores",) if task.has_labels and not task.per_piece and not separator else ())
+        for task in TASKS.values()
+    ]
+    return line == "\r\n" or (again.getvalue() == line and any(tuple(names[-len(keys) :]) == keys for keys in endings))
+
+
+def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
     """Returns the number of rows. `all_scores` gives a table the runners-up of each label."""
-    separator = SEPARATORS.get(out.suffix.lower())
+    separator = SEPARATORS.get(out.path.suffix.lower())
     input_names: dict[str, None] = {}
     answer_names: dict[str, None] = {}
     count = 0
@@ -45,7 +68,7 @@ def write_answers(out: Path, task: Task, answered: Iterable[tuple[Example, Predi
             answer = task.table_cells(prediction, all_scores) if separator else prediction
             input_names |= dict.fromkeys(given)
             answer_names |= dict.fromkeys(answer)
-            print(json.dumps([given, answer]), file=waiting)
+            print(json.dumps([given, answer], default=str), file=waiting)
             count += 1
         prefix = ""
         while any(prefix + name in input_names for name in answer_names):
@@ -53,11 +76,13 @@ def write_answers(out: Path, task: Task, answered: Iterable[tuple[Example, Predi
         waiting.seek(0)
         pairs = map(json.loads, waiting)
         records = (given | {prefix + name: value for name, value in answer.items()} for given, answer in pairs)
-        with replacing(out) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            if separator:
-                _write_table(file, separator, [*input_names, *(prefix + name for name in answer_names)], records)
-            else:
-                file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        with scratch_folder(out.path.parent) as scratch:
+            with (scratch / "answers").open("w", encoding="utf-8", errors="replace", newline="") as file:
+                if separator:
+                    _write_table(file, separator, [*input_names, *(prefix + name for name in answer_names)], records)
+                else:
+                    file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+            out.publish(scratch / "answers")
     return count
 
 

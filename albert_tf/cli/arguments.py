@@ -138,7 +138,7 @@ def _read_settings(path: Path, command: str) -> dict[str, Any]:
     text = "".join(read_lines(path))
     try:
         values = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise AlbertError(f"{path}: not valid TOML or JSON: {error}") from None
     options = _flagged(COMMANDS[command])
     known = [option.flag_name for option in options if not option.flag.positional] + ["--json"]
@@ -164,7 +164,7 @@ def _as_arguments(flag: str, value: Any, opposite: str | None) -> list[str]:
     if value is False:
         return [opposite] if opposite else []
     if isinstance(value, dict):
-        return [flag, *(f"{name}={json.dumps(item)}" for name, item in value.items())]
-    if isinstance(value, list):
-        return [flag, *map(str, value)]
+        return _as_arguments(flag, [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()], None)
+    if isinstance(value, list):  # a value that starts with a hyphen would be taken for a flag
+        return [flag, *(f" {item}" if str(item).startswith("-") else str(item) for item in value)]
     return [f"{flag}={value}"]

@@ -11,6 +11,7 @@ from albert_tf.options.training import DemoOptions
 from albert_tf.pretraining.command import pretrain
 from albert_tf.runtime.engines import find_export
 from albert_tf.runtime.predictor import load
+from albert_tf.text.graph_ops import has_text_ops
 
 PROMPT = "Otherwise, an exception is [MASK]."
 
@@ -32,8 +33,9 @@ def demo(options: DemoOptions) -> dict[str, Any]:
     if not result["finished"]:
         return dict(result)
     exports = {"tflite": Path(out) / "model.tflite", "savedmodel": Path(out) / "serving"}
-    for kind, path in exports.items():
-        if force or not find_export(path):
-            export_model(out, path, format=kind, force=force)
+    if force or not find_export(exports["tflite"]):
+        export_model(out, exports["tflite"], force=force)
+    if force or not find_export(exports["savedmodel"]):
+        export_model(out, exports["savedmodel"], ids_only=not has_text_ops())
     answer = load(exports["tflite"]).predict(PROMPT)
     return {**result, **{kind: str(path) for kind, path in exports.items()}, "prompt": PROMPT, **answer}

@@ -2,29 +2,31 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from albert_tf.card import Card
-from albert_tf.cli.inputs import read_examples
 from albert_tf.config import PRESETS, AlbertConfig
 from albert_tf.folder import ModelFolder
 from albert_tf.hub import locate
 from albert_tf.options.inference import TokenizeOptions
 from albert_tf.runtime.engines import find_export, read_packed
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
 from albert_tf.tasks import tasks_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, make_row
-from albert_tf.tasks.tables import Columns
 from albert_tf.text.loading import open_tokenizer
 
 
 def tokenize(options: TokenizeOptions) -> Iterator[dict[str, Any]]:
     path = find_export(Path(options.model))
     tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(options.model, weights=False))
-    example = None if options.text is None else Example(options.text, options.text_b)
-    for each in read_examples(Task(tokenizer, Card()), example, options.input, Columns.of(options.columns)):
+    examples: Iterable[Example] = [Example(options.text or "", options.text_b)]
+    if options.input is not None:
+        examples = Task(tokenizer, Card()).read_inputs(as_source(options.input), Columns.of(options.columns))
+    for each in examples:
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
         ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
         yield {"ids": ids, "pieces": tokenizer.pieces(ids)}

@@ -1,20 +1,20 @@
 """The `albert-tf` command."""
 
-import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import albert_tf
 from albert_tf.cli.arguments import parse
-from albert_tf.cli.printing import show
-from albert_tf.errors import AlbertError, note
+from albert_tf.cli.printing import ReaderGoneError, flush_lines, show
+from albert_tf.errors import AlbertError, exit_on_sigterm, note
+from albert_tf.native_logs import native_logs_kept_aside
 from albert_tf.options.inference import EvaluateOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.training import DemoOptions
+from albert_tf.tables.rows import as_source
 
+BROKEN_PIPE = 141  # as for SIGPIPE
 UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
 
 NEXT_STEPS = """
@@ -27,20 +27,25 @@ Next:
 
 def main(arguments: list[str] | None = None) -> int:
     for name, value in {
-        "TF_CPP_MIN_LOG_LEVEL": "3",
         "KERAS_BACKEND": "tensorflow",
         "HF_HUB_VERBOSITY": "error",
     }.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of the answer
+    command = ""
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
-        with _native_logs_hidden():
-            return _run(options.pop("command"), options.pop("json", False), options)
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        command = options.pop("command")
+        with exit_on_sigterm(), native_logs_kept_aside():
+            status = _run(command, options.pop("json", False), options)
+        flush_lines()
+        return status
+    except (ReaderGoneError, BrokenPipeError) as error:
+        for descriptor in (1, 2):  # or Python would fail again, as it flushes them
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        only_prints = command in ("predict", "tokenize") and isinstance(error, ReaderGoneError)
+        return 0 if only_prints else BROKEN_PIPE
     except AlbertError as error:
         note(f"Error: {error}")
     except OSError as error:
@@ -52,29 +57,10 @@ def main(arguments: list[str] | None = None) -> int:
     return 1
 
 
-@contextlib.contextmanager
-def _native_logs_hidden() -> Iterator[None]:
-    """TensorFlow and LiteRT log from C++ at any log level; TF_CPP_MIN_LOG_LEVEL=0 shows those lines."""
-    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3" or sys.stderr is not sys.__stderr__:
-        yield
-        return
-    with (
-        open(os.dup(2), "w", encoding=getattr(sys.stderr, "encoding", None), errors="backslashreplace") as ours,
-        open(os.devnull, "w") as null,
-    ):
-        os.dup2(null.fileno(), 2)
-        try:
-            with contextlib.redirect_stderr(ours):
-                yield
-        finally:
-            os.dup2(ours.fileno(), 2)
-
-
 def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
-    if options.report and Path(options.report).exists() and not options.force:
-        raise AlbertError(f"{options.report} exists; choose another --report, or add --force")
-    predictor = albert_tf.load(options.model, options.task)
-    return dict(predictor.evaluate(options.data, options.columns, options.max_examples, options.report))
+    predictor = albert_tf.load(options.model, options.task, pair=options.pair, abstain=options.abstain)
+    source = as_source(options.data)
+    return dict(predictor.evaluate_rows(source, options.columns, options.max_examples, options.report, options.force))
 
 
 def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:

@@ -1,8 +1,10 @@
 """Results on stdout: JSON lines, or text for people."""
 
 import json
+import sys
 from typing import Any
 
+from albert_tf.errors import for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
 MOST_LABELS = 10  # rows of `per_label` that are printed
@@ -13,8 +15,26 @@ TABLES = {
 }
 
 
+class ReaderGoneError(OSError):
+    """Standard output was closed, as by `| head`: the reader has all that it wants."""
+
+
+def print_line(text: str) -> None:
+    try:
+        print(for_terminal(text))
+    except BrokenPipeError:
+        raise ReaderGoneError from None
+
+
+def flush_lines() -> None:
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise ReaderGoneError from None
+
+
 def show(result: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(result) if as_json else _for_people(result))
+    print_line(json.dumps(result) if as_json else _for_people(result))
 
 
 def _value(value: Any) -> str:

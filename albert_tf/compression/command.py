@@ -31,13 +31,14 @@ from albert_tf.options.training import CompressOptions
 from albert_tf.results import CompressResult
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load, read_labelled
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.tasks.tables import Columns
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import data_fingerprint, make_samples, refuse_overwriting
+from albert_tf.training.inputs import data_fingerprint, make_samples
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import RECIPE, Run
 
@@ -51,7 +52,7 @@ def compress(options: CompressOptions) -> CompressResult:
 
     >>> compress("runs/reviews", "reviews.csv", speedup=10)["points_lost"]
     """
-    devices, source = Devices(options), ModelFolder.open(local_copy(options.model))
+    devices, source = Devices(options), ModelFolder.open(local_copy(options.model)).told(options.pair, options.abstain)
     if not source.card.is_finetuned or not source.config.has_one_block:
         raise AlbertError(
             f"{options.model}: compress takes a fine-tuned model with one shared block; run finetune first"
@@ -60,21 +61,23 @@ def compress(options: CompressOptions) -> CompressResult:
     task = TASKS[source.card.task](source.tokenizer(), source.card)
     devices.check_batch(options.batch_size or task.default_batch)
     columns = Columns.of(options.columns, source.card)
-    train = LabelledFile(options.train, read_labelled(task, Path(options.train), columns))
-    eval = LabelledFile(options.eval, read_labelled(task, Path(options.eval), columns)) if options.eval else None
-    more_inputs = list(task.read_inputs(Path(options.unlabelled), columns)) if options.unlabelled else []
+    train_data = as_source(options.train)
+    eval_data, unlabelled = (as_source(path) if path else None for path in (options.eval, options.unlabelled))
+    sources = train_data, eval_data, unlabelled
+    train = LabelledFile(train_data, read_labelled(task, train_data, columns))
+    eval = LabelledFile(eval_data, read_labelled(task, eval_data, columns)) if eval_data else None
+    more_inputs = [each for each in task.read_inputs(unlabelled, columns) if not each.is_blank] if unlabelled else []
     settings = {
         "command": "compress",
         "recipe": RECIPE,
         "model": fingerprint([source.path / WEIGHTS]),
-        "data": data_fingerprint(options.train, options.eval, options.unlabelled),
+        "data": data_fingerprint(*sources),
         "columns": columns.found,
         **options.settings(),
     }
     out = options.out or Path("runs") / f"{Path(options.model).resolve().name}-{options.speedup:g}x"
-    refuse_overwriting(source, out)
 
-    with Run(out, settings, devices) as run:
+    with Run(out, settings, devices, inputs=[source.path, *sources]) as run:
         comparison = plan_comparison(
             task, source.path, train, eval, options.max_examples, options.seed, run.has_first_recipe
         )

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.disk import StrPath, read_json
+from albert_tf.disk import read_json, same_fingerprint
 from albert_tf.errors import note
 from albert_tf.finetuning.splits import HELD_OUT_MOST, a_tenth, split, unseen
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.text.tokenizer import Span
 from albert_tf.training.inputs import data_fingerprint
-from albert_tf.training.run import RECORD
+from albert_tf.training.run_files import RECORD, has_record
 
 LEFT_OUT = 0.3  # of the words of a changed copy
 COPIES = 2  # of each row, at most
@@ -24,7 +25,7 @@ COPIES = 2  # of each row, at most
 
 @dataclass(frozen=True)
 class LabelledFile:
-    path: StrPath
+    path: Source
     examples: list[Example]
 
 
@@ -46,7 +47,7 @@ def plan_comparison(
 ) -> Comparison:
     examples, settings = train.examples, _finetune_settings(teacher)
     rest, held_out = examples, list[Example]()
-    if not eval and settings.get("data") == data_fingerprint(train.path):
+    if not eval and same_fingerprint(settings.get("data"), data_fingerprint(train.path)):
         rest, held_out = split(task, examples, settings.get("held_out", a_tenth(len(examples))), None, settings["seed"])
     if first_recipe and not eval:  # such a run held out its own tenth, which is the teacher's only by the same seed
         trained, own = split(task, examples, a_tenth(len(examples)), max_examples, seed)
@@ -54,7 +55,7 @@ def plan_comparison(
     else:
         trained, _ = split(task, rest, 0, max_examples, seed)
 
-    if eval and settings.get("data") == data_fingerprint(eval.path):
+    if eval and same_fingerprint(settings.get("data"), data_fingerprint(eval.path)):
         note(f"Warning: the teacher was trained on {eval.path}, so it is not used for the comparison")
     elif eval:
         scored = eval.examples
@@ -72,7 +73,7 @@ def plan_comparison(
 
 
 def _finetune_settings(teacher: Path) -> dict[str, Any]:
-    settings = read_json(teacher / RECORD)["settings"] if (teacher / RECORD).is_file() else {}
+    settings = read_json(teacher / RECORD)["settings"] if has_record(teacher) else {}
     return settings if settings.get("command") == "finetune" else {}
 
 

@@ -14,7 +14,7 @@ def measure(folders: dict[str, Path], examples: list[Example], metric: str, scra
     """A row for each model, with each text at its true length. Speed-ups are over the first."""
     paths = {name: scratch / f"{name}.tflite" for name in folders}
     for name, path in paths.items():
-        export_model(folders[name], path, length="dynamic", max_drift=math.inf, force=True)
+        export_model(folders[name], path, length="dynamic", max_drift=math.inf, min_agreement=0, force=True)
     table: list[dict[str, Any]] = []
     for name, path in paths.items():
         predictor = load(path)

@@ -1,16 +1,19 @@
 """Raw text to a prepared corpus: a vocabulary and token shards, on all cores, resumably."""
 
 import itertools
+import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from albert_tf.card import FORMAT_VERSION
+from albert_tf.data.documents import corpus_documents
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, write_shard
-from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, write_whole
-from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.text.corpus import LAYOUTS, SECTION, read_documents
+from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
+from albert_tf.errors import AlbertError, exit_on_sigterm, note
+from albert_tf.outputs import require_replaceable
+from albert_tf.text.corpus import SECTION
 from albert_tf.text.loading import train_tokenizer, vocabulary_file
 from albert_tf.text.tokenizer import Tokenizer
 
@@ -34,7 +37,7 @@ def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CH
 
     def sentences() -> Iterator[str]:
         for path in shuffled:
-            for document in read_documents(path, layout):
+            for document in corpus_documents(path, layout):
                 yield from document.sentences
 
     for sentence in sentences():
@@ -65,8 +68,6 @@ def prepare_folder(
     """Writes the shards of `shard` that are not there yet, with `tokenizer` or a new vocabulary."""
     import joblib
 
-    require_positive(vocab_size=vocab_size)
-    require_choice("--layout", layout, LAYOUTS)
     groups = group_files(files)
     settings = {"text": fingerprint(files), "layout": layout}
     own = {"vocab_size": vocab_size, "cased": cased, "keep_accents": keep_accents}
@@ -74,11 +75,8 @@ def prepare_folder(
     manifest = {"format_version": FORMAT_VERSION, "shards": len(groups), "settings": settings}
     if not _resumes(folder, manifest, force):
         stale = written_files(folder)
-        for path in _corpus_files(folder, len(groups)):
-            if path.exists() and path not in stale:
-                raise AlbertError(
-                    f"{path}: prepare did not write this file, and would replace it; choose another --out"
-                )
+        for path in [*_corpus_files(folder, len(groups)), *stale]:
+            require_replaceable(path, path in stale, files, "prepare")
         if tokenizer is None and shard[0]:
             raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
         if tokenizer is None:
@@ -100,7 +98,9 @@ def prepare_folder(
         note(f"Tokenizing {sum(len(groups[index]) for index in todo):,} files on {cores} cores")
         # Twice its share of threads, so that the last shards still fill the machine.
         threads = min(cores, 2 * cores // jobs)
-        joblib.Parallel(jobs)(joblib.delayed(write_shard)(folder, i, groups[i], layout, threads) for i in todo)
+        write = joblib.delayed(write_shard)
+        with exit_on_sigterm():
+            joblib.Parallel(jobs)(write(folder, i, groups[i], layout, threads, os.getpid()) for i in todo)
 
 
 def written_files(folder: Path) -> set[Path]:
@@ -121,12 +121,17 @@ def _corpus_files(folder: Path, shards: int) -> list[Path]:
 def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:
     if force or not folder.exists():
         return False
-    if (folder / MANIFEST).is_file():
-        if read_json(folder / MANIFEST) != manifest:
+    if written_files(folder):
+        stored = read_json(folder / MANIFEST)
+        if same_fingerprint(stored["settings"].get("text"), manifest["settings"]["text"]):
+            stored["settings"]["text"] = manifest["settings"]["text"]
+        if stored != manifest:
             raise AlbertError(f"{folder}: prepared from other text or settings; choose another --out, or add --force")
         return True
     if not folder.is_dir() or any(path.suffix != PARTIAL for path in folder.iterdir()):
-        raise AlbertError(f"{folder}: not an empty folder; choose another --out, or add --force")
+        raise AlbertError(
+            f"{folder}: not an empty folder; choose another --out, or add --force to write beside its files"
+        )
     return False
 
 

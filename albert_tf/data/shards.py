@@ -16,9 +16,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from albert_tf.card import check_version
+from albert_tf.data.documents import corpus_documents
 from albert_tf.disk import json_bytes, read_json, replacing, write_whole
 from albert_tf.errors import AlbertError
-from albert_tf.text.corpus import Document, read_documents
+from albert_tf.text.corpus import Document
 from albert_tf.text.loading import open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
@@ -82,12 +83,15 @@ def _encoded(
             yield previous.result()
 
 
-def write_shard(folder: Path, index: int, files: list[Path], layout: str, threads: int) -> None:
+def write_shard(
+    folder: Path, index: int, files: list[Path], layout: str, threads: int, owner: int | None = None
+) -> None:
+    """`owner` is the process that wants it. A worker stops when that is gone, as its next run would collide."""
     tokenizer = open_tokenizer(folder)
     sentence_end, document_end = (np.array([mark], np.int32) for mark in Marks.of(tokenizer))
     dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
     totals = dict.fromkeys((*SPLITS, "documents", "sentences"), 0)
-    documents = itertools.chain.from_iterable(read_documents(file, layout) for file in files)
+    documents = itertools.chain.from_iterable(corpus_documents(file, layout) for file in files)
     with (
         replacing(shard_path(folder, index, "train")) as train_path,
         replacing(shard_path(folder, index, "held")) as held_path,
@@ -95,6 +99,8 @@ def write_shard(folder: Path, index: int, files: list[Path], layout: str, thread
         held_path.open("wb") as held,
     ):
         for block, encoded in _encoded(_blocks(documents), tokenizer, threads):
+            if owner not in (None, os.getpid(), os.getppid()) and os.name == "posix":
+                os._exit(1)
             pieces: dict[str, list[np.ndarray]] = {split: [np.zeros(0, np.int32)] for split in SPLITS}
             for document in block:
                 sentences = [ids for ids in itertools.islice(encoded, len(document.sentences)) if len(ids)]
@@ -140,9 +146,12 @@ class TokenStream:
             data = self._files[shard].read((position + reach - first) * width)
         return np.frombuffer(data, self.dtype).tolist(), position - first
 
+    def close(self) -> None:
+        while getattr(self, "_files", None):
+            self._files.popitem()[1].close()
+
     def __del__(self) -> None:
-        for file in getattr(self, "_files", {}).values():
-            file.close()
+        self.close()
 
 
 class Corpus:
@@ -169,6 +178,16 @@ class Corpus:
             )
             for split in SPLITS
         )
+
+    @property
+    def unknown_share(self) -> float:
+        no_text = self.counts[self.tokenizer.bare_space]
+        return float(self.counts[self.tokenizer.special.unk] / max(self.counts.sum() - no_text, 1))
+
+    def close(self) -> None:
+        """Windows cannot delete an open file."""
+        self.train.close()
+        self.held_out.close()
 
     @property
     def log_unigram(self) -> np.ndarray:

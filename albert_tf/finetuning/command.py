@@ -25,14 +25,14 @@ from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.results import FinetuneResult
 from albert_tf.runtime.predictor import read_labelled
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import Source, as_source
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.tasks.rows import Source, as_source
-from albert_tf.tasks.tables import Columns
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import checked_length, data_fingerprint, make_samples, refuse_overwriting
+from albert_tf.training.inputs import check_examples_spelling, checked_length, data_fingerprint, make_samples
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import RECIPE, Run
 
@@ -47,11 +47,8 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
     devices.check_batch(options.batch_size or kind.default_batch)
     source = ModelFolder.open(DEFAULT_MODEL if options.start is None else local_copy(options.start))
     train = as_source(options.train)
-    eval = (
-        None
-        if options.eval is None or (isinstance(options.eval, str) and not options.eval)
-        else as_source(options.eval)
-    )
+    has_eval = bool(options.eval) if isinstance(options.eval, str) else options.eval is not None
+    eval = as_source(options.eval) if options.eval is not None and has_eval else None
     task, examples, eval_examples = _read(options, source, train, eval)
 
     settings = {
@@ -59,12 +56,12 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
         "recipe": RECIPE,
         "data": data_fingerprint(train, eval),
         "columns": task.card.columns,
+        "labels": task.card.labels,
         **options.settings(),
         "length": task.length,
     }
     out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
-    refuse_overwriting(source, out)
-    with Run(out, settings, devices) as run:
+    with Run(out, settings, devices, inputs=[source.path, train, eval]) as run:
         if run.has_first_recipe and options.pooling:
             raise AlbertError(f"{out}: this run has no --pooling; choose another --out, or start again with --force")
         plan = make_plan(run, task, Request(options, source, examples, eval_examples))
@@ -110,7 +107,9 @@ def _read(
     length = checked_length(options.length, kind.default_length, source.config.max_position_embeddings)
     blank = kind(tokenizer, _new_card(kind, source, length, options.pooling))
     examples = read_labelled(blank, train, columns, check=False)
-    task = kind(tokenizer, dataclasses.replace(blank.describe(examples), columns=columns.found))
+    card = dataclasses.replace(blank.describe(examples), columns=columns.found)
+    task = kind(blank.tokenizer_for(examples), card)
+    check_examples_spelling(task, examples, source.name)
     eval_examples = read_labelled(task, eval, columns) if eval else []
     if counts := task.label_counts(examples):
         note(f"{len(counts):,} labels: " + ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common()))

@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 from threadpoolctl import threadpool_limits
 
+from albert_tf.card import POOLINGS
 from albert_tf.errors import AlbertError
 from albert_tf.finetuning import linear
 from albert_tf.finetuning.multilabel import LabelSets
@@ -21,7 +22,6 @@ from albert_tf.runtime.predictor import run_with_progress
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction, Row
 
-POOLINGS = ("cls", "mean")
 MOST_LABELS = 300  # with more, fitting takes longer than it saves
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
 HELPS_BELOW = 0.97  # of the loss of a constant answer

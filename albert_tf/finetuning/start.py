@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from albert_tf.disk import fingerprint
+from albert_tf.disk import fingerprint, same_fingerprint
 from albert_tf.errors import AlbertError, note
 from albert_tf.finetuning.probe import FrozenEncoder, can_probe
 from albert_tf.folder import ModelFolder
@@ -27,7 +27,7 @@ def open_small() -> ModelFolder:
 
 def stored_start(base: ModelFolder, stored: str) -> ModelFolder:
     """The one that an existing run took; its trial is not repeated, as a close one could end otherwise."""
-    return base if weights_fingerprint(base) == stored else open_small()
+    return base if same_fingerprint(stored, weights_fingerprint(base)) else open_small()
 
 
 def trial_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from albert_tf.config import AlbertConfig
+from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import (
     Attention,
     BaseLayer,
@@ -192,7 +193,13 @@ class AlbertBackbone(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         config = dataclasses.asdict(self.config)
-        return {"config": config, "name": self.name, "dtype": self.dtype_policy.name}
+        return {"config": config, "name": self.name, "dtype": self.dtype_policy.name, "frozen": frozen_layers(self)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "AlbertBackbone":
+        backbone = cls(**{name: value for name, value in config.items() if name != "frozen"})
+        freeze(backbone, config.get("frozen", []))
+        return backbone
 
 
 def _pass_seed(seed: Tensor | None, number: int) -> Tensor | None:

@@ -14,6 +14,7 @@ from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear, Norm
+from albert_tf.native_logs import native_logs_kept_aside
 from albert_tf.text.tokenizer import Tokenizer
 
 Stored = dict[str, np.ndarray]
@@ -101,8 +102,9 @@ def load_into(model: TaskModel | AlbertBackbone, folder: ModelFolder) -> None:
 def load_keras(model: StrPath | ModelFolder, dtype: str = "float32") -> TaskModel:
     """Returns a model folder or hub id as a Keras model; its `.backbone` is one too."""
     folder = model if isinstance(model, ModelFolder) else ModelFolder.open(model)
-    loaded = new_model(folder.config, folder.card, dtype)
-    load_into(loaded, folder)
+    with native_logs_kept_aside():
+        loaded = new_model(folder.config, folder.card, dtype)
+        load_into(loaded, folder)
     return loaded
 
 

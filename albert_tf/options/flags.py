@@ -4,12 +4,31 @@ import dataclasses
 import difflib
 import functools
 import inspect
+import numbers
+import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from albert_tf.errors import AlbertError, require_choice, require_positive
+from albert_tf.native_logs import native_logs_kept_aside
+
+
+class WrongArgumentsError(AlbertError, TypeError):
+    pass
+
+
+def _could_be(value: Any, kind: Any) -> bool:
+    """As Python's own functions have it: a NumPy number is a number, and 0, 1 and None serve for a switch."""
+    kind = typing.get_origin(kind) or kind
+    if kind is bool:
+        return value is None or (isinstance(value, numbers.Number | np.bool_) and value in (0, 1))
+    if kind is float:
+        return isinstance(value, numbers.Real) and value == value  # not NaN, which would pass every limit
+    return isinstance(value, numbers.Integral if kind is int else kind)
 
 
 @dataclass(frozen=True)
@@ -50,6 +69,8 @@ class Option:
     def check(self, value: Any) -> None:
         if value is None and type(None) in self.types:
             return
+        if not any(_could_be(value, kind) for kind in self.types):
+            raise WrongArgumentsError(f"{self.flag_name} cannot be {value!r:.60}")
         if self.flag.choices:
             require_choice(self.flag_name, value, self.flag.choices)
         if self.flag.positive:
@@ -64,6 +85,9 @@ class Option:
 class Options:
     def __post_init__(self) -> None:
         for option in options_of(type(self)):
+            value = getattr(self, option.name)
+            if int in option.types and isinstance(value, float) and value.is_integer():
+                object.__setattr__(self, option.name, int(value))  # such as 1e3
             option.check(getattr(self, option.name))
 
     def settings(self) -> dict[str, Any]:
@@ -79,17 +103,14 @@ def options_of(kind: type[Options]) -> list[Option]:
     options = []
     for field in sorted(dataclasses.fields(kind), key=lambda field: names.index(field.name)):
         hint, flag = typing.get_args(field.type)
-        options.append(Option(field.name, typing.get_args(hint) or (hint,), field.default, flag))
+        is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+        options.append(Option(field.name, typing.get_args(hint) if is_union else (hint,), field.default, flag))
     return options
 
 
 def did_you_mean(name: str, known: list[str]) -> str:
     close = difflib.get_close_matches(name, known, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
-
-
-class WrongArgumentsError(AlbertError, TypeError):
-    pass
 
 
 Arguments = ParamSpec("Arguments")
@@ -112,7 +133,9 @@ def takes(kind: Callable[Arguments, Given]) -> Callable[[Callable[[Given], Resul
                 signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise WrongArgumentsError(f"{run.__name__}: {error}") from None
-            return run(kind(*args, **kwargs))
+            options = kind(*args, **kwargs)
+            with native_logs_kept_aside():
+                return run(options)
 
         plain = [each.replace(annotation=typing.get_args(each.annotation)[0]) for each in signature.parameters.values()]
         returned = inspect.signature(run).return_annotation

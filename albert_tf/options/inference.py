@@ -7,7 +7,7 @@ from typing import Annotated
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
-from albert_tf.options.shared import ANY_MODEL, MODEL, ReadsTables
+from albert_tf.options.shared import ANY_MODEL, MODEL, OpensModel, ReadsTables
 from albert_tf.tasks import TASKS
 
 TaskName = Annotated[str | None, Flag(decided="the model's", choices=tuple(TASKS))]
@@ -18,7 +18,7 @@ def _length(text: str) -> int | str:
 
 
 @dataclass(frozen=True)
-class ExportOptions(ReadsTables):
+class ExportOptions(ReadsTables, OpensModel):
     """Write a SavedModel, TFLite or ONNX file, and check it against Keras."""
 
     model: Annotated[StrPath, Flag(MODEL, positional=True)]
@@ -42,7 +42,8 @@ class ExportOptions(ReadsTables):
         float | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None
     max_drop: Annotated[float, Flag("points of the metric at which it fails")] = 2.0
-    force: Annotated[bool, Flag("replace an existing file")] = False
+    min_agreement: Annotated[float, Flag("share of the clear answers that it must keep", within=(0, 1))] = 0.7
+    force: Annotated[bool, Flag("replace an earlier export")] = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class TokenizeOptions(ReadsTables):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(TokenizeOptions):
+class PredictOptions(TokenizeOptions, OpensModel):
     """Answer a text, a pair, or each row of a file."""
 
     task: TaskName = None
@@ -69,11 +70,11 @@ class PredictOptions(TokenizeOptions):
     top: Annotated[int | None, Flag("give the K likeliest labels or words, best first", metavar="K")] = None
     min_score: Annotated[float | None, Flag("give no answer that scores below this, from 0 to 1")] = None
     out: Annotated[str | None, Flag("write each row with its answer, as .csv, .tsv or .jsonl", metavar="FILE")] = None
-    force: Annotated[bool, Flag("replace an existing --out")] = False
+    force: Annotated[bool, Flag("replace earlier answers in --out")] = False
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(ReadsTables):
+class EvaluateOptions(ReadsTables, OpensModel):
     """Score a model on a labelled file, or a pre-trained one on text."""
 
     model: Annotated[str, Flag(ANY_MODEL, positional=True)]
@@ -81,7 +82,7 @@ class EvaluateOptions(ReadsTables):
     task: TaskName = None
     max_examples: Annotated[int | None, Flag("score only the first ones", positive=True)] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
-    force: Annotated[bool, Flag("replace an existing report")] = False
+    force: Annotated[bool, Flag("replace an earlier report")] = False
 
 
 @dataclass(frozen=True)

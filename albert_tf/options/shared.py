@@ -6,11 +6,13 @@ from typing import Annotated, Any
 
 from albert_tf.disk import StrPath
 from albert_tf.options.flags import Flag, Options
-from albert_tf.tasks.tables import ColumnNames
+from albert_tf.tables.columns import ColumnNames
 from albert_tf.text.corpus import LAYOUTS
 
 MIN_LENGTH = 8
+HELD_OUT_PAIRS = 2000  # that a pre-trained model is scored on
 LARGEST_INTEGER = 2**31 - 1
+MAX_BATCH = MAX_VOCABULARY = 1_000_000
 MODEL = "a model folder, or a Hugging Face folder or hub id"
 ANY_MODEL = "a model folder, a hub id or an export"
 EXECUTION = "execution (may change when a run resumes)"
@@ -30,12 +32,26 @@ class ReadsTables(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OpensModel(Options):
+    """What a folder from transformers does not say, where its labels and its name do not tell either."""
+
+    pair: Annotated[bool, Flag("the model takes two texts, as for NLI")] = False
+    abstain: Annotated[bool, Flag("for answer: the model can say that there is no answer, as for SQuAD 2")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReadsText(Options):
     """A run stores the first three as one setting, `vocabulary`."""
 
     vocab_size: Annotated[
         int | None,
-        Flag("pieces of a new vocabulary", "the preset's; 30,000 for prepare", positive=True, stored=False, group=TEXT),
+        Flag(
+            "pieces of a new vocabulary",
+            "the preset's; 30,000 for prepare",
+            within=(1, MAX_VOCABULARY),
+            stored=False,
+            group=TEXT,
+        ),
     ] = None
     cased: Annotated[bool, Flag("keep capitals", stored=False, group=TEXT)] = False
     keep_accents: Annotated[bool, Flag("keep the accents of Latin and Greek letters", stored=False, group=TEXT)] = False
@@ -70,7 +86,7 @@ class Execution(Options):
 @dataclass(frozen=True, kw_only=True)
 class Trains(Execution):
     out: Annotated[StrPath | None, Flag("the run, and then the model", "runs/NAME", metavar="DIR", stored=False)] = None
-    batch_size: Annotated[int | None, Flag("over all devices", "8 to 32", positive=True)] = None
+    batch_size: Annotated[int | None, Flag("over all devices", "8 to 32", within=(1, MAX_BATCH))] = None
     learning_rate: Annotated[float | None, Flag("the peak", "by the model's width", positive=True)] = None
     warmup_steps: Annotated[int | None, Flag(decided="a tenth of the run", within=(0, LARGEST_INTEGER))] = None
     seed: Annotated[int, Flag(within=(0, LARGEST_INTEGER))] = 0
@@ -81,6 +97,7 @@ class TrainsOnRows(Trains, ReadsTables):
     """A run stores the steps that `epochs` comes to."""
 
     epochs: Annotated[
-        float | None, Flag("may be a fraction", "by the size of the file", positive=True, stored=False)
+        float | None,
+        Flag("may be a fraction", "by the size of the file", positive=True, within=(0, 100_000), stored=False),
     ] = None
     max_examples: Annotated[int | None, Flag("train on a seeded sample of this size", positive=True)] = None

@@ -9,9 +9,19 @@ from albert_tf.config import PRESETS
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
-from albert_tf.options.shared import MODEL, CorpusPaths, ReadsText, Restart, Trains, TrainsOnRows
+from albert_tf.options.shared import (
+    HELD_OUT_PAIRS,
+    LARGEST_INTEGER,
+    MODEL,
+    CorpusPaths,
+    OpensModel,
+    ReadsText,
+    Restart,
+    Trains,
+    TrainsOnRows,
+)
+from albert_tf.tables.rows import Data
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
-from albert_tf.tasks.rows import Data
 
 TRAIN = Flag("labelled rows", metavar="FILE", stored=False)
 EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE", stored=False)
@@ -25,7 +35,7 @@ def _field_and_value(text: str) -> tuple[str, Any]:
     field, _, value = text.partition("=")
     try:
         return field, json.loads(value)
-    except ValueError:
+    except (ValueError, RecursionError):
         return field, value
 
 
@@ -34,7 +44,7 @@ class DemoOptions(Options):
     """Train and export a tiny model on text that comes with Python."""
 
     out: Annotated[StrPath, Flag(metavar="DIR")] = "runs/demo"
-    steps: Annotated[int, Flag("of pre-training", positive=True)] = 2000
+    steps: Annotated[int, Flag("of pre-training", within=(1, LARGEST_INTEGER))] = 2000
     force: Restart = False
 
 
@@ -76,12 +86,12 @@ class PretrainOptions(ReadsText, Trains):
             "change the preset: sharing=none", metavar="FIELD=VALUE", parse=_field_and_value, several=True, stored=False
         ),
     ] = None
-    steps: Annotated[int | None, Flag(decided="6,000, or 1,000 with --from", positive=True)] = None
+    steps: Annotated[int | None, Flag(decided="6,000, or 1,000 with --from", within=(1, LARGEST_INTEGER))] = None
     length: Annotated[int | None, Flag("pieces in a row", "128, or 64 for tiny")] = None
     optimizer: Annotated[str, Flag(choices=("adamw", "lamb"))] = "adamw"
     sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
     mask_cap: Annotated[int | None, Flag("most masks in a row", "the model's", positive=True)] = None
-    held_out_pairs: Annotated[int, Flag("for the final scores", positive=True, stored=False)] = 2000
+    held_out_pairs: Annotated[int, Flag("for the final scores", positive=True, stored=False)] = HELD_OUT_PAIRS
     only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
 
     def __post_init__(self) -> None:
@@ -124,7 +134,7 @@ class FinetuneOptions(TrainsOnRows):
 
 
 @dataclass(frozen=True)
-class CompressOptions(TrainsOnRows):
+class CompressOptions(TrainsOnRows, OpensModel):
     """Distil a fine-tuned model into a faster, smaller one."""
 
     model: Annotated[StrPath, Flag("a fine-tuned model folder", positional=True, stored=False)]

@@ -30,7 +30,7 @@ from albert_tf.text.loading import vocabulary_file
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import checked_length, refuse_overwriting
+from albert_tf.training.inputs import check_spelling, checked_length
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import Run
 
@@ -68,11 +68,9 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
         "mask_cap": card.mask_cap,
         "vocabulary": [options.vocab_size, options.cased, options.keep_accents],
     }
-    if source:
-        refuse_overwriting(source, out)
     tokenizer = source.tokenizer() if source else None
 
-    with Run(out, settings, devices) as run:
+    with Run(out, settings, devices, inputs=[source and source.path, prepared, *files]) as run:
         if run.result is not None:
             return cast(PretrainResult, run.result)
         if not prepared:
@@ -83,6 +81,8 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             raise AlbertError(
                 f"{prepared}: prepared with another vocabulary; run prepare again with --from {options.start}"
             )
+        if source:
+            check_spelling(text.unknown_share, source.name)
         if devices.json_from_chief(run.vocabulary) != run.vocabulary:
             raise AlbertError("the workers' vocabularies differ; give all of them one prepared corpus")
 
@@ -102,6 +102,7 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             result = fit(run, devices, Pretraining(model), batches, recipe, validation)
         if options.sentence_task == "nsp":  # that head does not answer `order`
             model.card = dataclasses.replace(card, heads=("mlm",))
+        text.close()
         save_folder(model, text.tokenizer, run.path)
         return cast(PretrainResult, run.close(result))
 

@@ -12,6 +12,7 @@ from albert_tf.options.training import PrepareOptions
 from albert_tf.results import PrepareResult
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import open_tokenizer
+from albert_tf.training.inputs import check_spelling
 from albert_tf.training.remote import Mirror, local_copy
 
 
@@ -37,6 +38,8 @@ def prepare(options: PrepareOptions) -> PrepareResult:
     if not whole:
         return {"out": str(out), "shard": options.shard}
     prepared = open_for_training(folder, files)
+    if options.start:
+        check_spelling(prepared.unknown_share, options.start)
     return {
         "out": str(out),
         "documents": prepared.documents,

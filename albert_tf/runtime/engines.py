@@ -4,14 +4,20 @@ import base64
 import gzip
 import json
 import os
+import shutil
+import tempfile
 import threading
 import zipfile
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Protocol
 
-from albert_tf.card import CARD
-from albert_tf.errors import AlbertError, first_line, quiet_logging
+import numpy as np
+
+from albert_tf.card import CARD, Card
+from albert_tf.errors import AlbertError, first_line, quiet_logging, tensorflow_cause
+from albert_tf.folder import is_model_folder
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.text.graph_ops import import_text_ops, uses_text_ops
 from albert_tf.text.loading import unpack_tokenizer
@@ -32,6 +38,11 @@ class Engine(Protocol):
         """How many tokens to run at once; 1 means a row at a time."""
 
     def __call__(self, inputs: Arrays) -> Arrays: ...
+
+
+def require_finite(outputs: list[Arrays]) -> None:
+    if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
+        raise AlbertError("the model gives NaN or infinity: its weights are damaged, or its training diverged")
 
 
 def usable_cores() -> int:
@@ -71,6 +82,7 @@ class LiteRtEngine(ExportEngine):
 
         try:
             self.interpreter = Interpreter(str(path), num_threads=threads or min(usable_cores(), 4))
+            self.interpreter.allocate_tensors()
             self.runner = self.interpreter.get_signature_runner()
         except (ValueError, RuntimeError) as error:
             raise AlbertError(f"{path}: LiteRT cannot load it: {first_line(error)}") from None
@@ -133,8 +145,15 @@ class SavedModelEngine(ExportEngine):
         if uses_text_ops((path / "saved_model.pb").read_bytes()):
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
-        with self.session.graph.as_default(), quiet_logging():
-            self.signatures = tf.compat.v1.saved_model.load(self.session, ["serve"], str(path)).signature_def
+        with self.session.graph.as_default(), quiet_logging(), tempfile.TemporaryDirectory() as scratch:
+            is_pattern = any(mark in str(path) for mark in "[]*?")  # as TensorFlow would take it
+            plain = shutil.copytree(path, Path(scratch) / "model") if is_pattern else path
+            try:
+                self.signatures = tf.compat.v1.saved_model.load(self.session, ["serve"], str(plain)).signature_def
+            except (tf.errors.OpError, OSError, ValueError, RuntimeError) as error:
+                raise AlbertError(
+                    f"{path}: TensorFlow cannot load it; is it cut off? {tensorflow_cause(error)}"
+                ) from None
 
     def run(self, signature: str, inputs: dict[str, Any]) -> Arrays:
         definition = self.signatures[signature]
@@ -160,7 +179,9 @@ def find_export(path: Path) -> Path | None:
     """The file, or the newest version of the SavedModel, that `path` names."""
     if path.is_file() or (path / "saved_model.pb").is_file():
         return path
-    versions = [found.parent for found in path.glob("*/saved_model.pb") if found.parent.name.isdigit()]
+    if is_model_folder(path):  # an export that lies in it may be of an earlier model
+        return None
+    versions = [found.parent for found in path.glob("*/saved_model.pb") if found.parent.name.isdecimal()]
     return max(versions, key=lambda version: int(version.name), default=None)
 
 
@@ -169,6 +190,14 @@ def _engine_for(path: Path) -> type[ExportEngine]:
         if engine.recognises(path):
             return engine
     raise AlbertError(f"{path}: not a TFLite or ONNX file; for a model folder, give the folder")
+
+
+def is_export(path: Path) -> bool:
+    """Whether `export` wrote it."""
+    try:
+        return CARD in _engine_for(path).packed_files(path, None)
+    except (AlbertError, OSError, ValueError, zipfile.BadZipFile):
+        return False
 
 
 def open_engine(path: Path, threads: int | None = None) -> ExportEngine:
@@ -180,6 +209,15 @@ def read_packed(path: Path, engine: ExportEngine | None = None) -> tuple[dict[st
     kind = _engine_for(path)
     try:
         files = kind.packed_files(path, engine)
-        return json.loads(files[CARD]), unpack_tokenizer(files, path)
-    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        description = json.loads(files[CARD])
+        Card.from_json(description, path)
+        about = description["export"]
+        if (
+            about["task"] not in TASKS
+            or type(about["length"]) is not int
+            or not isinstance(description["config"], dict)
+        ):
+            raise AlbertError(f"{path}: its {CARD} is damaged, or of a later release")
+        return description, unpack_tokenizer(files, path)
+    except (OSError, KeyError, TypeError, ValueError, RecursionError, zipfile.BadZipFile):
         raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None

@@ -1,6 +1,8 @@
 """Text in, answers out, from a model folder or an export."""
 
 import itertools
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,45 +13,56 @@ from albert_tf.card import Card
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note, require_choice, require_positive
 from albert_tf.folder import ModelFolder
+from albert_tf.native_logs import native_logs_kept_aside
 from albert_tf.results import EvaluateResult, PredictResult
-from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed
+from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
 from albert_tf.runtime.progress import Meter
+from albert_tf.tables.columns import ColumnNames, Columns
+from albert_tf.tables.rows import Data, Rows, Source, as_records, as_source
 from albert_tf.tasks import TASKS, tasks_that_take
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 from albert_tf.tasks.pretrained import PretrainingTask
-from albert_tf.tasks.rows import Data, Rows, Source, as_records, as_source
-from albert_tf.tasks.tables import ColumnNames, Columns
 
-CHUNK = 256  # examples that are held, and sorted by length, at a time
+CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most that is held, and sorted by length, at a time
+WARNS_OF_UNKNOWN = 0.3  # of one input's pieces
 
 
-def load(model: StrPath, task: str | None = None) -> "Predictor":
-    """Opens a model folder, a hub id or an export for prediction.
+def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain: bool = False) -> "Predictor":
+    """Opens a model folder, a hub id or an export for prediction. `pair` and `abstain` are `predict`'s flags.
 
     >>> load("model.tflite").predict("great film")["label"]
     """
+    if not isinstance(model, str | os.PathLike):
+        raise AlbertError(f"the model must be a path or a hub id, not {model!r:.60}")
+    with native_logs_kept_aside():
+        return _load(model, task, pair, abstain)
+
+
+def _load(model: StrPath, task: str | None, pair: bool, abstain: bool) -> "Predictor":
     if task is not None:
         require_choice("--task", task, tuple(TASKS))
     if path := find_export(Path(model)):
         engine = open_engine(path)
         description, tokenizer = read_packed(path, engine)
-        card, exported = Card.from_json(description, path), description["export"]
+        card, exported = Card.from_json(description, path).told(pair, abstain), description["export"]
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
-        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine)
-    folder = ModelFolder.open(model)
+        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine, warns=True)
+    folder = ModelFolder.open(model).told(pair, abstain)
     definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
-    return Predictor(definition, KerasEngine(load_keras(folder), definition))
+    return Predictor(definition, KerasEngine(load_keras(folder), definition), warns=True)
 
 
-def read_labelled(task: Task, path: Source, columns: Columns, check: bool = True) -> list[Example]:
+def read_labelled(
+    task: Task, path: Source, columns: Columns, check: bool = True, most: int | None = None
+) -> list[Example]:
     if not task.metric:
         raise AlbertError(f"{task.name} has no labelled data to be scored on")
-    examples = list(task.read(path, columns))
+    examples = list(itertools.islice(task.read(path, columns), most))
     if not examples:
         raise AlbertError(f"{path}: there are no examples in it")
     empty = [e for e in examples if not e.choices and not (e.text.strip() and (e.text_b is None or e.text_b.strip()))]
@@ -57,6 +70,7 @@ def read_labelled(task: Task, path: Source, columns: Columns, check: bool = True
         raise AlbertError(f"{empty[0].where}: a text is empty in every row; is this the right column?")
     if empty:
         note(f"Warning: {empty[0].where}: a text is empty, as in {len(empty):,} of {len(examples):,} rows")
+    examples = task.tidy(examples)
     for example in examples if check else ():
         task.check_target(example)
     return examples
@@ -65,9 +79,12 @@ def read_labelled(task: Task, path: Source, columns: Columns, check: bool = True
 class Predictor:
     """Made by `albert_tf.load`. Public: `task`, `predict`, `predict_many`, `predict_file`, `evaluate`."""
 
-    def __init__(self, definition: Task, engine: Engine) -> None:
+    def __init__(self, definition: Task, engine: Engine, warns: bool = False) -> None:
+        """`warns` is for inputs that come from the user."""
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.truncated = 0  # examples so far that did not fit
+        self._warns = warns
+        self._warned: set[str] = set()
 
     def predict(
         self,
@@ -100,8 +117,8 @@ class Predictor:
         top: int | None = None,
         min_score: float | None = None,
     ) -> Iterator[PredictResult]:
-        """Answers each row of a table, or each non-empty line of a text file."""
-        examples = self.definition.read_inputs(Path(path), self.columns(columns))
+        """Answers each row of a table, or each line of a text file."""
+        examples = self.definition.read_inputs(as_source(path), self.columns(columns))
         return map(self.limiter(top, min_score), self.run(examples))
 
     def evaluate(
@@ -115,36 +132,44 @@ class Predictor:
 
         A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
         """
-        require_positive(max_examples=max_examples)
-        source = as_source(data)
-        if isinstance(self.definition, PretrainingTask):
+        return self.evaluate_rows(as_source(data), columns, max_examples, report, force=True)
+
+    def evaluate_rows(
+        self, source: Source, columns: ColumnNames | None, most: int | None, report: StrPath | None, force: bool
+    ) -> EvaluateResult:
+        require_positive(max_examples=most)
+        task = self.definition
+        if isinstance(task, PretrainingTask):
             from albert_tf.runtime.pretraining_scores import evaluate_on_text
 
             if report:
                 raise AlbertError(f"there is no report for {self.task}")
             if isinstance(source, Rows):
                 raise AlbertError(f"{self.task} is scored on a file of text, not on rows")
-            return cast(EvaluateResult, evaluate_on_text(self.definition, self.engine, source, max_examples))
-        examples = read_labelled(self.definition, source, self.columns(columns))[:max_examples]
-        before, predictions = self.truncated, self.run_scored(examples)
-        scores = {"examples": len(examples), **self.definition.score(examples, predictions)}
-        scores["truncated"] = self.truncated - before
-        scores |= self.definition.breakdown(examples, predictions)
+            return cast(EvaluateResult, evaluate_on_text(task, self.engine, source, most))
         if report:
-            from albert_tf.runtime.report import write_report
+            from albert_tf.runtime.report import report_file, write_report
 
-            write_report(Path(report), str(source), self.definition, examples, predictions, scores)
+            out = report_file(Path(report), (source,), force)
+        examples = read_labelled(task, source, self.columns(columns), most=most and min(int(most), sys.maxsize))
+        predictions = self.run_scored(examples)
+        scores = {"examples": len(examples), **task.score(examples, predictions)}
+        inputs = (part for example in examples for part in task.scored_inputs(example))
+        scores["truncated"] = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
+        scores |= task.breakdown(examples, predictions)
+        if report:
+            write_report(out, str(source), task, examples, predictions, scores)
         return cast(EvaluateResult, scores)
 
     def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
         """Checks the two limits, and returns what applies them to a prediction."""
         require_positive(top=top)
-        if min_score is not None and not 0 <= min_score <= 1:
+        if min_score is not None and not (isinstance(min_score, int | float | np.floating) and 0 <= min_score <= 1):
             raise AlbertError(f"--min-score must be from 0 to 1, not {min_score}")
         for name, value in {"top": top, "min_score": min_score}.items():
             if value is not None and name not in self.definition.options:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
-        return lambda prediction: self.definition.limit(prediction, top, min_score or 0.0)
+        return lambda prediction: self.definition.limit(prediction, top and int(top), min_score or 0.0)
 
     def _examples(self, items: Iterable[Any], columns: ColumnNames | None) -> Iterator[Example]:
         """The first item tells whether they are the rows of a table."""
@@ -164,19 +189,50 @@ class Predictor:
 
     def run_with_progress(self, inputs: list[Example]) -> list[Prediction]:
         pieces = sum(len(row.ids) for example in inputs for row in self.definition.rows(example))
-        return list(self.run(inputs, Meter("Scoring", pieces)))
+        return list(map(self.definition.for_scoring, self.run(inputs, Meter("Scoring", pieces))))
 
     def score(self, examples: list[Example]) -> dict[str, Any]:
         return {"examples": len(examples), **self.definition.score(examples, self.run_scored(examples))}
 
     def run(self, examples: Iterable[Example], meter: Meter | None = None) -> Iterator[Prediction]:
-        stream = iter(examples)
-        while chunk := list(itertools.islice(stream, CHUNK)):
+        for chunk in _chunks(examples):
             groups = [self.definition.rows(example) for example in chunk]
-            outputs = iter(run_rows(self.engine, [row for rows in groups for row in rows], meter))
+            outputs = run_rows(self.engine, [row for rows in groups for row in rows], meter)
+            require_finite(outputs)
+            stream = iter(outputs)
             for example, rows in zip(chunk, groups, strict=True):
                 self.truncated += any(row.truncated for row in rows)
-                yield self.definition.decode(example, rows, list(itertools.islice(outputs, len(rows))))
+                if self._warns:
+                    self._warn_once(example, rows[0])
+                yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
+
+    def _warn_once(self, example: Example, row: Row) -> None:
+        """Of each way in which an answer may mean nothing."""
+        task = self.definition
+        is_unknown = task.tokenizer.unknown_share(row.ids) > WARNS_OF_UNKNOWN
+        is_unexpected_pair = example.text_b is not None and task.reads_pair is False
+        doubts = {
+            "the text is empty, so its answer means nothing": not (example.text.strip() or example.text_b),
+            "much of the text is unknown to the model's vocabulary": is_unknown,
+            "two texts are read as a pair, but the model was trained on single ones": is_unexpected_pair,
+        }
+        for doubt, applies in doubts.items():
+            if applies and doubt not in self._warned:
+                self._warned.add(doubt)
+                note(f"Warning: {example.where}: {doubt} (said only once)")
+
+
+def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    chunk, size = [], 0
+    for example in examples:
+        chunk.append(example)
+        size += sum(map(len, (example.text, example.text_b or "", *example.choices)))
+        size += sum(len(value) for value in (example.record or {}).values() if isinstance(value, str))
+        if len(chunk) == CHUNK or size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _example(item: Any, number: int) -> Example:
@@ -187,8 +243,10 @@ def _example(item: Any, number: int) -> Example:
             return Example(text)
         case (str(text), str() | None as text_b):
             return Example(text, text_b)
-        case (str(text), str() | None as text_b, choices):
-            return Example(text, text_b, choices=tuple(choices))
+        case (str(text), str() | None as text_b, choices) if isinstance(choices, Iterable):
+            listed = tuple(choices)
+            if not isinstance(choices, str) and all(isinstance(choice, str) for choice in listed):
+                return Example(text, text_b, choices=listed)
     raise AlbertError(f"input {number} must be a text or a tuple of texts, not {item!r:.60}")
 
 

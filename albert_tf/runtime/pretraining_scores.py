@@ -1,5 +1,6 @@
 """Scores of the pre-training tasks on text."""
 
+import contextlib
 import dataclasses
 import math
 import tempfile
@@ -15,13 +16,14 @@ from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
-from albert_tf.runtime.engines import Engine
+from albert_tf.options.shared import HELD_OUT_PAIRS
+from albert_tf.runtime.engines import Engine, require_finite
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.pretrained import MAX_MASKS, PretrainingTask
 from albert_tf.text.corpus import find_files
 
-PAIRS, BATCH, SEED = 2000, 20, 1
+BATCH, SEED = 20, 1
 
 
 def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
@@ -68,11 +70,12 @@ class Scorer:
 
 def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
     """On raw text, or on the held-out part of a prepared corpus."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as closing:
         prepared = (Path(data) / MANIFEST).is_file()
         if not prepared:
             prepare_folder(find_files([data]), Path(scratch), task.tokenizer)
         corpus = Corpus(Path(data if prepared else scratch))
+        closing.callback(corpus.close)
         if corpus.tokenizer.digest != task.tokenizer.digest:
             raise AlbertError(f"{data}: prepared with another vocabulary than this model's")
         stream = corpus.held_out if prepared else corpus.train
@@ -81,8 +84,10 @@ def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs
         length = engine.length or min(task.length, 128)
         source = PretrainingBatches(stream, task.tokenizer, BATCH, length, mask_cap=task.card.mask_cap)
         if model := getattr(engine, "model", None):
-            return Scorer(model, corpus)(source, pairs or PAIRS)
-        return _score_export(task, engine, source, pairs or PAIRS)
+            scores = Scorer(model, corpus)(source, pairs or HELD_OUT_PAIRS)
+            require_finite([{name: np.array(value) for name, value in scores.items()}])
+            return scores
+        return _score_export(task, engine, source, pairs or HELD_OUT_PAIRS)
 
 
 def _score_export(task: PretrainingTask, engine: Engine, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
@@ -92,6 +97,7 @@ def _score_export(task: PretrainingTask, engine: Engine, source: PretrainingBatc
     for batch in scored_batches(dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS), pairs):
         for row, masked in enumerate(_masked(batch, task.tokenizer.special.mask)):
             outputs, examples = engine({name: batch[name][row : row + 1] for name in INPUTS}), examples + 1
+            require_finite([outputs])
             own = {name: output[0] for name, output in outputs.items()}
             right += task.right_answers(own, batch["words"][row][masked], batch["swapped"][row])
     return {"examples": examples, f"{task.head}_accuracy": float(np.mean(right))}

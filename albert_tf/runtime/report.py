@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from albert_tf.disk import write_whole
+from albert_tf.disk import scratch_folder
+from albert_tf.outputs import OutputFile
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
@@ -23,8 +24,23 @@ TABLES = {  # the keys of `Task.breakdown`
 _STYLE = "body{font:15px sans-serif;margin:2em}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}"
 
 
+def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFile:
+    return OutputFile(path, "evaluate", _is_report, inputs, force, "--report")
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1 << 14).decode(errors="replace")
+    return start.startswith('<!doctype html><meta charset="utf-8"><title>') and f"<style>{_STYLE}</style><h1>" in start
+
+
 def write_report(
-    path: Path, title: str, task: Task, examples: list[Example], predictions: list[Prediction], scores: dict[str, Any]
+    out: OutputFile,
+    title: str,
+    task: Task,
+    examples: list[Example],
+    predictions: list[Prediction],
+    scores: dict[str, Any],
 ) -> None:
     mistakes = list(task.mistakes(examples, predictions))
     worst = [
@@ -46,7 +62,9 @@ def write_report(
         f"{''.join(map(_image, plots))}{''.join(tables)}"
         f"<h2>Worst mistakes</h2>{_table(('where', 'text', 'second text', 'expected', 'predicted'), worst)}"
     )
-    write_whole(path, page.encode(errors="replace"))
+    with scratch_folder(out.path.parent) as scratch:
+        (scratch / "report").write_bytes(page.encode(errors="replace"))
+        out.publish(scratch / "report")
 
 
 def _table(header: tuple[str, ...], rows: list[Any]) -> str:

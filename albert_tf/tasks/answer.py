@@ -11,10 +11,11 @@ import numpy as np
 
 from albert_tf.card import Card
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import NO_ANSWER, Mistake, Task
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import Rows, Source
+from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax, window_starts
-from albert_tf.tasks.rows import Rows, Source
-from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.squad import questions, read_squad
 from albert_tf.text import files
 from albert_tf.text.tokenizer import Span
 
@@ -40,27 +41,6 @@ def overlap_f1(one: str, other: str) -> float:
 
 def _golds(example: Example) -> list[str]:
     return [text for text, _ in example.target if _words(text)] or [""]
-
-
-def _questions(path: Source) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each question with its context: from SQuAD's nesting, or one flat object a line."""
-    if isinstance(path, Rows):
-        yield from ((f"{path}:{number}", files.lower_keys(record)) for number, record in path.records())
-        return
-    lines = files.is_json_lines(path) and not re.search(r'(?i)"paragraphs"\s*:', files.head(path))
-    if lines:
-        for line, record in files.json_lines(path):
-            yield f"{path}:{line}", files.lower_keys(record)
-        return
-    document = files.json_document(path)
-    try:
-        for article in files.lower_keys(document)["data"]:
-            for paragraph in map(files.lower_keys, files.lower_keys(article)["paragraphs"]):
-                for question in map(files.lower_keys, paragraph["qas"]):
-                    name = question.get("id") or question.get("question")
-                    yield f"{path}: question {name!r}", {**question, "context": paragraph["context"]}
-    except (KeyError, TypeError, AttributeError) as error:
-        raise AlbertError(f"{path}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
 
 
 class _Candidate(NamedTuple):
@@ -94,6 +74,7 @@ class Answer(Task):
     """`text` is the question, and `text_b` the context."""
 
     name = "answer"
+    answer_keys = ("answer", "start", "end", "score")
     metric = "f1"
     pair = True
     per_piece = gives_probabilities = True
@@ -102,32 +83,18 @@ class Answer(Task):
     options = ("min_score",)
     architecture = "AlbertForQuestionAnswering"
 
+    @classmethod
+    def foreign_card(cls, card: Card, about: str) -> Card:
+        return card.told(pair=False, abstain=bool(re.search(r"squad[-_ ]?v?2", about)))
+
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        for where, record in _questions(path):
-            try:
-                question, context, answers = record["question"], record["context"], record["answers"]
-                if isinstance(answers, dict):  # the columns of Hugging Face's datasets
-                    target = list(zip(answers["text"], answers["answer_start"], strict=True))
-                else:
-                    target = [(a["text"], int(a["answer_start"])) for a in map(files.lower_keys, answers)]
-                wrong = [(text, at) for text, at in target if at < 0 or not context.startswith(text, at)]
-                if not isinstance(context, str):
-                    raise TypeError("the context is not text")
-                example = Example(question.strip(), context, target, where=where)
-            except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
-                raise AlbertError(
-                    f"{where}: needs a question, a context, and answers with text and answer_start ({error!r})"
-                ) from None
-            for text, at in wrong:
-                found = context[max(at, 0) : at + len(text)]
-                raise AlbertError(f"{where}: the answer {text!r} is not at offset {at}, which has {found!r}")
-            yield example
+        return read_squad(path)
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         if isinstance(path, Rows) or files.suffix(path) != ".json":
             yield from super().read_inputs(path, columns)
             return
-        for where, record in _questions(path):
+        for where, record in questions(path):
             if not all(isinstance(record.get(key), str) for key in ("question", "context")):
                 raise AlbertError(f"{where}: needs a question and a context")
             yield Example(record["question"], record["context"], where=where, record=record)
@@ -201,6 +168,9 @@ class Answer(Task):
         for example, prediction in zip(examples, predictions, strict=True):
             if miss := 1 - max(overlap_f1(prediction["answer"], gold) for gold in _golds(example)):
                 yield miss * prediction["score"], example, _golds(example)[0], prediction["answer"]
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return bool(prediction["answer"]) and prediction["score"] >= CLEAR_SCORE**2  # of its start, times its end
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return overlap_f1(one["answer"], other["answer"])

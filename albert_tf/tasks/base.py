@@ -1,6 +1,7 @@
 """What every task defines, in NumPy: reading, features, decoding and its metric."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -9,15 +10,17 @@ import numpy as np
 
 from albert_tf.card import Card
 from albert_tf.errors import AlbertError
+from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.reading import is_table, read_table
+from albert_tf.tables.rows import Rows, Source
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, make_row
 from albert_tf.tasks.intervals import accuracy_interval
-from albert_tf.tasks.rows import Rows, Source
-from albert_tf.tasks.tables import Columns, Wanted, read_table
 from albert_tf.text import files
 from albert_tf.text.tokenizer import Span, Tokenizer
 
 MAX_LABELS = 10_000
-TABLES = (".csv", ".tsv", ".json")
+CLEAR_SCORE = 0.6  # no other answer is then within 0.2 of it
+PAIR_DATA = re.compile(r"(?<![a-z])([amqswx]?nli|mrpc|qqp|rte|sts-?b)(?![a-z])")
 NO_ANSWER = "(no answer)"
 
 Mistake = tuple[float, Example, Any, Any]  # how bad it is, its example, what was expected and what was predicted
@@ -44,6 +47,7 @@ class Task:
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
+    answer_keys: ClassVar[tuple[str, ...]]  # those that `predict --out` always writes
     architecture: ClassVar[str]  # transformers' class for it
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
@@ -69,6 +73,12 @@ class Task:
         return True
 
     @classmethod
+    def foreign_card(cls, card: Card, about: str) -> Card:
+        """With what transformers' folder does not state, if its labels or its name, in `about`, tell."""
+        is_inference = any("entail" in label.lower() for label in card.labels)
+        return card.told(pair=cls.pair is None and bool(is_inference or PAIR_DATA.search(about)), abstain=False)
+
+    @classmethod
     def transformers_config(cls, card: Card) -> dict[str, Any]:
         """Its keys in `config.json`."""
         config: dict[str, Any] = {"architectures": [cls.architecture]}
@@ -83,30 +93,41 @@ class Task:
     def takes_pair(self) -> bool:
         return self.card.pair if self.pair is None else self.pair
 
+    @property
+    def reads_pair(self) -> bool | None:
+        """As the model was trained. None, where its card names no columns, leaves that to the file."""
+        return True if self.takes_pair else False if self.card.columns else self.pair
+
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """Examples with their targets."""
-        wanted = Wanted(self.pair or self.card.pair or None, True, self.numeric)
-        for line, cells, _ in read_table(path, columns, wanted):
+        for line, cells, _ in read_table(path, columns, Wanted(self.reads_pair, True, self.numeric)):
             where = f"{path}:{line}"
             if not cells["label"].strip():
                 raise AlbertError(f"{where}: the label is empty")
-            target = self.parse_target(cells["label"].strip(), where)
-            yield Example(cells["text"], cells.get("text_b"), target, where=where)
+            yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
+
+    def tidy(self, examples: list[Example]) -> list[Example]:
+        """The examples of one file, once its targets have been looked at together."""
+        return examples
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples to predict: a table, or else a text (or two, parted by a tab) on each line."""
-        if isinstance(path, Rows) or columns.given or files.suffix(path) in TABLES or files.is_json_lines(path):
-            wanted = Wanted(self.takes_pair or self.pair, False)
-            for line, cells, record in read_table(path, columns, wanted):
+        """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
+        if isinstance(path, Rows) or columns.given or is_table(path):
+            for line, cells, record in read_table(path, columns, Wanted(self.reads_pair, False, every_row=True)):
                 yield Example(cells["text"], cells.get("text_b"), where=f"{path}:{line}", record=record)
             return
-        for line, content in enumerate(files.read_lines(path), 1):
+        answered = 0  # blank lines wait for a later text, so that those at the end are no rows
+        for line, content in enumerate(files.read_lines(path, any_encoding=True), 1):
             if content.strip():
+                for blank in range(answered + 1, line):
+                    yield Example("", "" if self.takes_pair else None, where=f"{path}:{blank}")
                 texts = content.rstrip("\n").split("\t", 1 if self.takes_pair else 0)
                 yield Example(texts[0], texts[1] if texts[1:] else None, where=f"{path}:{line}")
+                answered = line
 
-    def parse_target(self, cell: str, where: str) -> Any:
-        return cell
+    def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
+        """That of a model that is trained on these examples. Its ids are the same."""
+        return self.tokenizer
 
     def describe(self, examples: list[Example]) -> Card:
         """The card of a model that is trained on these examples."""
@@ -130,6 +151,11 @@ class Task:
 
     def check_target(self, example: Example) -> None:
         """Refuses a target that the model cannot be scored on."""
+
+    def require_label(self, label: str, where: str) -> None:
+        if label not in self.label_ids:
+            known = ", ".join(map(repr, self.card.labels[:10]))
+            raise AlbertError(f"{where}: the label {label!r} was not seen in training, which had {known}")
 
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
         """An input made of plain sentences, to check an export on."""
@@ -194,6 +220,10 @@ class Task:
         count = len(row.ids) if self.per_piece else None
         return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
 
+    def is_clear(self, prediction: Prediction) -> bool:
+        """Whether it is an answer that an export must keep: neither a near tie, nor the lack of an answer."""
+        return True
+
     def agree(self, one: Prediction, other: Prediction) -> float:
         """How far two predictions for the same input are the same answer, from 0 to 1."""
         raise NotImplementedError
@@ -203,6 +233,10 @@ class Task:
     def scored_inputs(self, example: Example) -> list[Example]:
         """What must be predicted to score one labelled example."""
         return [example]
+
+    def for_scoring(self, prediction: Prediction) -> Prediction:
+        """What must be kept of it, for every row of a file at once."""
+        return prediction
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         raise AlbertError(f"{self.name} has no metric")

@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.results import Table
+
 CONFUSIONS = 10
 MIN_SCORES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
-Table = list[dict[str, Any]]
+
+def micro_f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> float:
+    """From counts, or booleans, of any shape."""
+    return float(2 * right.sum() / max(expected.sum() + answered.sum(), 1))
+
+
+def overlap(one: set[Any], other: set[Any]) -> float:
+    """The share of all items that both sets have."""
+    return len(one & other) / len(one | other) if one | other else 1.0
 
 
 def per_label(expected: Counter[str], predicted: Counter[str], right: Counter[str]) -> Table:

@@ -1,17 +1,20 @@
 """The best of a few choices for a question on a passage."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import NO_ANSWER, Mistake, Task
+from albert_tf.tables.binary import PARQUET
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.records import read_records
+from albert_tf.tables.rows import Rows, Source
+from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task
 from albert_tf.tasks.breakdown import coverage
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
-from albert_tf.tasks.rows import Rows, Source
-from albert_tf.tasks.tables import Columns
 from albert_tf.text import files
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # also the most choices that a question may have
@@ -53,12 +56,10 @@ def _example(record: dict[str, Any], where: str) -> Example:
 
 def _items(path: Source) -> Iterator[tuple[str, Any]]:
     """Each JSON item, and where it stands."""
-    if isinstance(path, Rows):
-        yield from ((f"{path}:{number}", record) for number, record in path.records())
-        return
-    for file in files.files_under(path) if path.is_dir() else [path]:
-        if files.is_json_lines(file):
-            yield from ((f"{file}:{line}", record) for line, record in files.json_lines(file))
+    sources: Iterable[Source] = files.files_under(path) if isinstance(path, Path) and path.is_dir() else [path]
+    for file in sources:
+        if isinstance(file, Rows) or files.suffix(file) in PARQUET or files.is_json_lines(file, any_encoding=True):
+            yield from ((f"{file}:{line}", record) for line, record in read_records(file) or ())
         else:
             document = files.json_document(file)
             listed = document if isinstance(document, list) else [document]
@@ -69,6 +70,7 @@ class Choose(Task):
     """`text` is the passage, and `text_b` the question."""
 
     name = "choose"
+    answer_keys = ("choice", "index", "scores")
     metric = "accuracy"
     pair = True
     default_length = 256
@@ -140,6 +142,9 @@ class Choose(Task):
         for example, prediction in zip(examples, predictions, strict=True):
             if prediction["index"] != example.target:
                 yield max(prediction["scores"]), example, example.choices[example.target], prediction["choice"]
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return max(prediction["scores"]) >= CLEAR_SCORE
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return float(one["index"] == other["index"])

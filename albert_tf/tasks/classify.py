@@ -11,8 +11,9 @@ import numpy as np
 
 from albert_tf.card import Card
 from albert_tf.errors import AlbertError, note
-from albert_tf.tasks.base import NO_ANSWER, Mistake, Task, check_label_count
+from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task, check_label_count
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
+from albert_tf.tasks.class_names import tidy_classes
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval
 from albert_tf.tasks.tfidf import predict_by_tfidf
@@ -32,6 +33,7 @@ def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, flo
 
 class Classify(Task):
     name = "classify"
+    answer_keys = ("label", "score")
     metric = "accuracy"
     has_labels = gives_probabilities = True
     probe_target = "label"
@@ -42,6 +44,9 @@ class Classify(Task):
     @classmethod
     def opens(cls, problem_type: str | None, outputs: int) -> bool:
         return outputs > 1 and problem_type in (None, "single_label_classification")
+
+    def tidy(self, examples: list[Example]) -> list[Example]:
+        return tidy_classes(examples, self.card.labels)
 
     def describe(self, examples: list[Example]) -> Card:
         first_seen: dict[str, str] = {}
@@ -68,11 +73,7 @@ class Classify(Task):
         return example.target
 
     def check_target(self, example: Example) -> None:
-        if example.target not in self.label_ids:
-            raise AlbertError(
-                f"{example.where}: the label {example.target!r} was not seen in training, which had "
-                + ", ".join(map(repr, self.card.labels[:10]))
-            )
+        self.require_label(example.target, example.where)
 
     def samples(self, example: Example) -> list[Sample]:
         return [Sample(self.rows(example), {"label": self.label_ids[example.target]})]
@@ -99,6 +100,9 @@ class Classify(Task):
         for rank, (label, score) in enumerate(_runners_up(prediction, all_scores), 2):
             cells |= {f"label_{rank}": label, f"score_{rank}": score}
         return cells
+
+    def for_scoring(self, prediction: Prediction) -> Prediction:
+        return {"label": prediction["label"], "score": prediction["score"]}
 
     def _label_ids(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
         truth = [self.label_ids[example.target] for example in examples]
@@ -150,6 +154,9 @@ class Classify(Task):
         for example, prediction in zip(examples, predictions, strict=True):
             if prediction["label"] != example.target:
                 yield prediction["score"], example, example.target, prediction["label"]
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return prediction["score"] >= CLEAR_SCORE
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return float(one["label"] == other["label"])

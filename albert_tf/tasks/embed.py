@@ -1,6 +1,7 @@
 """A vector for a text, or for each of its pieces."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from albert_tf.card import Card
+from albert_tf.errors import note
+from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.reading import read_table
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Mistake, Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.regress import correlations, parse_number, spearman_interval
-from albert_tf.tasks.rows import Source
-from albert_tf.tasks.tables import Columns, Wanted, read_table
+from albert_tf.tasks.regress import correlations, spearman_interval, with_numbers
 
 CANDIDATES = 100  # pairs without scores are judged by finding the partner among this many
 
@@ -34,6 +37,7 @@ class Embed(Task):
     """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
 
     name = "embed"
+    answer_keys = ("embedding",)
     metric = "spearman"
     pair = False
     has_head = False
@@ -42,10 +46,27 @@ class Embed(Task):
     mediapipe = "TextEmbedder"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        for line, cells, _ in read_table(path, columns, Wanted(pair=True, label=None, numeric=True)):
-            where = f"{path}:{line}"
-            target = parse_number(cells["label"], where) if "label" in cells else None
-            yield Example(cells["text"], cells["text_b"], target, where=where)
+        rows = read_table(path, columns, Wanted(pair=True, label=None, numeric=True))
+        examples = (
+            Example(
+                cells["text"],
+                cells["text_b"],
+                cells["label"].strip() if "label" in cells else None,
+                where=f"{path}:{line}",
+            )
+            for line, cells, _ in rows
+        )
+        for first in examples:  # it tells whether the pairs have scores
+            again = itertools.chain([first], examples)
+            yield from again if first.target is None else with_numbers(again)
+
+    def tidy(self, examples: list[Example]) -> list[Example]:
+        if {0, 1, 2} <= {example.target for example in examples} <= {-1, 0, 1, 2}:
+            note(
+                f"Warning: {examples[0].where}: 0, 1 and 2 look like classes, but are read as similarities, with 2 the "
+                "most alike; for NLI, keep only the entailed pairs and drop the column, or use --task classify"
+            )
+        return examples
 
     def describe(self, examples: list[Example]) -> Card:
         return dataclasses.replace(self.card, task=self.name, pair=False)
@@ -102,6 +123,7 @@ class Embed(Task):
 
 class EmbedTokens(Task):
     name = "embed-tokens"
+    answer_keys = ("pieces", "embeddings")
     per_piece = True
     has_head = False
 

@@ -32,6 +32,10 @@ class Example:
         if any(len(text) > MAX_TEXT for text in (self.text, self.text_b or "", *self.choices)):
             raise AlbertError(f"{self.where}: the text is over the limit of {MAX_TEXT:,} characters")
 
+    @property
+    def is_blank(self) -> bool:
+        return not (self.text.strip() or self.choices)
+
 
 @dataclass(slots=True)
 class Row:

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from albert_tf.errors import AlbertError, note
-from albert_tf.tasks.tables import Columns, TableRow
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.reading import TableRow, as_text
 
-NAMES = "labels tags categories topics genres classes emotions label tag category topic genre class target".split()
+NAMES = (
+    "labels tags categories topics genres classes emotions label tag category topic genre class target accept".split()
+)
 JOINERS = "|;,"  # a column has one: the first of these that is in it
 MARKS = dict.fromkeys(("1", "1.0", "x", "y", "yes", "true"), True)
 MARKS |= dict.fromkeys(("0", "0.0", "", "n", "no", "false"), False)
@@ -19,7 +22,7 @@ LabelSet = tuple[str, ...]
 def read_label_sets(source: object, rows: list[TableRow], columns: Columns, known: Sequence[str]) -> list[LabelSet]:
     """`known` are the labels of a trained model. A single column that is taken goes into `columns.found`."""
     names = _label_columns(f"{source}:{rows[0].line}", rows, columns, known)
-    if columns.found.get("label") != names[0]:
+    if not known:
         note(f"{source}: labels from {', '.join(map(repr, names))}")
     if len(names) > 1:
         return [tuple(name.strip() for name in names if _is_marked(source, row, name)) for row in rows]
@@ -27,7 +30,7 @@ def read_label_sets(source: object, rows: list[TableRow], columns: Columns, know
     cells = [row.record.get(names[0]) for row in rows]
     joiner = next((mark for mark in JOINERS if any(isinstance(cell, str) and mark in cell for cell in cells)), ",")
     lists = [_split(cell, joiner, known, f"{source}:{row.line}") for cell, row in zip(cells, rows, strict=True)]
-    if _are_marks(lists):
+    if _are_marks(lists) and not (set(lists[0]) <= set(known) and len(lists[0]) != len(known)):
         labels = known if len(known) == len(lists[0]) else [str(index) for index in range(len(lists[0]))]
         lists = [[label for label, mark in zip(labels, marks, strict=True) if MARKS[mark]] for marks in lists]
     return [tuple(dict.fromkeys(labels)) for labels in lists]
@@ -62,9 +65,7 @@ def _label_columns(where: str, rows: list[TableRow], columns: Columns, known: Se
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else str(value).strip()
+    return as_text(value).strip()
 
 
 def _is_marked(source: object, row: TableRow, name: str) -> bool:

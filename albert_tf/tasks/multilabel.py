@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,22 +11,20 @@ import numpy as np
 
 from albert_tf.card import Card
 from albert_tf.errors import AlbertError, note
+from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.layout import SAMPLE_ROWS
+from albert_tf.tables.reading import read_table
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Mistake, Task, check_label_count
-from albert_tf.tasks.breakdown import per_label
+from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval
 from albert_tf.tasks.label_sets import read_label_sets
-from albert_tf.tasks.rows import Source
-from albert_tf.tasks.tables import Columns, Wanted, read_table
 from albert_tf.tasks.tfidf import predict_by_tfidf
 from albert_tf.tasks.thresholds import best_thresholds
 
 NO_LABEL = "(none)"
 UNTUNED_THRESHOLD = 0.5
-
-
-def _f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> float:
-    return float(2 * right.sum() / max(expected.sum() + answered.sum(), 1))
 
 
 def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
@@ -36,6 +35,7 @@ def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
 
 class Multilabel(Task):
     name = "multilabel"
+    answer_keys = ("labels",)
     metric = "f1_micro"
     has_labels = gives_probabilities = has_thresholds = True
     probe_target = "labels"
@@ -55,13 +55,18 @@ class Multilabel(Task):
     def thresholds(self) -> tuple[float, ...]:
         return self.card.thresholds or (UNTUNED_THRESHOLD,) * len(self.card.labels)
 
+    @functools.cached_property
+    def _threshold_array(self) -> np.ndarray:
+        return np.array(self.thresholds, np.float32)
+
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         of_texts = Columns(_without_label(columns.given), _without_label(columns.found))
-        rows = list(read_table(path, of_texts, Wanted(self.card.pair or None, label=False)))
-        columns.found = columns.found | of_texts.found
-        label_sets = read_label_sets(path, rows, columns, self.card.labels) if rows else []
-        for row, labels in zip(rows, label_sets, strict=True):
-            yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=f"{path}:{row.line}")
+        stream = read_table(path, of_texts, Wanted(self.reads_pair, label=False))
+        # A trained model's labels settle how the cells are read; a new one's file is looked at whole.
+        while rows := list(itertools.islice(stream, SAMPLE_ROWS if self.card.labels else None)):
+            columns.found = columns.found | of_texts.found
+            for row, labels in zip(rows, read_label_sets(path, rows, columns, self.card.labels), strict=True):
+                yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=f"{path}:{row.line}")
 
     def describe(self, examples: list[Example]) -> Card:
         labels: set[str] = set()
@@ -82,11 +87,7 @@ class Multilabel(Task):
 
     def check_target(self, example: Example) -> None:
         for label in example.target:
-            if label not in self.label_ids:
-                raise AlbertError(
-                    f"{example.where}: the label {label!r} was not seen in training, which had "
-                    + ", ".join(map(repr, self.card.labels[:10]))
-                )
+            self.require_label(label, example.where)
 
     def _marks(self, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
         """[rows, labels] of booleans."""
@@ -104,7 +105,7 @@ class Multilabel(Task):
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         values = outputs[0]["scores"]
-        chosen = np.flatnonzero(values >= np.array(self.thresholds, np.float32))
+        chosen = np.flatnonzero(values >= self._threshold_array)
         best_first = chosen[np.argsort(-values[chosen], kind="stable")]
         scores = dict(zip(self.card.labels, values.tolist(), strict=True))
         return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}
@@ -130,17 +131,22 @@ class Multilabel(Task):
             cells |= {f"label_{rank}": label, f"score_{rank}": score}
         return cells
 
+    def is_clear(self, prediction: Prediction) -> bool:
+        return bool(prediction["labels"])
+
+    def for_scoring(self, prediction: Prediction) -> Prediction:
+        return {"labels": prediction["labels"], "scores": _scores([prediction])[0]}
+
     def agree(self, one: Prediction, other: Prediction) -> float:
-        ours, theirs = set(one["labels"]), set(other["labels"])
-        return len(ours & theirs) / len(ours | theirs) if ours | theirs else 1.0
+        return overlap(set(one["labels"]), set(other["labels"]))
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         truth, guess = self._truth_and_guess(examples, predictions)
-        return {"f1_micro": _f1(truth & guess, truth, guess), "f1_macro": _macro_f1(truth, guess)}
+        return {"f1_micro": micro_f1(truth & guess, truth, guess), "f1_macro": _macro_f1(truth, guess)}
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         truth, guess = self._truth_and_guess(examples, predictions)
-        return bootstrap_interval(_f1, (truth & guess).sum(1), truth.sum(1), guess.sum(1))
+        return bootstrap_interval(micro_f1, (truth & guess).sum(1), truth.sum(1), guess.sum(1))
 
     def trivial_score(self, examples: list[Example]) -> float:
         """That of always answering with the commonest few labels."""
@@ -172,7 +178,8 @@ class Multilabel(Task):
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if wrong := set(example.target) ^ set(prediction["labels"]):
-                size = sum(abs((label in example.target) - prediction["scores"][label]) for label in wrong)
+                scores = _scores([prediction])[0]
+                size = sum(abs((label in example.target) - scores[self.label_ids[label]]) for label in wrong)
                 yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])
 
 
@@ -181,4 +188,6 @@ def _without_label(names: dict[str, str]) -> dict[str, str]:
 
 
 def _scores(predictions: list[Prediction]) -> np.ndarray:
-    return np.array([list(prediction["scores"].values()) for prediction in predictions])
+    """[rows, labels], from answers as they are given or as `for_scoring` keeps them."""
+    rows = (prediction["scores"] for prediction in predictions)
+    return np.array([list(row.values()) if isinstance(row, dict) else row for row in rows], np.float32)

@@ -35,6 +35,7 @@ def format_masks(masks: list[list[dict[str, Any]]]) -> str:
 
 class FillMask(PretrainingTask):
     name = "fill-mask"
+    answer_keys = ("masks",)
     head = "mlm"
     options = ("top", "min_score")
     needs_marked_text = True
@@ -92,6 +93,7 @@ class FillMask(PretrainingTask):
 
 class Order(PretrainingTask):
     name = "order"
+    answer_keys = ("in_order",)
     head = "sop"
     pair = True
 

@@ -1,28 +1,33 @@
 """One number for a text or a pair."""
 
 import dataclasses
+import itertools
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from albert_tf.card import Card
-from albert_tf.errors import AlbertError
+from albert_tf.errors import AlbertError, note
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.numbers import decimal_mark, parse_number
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Mistake, Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval
 
+MARK_SAMPLE = 2000
 
-def parse_number(cell: str, where: str) -> float:
-    try:
-        value = float(cell)
-    except ValueError:
-        value = math.nan
-    if not abs(value) < 1e30:
-        raise AlbertError(f"{where}: {cell[:40]!r} is not a plain number such as 1234.5")
-    return value
+
+def with_numbers(examples: Iterable[Example]) -> Iterator[Example]:
+    """Turns targets into numbers, with the decimal mark that the first `MARK_SAMPLE` show."""
+    stream = iter(examples)
+    first = list(itertools.islice(stream, MARK_SAMPLE))
+    mark = decimal_mark([(example.target, example.where) for example in first])
+    for example in itertools.chain(first, stream):
+        yield dataclasses.replace(example, target=parse_number(example.target, example.where, mark))
 
 
 def correlations(truth: Sequence[float], guess: Sequence[float]) -> dict[str, float]:
@@ -42,6 +47,7 @@ def spearman_interval(truth: Sequence[float], guess: Sequence[float]) -> list[fl
 
 class Regress(Task):
     name = "regress"
+    answer_keys = ("value",)
     metric = "spearman"
     numeric = True
     probe_target = "value"
@@ -57,8 +63,14 @@ class Regress(Task):
     def transformers_config(cls, card: Card) -> dict[str, Any]:
         return super().transformers_config(dataclasses.replace(card, labels=("value",)))
 
-    def parse_target(self, cell: str, where: str) -> float:
-        return parse_number(cell, where)
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        return with_numbers(super().read(path, columns))
+
+    def tidy(self, examples: list[Example]) -> list[Example]:
+        *others, last = examples
+        if len(others) > 3 and last.target and math.isclose(last.target, sum(each.target for each in others)):
+            note(f"Warning: {last.where}: this value is the sum of those above it; remove the row if it is a total")
+        return examples
 
     def describe(self, examples: list[Example]) -> Card:
         values = np.array([example.target for example in examples])

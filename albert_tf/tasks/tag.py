@@ -2,8 +2,6 @@
 
 import bisect
 import dataclasses
-import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,61 +9,25 @@ from typing import Any
 import numpy as np
 
 from albert_tf.card import Card
-from albert_tf.errors import AlbertError
+from albert_tf.errors import AlbertError, note
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import Rows, Source
 from albert_tf.tasks.base import Mistake, Task, check_label_count
-from albert_tf.tasks.breakdown import per_label
+from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerPiece, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
-from albert_tf.tasks.rows import Rows, Source
-from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.tag_schemes import Entity, runs
+from albert_tf.tasks.tagged_files import read_tagged
 from albert_tf.text import files
-from albert_tf.text.tokenizer import Span
+from albert_tf.text.tokenizer import Span, Tokenizer
 
+CHECKED_EXAMPLES = 1000
+MOST_INSIDE_PIECES = 0.05  # of the entities
 OVERLAP = 32  # pieces that neighbouring windows share
-_TAG = re.compile(r"(?i)O|[BI]-.+")
-_CLOSING = frozenset([*".,;:!?)", "'s"])
-
-Entity = tuple[str, int, int]  # type, first character, one past the last
-
-
-def runs(tags: Sequence[str]) -> list[tuple[str, int, int]]:
-    """Entities as (type, first word, one past the last), from IOB1 or IOB2 tags."""
-    found: list[tuple[str, int, int]] = []
-    for index, tag in enumerate(tags):
-        if tag == "O":
-            continue
-        kind = tag[2:] if tag[:2] in ("B-", "I-") else tag
-        if tag[:2] != "B-" and found and found[-1][0] == kind and found[-1][2] == index:
-            found[-1] = (kind, found[-1][1], index + 1)
-        else:
-            found.append((kind, index, index + 1))
-    return found
 
 
 def _entities(prediction: Prediction) -> set[Entity]:
     return {(entity["label"], entity["start"], entity["end"]) for entity in prediction["entities"]}
-
-
-def _sentence(words: list[str], tags: list[str], where: str) -> Example:
-    # Punctuation is joined on as people type it: after a space it is other pieces than `predict` will see.
-    gaps = ["" if word in _CLOSING and last[-1].isalpha() else " " for last, word in itertools.pairwise(words)]
-    parts = [gap + word for gap, word in zip(["", *gaps], words, strict=True)]
-    ends = itertools.accumulate(map(len, parts))
-    spans = tuple((end - len(word), end) for word, end in zip(words, ends, strict=True))
-    tags = [tag[0].upper() + tag[1:] for tag in tags]
-    entities = [(kind, spans[first][0], spans[last - 1][1]) for kind, first, last in runs(tags)]
-    return Example("".join(parts), target=entities, words=spans, where=where)
-
-
-def _from_rows(rows: Rows) -> Iterator[Example]:
-    for number, record in rows.records([("tokens", "tags")]):
-        words, tags = record.get("tokens"), record.get("tags")
-        are_lists = isinstance(words, list | tuple) and isinstance(tags, list | tuple) and 0 < len(words) == len(tags)
-        if not (words and tags and are_lists and all(isinstance(item, str) and item for item in (*words, *tags))):
-            raise AlbertError(f"{rows}:{number}: needs `tokens` and `tags`, two lists of text of the same length")
-        for tag in itertools.filterfalse(_TAG.fullmatch, tags):
-            raise AlbertError(f"{rows}:{number}: {tag!r} is not a tag (O, B-TYPE or I-TYPE)")
-        yield _sentence(list(words), list(tags), f"{rows}:{number}")
 
 
 def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], list[Span], np.ndarray]:
@@ -85,18 +47,25 @@ def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], 
     return ids, spans, np.concatenate(scores)
 
 
-def _f1(right: np.ndarray, expected: np.ndarray, found: np.ndarray) -> float:
-    return float(2 * right.sum() / max(expected.sum() + found.sum(), 1))
-
-
 def _counts(examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
     """[3, examples]: how many entities are right, expected and found."""
     pairs = zip(examples, predictions, strict=True)
     return np.transpose([(len(set(e.target) & _entities(p)), len(e.target), len(p["entities"])) for e, p in pairs])
 
 
+def _share_inside_pieces(tokenizer: Tokenizer, examples: list[Example]) -> float:
+    split = total = 0
+    for example in examples[:CHECKED_EXAMPLES]:
+        spans = tokenizer.encode_with_spans(example.text)[1]
+        inside = {place for start, end in spans for place in range(start + 1, end)}
+        split += sum(start in inside or end in inside for _, start, end in example.target)
+        total += len(example.target)
+    return split / max(total, 1)
+
+
 class Tag(Task):
     name = "tag"
+    answer_keys = ("entities",)
     metric = "f1"
     pair = False
     has_labels = per_piece = gives_probabilities = True
@@ -106,33 +75,21 @@ class Tag(Task):
     architecture = "AlbertForTokenClassification"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """CoNLL columns: the word first, its tag last, and an empty line after each sentence."""
-        if isinstance(path, Rows):
-            yield from _from_rows(path)
-            return
-        words: list[str] = []
-        tags: list[str] = []
-        where = ""
-        for number, line in enumerate(files.read_lines(path), 1):
-            cells = re.findall(r"[^ \t\n\xa0]+", line) if line.strip() else []
-            if not cells or cells[0] == "-DOCSTART-":
-                if words:
-                    yield _sentence(words, tags, where)
-                words, tags = [], []
-            elif len(cells) > 1 and _TAG.fullmatch(cells[-1]):
-                where = where if words else f"{path}:{number}"
-                words.append(cells[0])
-                tags.append(cells[-1])
-            elif words or cells[0] != "#":  # CoNLL-U comments stand before a sentence
-                raise AlbertError(
-                    f"{path}:{number}: expected a word and then a tag (O, B-TYPE or I-TYPE), not {line.strip()[:60]!r}"
-                )
-        if words:
-            yield _sentence(words, tags, where)
+        return read_tagged(path, columns)
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         conll = not isinstance(path, Rows) and files.suffix(path) in (".conll", ".iob", ".bio")
         return self.read(path, columns) if conll else super().read_inputs(path, columns)
+
+    def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
+        """A tag belongs to a whole piece, so an entity that ends inside one can never be found exactly."""
+        tokenizer, share = self.tokenizer, _share_inside_pieces(self.tokenizer, examples)
+        if share > MOST_INSIDE_PIECES and _share_inside_pieces(finer := tokenizer.by_character(), examples) < share:
+            note(f"{share:.0%} of the entities start or end inside a piece, so each character gets a piece of its own")
+            tokenizer, share = finer, _share_inside_pieces(finer, examples)
+        if share > MOST_INSIDE_PIECES:
+            note(f"Warning: {share:.0%} of the entities start or end inside a piece, and cannot be found exactly")
+        return tokenizer
 
     def describe(self, examples: list[Example]) -> Card:
         kinds = sorted({kind for example in examples for kind, _, _ in example.target})
@@ -150,7 +107,7 @@ class Tag(Task):
 
     def check_target(self, example: Example) -> None:
         for kind, _, _ in example.target:
-            if f"B-{kind}" not in self.label_ids and f"I-{kind}" not in self.label_ids:
+            if not any(f"{edge}{kind}" in self.label_ids for edge in ("", "B-", "I-", "U-", "S-")):
                 raise AlbertError(f"{example.where}: the entity type {kind!r} was not seen in training")
 
     def rows(self, example: Example) -> list[Row]:
@@ -215,13 +172,13 @@ class Tag(Task):
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         right, expected, found = _counts(examples, predictions)
         return {
-            "f1": _f1(right, expected, found),
+            "f1": micro_f1(right, expected, found),
             "precision": float(right.sum() / max(found.sum(), 1)),
             "recall": float(right.sum() / max(expected.sum(), 1)),
         }
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
-        return bootstrap_interval(_f1, *_counts(examples, predictions))
+        return bootstrap_interval(micro_f1, *_counts(examples, predictions))
 
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         found, right = Counter[str](), Counter[str]()
@@ -237,6 +194,8 @@ class Tag(Task):
             if wrong := len(sides[0] ^ sides[1]):
                 yield wrong, example, shown[0], shown[1]
 
+    def is_clear(self, prediction: Prediction) -> bool:
+        return bool(prediction["entities"])
+
     def agree(self, one: Prediction, other: Prediction) -> float:
-        ours, theirs = _entities(one), _entities(other)
-        return len(ours & theirs) / len(ours | theirs) if ours | theirs else 1.0
+        return overlap(_entities(one), _entities(other))

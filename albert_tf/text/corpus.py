@@ -36,6 +36,8 @@ def find_files(paths: Iterable[StrPath]) -> list[Path]:
     for given in paths:
         matches = [str(given)] if Path(given).exists() else sorted(glob.glob(str(given), recursive=True))
         named = [file for m in map(Path, matches) for file in (files.files_under(m) if m.is_dir() else [m])]
+        if pipe := next(filter(files.is_pipe, named), None):
+            raise AlbertError(f"{pipe}: a corpus is read several times, so it must be a file and not a pipe")
         if not named:
             raise AlbertError(f"{given}: {'the folder has no files' if matches else 'no such file or folder'}")
         found.update({file.resolve(): file for file in named})
@@ -79,6 +81,10 @@ def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
         return (Document(section.sentences, False) for section in sections)
     readers = {"documents": _blank_separated, "wikiextractor": _wikiextractor, "wikitext": _wikitext}
     return _gather(readers[layout](lines), PART)
+
+
+def documents_of_texts(texts: Iterable[str]) -> Iterator[Document]:
+    return _gather((paragraph for text in texts for paragraph in (*text.splitlines(), None)), PART)
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """tensorflow-text, which has no Windows build and must match TensorFlow's minor version."""
 
+import importlib.util
 from typing import Any
 
 from albert_tf.errors import AlbertError
@@ -7,6 +8,10 @@ from albert_tf.errors import AlbertError
 
 def uses_text_ops(saved_model: bytes) -> bool:
     return b"Sentencepiece" in saved_model
+
+
+def has_text_ops() -> bool:
+    return importlib.util.find_spec("tensorflow_text") is not None
 
 
 def import_text_ops() -> Any:

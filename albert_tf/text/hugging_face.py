@@ -1,13 +1,16 @@
-"""A SentencePiece tokenizer as the files of Hugging Face, from which transformers gives the same ids."""
+"""A SentencePiece tokenizer to and from the files of Hugging Face, with the same ids."""
 
 import base64
 import json
 from typing import Any
 
 from albert_tf.disk import json_bytes
+from albert_tf.errors import AlbertError
 from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
 from albert_tf.text.tokenizer import Tokenizer
-from albert_tf.text.vocabulary import parse
+from albert_tf.text.vocabulary import adopt, default_table, parse
+
+KNOWN_NORMALIZERS = {"Replace", "NFC", "NFKC", "NFKD", "StripAccents", "Lowercase", "Precompiled", "Strip"}
 
 
 def tokenizer_files(tokenizer: Tokenizer, length: int) -> dict[str, bytes]:
@@ -25,6 +28,31 @@ def tokenizer_files(tokenizer: Tokenizer, length: int) -> dict[str, bytes]:
         "tokenizer.json": json.dumps(_description(tokenizer), ensure_ascii=False).encode(),
         "tokenizer_config.json": json_bytes(settings),
     }
+
+
+def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
+    """From the content of a `tokenizer.json`, which is all that transformers 5 saves."""
+    try:
+        if description["model"]["type"] != "Unigram":
+            raise AlbertError(f"{where}: its model is {description['model']['type']}, and ALBERT's is Unigram")
+        normalizer = description["normalizer"] or {"normalizers": []}
+        steps = {step["type"]: step for step in normalizer.get("normalizers", [normalizer])}
+        if unknown := steps.keys() - KNOWN_NORMALIZERS:
+            raise AlbertError(f"{where}: its normalizer {min(unknown)} is not supported")
+        model = parse(b"")
+        for index, (piece, score) in enumerate(description["model"]["vocab"]):
+            kind = "USER_DEFINED" if score == 0 else "NORMAL"
+            if index < len(SPECIAL_PIECES):
+                kind = "UNKNOWN" if index == description["model"]["unk_id"] else "CONTROL"
+            model.pieces.add(piece=piece, score=score, type=kind)
+        table = steps.get("Precompiled", {}).get("precompiled_charsmap")
+        model.normalizer_spec.precompiled_charsmap = base64.b64decode(table) if table else default_table()
+        ids = {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1}
+        model.trainer_spec.MergeFrom(type(model.trainer_spec)(vocab_size=len(model.pieces), **ids))
+        # transformers 5 has no rule of its own for a comma after a digit.
+        return adopt(model.SerializeToString(), "Lowercase" in steps, "StripAccents" in steps, split_commas=False)
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, IndexError) as error:
+        raise AlbertError(f"{where}: not a tokenizer of Hugging Face, or damaged ({error!r:.80})") from None
 
 
 def _description(tokenizer: Tokenizer) -> dict[str, Any]:

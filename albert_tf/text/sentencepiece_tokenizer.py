@@ -11,7 +11,7 @@ import sentencepiece
 from albert_tf.errors import AlbertError
 from albert_tf.text.graph_ops import import_text_ops
 from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
-from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer
+from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -75,6 +75,13 @@ class SentencePieceTokenizer(Tokenizer):
 
         content, old_ids = vocabulary.trim(self.file_content, used, size)
         return SentencePieceTokenizer(content), old_ids
+
+    def by_character(self) -> Tokenizer:
+        from albert_tf.text import vocabulary
+
+        plain = map(self.plain_text, self.all_pieces)
+        joined = [index for index, text in enumerate(plain) if len(text) > 1 and UNSPACED.search(text)]
+        return SentencePieceTokenizer(vocabulary.never_choosing(self.file_content, joined))
 
     def folder_files(self, length: int) -> dict[str, bytes]:
         from albert_tf.text.hugging_face import tokenizer_files

@@ -12,7 +12,7 @@ Span = tuple[int, int]
 MASK_TEXT = "[MASK]"  # as users type it
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 
 
 class SpecialIds(NamedTuple):
@@ -71,6 +71,10 @@ class Tokenizer(ABC):
         """One of about `size` pieces that keeps those with a high count in `used`, and the old id of each."""
 
     @abstractmethod
+    def by_character(self) -> "Tokenizer":
+        """One with the same ids that gives each character of a script without spaces a piece of its own."""
+
+    @abstractmethod
     def folder_files(self, length: int) -> dict[str, bytes]:
         """Its files in a model folder, from which transformers gives the same ids."""
 
@@ -84,6 +88,11 @@ class Tokenizer(ABC):
         for part in others:
             ids += [self.special.mask, *self.encode(part)]
         return ids
+
+    def unknown_share(self, ids: list[int]) -> float:
+        """Of the pieces that stand for some text."""
+        no_text = sum(ids.count(id_) for id_ in (self.bare_space, self.special.cls, self.special.sep))
+        return ids.count(self.special.unk) / max(len(ids) - no_text, 1)
 
     @property
     def cased(self) -> bool:
@@ -118,4 +127,4 @@ class Tokenizer(ABC):
 
 def _stands_alone(piece: str) -> bool:
     is_punctuation = piece != "" and all(unicodedata.category(c)[0] in "PS" for c in piece)
-    return is_punctuation or bool(_UNSPACED.match(piece))
+    return is_punctuation or bool(UNSPACED.match(piece))

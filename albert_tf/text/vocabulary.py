@@ -23,6 +23,12 @@ def parse(proto: bytes) -> Any:
     return sentencepiece_model_pb2.ModelProto.FromString(proto)  # type: ignore[attr-defined]
 
 
+def default_table() -> bytes:
+    """SentencePiece's usual normalisation."""
+    usual = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc")
+    return parse(usual.serialized_model_proto()).normalizer_spec.precompiled_charsmap
+
+
 def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> bytes:
     """Trains a unigram vocabulary of `size` pieces, or fewer where the text cannot fill it."""
     sentencepiece.set_min_log_level(2)
@@ -58,7 +64,13 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) 
     return _with_rules(parse(output.getvalue()), rules)
 
 
-def adopt(proto: bytes, lower: bool, strip_accents: bool) -> bytes:
+def holds_marks(pieces: list[str]) -> bool:
+    """Whether its language needs combining marks, as Hindi and Thai do."""
+    marked = sum(any(unicodedata.category(c)[0] == "M" for c in piece) for piece in pieces if not piece.isascii())
+    return marked > len(pieces) / 200
+
+
+def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = True) -> bytes:
     """Folds what transformers does around a released vocabulary into the file itself."""
     sentencepiece.set_min_log_level(2)
     model = parse(proto)
@@ -72,10 +84,18 @@ def adopt(proto: bytes, lower: bool, strip_accents: bool) -> bytes:
 
     composing = {} if strip_accents else {source: fold(target) for source, target in own.items()}
     # ALBERT splits "2010," into "2010" and ",": such pieces keep their ids and are never chosen.
-    for piece in model.pieces:
+    for piece in model.pieces if split_commas else ():
         if piece.piece[-1] == "," and piece.piece[-2:-1].isdigit():
             piece.score = -100.0
     return _with_rules(model, {**composing, **_character_rules(fold), "\x85": " ", **_QUOTES})
+
+
+def never_choosing(proto: bytes, ids: list[int]) -> bytes:
+    """These pieces keep their ids, with a score below that of any other spelling."""
+    model = parse(proto)
+    for index in ids:
+        model.pieces[index].score = -1000.0
+    return model.SerializeToString()
 
 
 def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:

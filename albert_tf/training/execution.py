@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.config import AlbertConfig
-from albert_tf.errors import AlbertError, first_line
+from albert_tf.errors import AlbertError, first_line, note
+from albert_tf.native_logs import kept_log
 from albert_tf.options.shared import Execution
 
 
@@ -24,6 +26,10 @@ class Devices:
             workers = sum(len(cluster.get(role, ())) for role in ("chief", "worker"))
             kind = "tpu" if execution.tpu else "multi-worker" if workers > 1 else "auto"
         self.chief, self.kind = True, "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
+        has_unused_gpu = self.kind == "CPU" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ
+        if has_unused_gpu and kind != "tpu":
+            log = kept_log()
+            note("Warning: TensorFlow finds no GPU, though a driver is installed" + (f"; see {log}" if log else ""))
         if kind == "tpu":
             self.strategy, self.kind = _tpu_strategy(execution.tpu or "local"), "TPU"
         elif kind == "multi-worker":

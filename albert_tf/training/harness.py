@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.data.dataset import Batches, step_dataset
-from albert_tf.errors import AlbertError, note
+from albert_tf.errors import AlbertError, ResumableError, note
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -112,6 +112,10 @@ class _Supervisor(keras.callbacks.Callback):
             stored, values = checkpoint
             values["finite_steps"] = values[STORED_FINITE_STEPS]
             self.state = State(**{key: values[key] for key in State.__dataclass_fields__})
+            if any(name not in stored or stored[name].shape != np.shape(array) for name, array in arrays.items()):
+                raise AlbertError(
+                    f"{self.run.name}: the checkpoint has other labels or shapes; start again with --force"
+                )
             arrays = {name: stored.pop(name) for name in arrays}
             self.best = stored
         state, trainer = self.state, self.trainer
@@ -225,9 +229,9 @@ def _explained_errors(devices: Devices) -> Iterator[None]:
     try:
         yield
     except tf.errors.ResourceExhaustedError:
-        raise AlbertError(
+        raise ResumableError(
             f"out of {devices.kind} memory; the same command goes on, with the same result, if you add "
             f"--accumulate {2 * devices.execution.accumulate} or --recompute"
         ) from None
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
-        raise AlbertError("a worker was lost; start all of them again to go on from the checkpoint") from None
+        raise ResumableError("a worker was lost; start all of them again to go on from the checkpoint") from None

@@ -3,14 +3,16 @@
 import hashlib
 from pathlib import Path
 
-from albert_tf.disk import StrPath, fingerprint
+from albert_tf.disk import HALF_FINGERPRINT, StrPath, fingerprint
 from albert_tf.errors import AlbertError, note
-from albert_tf.folder import ModelFolder
 from albert_tf.options.shared import MIN_LENGTH
+from albert_tf.tables.rows import Rows, Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.tasks.rows import Rows, Source
 from albert_tf.text.files import files_under
+
+WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
+SPELLING_SAMPLE = 2000  # examples
 
 
 def checked_length(length: int | None, default: int, limit: int) -> int:
@@ -19,20 +21,16 @@ def checked_length(length: int | None, default: int, limit: int) -> int:
     return length or min(default, limit)
 
 
-def refuse_overwriting(source: ModelFolder, out: StrPath) -> None:
-    if Path(out).resolve() == source.path.resolve():
-        raise AlbertError(f"{out}: this is the model to start from; choose another --out")
-
-
 def data_fingerprint(*sources: StrPath | Source | None) -> str:
     paths = [Path(source) for source in sources if source and not isinstance(source, Rows)]
     found = fingerprint(file for path in paths for file in (files_under(path) if path.is_dir() else [path]))
+    halves = found[:HALF_FINGERPRINT], found[HALF_FINGERPRINT:]
     for rows in (source for source in sources if isinstance(source, Rows)):
-        digest = hashlib.sha256(found.encode())
+        digest = hashlib.sha256(halves[0].encode())
         for record in rows.plain():
             digest.update(ascii(record).encode())
-        found = digest.hexdigest()[:16]
-    return found
+        halves = digest.hexdigest()[:HALF_FINGERPRINT], halves[1]
+    return "".join(halves)
 
 
 def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
@@ -40,3 +38,22 @@ def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
     if cut := sum(any(row.truncated for sample in group for row in sample.rows) for group in made):
         note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} pieces (--length)")
     return [sample for group in made for sample in group]
+
+
+def check_spelling(unknown: float, start: object) -> None:
+    """`unknown` is the share of the text's pieces that the vocabulary lacks."""
+    if unknown < WARNS_OF_UNKNOWN:
+        return
+    message = (
+        f"{unknown:.0%} of the pieces are unknown to the vocabulary of {start}, which cannot spell this text; start "
+        "--from an ALBERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
+    )
+    if unknown > STOPS_AT_UNKNOWN:
+        raise AlbertError(message)
+    note(f"Warning: {message}")
+
+
+def check_examples_spelling(task: Task, examples: list[Example], start: object) -> None:
+    sample = examples[:: len(examples) // SPELLING_SAMPLE + 1]
+    texts = (text[:2000] for example in sample for text in (example.text, example.text_b or "", *example.choices))
+    check_spelling(task.tokenizer.unknown_share([id_ for text in texts for id_ in task.tokenizer.encode(text)]), start)

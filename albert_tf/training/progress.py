@@ -12,6 +12,7 @@ from rich.console import Console
 
 from albert_tf.errors import note
 from albert_tf.runtime.progress import duration
+from albert_tf.training.run_files import LOGS
 
 LINE_EVERY = 60  # seconds, where there is no terminal
 
@@ -23,7 +24,7 @@ def summary(scores: dict[str, Any]) -> str:
 class Progress:
     def __init__(self, folder: Path, start: int, steps: int, flops_per_token: float) -> None:
         self.steps, self.flops_per_token = steps, flops_per_token
-        self.writer = tf.summary.create_file_writer(str(folder / "logs"))
+        self.writer = tf.summary.create_file_writer(str(folder / LOGS))
         self.bar = progress.Progress(
             progress.BarColumn(),
             progress.TextColumn("{task.description}"),

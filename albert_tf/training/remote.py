@@ -46,11 +46,12 @@ class Mirror:
             return self.path
         self.path.mkdir(parents=True, exist_ok=True)
         with _gfile(self.url) as gfile:
-            names = gfile.listdir(self.url) if gfile.exists(self.url) else []
-            names = [n for n in names if not n.endswith(PARTIAL) and not gfile.isdir(f"{self.url}/{n}")]
-            for stale in self.path.iterdir():
-                if stale.is_file() and stale.name not in names:
-                    stale.unlink()
+            names = []
+            for folder, _, found in gfile.walk(self.url) if gfile.exists(self.url) else ():
+                names += [f"{folder.rstrip('/')}/{name}"[len(self.url) + 1 :] for name in found]
+            names = [name for name in names if not name.endswith(PARTIAL) and not name.startswith(".")]
+            for stale in set(self._files()) - {self.path / name for name in names}:
+                stale.unlink()
             for name in names:
                 source, copy = f"{self.url}/{name}", self.path / name
                 if name.endswith(skip):
@@ -66,8 +67,7 @@ class Mirror:
         """Uploads what changed, oldest first, so that a marker follows the files it stands for."""
         if not self.url:
             return
-        files = [path for path in self.path.rglob("*") if path.is_file() and path.suffix != PARTIAL]
-        files = [path for path in files if not path.relative_to(self.path).parts[0].startswith(".")]
+        files = self._files()
         stamps = {path: path.stat().st_mtime_ns for path in files}
         with _gfile(self.url) as gfile:
             for path in sorted(files, key=lambda path: (stamps[path], path.suffix == ".json")):
@@ -84,6 +84,11 @@ class Mirror:
             with _gfile(self.url) as gfile:
                 if gfile.exists(self._remote(path)):
                     gfile.remove(self._remote(path))
+
+    def _files(self) -> list[Path]:
+        """Those of the copy that stand for remote ones: not the lock, nor the run's own scratch space."""
+        files = [path for path in self.path.rglob("*") if path.is_file() and path.suffix != PARTIAL]
+        return [path for path in files if not path.relative_to(self.path).parts[0].startswith(".")]
 
     def _remote(self, path: Path) -> str:
         return f"{self.url}/{path.relative_to(self.path).as_posix()}"

@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -12,20 +13,32 @@ import filelock
 import numpy as np
 import safetensors.numpy
 
-from albert_tf.card import FORMAT_VERSION, check_version
-from albert_tf.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, write_whole
-from albert_tf.errors import AlbertError, note
+from albert_tf.card import CARD, FORMAT_VERSION, check_version
+from albert_tf.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, same_fingerprint, write_whole
+from albert_tf.errors import AlbertError, ResumableError, note
+from albert_tf.hub import CONFIG, WEIGHTS
 from albert_tf.training.execution import Devices
 from albert_tf.training.remote import WORK, Mirror
+from albert_tf.training.run_files import (
+    CHECKPOINT,
+    LOCK,
+    LOG_FILES,
+    LOGS,
+    RECORD,
+    clear_work,
+    has_record,
+    require_own_files,
+)
 
-RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".lock"
+FINGERPRINTS = ("data", "corpus", "start", "model")  # among the settings
 RECIPE = 2  # of the defaults of `finetune` and `compress`; runs with the first have no such setting
 
 
 class Run:
     """Use in `with`. Only the chief worker writes here; the others get a temporary `path`."""
 
-    def __init__(self, out: StrPath, settings: dict[str, Any], devices: Devices) -> None:
+    def __init__(self, out: StrPath, settings: dict[str, Any], devices: Devices, inputs: Iterable[object]) -> None:
+        self.inputs = list(inputs)
         self.name, self.devices, self.chief = str(out), devices, devices.chief
         self.vocabulary = ""  # its hash, where the run makes one: a checkpoint fits no other
         self.settings = json.loads(json.dumps(settings))
@@ -54,12 +67,13 @@ class Run:
         self._compare(settings)
         is_open = self.chief and self.result is None and not self.has_first_recipe
         if is_open and not settings.keys() <= self.settings.keys():
-            self.settings |= settings
+            self.settings = settings | self.settings
             self._record({})
 
     def _compare(self, settings: dict[str, Any]) -> None:
         for key, before in self.stored.items():
-            if settings.get(key, before) != before:
+            now = settings.get(key, before)
+            if not (same_fingerprint(before, now) if key in FINGERPRINTS else before == now):
                 raise AlbertError(
                     f"{self.name}: this run has another {key.replace('_', ' ')} ({_short(before)}, now "
                     f"{_short(settings[key])}); choose another --out, or start again with --force"
@@ -73,11 +87,13 @@ class Run:
     def _claim(self) -> None:
         if self.path.is_file():
             raise AlbertError(f"{self.name}: this is a file; --out must be a folder")
-        self.mirror.pull()
+        if any(isinstance(each, Path) and each.resolve() == self.path.resolve() for each in self.inputs):
+            raise AlbertError(f"{self.name}: this is an input, or the model to start from; choose another --out")
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
             self._lock.acquire()
+            self.mirror.pull()
             self._open()
         except filelock.Timeout:
             raise AlbertError(f"{self.name}: another process is training in this folder") from None
@@ -89,38 +105,50 @@ class Run:
         if not self.chief:
             shutil.rmtree(self.path, ignore_errors=True)
             return
-        if isinstance(error, AlbertError) and not self.stored and not (self.path / CHECKPOINT).exists():
+        is_users_fault = isinstance(error, AlbertError) and not isinstance(error, ResumableError)
+        if is_users_fault and not self.stored and not (self.path / CHECKPOINT).exists():
             self._clear()  # nothing was learnt, so the corrected command needs no --force
         if error is None and self.result is not None:
             note(f"{self.name} is finished already.")
         self._unlock()
 
     def _unlock(self) -> None:
-        (self.path / LOCK).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # Windows refuses while it is held, and there the release removes it
+            (self.path / LOCK).unlink()
         self._lock.release()
 
     def _open(self) -> None:
+        require_own_files(self.path, self.inputs)
         if self.devices.execution.force:
             self._clear()
-        elif (self.path / RECORD).is_file():
+        elif has_record(self.path):
             record = read_json(self.path / RECORD)
             check_version(record, self.path / RECORD)
             self.stored = record["settings"]
             self._compare(self.settings)
             self.settings = dict(self.stored)
             self.result = record.get("result")
+            if self.result and not all((self.path / name).is_file() for name in (WEIGHTS, CONFIG)):
+                raise AlbertError(
+                    f"{self.name}: the run was finished, but its model is gone; train it again with --force"
+                )
             return
         elif any(path.name != LOCK and path.suffix != PARTIAL for path in self.path.iterdir()):
-            raise AlbertError(f"{self.name}: the folder is not empty; choose another --out, or add --force")
+            raise AlbertError(
+                f"{self.name}: the folder is not empty; choose another --out, or add --force to write beside its files"
+            )
         self._record({})
 
     def _clear(self) -> None:
         """Forgets the run. An earlier model stays until the new one replaces it."""
-        for path in (self.path / RECORD, self.path / CHECKPOINT, *self.path.glob("logs/events.out.*")):
+        clear_work(self.work)
+        logs = list(self.path.glob(LOG_FILES))
+        for path in (*logs, self.path / CHECKPOINT, self.path / RECORD):  # the record last: it shows whose the rest are
             self.mirror.remove(path)
-        shutil.rmtree(self.work, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            (self.path / "logs").rmdir()
+        if logs and not any((self.path / LOGS).iterdir()):
+            (self.path / LOGS).rmdir()
+        if not (self.path / CARD).exists():
+            self.mirror.remove(self.path / "loss.png")
 
     def _record(self, extra: dict[str, Any]) -> None:
         record = {"format_version": FORMAT_VERSION, "settings": self.settings, **extra}
@@ -154,7 +182,7 @@ class Run:
         if self.chief and result["finished"]:
             self._record({"result": result})
             self.mirror.remove(self.path / CHECKPOINT)
-            shutil.rmtree(self.work, ignore_errors=True)
+            clear_work(self.work)
         elif self.chief:
             self.mirror.push()
             note(f"Stopped at step {result['steps']:,}. The model is usable; the same command goes on.")

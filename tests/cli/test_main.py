@@ -1,6 +1,6 @@
 import json
+import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -8,6 +8,7 @@ from albert_tf import AlbertError
 from albert_tf.cli.arguments import COMMANDS, parse
 from albert_tf.options.flags import options_of
 from albert_tf.training.inputs import checked_length
+from tests import toy
 from tests.checks import ROOT, TRAIN, run_python
 
 
@@ -22,8 +23,12 @@ def test_help_info_and_tokenize_do_not_import_tensorflow(pretrained):
 
 
 @pytest.mark.slow
-def test_the_demo_writes_both_exports_and_answers_from_the_tflite_file(tmp_path):
-    done = subprocess.run([*TRAIN, "demo", "--steps", "300", "--json"], cwd=tmp_path, capture_output=True, text=True)
+def test_installed_beside_a_users_export_py_the_demo_writes_both_exports_and_answers(installed, tmp_path):
+    (tmp_path / "export.py").write_text("raise SystemExit('the wrong export was imported')")
+    command = [installed / "bin" / "albert-tf", "demo", "--steps", "300", "--json"]
+    environment = {**os.environ, "PYTHONPATH": f"{tmp_path}{os.pathsep}{installed}"}
+    del environment["TF_CPP_MIN_LOG_LEVEL"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     result = json.loads(done.stdout)
     assert result["mlm_loss"] < result["unigram_loss"] - 0.15 and len(result["masks"][0]) == 5
     assert (tmp_path / "runs/demo/model.tflite").is_file() and (tmp_path / "runs/demo/serving/1").is_dir()
@@ -91,10 +96,9 @@ def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
     assert flags[0].strip("-") in cli("pretrain", "--corpus", corpus, "--out", tmp_path / "run", *flags, fails=True)
 
 
-@pytest.mark.slow
-def test_installed_it_trains_and_exports_beside_a_users_export_py(corpus, installed, tmp_path):
-    (tmp_path / "export.py").write_text("raise SystemExit('the wrong export was imported')")
-    environment = {"PYTHONPATH": f"{tmp_path}:{installed}", "HOME": str(Path.home())}
-    for command in (["pretrain", "--corpus", corpus, "--steps", "2"], ["export", "runs/tiny", "--out", "tiny.tflite"]):
-        subprocess.run([installed / "bin" / "albert-tf", *command], cwd=tmp_path, env=environment, check=True)
-    assert (tmp_path / "tiny.tflite").is_file()
+def test_training_whose_reader_has_gone_does_not_exit_with_0(pretrained, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*TRAIN, "finetune", "--train", toy.write_task("classify", tmp_path), "--from", pretrained]
+    assert subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer).returncode == 141
+    os.close(writer)

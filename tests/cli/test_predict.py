@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.card import Card
-from albert_tf.cli.answer_file import write_answers
+from albert_tf.cli.answer_file import answer_file, write_answers
 from albert_tf.cli.main import main
 from albert_tf.modeling.weights import save_folder
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
-from tests.checks import random_model
+from tests.checks import random_model, written
 
 GREAT, DULL = "Anna saw a great film.", "Anna saw a dull film."
 
@@ -99,20 +99,22 @@ def test_out_holds_each_whole_row_with_its_answer(cli, model, tmp_path):
 
 def test_out_replaces_a_file_only_by_force_and_never_the_input_nor_with_half_an_answer(cli, model, tmp_path):
     (tmp_path / "in.csv").write_text(f"text,id\n{GREAT},1\n{DULL},2,3\n")
-    (tmp_path / "out.csv").write_text("earlier")
+    cli("predict", model, GREAT, "--out", tmp_path / "out.csv")
+    earlier = (tmp_path / "out.csv").read_text()
     command = ["predict", model, "--input", tmp_path / "in.csv", "--out"]
     assert "add --force" in cli(*command, tmp_path / "out.csv", fails=True)
     assert "this is the input" in cli(*command, tmp_path / "in.csv", "--force", fails=True)
     assert "must end in" in cli(*command, tmp_path / "out.xlsx", fails=True)
     assert "in.csv:3" in cli(*command, tmp_path / "out.csv", "--force", fails=True)
-    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert (tmp_path / "out.csv").read_text() == earlier
 
 
 @given(st.text("=+-@\t\r\n '\",;a(", min_size=1, max_size=6))
 def test_no_cell_becomes_a_formula_and_no_text_is_lost(tmp_path_factory, text):
     out = tmp_path_factory.getbasetemp() / "cells.csv"
+    out.unlink(missing_ok=True)
     write_answers(
-        out,
+        answer_file(out, None, force=False),
         Classify(None, Card()),
         [(Example("", record={text: text}), {"label": text, "score": 0.5, "scores": {}})],
         False,
@@ -120,3 +122,25 @@ def test_no_cell_becomes_a_formula_and_no_text_is_lost(tmp_path_factory, text):
     (row,) = read_csv(out)
     for cell in (next(iter(row)), *list(row.values())[:2]):
         assert cell in (text, f"'{text}") and not cell.lstrip().startswith(tuple("=+-@"))
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("a.txt", "one\n\n  \ntext\n\n"),
+        ("a.csv", 'text\r\none\r\n\r\n""\r\ntext\r\n'),
+        ("a.tsv", "id\ttext\n1\tone\n\t\n3\t\nid\ttext\n"),
+        ("a.jsonl", '{"text": "one"}\n{"text": null}\n{"text": ""}\n{"text": "text"}\n'),
+    ],
+)
+def test_answers_line_up_with_rows_that_are_empty_or_look_like_the_header(cli, model, tmp_path, name, content):
+    answers = cli("predict", model, "--input", written(tmp_path / name, content))
+    assert answers == list(albert_tf.load(model).predict_many(["one", "", "", "text"]))
+
+
+def test_escape_codes_in_a_label_do_not_reach_the_terminal(tokenizer, tmp_path, capsys):
+    card = Card("classify", ("\x1b[2Ja", "\x9b31mb"), 32)
+    save_folder(random_model(card, vocab_size=len(tokenizer)), tokenizer, tmp_path)
+    assert main(["predict", str(tmp_path), GREAT, "--top", "2"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.isascii() and "\x1b" not in printed and "\\x1b[2Ja" in printed

@@ -5,8 +5,8 @@ import pytest
 from albert_tf.card import Card
 from albert_tf.compression.comparison import LabelledFile, changed_copies, plan_comparison
 from albert_tf.finetuning.splits import split
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.tables import Columns
 from albert_tf.training.inputs import data_fingerprint
 from tests import toy
 
@@ -21,7 +21,7 @@ def train(tmp_path):
 
 def compare(folder, train, teacher_settings, eval=None, first_recipe=False):
     settings = {"command": "finetune", "data": data_fingerprint(train.path), "seed": 5, **teacher_settings}
-    (folder / "run.json").write_text(json.dumps({"settings": settings}))
+    (folder / "run.json").write_text(json.dumps({"format_version": 1, "settings": settings}))
     return plan_comparison(CLASSIFY, folder, train, eval, None, 0, first_recipe)
 
 

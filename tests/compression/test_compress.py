@@ -11,11 +11,11 @@ from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.modeling.heads import new_model
 from albert_tf.results import CompressResult
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
-from albert_tf.tasks.features import Row, Sample
-from albert_tf.tasks.tables import Columns
+from albert_tf.tasks.features import Row, Sample, pad_rows
 from tests import toy
-from tests.checks import micro_config, random_inputs, random_model, weight_gap
+from tests.checks import micro_config, random_inputs, random_model, read_file, weight_gap
 
 OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
 
@@ -113,6 +113,23 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
     task = albert_tf.load(trained("classify")).definition
     mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.read(train, Columns())])
     assert on_disk * mean_length == pytest.approx(8000, rel=0.1)
+
+
+@pytest.mark.slow
+def test_distilling_wins_back_what_thinning_loses(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.compression.command._compare", lambda *_: {})
+    teacher, train = albert_tf.load(trained("tag")), toy.write_task("tag", tmp_path)
+    unseen = toy.write_task("tag", tmp_path, 100, seed=1)
+    inputs = pad_rows([teacher.definition.rows(example)[0] for example in read_file(unseen, "tag")])
+    gaps = {}
+    for name, changes in {"thinned": {"epochs": 0.01, "learning_rate": 1e-9}, "distilled": {}}.items():
+        options = OPTIONS | {"speedup": 4} | changes  # which keeps the whole vocabulary
+        albert_tf.compress(trained("tag"), train, out=tmp_path / name, **options)
+        student = albert_tf.load(tmp_path / name)
+        gaps[name] = np.abs(student.engine(inputs)["scores"] - teacher.engine(inputs)["scores"])[
+            inputs["mask"] > 0
+        ].mean()
+    assert gaps["distilled"] < gaps["thinned"] / 2 and student.evaluate(unseen)["f1"] > 0.95, gaps
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)

@@ -4,15 +4,18 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+import albert_tf
+from albert_tf.runtime.keras_engine import KerasEngine
 from tests import toy
+from tests.checks import written
 
 
-def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, any_model, tmp_path):
-    (tmp_path / "m.onnx").write_text("earlier")
+def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, any_model, exported, tmp_path):
+    earlier = shutil.copy(exported("classify", "onnx", "int8"), tmp_path / "m.onnx").read_bytes()
     command = ["export", any_model("embed"), "--out", tmp_path / "m.onnx", "--max-drift", 1e-7]
     assert "add --force" in cli(*command, fails=True)
     assert "drifts from Keras" in cli(*command, "--force", fails=True)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_a_loss_of_accuracy_fails_the_export(cli, trained, tmp_path, monkeypatch):
@@ -49,3 +52,39 @@ def test_three_lines_of_text_calibrate_and_none_do_not(cli, trained, tmp_path):
 def test_a_cut_off_export_gets_one_line(cli, exported, tmp_path, format):
     (tmp_path / "cut").write_bytes(exported("classify", format, "int8").read_bytes()[:20000])
     assert str(tmp_path / "cut") in cli("predict", tmp_path / "cut", "x", fails=True)
+
+
+def test_a_tagger_that_loses_its_entities_fails_without_labels(cli, trained, tmp_path, monkeypatch):
+    def answer_nothing(model, *_, **__):
+        model.classifier.bias.assign_add(np.eye(len(model.card.labels), dtype="float32")[0] * 100)
+
+    monkeypatch.setattr("albert_tf.export.command.equalize", answer_nothing)
+    data = written(tmp_path / "a.txt", "".join(f"{name} went to Oslo.\n" for name in toy.NAMES))
+    command = ["export", trained("tag"), "--data", data, "--out", tmp_path / "m.onnx", "--max-drift", 100]
+    assert "keeps only 0% of the model's 6 clear answers" in cli(*command, fails=True)
+    assert list(tmp_path.iterdir()) == [data]
+
+
+@pytest.mark.parametrize("flag", ["--max-drift", "--max-drop", "--min-agreement"])
+def test_nan_is_no_limit(cli, trained, tmp_path, flag):
+    assert flag in cli("export", trained("classify"), "--out", tmp_path / "m.onnx", flag, "nan", fails=True)
+
+
+@pytest.mark.parametrize("name", ["m.tflit", "m.TFLIITE", "m.onx", "m.h5"])
+def test_a_mistyped_suffix_is_not_taken_for_a_folder(cli, trained, tmp_path, name):
+    assert "is no format" in cli("export", trained("classify"), "--out", tmp_path / name, fails=True)
+
+
+def test_an_export_inside_a_model_folder_never_answers_for_it(cli, trained, exported, tmp_path):
+    folder = shutil.copytree(trained("classify"), tmp_path / "model")
+    assert "would go stale" in cli("export", folder, "--out", folder, fails=True)
+    shutil.copytree(exported("classify", "savedmodel"), folder, dirs_exist_ok=True)  # as earlier releases allowed
+    assert isinstance(albert_tf.load(folder).engine, KerasEngine)
+
+
+def test_a_savedmodel_opens_under_any_name_and_a_cut_one_gets_one_line(cli, exported, tmp_path):
+    copy = shutil.copytree(exported("classify", "savedmodel"), tmp_path / "copy [2]")
+    assert cli("predict", copy, "a film") == cli("predict", exported("classify", "savedmodel"), "a film")
+    (variables,) = copy.glob("1/variables/*.data-*")
+    variables.write_bytes(variables.read_bytes()[:1000])
+    assert "cut off" in cli("predict", copy, "a film", fails=True)

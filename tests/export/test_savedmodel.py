@@ -114,7 +114,7 @@ def test_eight_threads_get_the_same_answers_in_flat_memory(served):
         for _ in range(5):
             np.testing.assert_allclose(list(threads.map(ask, range(2000))), expected * 10, atol=1e-6)
             resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"))
-    assert resident[-1] - resident[1] < 10e6
+    assert np.median(np.diff(resident[1:])) < 10e6 / 3  # a leak shows in every round; the allocator grows in steps
 
 
 def test_a_mismatched_tensorflow_text_names_both_versions(cli, trained, tmp_path, monkeypatch):

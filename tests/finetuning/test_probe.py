@@ -10,8 +10,8 @@ from albert_tf.finetuning.targets import START_GAIN
 from albert_tf.folder import ModelFolder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.features import pad_rows
-from albert_tf.tasks.tables import Columns
 from tests import toy
 from tests.checks import quick_for, random_inputs, random_model
 

@@ -1,7 +1,5 @@
 """Our folders in other libraries, and theirs in ours."""
 
-import shutil
-
 import numpy as np
 
 import albert_tf
@@ -64,7 +62,6 @@ def test_multilabel_scores_equal_those_of_transformers_both_ways(peer, trained, 
     texts = toy.raw_sentences()[:5] + ["Anna saw a great film. Elif went to Lima."]
     texts = [text[:60] for text in texts]
     theirs = peer("in_pipeline.py", {"folder": trained("multilabel"), "texts": texts, "save_to": tmp_path})
-    shutil.copy(trained("multilabel") / "spiece.model", tmp_path)
     for folder in (trained("multilabel"), tmp_path):
         predictor = albert_tf.load(folder)
         assert predictor.task == "multilabel"

@@ -1,23 +1,29 @@
 import itertools
 import json
+import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import albert_tf
 from albert_tf.runtime import progress
 from albert_tf.runtime.predictor import CHUNK
+from albert_tf.tasks.features import Example
 from tests import toy
+from tests.checks import written
 
 
-def test_threads_that_share_a_tflite_predictor_get_their_own_answers(exported):
-    predictor, texts = albert_tf.load(exported("classify", "tflite", "int8")), toy.raw_sentences() * 5
-    alone = list(map(predictor.predict, texts))
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(predictor.predict, texts)) == alone
+@pytest.mark.parametrize("format", ["keras", "tflite", "onnx", "savedmodel"])
+def test_threads_that_share_a_predictor_get_their_own_answers(trained, exported, format):
+    predictor = albert_tf.load(trained("classify") if format == "keras" else exported("classify", format))
+    texts = toy.raw_sentences() * 3
+    with ThreadPoolExecutor(8) as pool:  # first, so that they also race to build the graph
+        together = list(pool.map(predictor.predict, texts))
+    assert together == list(map(predictor.predict, texts))
 
 
 def test_answers_come_before_the_input_ends(exported):
@@ -38,7 +44,7 @@ def test_a_file_is_predicted_in_flat_memory(exported, tmp_path):
 
 
 def test_a_table_or_a_text_on_each_line_gives_the_same_answers(cli, trained, tmp_path):
-    (tmp_path / "in.txt").write_bytes("\ufeffa great, great film\r\n\r\na dull film\r\n".encode())
+    (tmp_path / "in.txt").write_bytes("\ufeffa great, great film\r\na dull film\r\n\r\n".encode())
     (tmp_path / "in.csv").write_text('id;Text\n1;a great, great film\n2;"a dull film"\n')
     lines, table = (cli("predict", trained("classify"), "--input", tmp_path / name) for name in ("in.txt", "in.csv"))
     assert lines == table and len(lines) == 2
@@ -133,3 +139,51 @@ def test_a_long_evaluation_shows_progress_and_a_short_one_does_not(exported, mon
     monkeypatch.setattr(progress, "FIRST_LINE_AFTER", 0)
     predictor.evaluate(rows)
     assert "Scoring: 25%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("arguments", [(None,), (np.nan,), (b"a",), ("a", 3), ("a", "b", "choices")], ids=str)
+def test_what_is_not_a_text_is_refused(exported, arguments):
+    with pytest.raises(albert_tf.AlbertError, match="must be a text"):
+        albert_tf.load(exported("classify", "tflite", "int8")).predict(*arguments)
+
+
+@pytest.mark.parametrize(
+    "texts, doubt", [(("a", "b"), "read as a pair"), (("Привет, как дела",), "unknown to"), ((" ",), "is empty")]
+)
+def test_an_answer_that_may_mean_nothing_is_pointed_out_once(exported, capsys, texts, doubt):
+    predictor = albert_tf.load(exported("classify", "tflite", "int8"))
+    predictor.predict("Anna saw a film.")
+    assert "Warning" not in capsys.readouterr().err
+    list(predictor.predict_many([texts, texts]))
+    assert capsys.readouterr().err.count(doubt) == 1
+
+
+def test_a_model_of_single_texts_does_not_read_a_files_second_column(exported):
+    predictor = albert_tf.load(exported("classify", "tflite", "int8"))
+    row = {"text": "Anna saw a great film.", "text_b": "dull dull awful boring"}
+    assert list(predictor.predict_many([row])) == [predictor.predict(row["text"])]
+
+
+def test_weights_that_give_nan_are_an_error(cli, trained, tmp_path):
+    weights = shutil.copytree(trained("classify"), tmp_path / "model") / "model.safetensors"
+    save_file(load_file(weights) | {"classifier.bias": np.float32([np.nan, 0])}, weights)
+    assert "NaN" in cli("predict", weights.parent, "a film", fails=True)
+
+
+def test_max_examples_stops_the_reading(exported, tmp_path):
+    predictor = albert_tf.load(exported("classify", "tflite", "int8"))
+    path = written(tmp_path / "a.csv", "text,label\n" + "a film,pos\n" * 300 + "too,many,fields\n")
+    assert predictor.evaluate(path, max_examples=10)["examples"] == 10
+    with pytest.raises(albert_tf.AlbertError, match="a.csv:302"):
+        predictor.evaluate(path, max_examples=10**30)
+
+
+def test_long_documents_are_not_held_by_the_hundred(exported):
+    taken = itertools.count()
+    next(albert_tf.load(exported("classify", "tflite", "int8")).predict_many("word " * 20_000 for _ in taken))
+    assert next(taken) == 2
+
+
+def test_scoring_keeps_no_score_for_each_label(exported):
+    predictor = albert_tf.load(exported("classify", "tflite", "int8"))
+    assert predictor.run_scored([Example("a film", target="pos")])[0].keys() == {"label", "score"}

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from albert_tf import AlbertError
 from albert_tf.card import Card
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.answer import Answer
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.tables import Columns
 
 
 def test_scores_follow_the_official_rules():

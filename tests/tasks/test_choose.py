@@ -4,8 +4,8 @@ import pytest
 
 from albert_tf import AlbertError
 from albert_tf.card import Card
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.choose import Choose
-from albert_tf.tasks.tables import Columns
 
 LAYOUTS = {
     "race.txt": {"article": "M: Hi. W: Bye.", "questions": ["Who?"], "options": [["him", "her"]], "answers": ["B"]},

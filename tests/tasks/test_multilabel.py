@@ -10,10 +10,10 @@ from sklearn.metrics import f1_score
 
 from albert_tf import AlbertError
 from albert_tf.card import Card
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.multilabel import Multilabel
-from albert_tf.tasks.rows import as_source
-from albert_tf.tasks.tables import Columns
 from albert_tf.tasks.thresholds import best_thresholds
 
 TASK = Multilabel(None, Card("multilabel", ("a", "b", "c")))

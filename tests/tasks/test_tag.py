@@ -6,8 +6,9 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 from albert_tf import AlbertError
 from albert_tf.card import Card
-from albert_tf.tasks.tables import Columns
-from albert_tf.tasks.tag import Tag, runs
+from albert_tf.tables.columns import Columns
+from albert_tf.tasks.tag import Tag
+from albert_tf.tasks.tag_schemes import runs
 
 LABELS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 

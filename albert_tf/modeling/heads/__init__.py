@@ -2,7 +2,6 @@
 
 from albert_tf.card import PRETRAIN, Card
 from albert_tf.config import AlbertConfig
-from albert_tf.errors import AlbertError
 from albert_tf.modeling.heads.answer import AlbertAnswerer
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.choose import AlbertChooser
@@ -26,6 +25,4 @@ HEADS: dict[str, type[TaskModel]] = {
 
 
 def new_model(config: AlbertConfig, card: Card, dtype: str = "float32") -> TaskModel:
-    if card.task not in HEADS:
-        raise AlbertError(f"the task {card.task!r} is not known to this release; upgrade albert-tf")
     return HEADS[card.task](config, card, dtype=dtype)

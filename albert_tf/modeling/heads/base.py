@@ -11,6 +11,7 @@ from keras import ops
 from albert_tf.card import Card
 from albert_tf.config import AlbertConfig
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
+from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
 from albert_tf.tasks.base import Task
 from albert_tf.text.tokenizer import SpecialIds
@@ -108,14 +109,16 @@ class TaskModel(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         own = {"config": dataclasses.asdict(self.config), "card": self.card.to_json()}
-        return {**own, "name": self.name, "dtype": self.dtype_policy.name}
+        return {**own, "name": self.name, "dtype": self.dtype_policy.name, "frozen": frozen_layers(self)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "TaskModel":
         """The card decides the class: in the first `.keras` files, one class stood for several tasks."""
         from albert_tf.modeling.heads import HEADS
 
-        return HEADS[config["card"]["task"]](**config)
+        model = HEADS[config["card"]["task"]](**{name: value for name, value in config.items() if name != "frozen"})
+        freeze(model, config.get("frozen", []))
+        return model
 
 
 class PooledModel(TaskModel):

@@ -8,6 +8,7 @@ from typing import Any
 
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
+from albert_tf.text.files import File, as_file
 
 Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame
 
@@ -40,12 +41,12 @@ class Rows:
             yield number, row
 
 
-Source = Path | Rows
+Source = File | Rows
 
 
 def as_source(data: Data) -> Source:
     """What can be read more than once."""
-    return Path(data) if isinstance(data, str | os.PathLike) else Rows(list(as_records(data)))
+    return as_file(Path(data)) if isinstance(data, str | os.PathLike) else Rows(list(as_records(data)))
 
 
 def as_records(rows: Any) -> Iterable[Any]:
@@ -62,4 +63,5 @@ def as_records(rows: Any) -> Iterable[Any]:
 def _plain(value: Any) -> Any:
     """NumPy's values as Python's, and NaN, which is pandas' empty cell, as None."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    return None if isinstance(value, float) and math.isnan(value) else value
+    is_missing = type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and math.isnan(value))
+    return None if is_missing else value

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from albert_tf import AlbertError
 from albert_tf.card import Card
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.tables import Columns
 
 ROWS = [("Good, really", "NA"), ('He said "no"', "01"), ("plain", "None")]
 CLEAN = 'text,label\n"Good, really",NA\n"He said ""no""",01\nplain,None\n'
@@ -21,6 +21,7 @@ SAVED = {
     "glue.tsv": 'sentence\tlabel\nGood, really\tNA\nHe said "no"\t01\nplain\tNone\n',
     "sheet.tsv": 'text\tlabel\nGood, really\tNA\n"He said ""no"""\t01\nplain\tNone\n',
     "lines.jsonl": "\n\n".join(json.dumps({"Text": text, "label": label}) for text, label in ROWS),
+    "list.jsonl": json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=1),
     "list.json": json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=1),
 }
 

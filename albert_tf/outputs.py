@@ -1,0 +1,54 @@
+"""What a command may remove or replace: only what it can show that it wrote, and never one of its inputs."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from albert_tf.errors import AlbertError
+
+
+def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], writer: str, flag: str = "--out") -> None:
+    """The one rule, whatever --force says. `inputs` that are not paths are passed over."""
+    if not os.path.lexists(path):
+        return
+    for given in (Path(each) for each in inputs if isinstance(each, str | os.PathLike) and os.path.exists(each)):
+        if path.exists() and (given.samefile(path) or path.resolve() in given.resolve().parents):
+            raise AlbertError(f"{path}: this is the input, or holds it; choose another {flag}")
+    if not is_ours:
+        raise AlbertError(f"{path}: {writer} did not write this file, and would replace it; choose another {flag}")
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    """One file that a command writes. It is checked when it is made, before the work, and again at the end."""
+
+    path: Path
+    writer: str
+    recognises: Callable[[Path], bool]  # whether an existing file is one that `writer` wrote
+    inputs: tuple[object, ...]
+    force: bool
+    flag: str = "--out"
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    def check(self) -> None:
+        path = self.path
+        is_ours = path.is_file() and (path.stat().st_size == 0 or self.recognises(path))
+        require_replaceable(path, is_ours, self.inputs, self.writer, self.flag)
+        if path.exists() and not self.force:
+            raise self._exists()
+
+    def _exists(self) -> AlbertError:
+        return AlbertError(f"{self.path} exists; choose another {self.flag}, or add --force")
+
+    def publish(self, written: Path) -> Path:
+        """Moves a finished file, from the same file system, into place."""
+        self.check()
+        if not self.force:
+            try:  # of two commands that want one new name, only the first gets it
+                self.path.touch(exist_ok=False)
+            except FileExistsError:
+                raise self._exists() from None
+        return written.replace(self.path)

@@ -1,0 +1,1 @@
+"""Rows as users have them: text tables, workbooks, Parquet, JSON, and lists in Python."""

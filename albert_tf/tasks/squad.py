@@ -1,0 +1,84 @@
+"""Questions with their answers: in SQuAD's nesting, as a list of its paragraphs, or as flat rows."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from albert_tf.errors import AlbertError
+from albert_tf.tables.binary import PARQUET
+from albert_tf.tables.records import Record, read_records
+from albert_tf.tables.rows import Rows, Source
+from albert_tf.tasks.features import Example
+from albert_tf.text import files
+
+NESTING = ("data", "paragraphs", "qas")
+
+
+def questions(source: Source) -> Iterator[tuple[str, Record]]:
+    """Each question with its context, and where it stands."""
+    if isinstance(source, Rows) or files.suffix(source) in PARQUET or _is_flat_lines(source):
+        items = ((f"{source}:{number}", record) for number, record in read_records(source) or ())
+    else:
+        items = (item for item in [(str(source), files.json_document(source))])
+    for where, item in items:
+        try:
+            for record in _unnested(item, NESTING):
+                name = str(record.get("id") or record.get("question"))[:80]
+                yield f"{source}: question {name!r}" if where == str(source) else where, record
+        except (TypeError, AttributeError, RecursionError) as error:
+            raise AlbertError(f"{where}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
+
+
+def _is_flat_lines(path: files.File) -> bool:
+    is_nested = re.search(r'(?i)"(data|paragraphs)"\s*:\s*\[', files.head(path, any_encoding=True))
+    return files.is_json_lines(path, any_encoding=True) and (not is_nested or files.suffix(path) == ".jsonl")
+
+
+def _unnested(item: Any, levels: tuple[str, ...]) -> Iterator[Record]:
+    for each in item if isinstance(item, list) else [item]:
+        record = files.lower_keys(each)
+        level = next((level for level in levels if level in record), None)
+        if level is None:
+            yield record
+            continue
+        context = {"context": record["context"]} if "context" in record else {}
+        for inner in _unnested(record[level], levels[levels.index(level) + 1 :]):
+            yield inner | context
+
+
+def read_squad(source: Source) -> Iterator[Example]:
+    """Answers that are not at their offsets are counted to the end of the file, and then refused."""
+    first_fault, faults, total = "", 0, 0
+    for where, record in questions(source):
+        example = _example(where, record)
+        context = example.text_b or ""
+        for text, start in example.target:
+            total += 1
+            if not 0 <= start <= len(context) or not context.startswith(text, start):
+                faults += 1
+                found = context[max(start, 0) :][: min(len(text), 80)]
+                first_fault = (
+                    first_fault or f"{where}: the answer {text[:80]!r} is not at offset {start}, which has {found!r}"
+                )
+        if not faults:
+            yield example
+    if faults:
+        raise AlbertError(f"{first_fault}; {faults:,} of {total:,} answers are off (offsets count characters from 0)")
+
+
+def _example(where: str, record: Record) -> Example:
+    try:
+        question, context = record["question"], record["context"]
+        answers = [] if record.get("is_impossible") is True else record["answers"]
+        if isinstance(answers, dict):  # the columns of Hugging Face's datasets
+            pairs = list(zip(answers["text"], answers["answer_start"], strict=True))
+        else:
+            pairs = [(answer["text"], answer["answer_start"]) for answer in map(files.lower_keys, answers)]
+        if not isinstance(context, str):
+            raise TypeError("the context is not text")
+        target = [(text, int(start)) for text, start in pairs if text.strip()]  # an empty answer is no answer
+        return Example(question.strip(), context, target, where=where)
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        raise AlbertError(
+            f"{where}: needs a question, a context, and answers with text and answer_start ({error!r})"
+        ) from None

@@ -1,0 +1,47 @@
+"""The files of a run's folder, and how it is shown that they are a run's."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from albert_tf.card import CARD
+from albert_tf.data.prepare import written_files
+from albert_tf.disk import PARTIAL, has_json_keys
+from albert_tf.hub import CONFIG, WEIGHTS
+from albert_tf.outputs import require_replaceable
+from albert_tf.text.loading import WRITTEN_FILES, vocabulary_file
+from albert_tf.training.remote import WORK
+
+RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".albert_tf.lock"
+LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
+MODEL_FILES = (WEIGHTS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
+WORK_FILES = ("teacher", "teacher.tflite", "student.tflite")  # of `compress`; `pretrain` prepares its corpus there
+
+
+def has_record(folder: Path) -> bool:
+    return has_json_keys(folder / RECORD, "format_version", "settings")
+
+
+def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
+    """Refuses a folder in which a run would remove or replace a file that no run wrote."""
+    is_run, is_model = has_record(folder), has_json_keys(folder / CARD, "format_version", "task")
+    owned = dict.fromkeys((RECORD, CHECKPOINT, WORK), is_run) | dict.fromkeys(MODEL_FILES, is_run or is_model)
+    owned[CARD] = is_model
+    owned[CONFIG] = (is_run or is_model) and has_json_keys(folder / CONFIG, "model_type", "embedding_size")
+    owned |= {str(path.relative_to(folder)): is_run or is_model for path in folder.glob(LOG_FILES)}
+    if (folder / LOGS).is_file():
+        owned[LOGS] = False
+    given = list(inputs)
+    for name, is_ours in owned.items():
+        require_replaceable(folder / name, is_ours, given, "albert-tf")
+
+
+def clear_work(work: Path) -> None:
+    """By name, so that whatever else was put there stays."""
+    own = {*written_files(work), vocabulary_file(work), *(work / name for name in WORK_FILES)}
+    for path in own:
+        for name in (path, path.with_name(path.name + PARTIAL)):
+            with contextlib.suppress(OSError):  # Windows keeps a file that is still mapped
+                name.unlink()
+    with contextlib.suppress(OSError):
+        work.rmdir()

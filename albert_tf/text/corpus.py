@@ -16,6 +16,7 @@ from albert_tf.text.sentences import split_sentences
 LAYOUTS = ("auto", "wrapped", "paragraphs", "documents", "wikiextractor", "wikitext", "json")
 SECTION = 4096  # characters in a "document" of text that marks none
 PART = 1 << 16  # a longer line, paragraph or document is handled in parts
+LONGEST_LICENCE = 1 << 16  # characters between two books
 
 _BOOK_START = re.compile(r"^\*\*\* ?START OF", re.MULTILINE)
 _BOOK_END = re.compile(r"\*\*\* ?END OF|End of (the )?Project Gutenberg")
@@ -73,9 +74,8 @@ def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
     if layout == "json":
         return _gather(_json(path), PART)
     lines = _lines(path)
-    if _BOOK_START.search(start):  # Project Gutenberg's licence stands around the book
-        lines = itertools.islice(itertools.dropwhile(lambda line: not _BOOK_START.match(line), lines), 1, None)
-        lines = itertools.takewhile(lambda line: not _BOOK_END.match(line), lines)
+    if _BOOK_START.search(start):
+        lines = _without_licences(lines)
     if layout in ("wrapped", "paragraphs"):
         sections = _gather(_unwrap(lines) if layout == "wrapped" else filter(None, lines), SECTION)
         return (Document(section.sentences, False) for section in sections)
@@ -85,6 +85,26 @@ def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
 
 def documents_of_texts(texts: Iterable[str]) -> Iterator[Document]:
     return _gather((paragraph for text in texts for paragraph in (*text.splitlines(), None)), PART)
+
+
+def _without_licences(lines: Iterator[str]) -> Iterator[str]:
+    """Project Gutenberg's stands around each book, and a file may hold many. What is too long to be one is kept."""
+    outside: list[str] | None = []
+    size = 0
+    for line in lines:
+        if _BOOK_START.match(line):
+            outside = None
+        elif outside is None and _BOOK_END.match(line):
+            outside, size = [], 0
+            yield ""
+        elif outside is None:
+            yield line
+        else:
+            outside.append(line)
+            size += len(line)
+            if size > LONGEST_LICENCE:
+                yield from outside
+                outside = None
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -91,3 +91,13 @@ def test_folders_and_globs_name_each_file_once_and_no_hidden_one(tmp_path):
 def test_a_bad_corpus_gets_one_clear_line(cli, tmp_path, content, cause):
     (tmp_path / "bad.txt").write_bytes(content)
     assert cause in cli("pretrain", "--corpus", tmp_path / "bad.txt", "--out", tmp_path / "run", fails=True)
+
+
+def test_every_book_of_a_joined_file_is_read_and_so_is_other_text_after_them(tmp_path):
+    book = "A header.\n*** START OF THE BOOK ***\n{} is here.\n\n*** END OF THE BOOK ***\nThe licence.\n".format
+    path = tmp_path / "all.txt"
+    for rest, count in (("", 0), ("My own notes.\n\n" * 6000, 6000)):
+        path.write_text(book("One") + book("Two") + rest)
+        sentences = [sentence for document in read_documents(path, "wrapped") for sentence in document.sentences]
+        assert sentences[:2] == ["One is here.", "Two is here."]
+        assert sum("My own notes." in sentence for sentence in sentences) == count and (rest or len(sentences) == 2)

@@ -1,15 +1,12 @@
 import json
-import os
 import shutil
 import socket
 import subprocess
 import time
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_text
@@ -102,19 +99,31 @@ def test_the_weights_are_stored_once(served, trained):
     assert stored < 1.1 * (trained("classify") / "model.safetensors").stat().st_size
 
 
+EIGHT_THREADS = """
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import albert_tf
+from tests import toy
+
+engine, texts = albert_tf.load(sys.argv[1]).engine, toy.raw_sentences()
+
+def ask(number):
+    return engine.run("serving_default", {"text": [texts[number % 200].encode()]})["scores"][0, 0]
+
+expected = list(map(ask, range(200)))
+with ThreadPoolExecutor(8) as threads:
+    for _ in range(5):
+        np.testing.assert_allclose(list(threads.map(ask, range(2000))), expected * 10, atol=1e-6)
+        print(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE"))
+"""
+
+
 @pytest.mark.slow
 def test_eight_threads_get_the_same_answers_in_flat_memory(served):
-    engine, texts = albert_tf.load(served).engine, toy.raw_sentences()
-
-    def ask(number):
-        return engine.run("serving_default", {"text": [texts[number % 200].encode()]})["scores"][0, 0]
-
-    expected, resident = list(map(ask, range(200))), []
-    with ThreadPoolExecutor(8) as threads:
-        for _ in range(5):
-            np.testing.assert_allclose(list(threads.map(ask, range(2000))), expected * 10, atol=1e-6)
-            resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"))
-    assert np.median(np.diff(resident[1:])) < 10e6 / 3  # a leak shows in every round; the allocator grows in steps
+    # In a process of its own: in this one, new threads go on touching the pages that earlier tests freed.
+    resident = list(map(int, run_python(EIGHT_THREADS, served).split()))
+    assert len(resident) == 5 and resident[-1] - resident[1] < 10e6
 
 
 def test_a_mismatched_tensorflow_text_names_both_versions(cli, trained, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ class Card:
     length: int = 512  # rows are cut, or windowed, to this many pieces
     longest: int | None = None  # the longest row seen in fine-tuning
     mask_cap: int | None = None
-    heads: tuple[str, ...] = ()  # the trained ones among "mlm" and "sop"
+    heads: tuple[str, ...] = ()  # the trained ones among "mlm", and "sop" or BERT's "nsp"
     pair: bool = False
     no_answer: bool = False
     pooling: str = "mean"  # of `embed`

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from albert_tf.errors import AlbertError, note, require_choice
+from albert_tf.families import ALBERT, CLASS_PREFIXES, DISTILBERT, config_keys, fields_from_config
 
 SHARING = ("all", "attention", "feed-forward", "none")
 POSITIONS = ("absolute", "sinusoidal", "relative")
@@ -15,8 +16,11 @@ _INERT_KEYS = frozenset(
     "architectures bos_token_id down_scale_factor dtype eos_token_id finetuning_task gap_size "
     "gradient_checkpointing id2label label2id layers_to_keep model_type net_structure_type "
     "num_labels num_memory_blocks output_past pad_token_id problem_type tie_word_embeddings "
-    "tokenizer_class torch_dtype transformers_version use_cache".split()
+    "tokenizer_class torch_dtype transformers_version use_cache add_cross_attention is_decoder directionality "
+    "pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers pooler_size_per_head pooler_type "
+    "qa_dropout sinusoidal_pos_embds tie_weights_".split()
 )
+OWN_TYPE = "albert_tf"  # the model_type of an architecture that transformers lacks
 _OWN_KEYS = ("sharing", "head_dim", "embedding_projection", "max_relative_distance")
 
 
@@ -48,8 +52,10 @@ class AlbertConfig:
     max_relative_distance: int = 32
     head_dim: int | None = None  # None: hidden_size / num_attention_heads
     embedding_projection: bool | None = None  # None: only where E differs from H
+    family: str = ALBERT  # of the checkpoint that it comes from
 
     def __post_init__(self) -> None:
+        require_choice("family", self.family, tuple(CLASS_PREFIXES))
         require_choice("sharing", self.sharing, SHARING)
         require_choice("position_embedding_type", self.position_embedding_type, POSITIONS)
         require_choice("hidden_act", self.hidden_act, ACTIVATIONS)
@@ -99,14 +105,28 @@ class AlbertConfig:
         return self.copies("attention") == self.copies("feed-forward") == self.inner_group_num == 1
 
     @property
-    def is_standard(self) -> bool:
-        """Whether transformers' ALBERT computes the same function."""
+    def has_block_for_each_pass(self) -> bool:
         return (
-            self.sharing in ("all", "none")
-            and self.position_embedding_type == "absolute"
-            and self.attention_size == self.hidden_size
-            and self.projects
+            self.copies("attention") == self.copies("feed-forward") == self.num_hidden_layers
+            and self.inner_group_num == 1
         )
+
+    @property
+    def has_segments(self) -> bool:
+        return self.family != DISTILBERT
+
+    @property
+    def pooler_act(self) -> str:
+        return "relu" if self.family == DISTILBERT else "tanh"
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether transformers' model of its family computes the same function."""
+        if self.position_embedding_type != "absolute" or self.attention_size != self.hidden_size:
+            return False
+        if self.family == ALBERT:
+            return self.sharing in ("all", "none") and self.projects
+        return self.sharing == "none" and self.inner_group_num == 1 and not self.projects
 
     def parameter_counts(self) -> dict[str, int]:
         """The backbone's parameters, by part."""
@@ -118,7 +138,7 @@ class AlbertConfig:
             "relative": (2 * self.max_relative_distance + 1) * self.num_attention_heads,
         }[self.position_embedding_type]
         return {
-            "embeddings": (self.vocab_size + self.type_vocab_size + 2) * e + positions,
+            "embeddings": (self.vocab_size + self.has_segments * self.type_vocab_size + 2) * e + positions,
             "projection": (e + 1) * h if self.projects else 0,
             "attention": (4 * h * a + 3 * a + 3 * h) * inner * self.copies("attention"),
             "feed_forward": (2 * h * f + f + 3 * h) * inner * self.copies("feed-forward"),
@@ -132,31 +152,42 @@ class AlbertConfig:
         return 2 * block * self.num_hidden_layers * self.inner_group_num
 
     def to_json(self, standard_head: bool = True) -> dict[str, Any]:
-        values, standard = dataclasses.asdict(self), self.is_standard and standard_head
-        if standard:
-            values = {key: value for key, value in values.items() if key not in _OWN_KEYS}
-            values["num_hidden_groups"] = self.copies("attention")
-        kind = "albert" if standard else "albert_tf"
-        return {"model_type": kind, **values}
+        values = dataclasses.asdict(self)
+        if self.family == ALBERT:
+            del values["family"]
+        if not (self.is_standard and standard_head):
+            return {"model_type": OWN_TYPE, **values}
+        if self.family != ALBERT:
+            return {"model_type": self.family} | {key: values[field] for field, key in config_keys(self.family).items()}
+        values = {key: value for key, value in values.items() if key not in _OWN_KEYS}
+        return {"model_type": ALBERT, **values, "num_hidden_groups": self.copies("attention")}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "AlbertConfig":
         kind = values.get("model_type")
-        if kind not in (None, "albert", "albert_tf"):
-            raise AlbertError(f"model_type is {kind!r}, not an ALBERT")
+        require_known_family(values)
         if values.get("tie_word_embeddings") is False:
             raise AlbertError("tie_word_embeddings is false, but our output layer is always tied")
-        known = {key: value for key, value in values.items() if key in cls.__dataclass_fields__}
-        unknown = [key for key in values.keys() - known.keys() - _INERT_KEYS if key[:1] != "_"]
+        if kind in (None, OWN_TYPE, ALBERT):
+            known = {key: value for key, value in values.items() if key in cls.__dataclass_fields__}
+            used = set(known)
+        else:
+            known, used = fields_from_config(kind, values), set(config_keys(kind).values())
+        unknown = [key for key in values.keys() - used - _INERT_KEYS if key[:1] != "_"]
         if unknown:
             note(f"Warning: config.json has keys that are not used: {', '.join(sorted(unknown))}")
         # Google's configs have no model_type, and their "gelu" is the tanh form.
         if kind is None and known.get("hidden_act") == "gelu":
             known["hidden_act"] = "gelu_new"
         # transformers projects even from H to H.
-        if kind == "albert" and known.get("embedding_size") == known.get("hidden_size", 0):
+        if kind == ALBERT and known.get("embedding_size") == known.get("hidden_size", 0):
             known["embedding_projection"] = True
         return cls(**known)
+
+
+def require_known_family(values: dict[str, Any], where: str = "") -> None:
+    if (kind := values.get("model_type")) not in (None, OWN_TYPE, *CLASS_PREFIXES):
+        raise AlbertError(f"{where}model_type is {kind!r}; the families that open are ALBERT, BERT and DistilBERT")
 
 
 def _shape(layers: int, hidden: int, heads: int, **rest: Any) -> AlbertConfig:

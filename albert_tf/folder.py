@@ -11,6 +11,7 @@ from albert_tf.card import CARD, Card
 from albert_tf.config import AlbertConfig
 from albert_tf.disk import StrPath, has_json_keys, json_bytes, read_json, read_json_object, replacing, write_whole
 from albert_tf.errors import AlbertError, first_line, note
+from albert_tf.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
 from albert_tf.foreign import foreign_card
 from albert_tf.hub import CONFIG, WEIGHTS, locate
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
@@ -25,6 +26,7 @@ class ModelFolder:
     path: Path
     config: AlbertConfig
     card: Card
+    naming: str = ALBERT  # the family whose names its weights have
 
     @classmethod
     def open(cls, model: StrPath) -> "ModelFolder":
@@ -38,14 +40,16 @@ class ModelFolder:
             config = AlbertConfig.from_json(values)
         except (AlbertError, AttributeError, TypeError) as error:
             raise AlbertError(f"{path / CONFIG}: {error}") from None
+        naming = _naming(values)
         if (path / CARD).is_file():
             card = Card.from_json(read_json(path / CARD), path / CARD)
             _check_card(card, config, path / CARD)
         else:
             with _open_weights(path) as file:
-                shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+                names = our_names(file.keys(), naming, config.num_hidden_layers)
+                shapes = {ours: file.get_slice(stored).get_shape() for stored, ours in names.items()}
             card = foreign_card(str(model), path, values, config, shapes)
-        return cls(str(model), path, config, card)
+        return cls(str(model), path, config, card, naming)
 
     def told(self, pair: bool, abstain: bool) -> "ModelFolder":
         return dataclasses.replace(self, card=self.card.told(pair, abstain))
@@ -66,16 +70,12 @@ class ModelFolder:
         return tokenizer
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """Every weight in float32, under its name in a transformers model that has a head."""
+        """Every weight in float32, under its name in a transformers ALBERT that has a head."""
         import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
 
         with _open_weights(self.path) as file:
-            stored = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        bare = ("embeddings.", "encoder.", "pooler.")
-        return {
-            f"albert.{name}" if name.startswith(bare) else name: value.astype(np.float32)
-            for name, value in stored.items()
-        }
+            names = our_names(file.keys(), self.naming, self.config.num_hidden_layers)
+            return {ours: file.get_tensor(stored).astype(np.float32) for stored, ours in names.items()}
 
     def warn_if_not_learnt(self) -> None:
         if self.card.learnt is False:
@@ -88,6 +88,10 @@ class ModelFolder:
             return TASKS[name or served[0]]
         remedy = TASKS[name].how_to_train(self.name, self.card) if name in TASKS else None
         raise AlbertError(remedy or f"{self.name} is not trained for {name}; it has {', '.join(served)}")
+
+
+def _naming(values: dict[str, Any]) -> str:
+    return values["model_type"] if values.get("model_type") in CLASS_PREFIXES else ALBERT
 
 
 def _check_card(card: Card, config: AlbertConfig, where: Path) -> None:
@@ -112,13 +116,17 @@ def write_folder(
     values |= {"pad_token_id": special.pad, "bos_token_id": special.cls, "eos_token_id": special.sep}
     if card.is_finetuned:
         values |= TASKS[card.task].transformers_config(card)
+        head = TASKS[card.task].architecture
     else:
-        values["architectures"] = ["AlbertForPreTraining" if "sop" in card.heads else "AlbertForMaskedLM"]
+        head = "ForPreTraining" if {"sop", "nsp"} & set(card.heads) and config.has_segments else "ForMaskedLM"
+    values["architectures"] = [CLASS_PREFIXES[config.family] + head]
+    tensors = under_their_names(tensors, _naming(values), config.num_hidden_layers)
     with replacing(path / WEIGHTS) as partial:
         contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
         partial.write_bytes(save(contiguous, metadata={"format": "pt"}))
     # config.json goes last: it is what makes the folder a model.
-    files = {**tokenizer.folder_files(card.length), CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
+    files = tokenizer.folder_files(card.length, config.has_segments)
+    files |= {CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
     for name, content in files.items():
         write_whole(path / name, content)
 
@@ -127,7 +135,7 @@ def _open_weights(folder: Path) -> Any:
     import safetensors
 
     if not (folder / WEIGHTS).is_file():
-        architecture = (read_json(folder / CONFIG).get("architectures") or ["AlbertModel"])[0]
+        architecture = (read_json(folder / CONFIG).get("architectures") or ["AutoModel"])[0]
         raise AlbertError(
             f"{folder}: no {WEIGHTS}, and PyTorch's .bin files are not read; in transformers, write one with "
             f"{architecture}.from_pretrained(FOLDER).save_pretrained(NEW), and AutoTokenizer likewise"

@@ -8,25 +8,27 @@ from albert_tf.card import Card
 from albert_tf.config import AlbertConfig
 from albert_tf.disk import read_json
 from albert_tf.errors import AlbertError
+from albert_tf.families import ALBERT, CLASS_PREFIXES
 from albert_tf.hub import CONFIG
 from albert_tf.tasks import TRAINABLE
 from albert_tf.tasks.embed import Embed
 
-RELEASED_MASK_CAP = 20  # Google's checkpoints collapse past about 20 masks in a row.
-_HEAD_PREFIXES = {"mlm": "predictions.", "sop": "sop_classifier."}
+RELEASED_MASK_CAP = 20  # Google's ALBERTs collapse past about 20 masks in a row.
 
 
 def foreign_card(
     name: str, path: Path, values: dict[str, Any], config: AlbertConfig, shapes: dict[str, list[int]]
 ) -> Card:
     """`values` are those of `config.json`, and `shapes` those of the stored tensors."""
-    card = Card(length=config.max_position_embeddings, mask_cap=RELEASED_MASK_CAP)
+    is_albert = config.family == ALBERT
+    card = Card(length=config.max_position_embeddings, mask_cap=RELEASED_MASK_CAP if is_albert else None)
     if (path / "modules.json").is_file():
         return _sentence_transformers_card(path, card)
-    architecture = (values.get("architectures") or [""])[0]
+    architecture = (values.get("architectures") or [""])[0].removeprefix(CLASS_PREFIXES[config.family])
     candidates = [task for task in TRAINABLE if task.has_head and task.architecture == architecture]
     if not candidates:
-        heads = [head for head, prefix in _HEAD_PREFIXES.items() if any(each.startswith(prefix) for each in shapes)]
+        prefixes = {"mlm": "predictions.", "sop" if is_albert else "nsp": "sop_classifier."}
+        heads = [head for head, prefix in prefixes.items() if any(each.startswith(prefix) for each in shapes)]
         return dataclasses.replace(card, heads=tuple(heads))
 
     outputs, problem = shapes.get("classifier.bias", [2])[0], values.get("problem_type")

@@ -5,13 +5,15 @@ import re
 from pathlib import Path
 
 from albert_tf.card import CARD
-from albert_tf.disk import StrPath
+from albert_tf.config import require_known_family
+from albert_tf.disk import StrPath, read_json_object
 from albert_tf.errors import AlbertError, first_line
-from albert_tf.text.loading import DESCRIPTION, FOLDER_FILES, vocabulary_file
+from albert_tf.text.loading import VOCABULARY_FILES
+from albert_tf.text.marks import SETTINGS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 DEFAULT_MODEL = "albert/albert-base-v2"
-_HUB_FILES = [CARD, *FOLDER_FILES, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+_HUB_FILES = [CARD, SETTINGS, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
 
 
 def locate(model: StrPath, weights: bool = True) -> Path:
@@ -31,11 +33,17 @@ def locate(model: StrPath, weights: bool = True) -> Path:
 
     try:  # file by file, as transformers does: not every mirror of the hub can list a repository
         folder = Path(hf_hub_download(name, CONFIG, revision=revision or None)).parent
+        if weights:  # so that a model of another family is refused before it is downloaded
+            require_known_family(read_json_object(folder / CONFIG), f"{model}: ")
         for file in [*_HUB_FILES, WEIGHTS] if weights else _HUB_FILES:
             _fetch_if_there(name, file, folder)
-        if not vocabulary_file(folder).is_file():
-            _fetch_if_there(name, DESCRIPTION, folder)
+        for file in VOCABULARY_FILES:
+            _fetch_if_there(name, file, folder)
+            if (folder / file).is_file():
+                break
         return folder
+    except AlbertError:
+        raise
     except Exception as error:  # the client raises errors of its own and of its HTTP library
         raise AlbertError(
             f"{model}: no such folder, and the Hugging Face hub did not give it: {first_line(error)}"

@@ -11,6 +11,7 @@ from albert_tf.export.format import Format
 from albert_tf.export.graph import Form
 from albert_tf.export.layers import ExportedBackbone
 from albert_tf.export.onnx import Onnx
+from albert_tf.export.rounding import LEVELS
 from albert_tf.export.savedmodel import SavedModel
 from albert_tf.export.tflite import TfLite
 
@@ -124,7 +125,11 @@ def converted_copy(model: TaskModel, format: Format, form: Form, calibration: li
     copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, masked))
     for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
         target.assign(source)
-    if form.quantize.startswith("int8"):
-        equalize(copy, [pad_rows(calibration[start : start + 8]) for start in range(0, len(calibration), 8)])
-        unit_word_rows(copy)
+    if levels := LEVELS.get(form.quantize):
+        batches = [pad_rows(calibration[start : start + 8]) for start in range(0, len(calibration), 8)]
+        equalize(copy, batches, levels)
+        unit_word_rows(copy, levels)
+    if not form.dynamic and config.position_embedding_type == "absolute":  # the other positions would only take room
+        embeddings = copy.backbone.embeddings
+        embeddings.positions = embeddings.positions[: form.length]
     return copy

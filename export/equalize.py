@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward
+from albert_tf.export.rounding import LEVELS, best_peaks, rounded
 
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads.base import TaskModel
@@ -35,62 +36,62 @@ class _Seen:
         return self.total / self.rows
 
 
-def unit_word_rows(model: TaskModel) -> None:
-    """Gives each word its own int8 scale, and the lookup and the tied output layer the same bytes."""
+def unit_word_rows(model: TaskModel, levels: int = LEVELS["int8"]) -> None:
+    """Gives each word its own scale, and the lookup and the tied output layer the same bytes."""
     embeddings = model.backbone.embeddings
     words = embeddings.words.numpy()
     peaks = np.arange(len(words)), np.abs(words).argmax(axis=1)
-    step = np.abs(words).max() / 127  # the scales are stored in int8 too
-    scales = np.maximum(np.round(np.abs(words[peaks]) / step), 1) * step
-    rows = np.round(np.clip(words / scales[:, None], -1, 1) * 127) / 127
+    sizes = best_peaks(words.T, levels)
+    step = sizes.max() / 127  # the scales are stored in int8
+    scales = np.maximum(np.round(sizes / step), 1) * step
+    rows = rounded(words / scales[:, None], np.ones(1, np.float32), levels)
     rows[peaks] = np.copysign(1, words[peaks])
     model.backbone.embeddings = ScaledEmbeddings(embeddings, rows, scales)
 
 
-def equalize(model: TaskModel, batches: list[Arrays]) -> None:
+def equalize(model: TaskModel, batches: list[Arrays], levels: int = LEVELS["int8"]) -> None:
     """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
     backbone = model.backbone
     seen = _watch_inputs(model, batches)
     for attention in backbone.attentions:
         # Attention is linear in its values, so these factors need no op of their own.
-        factors = _smooth([attention.dense], seen[attention.dense])
+        factors = _smooth([attention.dense], seen[attention.dense], levels)
         for weight in attention.value.weights:
             weight.assign(weight.numpy() / factors)
-        factors = 1 / _smooth([attention.query, attention.key, attention.value], seen[attention.key])
+        factors = 1 / _smooth([attention.query, attention.key, attention.value], seen[attention.key], levels)
         attention.query = RescaledLinear(attention.query, factors)
         attention.key = RescaledLinear(attention.key, factors)
         attention.value = RescaledLinear(attention.value, factors)
-    split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow]) for feed in backbone.feed_forwards}
+    split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow], levels) for feed in backbone.feed_forwards}
     for block in backbone.blocks:
         block.feed_forward = split[block.feed_forward]
 
 
-def _split(feed: FeedForward, inputs: _Seen, units: _Seen) -> SplitFeedForward:
+def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> SplitFeedForward:
     order, outlier_units = np.argsort(-units.peak), min(OUTLIER_UNITS, len(units.peak) // 2)
     for weight in feed.widen.weights:
         weight.assign(weight.numpy()[..., order])
-    _round(feed.narrow, feed.narrow.kernel.numpy()[order], units.mean[order], outlier_units)
-    factors = 1 / _smooth([feed.widen], inputs)
+    _round(feed.narrow, feed.narrow.kernel.numpy()[order], units.mean[order], levels, outlier_units)
+    factors = 1 / _smooth([feed.widen], inputs, levels)
     return SplitFeedForward(feed, outlier_units, factors)
 
 
-def _smooth(layers: list[Linear], seen: _Seen) -> np.ndarray:
+def _smooth(layers: list[Linear], seen: _Seen, levels: int) -> np.ndarray:
     """A channel's rounding error counts by the size of its weights, so the two share its peak."""
     sizes = np.sqrt(np.mean(np.hstack([layer.kernel.numpy() for layer in layers]) ** 2, axis=1))
     peaks, sizes = (np.maximum(x, 0.05 * np.median(x) + 1e-8) for x in (seen.peak, sizes))
     factors = np.sqrt(peaks / sizes / np.median(peaks / sizes)).astype(np.float32)
     for layer in layers:
-        _round(layer, layer.kernel.numpy() * factors[:, None], seen.mean / factors)
+        _round(layer, layer.kernel.numpy() * factors[:, None], seen.mean / factors, levels)
     return factors
 
 
-def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, outlier_units: int = 0) -> None:
-    """To the steps that the converters will choose: one for each column of each matmul."""
-    parts = [part for part in np.split(kernel, [outlier_units]) if len(part)]
-    steps = [np.maximum(np.abs(part).max(axis=0), 1e-12) / 127 for part in parts]
-    rounded = np.vstack([np.round(part / step) * step for part, step in zip(parts, steps, strict=True)])
-    layer.kernel.assign(rounded)
-    layer.bias.assign(layer.bias.numpy() + mean @ (kernel - rounded))
+def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, levels: int, outlier_units: int = 0) -> None:
+    """To the steps that the converters will choose: one for each column of each matmul. Outlier units get int8."""
+    parts = zip(np.split(kernel, [outlier_units]), (LEVELS["int8"], levels), strict=True)
+    stored = np.vstack([rounded(part, best_peaks(part, own), own) for part, own in parts if len(part)])
+    layer.kernel.assign(stored)
+    layer.bias.assign(layer.bias.numpy() + mean @ (kernel - stored))
 
 
 def _watch_inputs(model: TaskModel, batches: list[Arrays]) -> dict[Linear, _Seen]:

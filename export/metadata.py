@@ -36,7 +36,7 @@ def task_metadata(inputs: list[str], outputs: list[str], tokenizer: Tokenizer, l
         files = {6: one_file(LABELS, _AXIS_LABELS)} if has_labels else {}
         return table({0: builder.CreateString(name), **files})
 
-    tokenizing = table({1: table({0: one_file(tokenizer.file_name)})}, {0: tokenizer.metadata_options})
+    tokenizing = table({1: table({0: one_file(next(iter(tokenizer.packed_files())))})}, {0: tokenizer.metadata_options})
     subgraph = table(
         {
             2: vector([tensor(name) for name in inputs]),

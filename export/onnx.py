@@ -51,11 +51,9 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
             options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
             quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
-    vocabulary = gzip.compress(task.tokenizer.file_content, mtime=0)
-    entries = {
-        CARD: description(model, task, form),
-        task.tokenizer.file_name + ONNX_PACKED: base64.b64encode(vocabulary),
-    }
+    entries = {CARD: description(model, task, form)}
+    for name, content in task.tokenizer.packed_files().items():
+        entries[name + ONNX_PACKED] = base64.b64encode(gzip.compress(content, mtime=0))
     helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
     onnx.save(proto, path)
 

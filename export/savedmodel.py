@@ -105,8 +105,8 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[E
             shutil.move(written, path)
         except (tf.errors.OpError, shutil.Error) as error:
             raise AlbertError(f"the SavedModel cannot be written: {tensorflow_cause(error)}") from None
-    (path / EXTRA / CARD).write_bytes(description(model, task, form))
-    (path / EXTRA / task.tokenizer.file_name).write_bytes(task.tokenizer.file_content)
+    for name, content in {CARD: description(model, task, form), **task.tokenizer.packed_files()}.items():
+        (path / EXTRA / name).write_bytes(content)
 
 
 def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:

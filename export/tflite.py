@@ -14,6 +14,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
+from albert_tf.export.int4 import pack_int4
 from albert_tf.export.metadata import LABELS, task_metadata
 from albert_tf.export.sample import built_in
 from albert_tf.export.verify import Reference
@@ -31,7 +32,7 @@ from albert_tf.tasks.features import Row, pad_rows
 class TfLite(Format):
     name = "tflite"
     suffix = ".tflite"
-    quantizations = ("int8", "none", "float16", "int8-full")
+    quantizations = ("int8", "none", "float16", "int8-full", "int4")
     switches = ("looped", "padded")
     least_epsilon = 1e-7  # a GPU delegate, in float16, would round a smaller one to 0
 
@@ -53,7 +54,11 @@ class TfLite(Format):
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         append_files(path, {"samples.json": _samples(reference.task, engine)})
-        return {"clients": clients(reference.task, form)}
+        found = clients(reference.task, form)
+        difference = reference.task.tokenizer.mediapipe_difference()
+        if difference and found[-1].startswith("MediaPipe"):
+            return {"clients": found, "mediapipe_differs": f"on text with {difference} (docs/phones.md)"}
+        return {"clients": found}
 
 
 def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
@@ -72,6 +77,8 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: li
     except Exception as error:  # its ConverterError is not public
         raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
 
+    if form.quantize == "int4":
+        pack_int4(graph)
     _slim(graph)
     signature, main = graph.signatureDefs[0], graph.subgraphs[0]
     names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
@@ -81,7 +88,7 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: li
     builder = flatbuffers.Builder(1 << 20)
     builder.Finish(graph.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
-    files = {task.tokenizer.file_name: task.tokenizer.file_content, CARD: description(model, task, form)}
+    files = {**task.tokenizer.packed_files(), CARD: description(model, task, form)}
     if labelled:
         files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
     append_files(path, files)

@@ -14,7 +14,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
-MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2}
+MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2, "int4": 0.2}
 TIMED_ROWS = 30
 MILDER = "a milder --quantize or --data"
 

@@ -58,6 +58,12 @@ def paraphrase_model():
 
 
 @pytest.fixture(scope="session")
+def large_checkpoints():
+    if not os.environ.get("LARGE_CHECKPOINTS"):
+        pytest.skip("LARGE_CHECKPOINTS=1 allows 1.4 GB of downloads (docs/development.md)")
+
+
+@pytest.fixture(scope="session")
 def peer():
     """Runs a script of tests/peers in the peers' own environment, with JSON in and out."""
     python = os.environ.get("PEER_PYTHON")

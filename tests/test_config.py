@@ -23,7 +23,7 @@ def test_gelu_means_the_tanh_form_only_in_googles_configs():
 
 
 @pytest.mark.parametrize(
-    "values", [{"hidden_act": "swish"}, {"hidden_size": -1}, {"model_type": "bert"}, {"tie_word_embeddings": False}]
+    "values", [{"hidden_act": "swish"}, {"hidden_size": -1}, {"model_type": "roberta"}, {"tie_word_embeddings": False}]
 )
 def test_an_unknown_value_is_named(values):
     with pytest.raises(AlbertError, match=next(iter(values))):

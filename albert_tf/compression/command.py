@@ -11,8 +11,9 @@ import numpy as np
 
 from albert_tf.compression import tradeoff
 from albert_tf.compression.comparison import LabelledFile, plan_comparison
+from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.teacher import TeacherBatches, measure_usage
-from albert_tf.compression.thinning import copy_thinned, shape_for
+from albert_tf.compression.thinning import copy_thinned, is_narrower, shape_for
 from albert_tf.compression.variations import vary
 from albert_tf.config import AlbertConfig
 from albert_tf.data.buckets import LengthBatches
@@ -24,7 +25,7 @@ from albert_tf.folder import ModelFolder
 from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.objectives import Distillation, Finetuning, Objective
+from albert_tf.modeling.objectives import AnswerDistillation, Distillation, Finetuning, Objective
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.flags import takes
 from albert_tf.options.training import CompressOptions
@@ -43,6 +44,7 @@ from albert_tf.training.remote import local_copy
 from albert_tf.training.run import RECIPE, Run
 
 WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
+WORDS_PER_BLOCK_WEIGHT = 0.9  # where layers are not shared, the words get nearly as many weights as the layers
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
 
 
@@ -53,10 +55,10 @@ def compress(options: CompressOptions) -> CompressResult:
     >>> compress("runs/reviews", "reviews.csv", speedup=10)["points_lost"]
     """
     devices, source = Devices(options), ModelFolder.open(local_copy(options.model)).told(options.pair, options.abstain)
-    if not source.card.is_finetuned or not source.config.has_one_block:
-        raise AlbertError(
-            f"{options.model}: compress takes a fine-tuned model with one shared block; run finetune first"
-        )
+    if not source.card.is_finetuned:
+        raise AlbertError(f"{options.model}: compress takes a fine-tuned model; run finetune first")
+    if not (source.config.has_one_block or source.config.has_block_for_each_pass):
+        raise AlbertError(f"{options.model}: compress takes a model whose layers share all of their weights, or none")
     source.warn_if_not_learnt()
     task = TASKS[source.card.task](source.tokenizer(), source.card)
     devices.check_batch(options.batch_size or task.default_batch)
@@ -93,13 +95,12 @@ def compress(options: CompressOptions) -> CompressResult:
         note(f"{len(comparison.trained):,} training examples; the comparison is on {comparison.description}")
         keras.utils.set_random_seed(options.seed)
         teacher, student = _teacher_and_student(devices, source, options.speedup, len(text.old_ids), batches.longest)
-        labelled_samples = [sample for example in comparison.trained for sample in task.samples(example)]
-        copy_thinned(teacher, student, *measure_usage(teacher, labelled_samples, options.seed), text.old_ids)
+        _thin(teacher, student, task, comparison.trained, text.old_ids, options.seed)
         objective: Objective = Finetuning(student)
         training_batches: Batches = batches
         if not options.no_teacher:
-            objective = Distillation(student, teacher)
             training_batches = TeacherBatches(batches, teacher, text.old_ids, run.work / "teacher")
+            objective = _distillation(student, teacher, training_batches)
         predictor = Predictor(text.task, KerasEngine(student, text.task))
         every = max(batches.steps_per_epoch, recipe.steps // 5)
         validation = Validation(lambda _: predictor.score(comparison.scored), every)
@@ -124,7 +125,7 @@ def _student_text(
     run: Run, options: CompressOptions, source: ModelFolder, task: Task, labelled: list[Example], more: list[Example]
 ) -> _StudentText:
     inputs = [part for example in labelled for part in task.scored_inputs(example)] + more
-    size = options.vocab_size or round(source.config.vocab_size * min(WHOLE_VOCABULARY_UNTIL / options.speedup, 1))
+    size = options.vocab_size or _default_vocab_size(source.config, options.speedup)
     thin_task, old_ids = _with_trimmed_vocabulary(task, inputs, size)
     if options.no_teacher:
         samples = make_samples(thin_task, labelled)
@@ -137,6 +138,32 @@ def _student_text(
         words = load_keras(source).backbone.embeddings.words.numpy()[old_ids]
         samples += vary(samples, words, thin_task.tokenizer.special, variations, options.seed)
     return _StudentText(thin_task, old_ids, samples, variations)
+
+
+def _default_vocab_size(teacher: AlbertConfig, speedup: float) -> int:
+    if teacher.has_one_block:
+        return round(teacher.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
+    counts = shape_for(teacher, speedup, reads_all=True).parameter_counts()
+    weights = WORDS_PER_BLOCK_WEIGHT * (counts["attention"] + counts["feed_forward"])
+    return min(round(weights / teacher.embedding_size), teacher.vocab_size)
+
+
+def _thin(
+    teacher: TaskModel, student: TaskModel, task: Task, labelled: list[Example], old_ids: np.ndarray, seed: int
+) -> None:
+    usages = []
+    if teacher.config.has_one_block or is_narrower(student.config, teacher.config):
+        samples = [sample for example in labelled for sample in task.samples(example)]
+        usages = measure_usage(teacher, samples, seed, len(student.backbone.blocks))
+    copy_thinned(teacher, student, usages, old_ids)
+
+
+def _distillation(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> Objective:
+    """An early layer's states are unlike the last one's, so a student without the last layers learns only answers."""
+    if teacher.config.has_one_block:
+        return Distillation(student, teacher)
+    refit_head(student, teacher, batches)
+    return AnswerDistillation(student, teacher)
 
 
 def _recipe(options: CompressOptions, teacher: AlbertConfig, batches: LengthBatches) -> Recipe:
@@ -153,10 +180,13 @@ def _teacher_and_student(
         teacher = load_keras(source, devices.policy(source.config))
         config = shape_for(source.config, speedup, reads_all=teacher.head_positions() is None)
         config = dataclasses.replace(config, vocab_size=vocab_size)
+        if not source.config.has_one_block:  # it needs all that it has left
+            config = dataclasses.replace(config, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
         card = dataclasses.replace(source.card, longest=max(longest, source.card.longest or 0))
         student = new_model(config, card, teacher.dtype_policy.name)
     note(
-        f"The student has {config.num_hidden_layers} passes, {config.num_attention_heads} heads, "
+        f"The student has {config.num_hidden_layers} {'passes' if config.has_one_block else 'layers'}, "
+        f"{config.num_attention_heads} heads, "
         f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} pieces"
     )
     return teacher, student

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.compression.thinning import Usage
+from albert_tf.compression.thinning import BlockUsage, Usage
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.disk import replacing
 from albert_tf.errors import note
@@ -24,16 +24,16 @@ USAGE_BATCH, USAGE_PIECES = 8, 5000
 CHUNK = 2048  # rows whose states are held at a time
 
 
-def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int) -> tuple[Usage, Usage]:
-    """For heads and for feed-forward units: how much the loss would move without each, to first order."""
-    config, block = teacher.config, teacher.backbone.blocks[0]
-    layers = (block.attention.dense, block.feed_forward.narrow)
-    sizes = (config.num_attention_heads, config.intermediate_size)
+def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int, blocks: int = 1) -> list[BlockUsage]:
+    """For the heads and feed-forward units of its first blocks: how much the loss would move without each."""
+    config, measured = teacher.config, teacher.backbone.blocks[:blocks]
+    layers = [layer for block in measured for layer in (block.attention.dense, block.feed_forward.narrow)]
+    sizes = [config.num_attention_heads, config.intermediate_size] * len(measured)
 
     @tf.function(reduce_retracing=True, autograph=False)
     def measure(batch: dict[str, tf.Tensor]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         inputs, gates = flat_inputs(batch), [tf.ones(layer.kernel.shape[0]) for layer in layers]
-        seen: list[list[tf.Tensor]] = [[], []]
+        seen: list[list[tf.Tensor]] = [[] for _ in layers]
 
         def gate(index: int, x: tf.Tensor) -> tf.Tensor:
             seen[index].append(tf.boolean_mask(x, tf.reshape(inputs["mask"] > 0, [-1])))
@@ -61,7 +61,7 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int) -> tuple
         pieces += batch["mask"].sum()
         if pieces >= USAGE_PIECES:
             break
-    return usages[0], usages[1]
+    return list(map(BlockUsage, usages[0::2], usages[1::2]))
 
 
 class TeacherBatches:

@@ -1,16 +1,19 @@
-"""A thinner copy of a model with one shared block: fewer passes, heads, feed-forward units and pieces."""
+"""A thinner copy of a model: fewer passes or layers, heads, feed-forward units and pieces."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from albert_tf.config import AlbertConfig
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import Linear
+from albert_tf.modeling.layers import Linear, TransformerEncoder
+from albert_tf.modeling.weights import weights_by_name
 
 PASS_EXPONENT = 0.45  # of the speed-up, won by fewer passes; width wins the rest
 PASS_OVERHEAD = 300  # the time of a pass's norms and rounding, in multiply-adds for each hidden channel
+FEWEST_LAYERS = 3  # where they are not shared; past that, they get narrower
 RIDGE = 0.01
 
 
@@ -22,6 +25,12 @@ class Usage:
     gram: np.ndarray  # of the inputs, and a last one that is always 1
 
 
+@dataclass
+class BlockUsage:
+    heads: Usage
+    units: Usage
+
+
 def _cost(config: AlbertConfig, reads_all: bool) -> float:
     """Multiply-adds for one piece. Where a head reads [CLS] alone, the last pass needs only keys and values."""
     hidden = config.hidden_size
@@ -31,13 +40,18 @@ def _cost(config: AlbertConfig, reads_all: bool) -> float:
 
 def shape_for(config: AlbertConfig, speedup: float, reads_all: bool) -> AlbertConfig:
     """The widest block that is `speedup` times cheaper, at the number of passes that suits it."""
-    passes = max(round(config.num_hidden_layers / speedup**PASS_EXPONENT), min(config.num_hidden_layers, 2))
+    layers = config.num_hidden_layers
+    if config.has_one_block:
+        passes = max(round(layers / speedup**PASS_EXPONENT), min(layers, 2))
+    else:
+        passes = max(math.ceil(layers / speedup), min(layers, FEWEST_LAYERS))
     step = min(64, config.intermediate_size // 16 or 1)
     for units in range(config.intermediate_size, 0, -step):
         heads = max(round(config.num_attention_heads * units / config.intermediate_size), 1)
         thin = dataclasses.replace(
             config,
             num_hidden_layers=passes,
+            num_hidden_groups=min(config.num_hidden_groups, passes),
             num_attention_heads=heads,
             intermediate_size=units,
             head_dim=config.head_size,
@@ -47,25 +61,40 @@ def shape_for(config: AlbertConfig, speedup: float, reads_all: bool) -> AlbertCo
     return thin
 
 
-def copy_thinned(teacher: TaskModel, student: TaskModel, heads: Usage, units: Usage, pieces: np.ndarray) -> None:
-    """Gives `student` the most important parts of `teacher`, and the words `pieces`."""
-    config = student.config
-    kept_heads = np.sort(np.argsort(-heads.importance)[: config.num_attention_heads])
-    channels = (kept_heads[:, None] * config.head_size + np.arange(config.head_size)).ravel()
-    kept_units = np.sort(np.argsort(-units.importance)[: config.intermediate_size])
-    embeddings, block = teacher.backbone.embeddings, teacher.backbone.blocks[0]
-    attention, feed = block.attention, block.feed_forward
+def is_narrower(student: AlbertConfig, teacher: AlbertConfig) -> bool:
+    return (student.attention_size, student.intermediate_size) != (teacher.attention_size, teacher.intermediate_size)
 
+
+def copy_thinned(teacher: TaskModel, student: TaskModel, usages: list[BlockUsage], pieces: np.ndarray) -> None:
+    """Gives `student` the words `pieces` and the first blocks of `teacher`: whole, or as much as `usages` keep."""
+    embeddings = teacher.backbone.embeddings
     changed = {id(embeddings.words): embeddings.words.numpy()[pieces]}
-    if config.position_embedding_type == "relative":
+    for block, usage in zip(teacher.backbone.blocks, usages, strict=False):
+        changed |= _thinned_block(block, usage, student.config)
+    if usages and student.config.position_embedding_type == "relative":  # one table for all blocks
+        kept_heads = _most_important(usages[0].heads, student.config.num_attention_heads)
         changed[id(embeddings.distances)] = embeddings.distances.numpy()[:, kept_heads]
+    sources = weights_by_name(teacher)
+    for name, target in weights_by_name(student).items():
+        target.assign(changed.get(id(sources[name]), sources[name].numpy()))
+
+
+def _most_important(usage: Usage, count: int) -> np.ndarray:
+    return np.sort(np.argsort(-usage.importance)[:count])
+
+
+def _thinned_block(block: TransformerEncoder, usage: BlockUsage, config: AlbertConfig) -> dict[int, np.ndarray]:
+    """The new value of each weight that changes, by the `id` of the teacher's."""
+    kept_heads = _most_important(usage.heads, config.num_attention_heads)
+    channels = (kept_heads[:, None] * config.head_size + np.arange(config.head_size)).ravel()
+    kept_units = _most_important(usage.units, config.intermediate_size)
+    attention, feed, changed = block.attention, block.feed_forward, {}
     for layer in (attention.query, attention.key, attention.value, feed.widen):
         for weight in layer.weights:
             changed[id(weight)] = weight.numpy()[..., kept_units if layer is feed.widen else channels]
-    for layer, kept, usage in ((attention.dense, channels, heads), (feed.narrow, kept_units, units)):
-        changed[id(layer.kernel)], changed[id(layer.bias)] = _refitted(layer, kept, usage.gram)
-    for source, target in zip(teacher.trainable_weights, student.trainable_weights, strict=True):
-        target.assign(changed.get(id(source), source.numpy()))
+    for layer, kept, inputs in ((attention.dense, channels, usage.heads), (feed.narrow, kept_units, usage.units)):
+        changed[id(layer.kernel)], changed[id(layer.bias)] = _refitted(layer, kept, inputs.gram)
+    return changed
 
 
 def _refitted(layer: Linear, kept: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

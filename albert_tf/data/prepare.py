@@ -9,12 +9,12 @@ from typing import Any
 
 from albert_tf.card import FORMAT_VERSION
 from albert_tf.data.documents import corpus_documents
-from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, write_shard
+from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
 from albert_tf.errors import AlbertError, exit_on_sigterm, note
 from albert_tf.outputs import require_replaceable
 from albert_tf.text.corpus import SECTION
-from albert_tf.text.loading import train_tokenizer, vocabulary_file
+from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # a run keeps each shard open
@@ -72,10 +72,13 @@ def prepare_folder(
     settings = {"text": fingerprint(files), "layout": layout}
     own = {"vocab_size": vocab_size, "cased": cased, "keep_accents": keep_accents}
     settings["vocabulary"] = tokenizer.digest if tokenizer else own  # type: ignore[assignment]
+    file_name = tokenizer.file_name if tokenizer else VOCABULARY
+    if file_name != VOCABULARY:
+        settings["vocabulary_file"] = file_name
     manifest = {"format_version": FORMAT_VERSION, "shards": len(groups), "settings": settings}
     if not _resumes(folder, manifest, force):
         stale = written_files(folder)
-        for path in [*_corpus_files(folder, len(groups)), *stale]:
+        for path in [*_corpus_files(folder / file_name, len(groups)), *stale]:
             require_replaceable(path, path in stale, files, "prepare")
         if tokenizer is None and shard[0]:
             raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
@@ -108,14 +111,15 @@ def written_files(folder: Path) -> set[Path]:
     try:
         manifest = read_json(folder / MANIFEST)
         is_ours = manifest.keys() == {"format_version", "shards", "settings"}
-        return set(_corpus_files(folder, manifest["shards"])) if is_ours else set()
+        return set(_corpus_files(vocabulary_file(folder), manifest["shards"])) if is_ours else set()
     except (AlbertError, OSError, AttributeError, TypeError):
         return set()
 
 
-def _corpus_files(folder: Path, shards: int) -> list[Path]:
+def _corpus_files(vocabulary: Path, shards: int) -> list[Path]:
+    folder = vocabulary.parent
     parts = [shard_path(folder, index, suffix) for index in range(shards) for suffix in (*SPLITS, "json")]
-    return [folder / MANIFEST, vocabulary_file(folder), *parts]
+    return [folder / MANIFEST, vocabulary, *parts]
 
 
 def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:

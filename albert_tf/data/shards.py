@@ -17,10 +17,10 @@ import numpy as np
 
 from albert_tf.card import check_version
 from albert_tf.data.documents import corpus_documents
-from albert_tf.disk import json_bytes, read_json, replacing, write_whole
+from albert_tf.disk import json_bytes, read_json, read_json_object, replacing, write_whole
 from albert_tf.errors import AlbertError
 from albert_tf.text.corpus import Document
-from albert_tf.text.loading import open_tokenizer
+from albert_tf.text.loading import VOCABULARY, VOCABULARY_FILES, read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 MANIFEST = "corpus.json"
@@ -36,6 +36,14 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> "Marks":
         return cls(tokenizer.special.sep, tokenizer.special.cls)
+
+
+def vocabulary_file(folder: Path) -> Path:
+    """The one that the corpus's manifest names, which is SentencePiece's unless it says otherwise."""
+    manifest = read_json_object(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
+    settings = manifest.get("settings")
+    name = settings.get("vocabulary_file") if isinstance(settings, dict) else None
+    return folder / (str(name) if name in VOCABULARY_FILES else VOCABULARY)
 
 
 def token_dtype(vocab_size: int) -> np.dtype:
@@ -87,7 +95,7 @@ def write_shard(
     folder: Path, index: int, files: list[Path], layout: str, threads: int, owner: int | None = None
 ) -> None:
     """`owner` is the process that wants it. A worker stops when that is gone, as its next run would collide."""
-    tokenizer = open_tokenizer(folder)
+    tokenizer = read_tokenizer(vocabulary_file(folder), {})
     sentence_end, document_end = (np.array([mark], np.int32) for mark in Marks.of(tokenizer))
     dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
     totals = dict.fromkeys((*SPLITS, "documents", "sentences"), 0)
@@ -158,7 +166,7 @@ class Corpus:
     def __init__(self, folder: Path) -> None:
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
         check_version(self.manifest, folder / MANIFEST)
-        self.tokenizer = open_tokenizer(folder)
+        self.tokenizer = read_tokenizer(vocabulary_file(folder), {})
         indices = range(self.manifest["shards"])
         if missing := [i for i in indices if not shard_path(folder, i, "json").is_file()]:
             raise AlbertError(
@@ -181,7 +189,7 @@ class Corpus:
 
     @property
     def unknown_share(self) -> float:
-        no_text = self.counts[self.tokenizer.bare_space]
+        no_text = self.counts[self.tokenizer.bare_space] if self.tokenizer.bare_space >= 0 else 0
         return float(self.counts[self.tokenizer.special.unk] / max(self.counts.sum() - no_text, 1))
 
     def close(self) -> None:

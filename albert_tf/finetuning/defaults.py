@@ -3,6 +3,7 @@
 import math
 
 from albert_tf.config import AlbertConfig
+from albert_tf.families import ALBERT
 from albert_tf.tasks.base import Task
 
 LARGE_FILE = 1500  # examples; a tenth of these can tell one checkpoint from another
@@ -34,4 +35,5 @@ def rate_for_width(config: AlbertConfig) -> float:
 
 def default_rate(config: AlbertConfig) -> float:
     """2.5e-5 for base. A shared block's update acts once in each pass, so half the passes take twice the rate."""
-    return rate_for_width(config) * 10 / max(config.num_hidden_layers, 6)
+    passes = max(config.num_hidden_layers, 6) if config.family == ALBERT else 12
+    return rate_for_width(config) * 10 / passes

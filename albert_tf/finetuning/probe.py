@@ -13,9 +13,10 @@ from albert_tf.finetuning.multilabel import LabelSets
 from albert_tf.finetuning.splits import assign_folds
 from albert_tf.finetuning.targets import Classes, Target, Values
 from albert_tf.folder import ModelFolder
+from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel, pool_states
-from albert_tf.modeling.layers import Tensor, Tensors
+from albert_tf.modeling.layers import Function, Tensor, Tensors
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
@@ -40,6 +41,7 @@ class Probe:
     loss: float  # cross-validated, as a share of the loss of a constant answer
     fitted_outputs: list[np.ndarray]  # for each example, the logits [positions, labels] of the head that saw it
     pooler: linear.Affine | None
+    pooler_act: Function
     head: linear.Affine
     lean: linear.Affine | None  # towards rare classes: `predictions` have it, and the tuned head must get it
     target: Target
@@ -55,7 +57,8 @@ class Probe:
         def apply(layer: linear.Affine, x: Tensor) -> Tensor:
             return ops.matmul(x, layer.kernel.astype("float32")) + layer.bias.astype("float32")
 
-        return apply(self.target.softened(self.head), ops.tanh(apply(self.pooler, states)) if self.pooler else states)
+        pooled = self.pooler_act(apply(self.pooler, states)) if self.pooler else states
+        return apply(self.target.softened(self.head), pooled)
 
     def start(self, model: TaskModel) -> None:
         """Writes itself into the model's own layers, so that the architecture stays standard."""
@@ -114,8 +117,9 @@ class FrozenEncoder(KerasEngine):
         stacked = np.concatenate(states)
         mean, scale = stacked.mean(0), 1 / np.maximum(stacked.std(0), 1e-2 * stacked.std())
         features = (stacked - mean) * scale
+        activate = POOLER_ACTIVATIONS[self.source.config.pooler_act]
         if not task.per_piece:
-            features = np.tanh(POOLER_GAIN * features) / POOLER_GAIN
+            features = np.asarray(activate(POOLER_GAIN * features)) / POOLER_GAIN
         with threadpool_limits(1):  # on matrices this small, threads spend their time waiting
             fitted = target.fit(features, targets, folds, card, balanced)
 
@@ -131,7 +135,9 @@ class FrozenEncoder(KerasEngine):
         if thresholds := task.best_thresholds(examples, predictions):
             predictions = self._decode(task.with_thresholds(thresholds), examples, outputs, sample_sizes)
         fitted_outputs = np.split(fitted.head(features), np.flatnonzero(np.diff(owners)) + 1)
-        return Probe(examples, predictions, fitted.loss, fitted_outputs, pooler, head, lean, target, thresholds)
+        return Probe(
+            examples, predictions, fitted.loss, fitted_outputs, pooler, activate, head, lean, target, thresholds
+        )
 
     def _decode(self, task: Task, examples: list[Example], logits: np.ndarray, sizes: list[int]) -> list[Prediction]:
         ((name, values),) = self.model.name_outputs(logits).items()

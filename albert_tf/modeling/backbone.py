@@ -27,6 +27,7 @@ from albert_tf.modeling.layers import (
 )
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
+POOLER_ACTIVATIONS = {"tanh": ops.tanh, "relu": ops.relu}
 DROPOUT_SITES = 4  # seeds that one pass may use
 
 
@@ -43,7 +44,8 @@ class Embeddings(BaseLayer):
         super().__init__(config, name="embeddings")
         width, kind = config.embedding_size, config.position_embedding_type
         self.words = self.new("words", (config.vocab_size, width))
-        self.segments = self.new("segments", (config.type_vocab_size, width))
+        if config.has_segments:
+            self.segments = self.new("segments", (config.type_vocab_size, width))
         if kind == "absolute":
             self.positions = self.new("positions", (config.max_position_embeddings, width))
         elif kind == "relative":
@@ -53,7 +55,9 @@ class Embeddings(BaseLayer):
 
     def call(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
         config, length = self.config, ops.shape(ids)[1]
-        x = self.word_vectors(ids) + lookup(self.segments, segment_ids)  # [batch, length, E]
+        x = self.word_vectors(ids)  # [batch, length, E]
+        if config.has_segments:
+            x = x + lookup(self.segments, segment_ids)
         if config.position_embedding_type == "absolute":
             x = x + self.positions[:length]
         elif config.position_embedding_type == "sinusoidal":
@@ -189,7 +193,10 @@ class AlbertBackbone(keras.Model):
         return ops.reshape(x, (ops.shape(inputs["ids"])[0], -1, self.config.hidden_size))
 
     def pool(self, sequence: Tensor) -> Tensor:
-        return ops.tanh(self.pooler(sequence[:, 0]))
+        return self.through_pooler(sequence[:, 0])
+
+    def through_pooler(self, states: Tensor) -> Tensor:
+        return POOLER_ACTIVATIONS[self.config.pooler_act](self.pooler(states))  # [batch, H]
 
     def get_config(self) -> dict[str, Any]:
         config = dataclasses.asdict(self.config)

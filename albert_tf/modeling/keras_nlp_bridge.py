@@ -7,6 +7,7 @@ import numpy as np
 
 from albert_tf.config import AlbertConfig
 from albert_tf.errors import AlbertError
+from albert_tf.families import ALBERT
 from albert_tf.modeling.backbone import AlbertBackbone
 
 _FIELDS = {
@@ -40,7 +41,7 @@ def to_keras_nlp(backbone: AlbertBackbone) -> Any:
     config = backbone.config
     groups = config.copies("attention")
     fits = config.hidden_act == "gelu_new" and config.layer_norm_eps == 1e-12 and not config.num_hidden_layers % groups
-    if not (config.is_standard and fits):
+    if not (config.family == ALBERT and config.is_standard and fits):
         raise AlbertError("keras-nlp has only the standard ALBERT, with gelu_new and groups of equal size")
     fields = {theirs: getattr(config, ours) for ours, theirs in _FIELDS.items()}
     result = keras_hub.models.AlbertBackbone(**{**fields, "num_groups": groups})

@@ -15,8 +15,6 @@ from albert_tf.modeling.layers import Tensor, Tensors, dropout
 from albert_tf.modeling.losses import as_float, cross_entropy
 from albert_tf.tasks.features import INPUTS
 
-STATE_WEIGHT = 1.0  # of distillation
-
 
 def _right(logits: Tensor, labels: Tensor) -> Tensor:
     return as_float(ops.equal(ops.argmax(logits, axis=-1), labels))
@@ -128,6 +126,23 @@ class Distillation(Objective):
         teacher_states = ops.reshape(batch["teacher_states"], ops.shape(states))
         logits, teacher_logits = self.model.head(states, inputs, None), self.teacher.head(teacher_states, inputs, None)
         return {
-            "state_loss": STATE_WEIGHT * ops.mean(ops.square(states - teacher_states), axis=-1),
+            "state_loss": ops.mean(ops.square(states - teacher_states), axis=-1),
             "answer_loss": self.model.distillation_loss(logits, teacher_logits, batch),
         }
+
+
+@dataclass
+class AnswerDistillation(Objective):
+    """The student matches only the teacher's answers: for one whose states are of another kind."""
+
+    teacher: TaskModel
+
+    def weights(self, batch: Tensors) -> Tensors:
+        return {"answer_loss": self.model.distillation_weights(batch)}
+
+    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        inputs, stored = flat_inputs(batch), batch["teacher_states"]  # [samples, rows, positions, H]
+        teacher_states = ops.reshape(stored, (-1, ops.shape(stored)[2], self.teacher.config.hidden_size))
+        states = self.model.backbone.encode(inputs, seed, self.model.head_positions())
+        logits, teacher_logits = self.model.head(states, inputs, None), self.teacher.head(teacher_states, inputs, None)
+        return {"answer_loss": self.model.distillation_loss(logits, teacher_logits, batch)}

@@ -1,4 +1,4 @@
-"""One table of weight names, transformers' own, for loading and for saving."""
+"""One table of weight names, those of transformers' ALBERT, for loading and for saving."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError, note
+from albert_tf.families import DISTILBERT
 from albert_tf.folder import ModelFolder, write_folder
 from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.backbone import AlbertBackbone
@@ -20,7 +21,12 @@ from albert_tf.text.tokenizer import Tokenizer
 Stored = dict[str, np.ndarray]
 BACKBONE = "albert."
 # Stored by transformers beside the weights: tied copies, and buffers.
-_REDUNDANT = ("predictions.decoder.", "albert.embeddings.position_ids", "albert.embeddings.token_type_ids")
+_REDUNDANT = (
+    "predictions.decoder.",
+    "predictions.weight",
+    "albert.embeddings.position_ids",
+    "albert.embeddings.token_type_ids",
+)
 
 
 def backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
@@ -64,6 +70,10 @@ def _slots(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any, bool]]
             yield name, part, False
 
 
+def weights_by_name(model: TaskModel) -> dict[str, Any]:
+    return {name: weight for name, weight, _ in _slots(model)}
+
+
 def read_weights(model: TaskModel | AlbertBackbone) -> Stored:
     stored = {name: weight.numpy().T if flip else weight.numpy() for name, weight, flip in _slots(model)}
     if "predictions.bias" in stored:  # transformers 5 reads the second name
@@ -76,8 +86,8 @@ def assign_weights(model: TaskModel | AlbertBackbone, stored: Stored, where: obj
     missing = [name for name, _, _ in slots if name not in stored]
     if missing and all(name.startswith("albert.pooler") for name in missing):
         # transformers stores no pooler beside some heads. Only a head that reads it needs one.
-        if isinstance(model, AlbertBackbone):
-            note(f"Warning: {where} has no albert.pooler, so that starts untrained")
+        if isinstance(model, AlbertBackbone) and model.config.family != DISTILBERT:  # which is released without one
+            note(f"Warning: {where} has no pooler, so that starts untrained")
         if isinstance(model, AlbertBackbone) or not model.needs_pooler():
             slots, missing = [slot for slot in slots if slot[0] in stored], []
     if missing:

@@ -10,7 +10,7 @@ from albert_tf.card import Card
 from albert_tf.config import AlbertConfig
 from albert_tf.data.prepare import open_for_training, prepare_folder
 from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import MANIFEST, Corpus
+from albert_tf.data.shards import MANIFEST, Corpus, vocabulary_file
 from albert_tf.disk import fingerprint
 from albert_tf.errors import AlbertError, note
 from albert_tf.folder import ModelFolder
@@ -26,7 +26,7 @@ from albert_tf.pretraining.prepare import as_list
 from albert_tf.results import PretrainResult
 from albert_tf.runtime.pretraining_scores import Scorer
 from albert_tf.text.corpus import find_files
-from albert_tf.text.loading import vocabulary_file
+from albert_tf.text.loading import VOCABULARY
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
@@ -126,7 +126,7 @@ def _prepare_in(
 ) -> None:
     restart = not (work / MANIFEST).exists()
     if restart:  # a run that was killed before it wrote the manifest leaves this
-        vocabulary_file(work).unlink(missing_ok=True)
+        (work / (tokenizer.file_name if tokenizer else VOCABULARY)).unlink(missing_ok=True)
     prepare_folder(files, work, tokenizer, size, options.cased, options.keep_accents, options.layout, force=restart)
 
 
@@ -155,7 +155,9 @@ def _initialise(model: AlbertPretrainer, source: ModelFolder | None, text: Corpu
     model.card = dataclasses.replace(card, heads=stored)
     load_into(model.backbone if source.card.is_finetuned else model, source)
     model.card = card
-    if fresh := [head for head in card.heads if head not in stored]:
+    if "nsp" in stored:
+        note(f"The SOP head starts from the next-sentence head of {source.name}")
+    elif fresh := [head for head in card.heads if head not in stored]:
         note(f"{source.name} has no {' or '.join(fresh).upper()} head, so that starts untrained")
 
 

@@ -81,7 +81,7 @@ class Answer(Task):
     default_length = 384
     default_batch = 8
     options = ("min_score",)
-    architecture = "AlbertForQuestionAnswering"
+    architecture = "ForQuestionAnswering"
 
     @classmethod
     def foreign_card(cls, card: Card, about: str) -> Card:

@@ -48,7 +48,7 @@ class Task:
     default_batch: ClassVar[int] = 32
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
     answer_keys: ClassVar[tuple[str, ...]]  # those that `predict --out` always writes
-    architecture: ClassVar[str]  # transformers' class for it
+    architecture: ClassVar[str]  # transformers' class for it, after the family's name
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
 
@@ -81,11 +81,9 @@ class Task:
     @classmethod
     def transformers_config(cls, card: Card) -> dict[str, Any]:
         """Its keys in `config.json`."""
-        config: dict[str, Any] = {"architectures": [cls.architecture]}
-        if card.labels:
-            config["id2label"] = dict(enumerate(card.labels))
-            config["label2id"] = {label: index for index, label in enumerate(card.labels)}
-        return config
+        if not card.labels:
+            return {}
+        return {"id2label": dict(enumerate(card.labels)), "label2id": {name: i for i, name in enumerate(card.labels)}}
 
     # Reading
 

@@ -77,7 +77,7 @@ class Choose(Task):
     default_batch = 8
     gives_probabilities = True
     options = ("min_score", "pooling")
-    architecture = "AlbertForMultipleChoice"
+    architecture = "ForMultipleChoice"
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         for where, item in _items(path):

@@ -38,7 +38,7 @@ class Classify(Task):
     has_labels = gives_probabilities = True
     probe_target = "label"
     options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
-    architecture = "AlbertForSequenceClassification"
+    architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
 
     @classmethod

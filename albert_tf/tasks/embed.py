@@ -42,7 +42,7 @@ class Embed(Task):
     pair = False
     has_head = False
     options = ("pooling",)
-    architecture = "AlbertModel"
+    architecture = "Model"
     mediapipe = "TextEmbedder"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:

@@ -40,7 +40,7 @@ class Multilabel(Task):
     has_labels = gives_probabilities = has_thresholds = True
     probe_target = "labels"
     options = ("top", "min_score", "pooling")
-    architecture = "AlbertForSequenceClassification"
+    architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
 
     @classmethod
@@ -79,7 +79,9 @@ class Multilabel(Task):
             raise AlbertError(f"{examples[0].where}: the rows have {len(labels)} different labels; two are needed")
         if all(len(example.target) == 1 for example in examples):
             note("Warning: every row has one label. Join several with a comma, ; or |, or else use --task classify")
-        order = sorted(labels, key=int) if all(label.isdecimal() for label in labels) else sorted(labels)
+        order = sorted(labels)
+        if all(label.isdecimal() for label in labels):
+            order.sort(key=float)  # `int` refuses very long numbers
         return dataclasses.replace(super().describe(examples), labels=tuple(order))
 
     def label_counts(self, examples: list[Example]) -> Counter[str]:

@@ -53,7 +53,7 @@ class Regress(Task):
     probe_target = "value"
     default_batch = 16
     options = ("pooling",)
-    architecture = "AlbertForSequenceClassification"
+    architecture = "ForSequenceClassification"
 
     @classmethod
     def opens(cls, problem_type: str | None, outputs: int) -> bool:

@@ -72,7 +72,7 @@ class Tag(Task):
     probe_target = "tags"
     default_batch = 16
     options = ("min_score", "label_smoothing")
-    architecture = "AlbertForTokenClassification"
+    architecture = "ForTokenClassification"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return read_tagged(path, columns)

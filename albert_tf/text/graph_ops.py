@@ -7,7 +7,7 @@ from albert_tf.errors import AlbertError
 
 
 def uses_text_ops(saved_model: bytes) -> bool:
-    return b"Sentencepiece" in saved_model
+    return b"Sentencepiece" in saved_model or b"Wordpiece" in saved_model
 
 
 def has_text_ops() -> bool:

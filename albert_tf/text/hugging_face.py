@@ -7,18 +7,18 @@ from typing import Any
 from albert_tf.disk import json_bytes
 from albert_tf.errors import AlbertError
 from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.text.tokenizer import Tokenizer, transformers_inputs
 from albert_tf.text.vocabulary import adopt, default_table, parse
 
 KNOWN_NORMALIZERS = {"Replace", "NFC", "NFKC", "NFKD", "StripAccents", "Lowercase", "Precompiled", "Strip"}
 
 
-def tokenizer_files(tokenizer: Tokenizer, length: int) -> dict[str, bytes]:
+def tokenizer_files(tokenizer: Tokenizer, length: int, has_segments: bool) -> dict[str, bytes]:
     roles = ("pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
     settings = {
         # AlbertTokenizer would replace the normaliser with its own, which strips every script's marks.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+        "model_input_names": transformers_inputs(has_segments),
         "model_max_length": length,
         "do_lower_case": not tokenizer.cased,
         "keep_accents": "é" in tokenizer.normalize("é"),
@@ -34,7 +34,7 @@ def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
     """From the content of a `tokenizer.json`, which is all that transformers 5 saves."""
     try:
         if description["model"]["type"] != "Unigram":
-            raise AlbertError(f"{where}: its model is {description['model']['type']}, and ALBERT's is Unigram")
+            raise AlbertError(f"{where}: its model is {description['model']['type']}, and not Unigram or WordPiece")
         normalizer = description["normalizer"] or {"normalizers": []}
         steps = {step["type"]: step for step in normalizer.get("normalizers", [normalizer])}
         if unknown := steps.keys() - KNOWN_NORMALIZERS:

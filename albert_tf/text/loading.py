@@ -1,45 +1,61 @@
 """Getting a tokenizer: from a folder, from the files inside an export, or by training one."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from albert_tf.disk import read_json_object
 from albert_tf.errors import AlbertError, note
-from albert_tf.text.marks import SELF_NORMALISING
+from albert_tf.text import wordpiece_files
+from albert_tf.text.marks import DESCRIPTION, PIECE_LIST, SELF_NORMALISING, SETTINGS
 from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 VOCABULARY = SentencePieceTokenizer.file_name
-SETTINGS, DESCRIPTION = "tokenizer_config.json", "tokenizer.json"
-FOLDER_FILES = (VOCABULARY, SETTINGS)  # that `open_tokenizer` reads; without the first, DESCRIPTION
+VOCABULARY_FILES = (VOCABULARY, DESCRIPTION, PIECE_LIST)  # any one is enough, and the first that is there is read
 WRITTEN_FILES = (VOCABULARY, SETTINGS, DESCRIPTION)  # into a model folder
 
 
-def vocabulary_file(folder: Path) -> Path:
-    """The one that the folder has, or where a new vocabulary goes."""
-    return folder / VOCABULARY
-
-
 def open_tokenizer(folder: Path) -> Tokenizer:
-    """A foreign vocabulary gets its normalisation folded in."""
-    path = folder / VOCABULARY
-    if not path.is_file() and not (folder / DESCRIPTION).is_file():
-        raise AlbertError(f"{folder}: no {VOCABULARY} or {DESCRIPTION}; the tokenizer's save_pretrained writes one")
-    from albert_tf.text import hugging_face, vocabulary
+    """Of a model folder."""
+    settings = read_json_object(folder / SETTINGS) if (folder / SETTINGS).is_file() else {}
+    found = [folder / name for name in VOCABULARY_FILES if (folder / name).is_file()]
+    if not found:
+        raise AlbertError(f"{folder}: no {' or '.join(VOCABULARY_FILES)}; the tokenizer's save_pretrained writes one")
+    if wordpiece_files.names_wordpiece(settings):  # an ALBERT that a BERT replaced has left its file here
+        found.sort(key=lambda path: path.name == VOCABULARY)
+    return read_tokenizer(found[0], settings)
 
-    if not path.is_file():
-        path = folder / DESCRIPTION
-        return SentencePieceTokenizer(hugging_face.to_sentencepiece(read_json_object(path), path), path)
+
+def read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
+    """`settings` are those of `tokenizer_config.json`; a file that we wrote needs none."""
+    if path.name == PIECE_LIST:
+        return wordpiece_files.from_piece_list(path.read_bytes(), settings, path)
+    if path.name == VOCABULARY:
+        return _read_sentencepiece(path, settings)
+    description = read_json_object(path)
+    model = description.get("model")
+    if isinstance(model, dict) and "max_input_chars_per_word" in model:  # older files do not name their model's type
+        return wordpiece_files.from_description(description, settings, path)
+    from albert_tf.text import hugging_face
+
+    return SentencePieceTokenizer(hugging_face.to_sentencepiece(description, path), path)
+
+
+def _read_sentencepiece(path: Path, settings: dict[str, Any]) -> Tokenizer:
+    """A foreign vocabulary gets its normalisation folded in."""
+    from albert_tf.text import vocabulary
+
     tokenizer = SentencePieceTokenizer(path.read_bytes(), path)
     if vocabulary.parse(tokenizer.file_content).normalizer_spec.name == SELF_NORMALISING:
         return tokenizer
-    settings = read_json_object(folder / SETTINGS) if (folder / SETTINGS).is_file() else {}
     needs_marks = vocabulary.holds_marks(tokenizer.all_pieces)
     keep_accents = settings.get("keep_accents", needs_marks)
     if needs_marks and not keep_accents:
         note(
-            f"Warning: {folder / SETTINGS}: keep_accents is false, which strips marks that the vocabulary's pieces "
-            "hold, as transformers does; set it to true, unless the model was fine-tuned that way"
+            f"Warning: {path.with_name(SETTINGS)}: keep_accents is false, which strips marks that the vocabulary's "
+            "pieces hold, as transformers does; set it to true, unless the model was fine-tuned that way"
         )
     lower = settings.get("do_lower_case", True)
     return SentencePieceTokenizer(vocabulary.adopt(tokenizer.file_content, lower, not keep_accents), path)
@@ -54,6 +70,8 @@ def added_tokens(folder: Path, size: int) -> list[str]:
 
 
 def unpack_tokenizer(files: dict[str, bytes], where: object) -> Tokenizer:
+    if PIECE_LIST in files:
+        return wordpiece_files.from_piece_list(files[PIECE_LIST], dict(json.loads(files[SETTINGS])), where)
     return SentencePieceTokenizer(files[VOCABULARY], where)
 
 

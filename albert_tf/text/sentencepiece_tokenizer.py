@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import re
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,7 @@ import sentencepiece
 from albert_tf.errors import AlbertError
 from albert_tf.text.graph_ops import import_text_ops
 from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
-from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer, encodable
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -43,13 +40,13 @@ class SentencePieceTokenizer(Tokenizer):
         return self.processor.get_piece_size()
 
     def encode(self, text: str) -> list[int]:
-        return self.processor.encode(_whole(text))
+        return self.processor.encode(encodable(text))
 
     def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
         return self.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else []
 
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
-        encoded = self.processor.encode(_whole(text), return_type="offset_mapping")
+        encoded = self.processor.encode(encodable(text), return_type="offset_mapping")
         spans = [(end - len(text[start:end].lstrip()), end) for start, end in encoded["offsets"]]
         return encoded["ids"], spans
 
@@ -83,18 +80,13 @@ class SentencePieceTokenizer(Tokenizer):
         joined = [index for index, text in enumerate(plain) if len(text) > 1 and UNSPACED.search(text)]
         return SentencePieceTokenizer(vocabulary.never_choosing(self.file_content, joined))
 
-    def folder_files(self, length: int) -> dict[str, bytes]:
+    def folder_files(self, length: int, has_segments: bool) -> dict[str, bytes]:
         from albert_tf.text.hugging_face import tokenizer_files
 
-        return {self.file_name: self.file_content, **tokenizer_files(self, length)}
+        return {self.file_name: self.file_content, **tokenizer_files(self, length, has_segments)}
 
     def in_graph(self, with_offsets: bool) -> Any:
         ops = import_text_ops()
         # The fast one breaks ties as SentencePiece does, but gives no offsets.
         kind = ops.SentencepieceTokenizer if with_offsets else ops.FastSentencepieceTokenizer
         return kind(self.file_content)
-
-
-def _whole(text: str) -> str:
-    # JSON can hold half of an emoji, which has no UTF-8 form.
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -13,6 +13,7 @@ MASK_TEXT = "[MASK]"  # as users type it
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
 UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class SpecialIds(NamedTuple):
@@ -26,11 +27,11 @@ class SpecialIds(NamedTuple):
 class Tokenizer(ABC):
     """Its vocabulary file does its own lower-casing and accent stripping, so every client gets the same ids."""
 
-    file_name: ClassVar[str]
+    file_name: ClassVar[str]  # of the one file that holds all of it
     metadata_options: ClassVar[int]  # its kind, in the `ProcessUnitOptions` of TFLite's metadata
     file_content: bytes
     special: SpecialIds
-    bare_space: int  # the piece that is only a word-start mark; it belongs to the word after it
+    bare_space: int  # the piece that is only a word-start mark; it belongs to the word after it. -1: none
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -75,8 +76,16 @@ class Tokenizer(ABC):
         """One with the same ids that gives each character of a script without spaces a piece of its own."""
 
     @abstractmethod
-    def folder_files(self, length: int) -> dict[str, bytes]:
+    def folder_files(self, length: int, has_segments: bool) -> dict[str, bytes]:
         """Its files in a model folder, from which transformers gives the same ids."""
+
+    def packed_files(self) -> dict[str, bytes]:
+        """Its files inside an export. MediaPipe reads the first."""
+        return {self.file_name: self.file_content}
+
+    def mediapipe_difference(self) -> str | None:
+        """The text for which MediaPipe's tokenizer gives other ids, if any."""
+        return None
 
     @abstractmethod
     def in_graph(self, with_offsets: bool) -> Any:
@@ -128,3 +137,12 @@ class Tokenizer(ABC):
 def _stands_alone(piece: str) -> bool:
     is_punctuation = piece != "" and all(unicodedata.category(c)[0] in "PS" for c in piece)
     return is_punctuation or bool(UNSPACED.match(piece))
+
+
+def encodable(text: str) -> str:
+    """JSON can hold half of an emoji, which has no UTF-8 form."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def transformers_inputs(has_segments: bool) -> list[str]:
+    return ["input_ids", *(["token_type_ids"] if has_segments else []), "attention_mask"]

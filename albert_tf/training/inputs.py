@@ -46,7 +46,7 @@ def check_spelling(unknown: float, start: object) -> None:
         return
     message = (
         f"{unknown:.0%} of the pieces are unknown to the vocabulary of {start}, which cannot spell this text; start "
-        "--from an ALBERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
+        "--from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
     )
     if unknown > STOPS_AT_UNKNOWN:
         raise AlbertError(message)

@@ -9,7 +9,7 @@ from albert_tf.data.prepare import written_files
 from albert_tf.disk import PARTIAL, has_json_keys
 from albert_tf.hub import CONFIG, WEIGHTS
 from albert_tf.outputs import require_replaceable
-from albert_tf.text.loading import WRITTEN_FILES, vocabulary_file
+from albert_tf.text.loading import VOCABULARY, WRITTEN_FILES
 from albert_tf.training.remote import WORK
 
 RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".albert_tf.lock"
@@ -27,7 +27,7 @@ def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
     is_run, is_model = has_record(folder), has_json_keys(folder / CARD, "format_version", "task")
     owned = dict.fromkeys((RECORD, CHECKPOINT, WORK), is_run) | dict.fromkeys(MODEL_FILES, is_run or is_model)
     owned[CARD] = is_model
-    owned[CONFIG] = (is_run or is_model) and has_json_keys(folder / CONFIG, "model_type", "embedding_size")
+    owned[CONFIG] = (is_run or is_model) and has_json_keys(folder / CONFIG, "model_type", "max_position_embeddings")
     owned |= {str(path.relative_to(folder)): is_run or is_model for path in folder.glob(LOG_FILES)}
     if (folder / LOGS).is_file():
         owned[LOGS] = False
@@ -38,7 +38,7 @@ def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
 
 def clear_work(work: Path) -> None:
     """By name, so that whatever else was put there stays."""
-    own = {*written_files(work), vocabulary_file(work), *(work / name for name in WORK_FILES)}
+    own = {*written_files(work), *(work / name for name in (VOCABULARY, *WORK_FILES))}
     for path in own:
         for name in (path, path.with_name(path.name + PARTIAL)):
             with contextlib.suppress(OSError):  # Windows keeps a file that is still mapped

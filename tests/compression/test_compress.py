@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ import albert_tf
 from albert_tf import AlbertConfig
 from albert_tf.card import Card
 from albert_tf.compression import teacher as teaching
+from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.modeling.heads import new_model
@@ -14,7 +17,7 @@ from albert_tf.results import CompressResult
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.features import Row, Sample, pad_rows
-from tests import toy
+from tests import toy, wordpiece
 from tests.checks import micro_config, random_inputs, random_model, read_file, weight_gap
 
 OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
@@ -25,6 +28,58 @@ def test_the_shape_has_about_the_asked_share_of_the_arithmetic(speedup, reads_al
     base = AlbertConfig.preset("base")
     thin = shape_for(base, speedup, reads_all)
     assert 0.6 * speedup < base.flops_per_token(0) / thin.flops_per_token(0) < 1.5 * speedup
+
+
+@pytest.mark.parametrize(("speedup", "layers", "is_whole"), [(1, 12, True), (2, 6, True), (4, 3, True), (8, 3, False)])
+def test_unshared_layers_are_dropped_before_they_are_narrowed(speedup, layers, is_whole):
+    bert = AlbertConfig.preset("bert-base")
+    thin = shape_for(bert, speedup, reads_all=True)
+    assert (thin.num_hidden_layers, thin.intermediate_size == bert.intermediate_size) == (layers, is_whole)
+    assert speedup <= bert.flops_per_token(0) / thin.flops_per_token(0) < 1.25 * speedup
+
+
+def test_each_unshared_layer_keeps_its_own_useful_heads_and_units():
+    card, shape = Card("classify", ("a", "b")), {"sharing": "none", "num_hidden_layers": 2}
+    teacher = random_model(card, **shape)
+    for index, block in enumerate(teacher.backbone.blocks):
+        for layer, idle in ((block.attention.dense, 32), (block.feed_forward.narrow, 64)):
+            kernel = layer.kernel.numpy()
+            kernel[index * idle : (index + 1) * idle] = 0
+            layer.kernel.assign(kernel)
+    rows = np.random.default_rng(0).integers(5, 100, (16, 9)).tolist()
+    usages = teaching.measure_usage(teacher, [Sample([Row(ids, 5)], {"label": ids[0] % 2}) for ids in rows], 0, 2)
+    student = new_model(micro_config(**shape, num_attention_heads=2, head_dim=16, intermediate_size=64), card)
+    copy_thinned(teacher, student, usages, np.arange(100))
+    np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
+
+
+@pytest.mark.parametrize(("task", "pooling"), [("classify", "cls"), ("classify", "mean"), ("tag", "cls")])
+def test_a_refitted_head_reads_the_states_of_an_earlier_layer(tmp_path, task, pooling):
+    card = Card(task, ("a", "b"), head_pooling=pooling)
+    teacher, student = (random_model(card, sharing="none", num_hidden_layers=layers) for layers in (3, 2))
+    copy_thinned(teacher, student, [], np.arange(100))
+    samples = [Sample([Row(ids, 5)]) for ids in np.random.default_rng(0).integers(5, 100, (512, 12)).tolist()]
+    inputs = random_inputs((12,) * 20)
+    before = np.abs(student(inputs) - teacher(inputs)).mean()
+    batches = teaching.TeacherBatches(LengthBatches(samples, 128, 0), teacher, np.arange(100), tmp_path / "states")
+    refit_head(student, teacher, batches)
+    assert np.abs(student(inputs) - teacher(inputs)).mean() < before / 2
+
+
+@pytest.mark.slow
+def test_a_bert_is_compressed_into_a_standard_one_with_fewer_layers_and_pieces(cli, tmp_path):
+    start, train = wordpiece.saved_bert(tmp_path / "start", num_hidden_layers=4), toy.write_task("classify", tmp_path)
+    albert_tf.finetune(train, start=start, out=tmp_path / "teacher", **toy.TUNING)
+    options = OPTIONS | {
+        "speedup": 1.34,
+        "epochs": 2,
+        "vocab_size": 190,
+        "eval": toy.write_task("classify", tmp_path, seed=1),
+    }
+    result = albert_tf.compress(tmp_path / "teacher", train, out=tmp_path / "student", **options)
+    assert result["within_max_drop"] and result["accuracy"] > 0.9
+    config = json.loads((tmp_path / "student" / "config.json").read_text())
+    assert (config["model_type"], config["num_hidden_layers"], config["vocab_size"]) == ("bert", 3, 190)
 
 
 def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
@@ -39,7 +94,7 @@ def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
     usage = teaching.measure_usage(teacher, [Sample([Row(ids, 5)], {"label": ids[0] % 2}) for ids in rows], 0)
     shape = {"num_attention_heads": 2, "head_dim": 16, "intermediate_size": 64, "position_embedding_type": "relative"}
     student = new_model(micro_config(**shape), card)
-    copy_thinned(teacher, student, *usage, np.arange(100))
+    copy_thinned(teacher, student, usage, np.arange(100))
     np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
 
 

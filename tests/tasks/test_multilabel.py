@@ -97,3 +97,8 @@ def test_predict_gives_the_labels_that_pass_their_thresholds_best_first(cli, tra
     cli("predict", trained("multilabel"), "Anna saw a dull soup. Elif went to Oslo.", "--out", tmp_path / "out.csv")
     assert next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))["labels"] == ""
     assert len(json.loads((trained("multilabel") / "albert_tf.json").read_text())["thresholds"]) == 3
+
+
+def test_numbered_labels_are_in_the_order_of_their_numbers_however_long(tokenizer):
+    examples = [Example("a", target=("10", "9")), Example("b", target=("9" * 5000,))]
+    assert Multilabel(tokenizer, Card()).describe(examples).labels == ("9", "10", "9" * 5000)

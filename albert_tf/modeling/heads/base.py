@@ -47,6 +47,14 @@ class TaskModel(keras.Model):
         """From final states [batch, positions, H] to logits."""
         raise NotImplementedError
 
+    def first_head_layer(self) -> Linear | None:
+        """The one that reads the states, if the head has weights."""
+        return getattr(self, "classifier", None)
+
+    def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        """What that layer reads, as [batch, positions, H]."""
+        return hidden
+
     def call(self, inputs: Inputs, training: bool = False) -> Any:
         return self.forward(inputs, self.backbone.dropout_seed(training))
 
@@ -132,8 +140,13 @@ class PooledModel(TaskModel):
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         states = pool_states(hidden, inputs["mask"], self.card.head_pooling)  # [batch, H]
-        pooled = ops.tanh(self.backbone.pooler(states))
-        return self.classifier(self.dropped(pooled, seed))
+        return self.classifier(self.dropped(self.backbone.through_pooler(states), seed))
+
+    def first_head_layer(self) -> Linear:
+        return self.backbone.pooler
+
+    def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        return ops.expand_dims(pool_states(hidden, mask, self.card.head_pooling), 1)
 
     def stored_parts(self) -> dict[str, Any]:
         return {"classifier": self.classifier}

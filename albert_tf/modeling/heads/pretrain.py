@@ -76,9 +76,9 @@ class AlbertPretrainer(TaskModel):
             parts["predictions.dense"] = self.words.dense
             parts["predictions.LayerNorm"] = self.words.norm
             parts["predictions.bias"] = self.words.bias
-        if "sop" in self.card.heads:
+        if self.needs_pooler():
             parts["sop_classifier.classifier"] = self.order
         return parts
 
     def needs_pooler(self) -> bool:
-        return "sop" in self.card.heads
+        return "sop" in self.card.heads or "nsp" in self.card.heads

@@ -1,0 +1,50 @@
+"""A probe that lets the teacher's head read a student which has lost its last layers."""
+
+import numpy as np
+
+from albert_tf.compression.teacher import TeacherBatches
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.layers import Tensors
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.tasks.features import INPUTS
+
+PROBE_PIECES = 40_000
+RIDGE = 0.03  # as a share of the states' mean variance
+
+
+def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> None:
+    """Fits a linear map from the student's states to the teacher's, and folds it into the head's first layer."""
+    layer = student.first_head_layer()
+    if layer is None:
+        return
+    ours, theirs = _paired_states(student, teacher, batches)
+    centred = ours - ours.mean(0)
+    covariance = centred.T @ centred
+    penalty = (RIDGE * covariance.diagonal().mean() + 1e-6) * np.eye(len(covariance))
+    mapping = np.linalg.solve(covariance + penalty, centred.T @ theirs)
+    shift, kernel = theirs.mean(0) - ours.mean(0) @ mapping, layer.kernel.numpy()
+    layer.kernel.assign(mapping @ kernel)
+    layer.bias.assign(layer.bias.numpy() + shift @ kernel)
+
+
+def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> tuple[np.ndarray, np.ndarray]:
+    """[positions, H] each: what the head reads of the student, and of the teacher."""
+    engine, ours, theirs, pieces = _HeadInputs(student), [], [], 0
+    for step in range(batches.batches.steps_per_epoch):
+        batch = batches(step)
+        inputs = {name: batch[name].reshape(-1, batch[name].shape[-1]) for name in INPUTS}
+        states = batch["teacher_states"].reshape(-1, *batch["teacher_states"].shape[2:])
+        own = engine(inputs)["states"]
+        is_real = inputs["mask"][:, : own.shape[1]] > 0
+        ours.append(own[is_real])
+        theirs.append(np.asarray(teacher.head_inputs(states, inputs["mask"]))[is_real])
+        pieces += inputs["mask"].sum()
+        if pieces >= PROBE_PIECES:
+            break
+    return np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)
+
+
+class _HeadInputs(KerasEngine):
+    def outputs(self, inputs: Tensors) -> Tensors:
+        hidden = self.model.backbone.encode(inputs, positions=self.model.head_positions())
+        return {"states": self.model.head_inputs(hidden, inputs["mask"])}

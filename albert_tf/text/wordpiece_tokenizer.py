@@ -1,0 +1,147 @@
+"""BERT's tokenizer, which DistilBERT and the Chinese ALBERTs use too."""
+
+import dataclasses
+import functools
+import hashlib
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from albert_tf.disk import json_bytes
+from albert_tf.errors import AlbertError
+from albert_tf.text.marks import DESCRIPTION, PIECE_LIST, SETTINGS
+from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer, encodable, transformers_inputs
+
+SPECIAL_PIECES = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")  # anywhere in the vocabulary
+CONTINUES = "##"  # starts a piece that is not the first of its word
+LONGEST_WORD = 100  # characters; a longer word is one unknown piece
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """Under the keys of `tokenizer_config.json`."""
+
+    do_lower_case: bool = True
+    strip_accents: bool = True
+    tokenize_chinese_chars: bool = True  # each is a word
+
+
+class WordPieceTokenizer(Tokenizer):
+    file_name = DESCRIPTION
+    metadata_options = 4
+    bare_space = -1
+
+    def __init__(self, pieces: list[str], normalisation: Normalisation, where: object = PIECE_LIST) -> None:
+        self.all_pieces, self.normalisation = pieces, normalisation
+        self.ids = {piece: index for index, piece in enumerate(pieces)}
+        if missing := [piece for piece in SPECIAL_PIECES if piece not in self.ids]:
+            raise AlbertError(f"{where}: not a WordPiece vocabulary: it has no {missing[0]}")
+        self.special = SpecialIds(*(self.ids[piece] for piece in SPECIAL_PIECES))
+        self.library = self._in_library()
+
+    def _in_library(self) -> Any:
+        """It is told of no special piece, so that no text yields one."""
+        try:
+            import tokenizers
+        except ImportError:
+            raise AlbertError("this model's vocabulary needs one more package: pip install tokenizers") from None
+
+        model = tokenizers.models.WordPiece(self.ids, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD)
+        library = tokenizers.Tokenizer(model)
+        library.normalizer = tokenizers.normalizers.BertNormalizer(
+            lowercase=self.normalisation.do_lower_case,
+            strip_accents=self.normalisation.strip_accents,
+            handle_chinese_chars=self.normalisation.tokenize_chinese_chars,
+        )
+        library.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        return library
+
+    @functools.cached_property
+    def file_content(self) -> bytes:  # type: ignore[override]
+        from tokenizers import decoders, processors
+
+        library = self._in_library()
+        library.add_special_tokens(list(SPECIAL_PIECES))
+        library.post_processor = processors.BertProcessing(("[SEP]", self.special.sep), ("[CLS]", self.special.cls))
+        library.decoder = decoders.WordPiece()
+        return library.to_str().encode()
+
+    def __len__(self) -> int:
+        return len(self.all_pieces)
+
+    def encode(self, text: str) -> list[int]:
+        return self.library.encode(encodable(text)).ids
+
+    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
+        return [np.array(each.ids, np.int32) for each in self.library.encode_batch_fast(list(map(encodable, texts)))]
+
+    def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
+        encoded = self.library.encode(encodable(text))
+        if text.isascii() or not self.normalisation.strip_accents:
+            return encoded.ids, encoded.offsets
+        return encoded.ids, [(start, self._after_stripped_marks(text, end)) for start, end in encoded.offsets]
+
+    def _after_stripped_marks(self, text: str, end: int) -> int:
+        """Or an entity would be quoted without its last accent or vowel sign."""
+        while end < len(text) and self.strips(text[end]):
+            end += 1
+        return end
+
+    def strips(self, character: str) -> bool:
+        """Whether it is a combining mark that normalising removes."""
+        return unicodedata.category(character) == "Mn" and not self.normalize(character)
+
+    def pieces(self, ids: list[int]) -> list[str]:
+        return [self.all_pieces[id_] for id_ in ids]
+
+    def plain_text(self, piece: str) -> str:
+        return piece.removeprefix(CONTINUES)
+
+    def starts_word(self, piece: str) -> bool:
+        return not piece.startswith(CONTINUES)
+
+    def normalize(self, text: str) -> str:
+        return self.library.normalizer.normalize_str(encodable(text))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr([self.all_pieces, self.normalize("AÉé中")]).encode()).hexdigest()[:16]
+
+    def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
+        """Words can still be spelt in ASCII and in the characters of the used pieces. Low ids are common pieces."""
+        if size >= len(self):
+            return self, np.arange(len(self))
+        texts = list(map(self.plain_text, self.all_pieces))
+        alphabet = {*map(chr, range(128)), *"".join(texts[index] for index in np.flatnonzero(used))}
+        needed = np.array([text in alphabet for text in texts])
+        needed[list(self.special)] = True
+        is_spare = np.array([len(text) == 1 or text.startswith("[unused") for text in texts])
+        ranked = np.lexsort((is_spare, -used, ~needed))  # the last key counts first
+        old_ids = np.sort(ranked[: max(size, needed.sum())])
+        return WordPieceTokenizer(self.pieces(old_ids.tolist()), self.normalisation), old_ids
+
+    def by_character(self) -> Tokenizer:
+        return self  # Han characters are words already, and `vocab.txt` cannot say more
+
+    def folder_files(self, length: int, has_segments: bool) -> dict[str, bytes]:
+        settings = {
+            "tokenizer_class": "BertTokenizer",
+            "model_input_names": transformers_inputs(has_segments),
+            "model_max_length": length,
+            **dataclasses.asdict(self.normalisation),
+        }
+        return {DESCRIPTION: self.file_content, SETTINGS: json_bytes(settings)}
+
+    def packed_files(self) -> dict[str, bytes]:
+        lines = "".join(f"{piece}\n" for piece in self.all_pieces)
+        return {PIECE_LIST: lines.encode(), SETTINGS: json_bytes(dataclasses.asdict(self.normalisation))}
+
+    def mediapipe_difference(self) -> str | None:
+        return "accents, capitals outside ASCII, or unusual spaces and control characters"
+
+    def in_graph(self, with_offsets: bool) -> Any:
+        from albert_tf.text.wordpiece_graph import GraphWordPiece
+
+        return GraphWordPiece(self)

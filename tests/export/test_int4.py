@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from albert_tf.export.rounding import best_peaks, rounded
+from hypothesis import given
+from hypothesis import strategies as st
+
+import albert_tf
+from albert_tf.card import Card
+from tests import toy, wordpiece
+
+
+@given(st.integers(0, 1000))
+def test_clipping_never_adds_error_and_each_column_reaches_its_last_level(seed):
+    matrix = np.random.default_rng(seed).standard_t(3, (64, 5)).astype("float32")
+    peaks = best_peaks(matrix, 7)
+    clipped, plain = rounded(matrix, peaks, 7), rounded(matrix, np.abs(matrix).max(0), 7)
+    assert (np.square(clipped - matrix).sum(0) <= np.square(plain - matrix).sum(0) + 1e-6).all()
+    np.testing.assert_allclose(np.abs(clipped).max(0), peaks, rtol=1e-6)  # from which the converter finds the step
+
+
+def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained, exported, tmp_path, monkeypatch):
+    packed, plain = exported("classify", "tflite", "int4"), tmp_path / "plain.tflite"
+    monkeypatch.setattr("albert_tf.export.tflite.pack_int4", lambda graph: None)
+    albert_tf.export_model(trained("classify"), plain, quantize="int4")
+    hidden, units = toy.MICRO["hidden_size"], toy.MICRO["intermediate_size"]
+    assert plain.stat().st_size - packed.stat().st_size == pytest.approx(hidden * (2 * hidden + units), rel=0.05)
+    ours, theirs = (
+        [answer["scores"]["pos"] for answer in albert_tf.load(path).predict_many(toy.raw_sentences())]
+        for path in (packed, plain)
+    )
+    assert np.ptp(ours) > 0.5 and np.mean(np.abs(np.subtract(ours, theirs))) < 0.005
+
+
+@pytest.mark.slow
+def test_the_tied_output_layer_works_in_int4(tmp_path):
+    folder = wordpiece.saved_bert(tmp_path / "bert", Card(heads=("mlm",), length=48), num_hidden_layers=1)
+    assert albert_tf.export_model(folder, tmp_path / "m.tflite", quantize="int4")["agreement"] > 0.9

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward
-from albert_tf.export.rounding import LEVELS, best_peaks, rounded
+from albert_tf.export.rounding import LEVELS, best_peaks, rounded, rounded_in_turn
 
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads.base import TaskModel
@@ -29,11 +29,17 @@ class _Seen:
 
     peak: np.ndarray
     total: np.ndarray
+    gram: np.ndarray | None  # only int4 needs it
     rows: int = 0
 
     @property
     def mean(self) -> np.ndarray:
         return self.total / self.rows
+
+    def rearranged(self, order: np.ndarray, factors: np.ndarray) -> "_Seen":
+        """As the matrix will see them once they are divided by `factors`, and then put in `order`."""
+        gram = None if self.gram is None else (self.gram / np.outer(factors, factors))[np.ix_(order, order)]
+        return _Seen((self.peak / factors)[order], (self.total / factors)[order], gram, self.rows)
 
 
 def unit_word_rows(model: TaskModel, levels: int = LEVELS["int8"]) -> None:
@@ -52,7 +58,7 @@ def unit_word_rows(model: TaskModel, levels: int = LEVELS["int8"]) -> None:
 def equalize(model: TaskModel, batches: list[Arrays], levels: int = LEVELS["int8"]) -> None:
     """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
     backbone = model.backbone
-    seen = _watch_inputs(model, batches)
+    seen = _watch_inputs(model, batches, with_gram=levels < LEVELS["int8"])
     for attention in backbone.attentions:
         # Attention is linear in its values, so these factors need no op of their own.
         factors = _smooth([attention.dense], seen[attention.dense], levels)
@@ -71,7 +77,8 @@ def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> Split
     order, outlier_units = np.argsort(-units.peak), min(OUTLIER_UNITS, len(units.peak) // 2)
     for weight in feed.widen.weights:
         weight.assign(weight.numpy()[..., order])
-    _round(feed.narrow, feed.narrow.kernel.numpy()[order], units.mean[order], levels, outlier_units)
+    units = units.rearranged(order, np.ones_like(units.peak))
+    _round(feed.narrow, feed.narrow.kernel.numpy()[order], units, levels, outlier_units)
     factors = 1 / _smooth([feed.widen], inputs, levels)
     return SplitFeedForward(feed, outlier_units, factors)
 
@@ -81,29 +88,43 @@ def _smooth(layers: list[Linear], seen: _Seen, levels: int) -> np.ndarray:
     sizes = np.sqrt(np.mean(np.hstack([layer.kernel.numpy() for layer in layers]) ** 2, axis=1))
     peaks, sizes = (np.maximum(x, 0.05 * np.median(x) + 1e-8) for x in (seen.peak, sizes))
     factors = np.sqrt(peaks / sizes / np.median(peaks / sizes)).astype(np.float32)
+    seen = seen.rearranged(np.arange(len(factors)), factors)
     for layer in layers:
-        _round(layer, layer.kernel.numpy() * factors[:, None], seen.mean / factors, levels)
+        _round(layer, layer.kernel.numpy() * factors[:, None], seen, levels)
     return factors
 
 
-def _round(layer: Linear, kernel: np.ndarray, mean: np.ndarray, levels: int, outlier_units: int = 0) -> None:
+def _round(layer: Linear, kernel: np.ndarray, seen: _Seen, levels: int, outlier_units: int = 0) -> None:
     """To the steps that the converters will choose: one for each column of each matmul. Outlier units get int8."""
-    parts = zip(np.split(kernel, [outlier_units]), (LEVELS["int8"], levels), strict=True)
-    stored = np.vstack([rounded(part, best_peaks(part, own), own) for part, own in parts if len(part)])
+    few, rest = np.split(kernel, [outlier_units])
+    peaks = best_peaks(rest, levels)
+    if seen.gram is None:
+        stored = rounded(rest, peaks, levels)
+    else:
+        covariance = seen.gram / seen.rows - np.outer(seen.mean, seen.mean)
+        stored = rounded_in_turn(rest, peaks, levels, covariance[outlier_units:, outlier_units:])
+    if outlier_units:
+        stored = np.vstack([rounded(few, best_peaks(few, LEVELS["int8"]), LEVELS["int8"]), stored])
     layer.kernel.assign(stored)
-    layer.bias.assign(layer.bias.numpy() + mean @ (kernel - stored))
+    layer.bias.assign(layer.bias.numpy() + seen.mean @ (kernel - stored))
 
 
-def _watch_inputs(model: TaskModel, batches: list[Arrays]) -> dict[Linear, _Seen]:
+def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> dict[Linear, _Seen]:
     backbone = model.backbone
     layers = [layer for attention in backbone.attentions for layer in (attention.key, attention.dense)]
     layers += [layer for feed in backbone.feed_forwards for layer in (feed.widen, feed.narrow)]
-    found = {layer: _Seen(*np.zeros((2, layer.kernel.shape[0]), np.float32)) for layer in layers}
+    found = {}
+    for layer in layers:
+        width = layer.kernel.shape[0]
+        peak, total = np.zeros((2, width), np.float32)
+        found[layer] = _Seen(peak, total, np.zeros((width, width)) if with_gram else None)
 
     def watch(seen: _Seen, x: tf.Tensor) -> tf.Tensor:
         rows = x.numpy()[real]
         seen.peak = np.maximum(seen.peak, np.abs(rows).max(axis=0))
         seen.total, seen.rows = seen.total + rows.sum(axis=0), seen.rows + len(rows)
+        if seen.gram is not None:
+            seen.gram += rows.T @ rows
         return x
 
     with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):

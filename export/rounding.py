@@ -4,6 +4,7 @@ import numpy as np
 
 LEVELS = {"int8": 127, "int8-full": 127, "int4": 7}  # on each side of zero, by --quantize
 CLIPS = np.linspace(1, 0.4, 13)  # of a column's peak
+DAMPING = 0.3  # of each input's variance: the covariance comes from a few hundred pieces
 
 
 def best_peaks(matrix: np.ndarray, levels: int) -> np.ndarray:
@@ -18,3 +19,22 @@ def best_peaks(matrix: np.ndarray, levels: int) -> np.ndarray:
 def rounded(matrix: np.ndarray, peaks: np.ndarray, levels: int) -> np.ndarray:
     step = peaks / levels
     return np.clip(np.round(matrix / step), -levels, levels) * step
+
+
+def rounded_in_turn(kernel: np.ndarray, peaks: np.ndarray, levels: int, covariance: np.ndarray) -> np.ndarray:
+    """Rounds a row at a time, and the later rows make up for its error as far as their inputs follow its own.
+
+    This is GPTQ (Frantar and others, 2022). `covariance` is that of the inputs.
+    """
+    variances = covariance.diagonal()
+    order = np.argsort(-variances)  # the inputs that matter most have the most rows to make up for them
+    damped = covariance + np.diag(DAMPING * variances + 0.01 * variances.mean() + 1e-12)
+    spread = np.linalg.cholesky(np.linalg.inv(damped[np.ix_(order, order)])).astype(np.float32)
+    stored, errors = np.empty_like(kernel), np.empty_like(kernel)
+    for turn, row in enumerate(order):
+        wanted = kernel[row] - spread[turn, :turn] @ errors[:turn]
+        stored[row] = rounded(wanted, peaks, levels)
+        errors[turn] = (wanted - stored[row]) / spread[turn, turn]
+    largest = np.abs(stored).argmax(axis=0), np.arange(len(peaks))
+    stored[largest] = np.copysign(peaks, stored[largest])  # the converter finds each column's step from its peak
+    return stored

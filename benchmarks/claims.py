@@ -1,80 +1,74 @@
-"""ALBERT's claims, at a size that two cores allow: sharing, the embedding size, and SOP against NSP.
+"""ALBERT beside BERT and DistilBERT, on the released weights: what sharing saves, and what each sentence task teaches.
 
-    python -m benchmarks.claims FOLDER [STEPS [SEEDS [VARIANT...]]]
+    python -m benchmarks.claims FOLDER
 
-A VARIANT is the start of a name, such as `NSP`; the default is all.
-Runs are kept in FOLDER, so the command goes on where it stopped; `claims.png` is written there too.
+Files are made in FOLDER, unless they are there.
 """
 
 import dataclasses
+import functools
+import statistics
 import sys
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from matplotlib.figure import Figure
-from scipy import stats
 
 import albert_tf
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
+from albert_tf.folder import ModelFolder
 from albert_tf.runtime.pretraining_scores import Scorer
-from benchmarks.measure import real_data, row
+from benchmarks.inference import our_file
+from benchmarks.measure import apart, median_seconds, real_data, row
+from benchmarks.runners import open_runner
 
-LENGTH, VOCABULARY, PAIRS = 32, 2000, 2000
-VARIANTS: dict[str, dict[str, Any]] = {
-    "ALBERT: all shared, E 64": {},
-    "attention shared": {"architecture": {"sharing": "attention"}},
-    "feed-forward shared": {"architecture": {"sharing": "feed-forward"}},
-    "none shared": {"architecture": {"sharing": "none"}},
-    "BERT: none shared, E 128": {"architecture": {"sharing": "none", "embedding_size": 128}},
-    "E 32": {"architecture": {"embedding_size": 32}},
-    "E 128": {"architecture": {"embedding_size": 128}},
-    "NSP in place of SOP": {"sentence_task": "nsp"},
-}
-SCORES = ("MLM loss", "SOP accuracy", "NSP accuracy")
+ALBERT, BERT = "albert/albert-base-v2", "google-bert/bert-base-uncased"
+FILES = [(ALBERT, False), (ALBERT, True), (BERT, False), ("distilbert/distilbert-base-uncased", False)]  # and if looped
+LENGTH, PAIRS, ROUNDS = 64, 600, 5
 
 
-def _scores(folder: Path, corpus: Corpus) -> list[float]:
-    model = albert_tf.load_keras(folder)
-    model.card = dataclasses.replace(model.card, heads=("mlm", "sop"))
-    scorer, pairs = Scorer(model, corpus), PretrainingBatches(corpus.held_out, corpus.tokenizer, 1, LENGTH)
-    sop, nsp = (scorer(dataclasses.replace(pairs, sentence_task=task), PAIRS) for task in ("sop", "nsp"))
-    return [sop["mlm_loss"], 100 * sop["sop_accuracy"], 100 * nsp["sop_accuracy"]]
+def costs(folder: Path) -> None:
+    paths = [
+        our_file(name, folder / f"{index}.tflite", task="embed", length=LENGTH, looped=looped)
+        for index, (name, looped) in enumerate(FILES)
+    ]
+    runners = [open_runner(path, 1) for path in paths]
+    calls = [functools.partial(run, [1000] * LENGTH) for run in runners]
+    rounds = [list(map(median_seconds, calls)) for _ in range(ROUNDS)]
+    row("Model", "Parameters, millions", "File, MB", "Added memory, MB", "ms")
+    for (name, looped), path, times in zip(FILES, paths, zip(*rounds, strict=True), strict=True):
+        parameters = sum(ModelFolder.open(name).config.parameter_counts().values())
+        size, memory = Path(path).stat().st_size / 1e6, apart("runners.added_memory", path, LENGTH)
+        row(name + " --looped" * looped, parameters / 1e6, size, memory, 1000 * statistics.median(times))
 
 
-def _interval(values: np.ndarray) -> np.ndarray:
-    """Half-widths of Student's 95% interval over the seeds."""
-    return stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
+def sentence_tasks(folder: Path) -> None:
+    """Each head on both tasks, with pairs of whole sentences from held-out articles."""
+    corpora = {name: folder / f"corpus-{index}" for index, name in enumerate((ALBERT, BERT))}
+    for name, corpus in corpora.items():
+        albert_tf.prepare(real_data("wikipedia"), corpus, start=name)
+    refitted = folder / "order-head"
+    albert_tf.pretrain(
+        corpora[ALBERT], start=ALBERT, only_order_head=True, length=LENGTH, held_out_pairs=20, out=refitted
+    )
+    row("Head", "Sentence order", "Next sentence")
+    for title, name, source in (
+        ("ALBERT's refitted order head", ALBERT, refitted),
+        ("BERT's next-sentence head", BERT, BERT),
+    ):
+        model, text = albert_tf.load_keras(str(source)), Corpus(corpora[name])
+        model.card = dataclasses.replace(model.card, heads=("sop",))  # whatever it learnt, it is scored as that head
+        pairs = PretrainingBatches(text.held_out, text.tokenizer, 1, LENGTH, mask_cap=0, whole_sentences=True)
+        scorer = Scorer(model, text)
+        scores = [scorer(dataclasses.replace(pairs, sentence_task=task), PAIRS) for task in ("sop", "nsp")]
+        row(
+            title, *("{:.1%} ({:.1%} to {:.1%})".format(each["sop_accuracy"], *each["sop_interval"]) for each in scores)
+        )
 
 
-def main(work: str, steps: str = "3000", seeds: str = "3", *variants: str) -> None:
-    folder = Path(work)
-    albert_tf.prepare(real_data("wikipedia"), folder / "corpus", vocab_size=VOCABULARY)
-    corpus, results = Corpus(folder / "corpus"), {}
-    row("Variant", "Parameters", *SCORES)
-    for index, (name, options) in enumerate(VARIANTS.items()):
-        if not name.startswith(variants or ""):
-            continue
-        runs = [folder / f"{index}-{seed}" for seed in range(int(seeds))]
-        for seed, out in enumerate(runs):
-            common: dict[str, Any] = {
-                "steps": int(steps),
-                "length": LENGTH,
-                "held_out_pairs": 20,
-                "checkpoint_every": 1000,
-            }
-            albert_tf.pretrain(folder / "corpus", out=out, seed=seed, **common, **options)
-        results[name] = values = np.array([_scores(out, corpus) for out in runs])
-        size = sum(albert_tf.load_keras(runs[0]).config.parameter_counts().values())
-        row(name, f"{size:,}", *(f"{m:.2f} ± {h:.2f}" for m, h in zip(values.mean(0), _interval(values), strict=True)))
-
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    for column, axes in enumerate(figure.subplots(1, 3, sharey=True)):
-        for name, values in reversed(results.items()):
-            axes.errorbar(values.mean(0)[column], name, xerr=_interval(values)[column], fmt="o", color="C0")
-        axes.set(xlabel=SCORES[column])
-    figure.savefig(folder / "claims.png", dpi=100)
+def main(work: str) -> None:
+    folder = Path(work).resolve()
+    folder.mkdir(exist_ok=True)
+    costs(folder)
+    sentence_tasks(folder)
 
 
 if __name__ == "__main__":

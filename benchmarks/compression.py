@@ -5,9 +5,7 @@
 Files and `tradeoff.png` are made in FOLDER. Every file answers all of dev, a sentence at a time, on two threads.
 """
 
-import itertools
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,28 +16,15 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tasks.features import Example
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import apart, real_data, row
-from benchmarks.runners import open_runner
+from benchmarks.runners import answers_in_turns
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-THREADS, TURNS = 2, 8
+THREADS = 2
 FORMS: dict[str, dict[str, object]] = {  # the first gives the accuracy and the size
     "dynamic": {"length": "dynamic"},
     "looped": {"length": "dynamic", "looped": True},
     "padded": {"padded": True, "length": 69},  # the longest row of SST-2
 }
-
-
-def _answers(rows: dict[str, list[list[int]]]) -> tuple[dict[str, list[int]], dict[str, float]]:
-    """For each file, its rows' classes and their mean milliseconds. Files take turns, as a machine's speed drifts."""
-    classes: dict[str, list[int]] = {path: [] for path in rows}
-    ms = dict.fromkeys(rows, 0.0)
-    for turn, (path, own) in itertools.product(range(TURNS), rows.items()):
-        part, run = own[len(own) * turn // TURNS : len(own) * (turn + 1) // TURNS], open_runner(path, THREADS)
-        run(own[0])
-        began = time.perf_counter()
-        classes[path] += [int(run(ids).argmax()) for ids in part]
-        ms[path] += 1000 * (time.perf_counter() - began) / len(own)
-    return classes, ms
 
 
 def _rows(path: str, examples: list[Example]) -> list[list[int]]:
@@ -60,7 +45,7 @@ def main(teacher: str, work: str, *students: str) -> None:
     baseline, distilbert = keras_hub_file(teacher, folder), str(folder / "distilbert.onnx")
     rows[baseline] = rows[files["base"][0]]
     rows[distilbert] = apart("peers.transformers_onnx.export_int8", DISTILBERT, distilbert, [e.text for e in examples])
-    classes, ms = _answers(rows)
+    classes, ms = answers_in_turns(rows, THREADS)
 
     def accuracies(found: list[int]) -> np.ndarray:
         right = np.array(found) == truth

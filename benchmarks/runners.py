@@ -1,5 +1,7 @@
 """Any contender's file as a function from one row of ids to its outputs, in the bare runtime."""
 
+import itertools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from benchmarks.measure import memory_mb
 
 Runner = Callable[[list[int]], Any]
+TURNS = 8
 
 
 def _inputs(names: list[str], ids: list[int], dtype: Any, length: int = 0) -> dict[str, np.ndarray]:
@@ -42,3 +45,16 @@ def added_memory(path: str, length: int) -> float:
     for _ in range(3):
         run([7] * length)
     return memory_mb() - before
+
+
+def answers_in_turns(rows: dict[str, list[list[int]]], threads: int) -> tuple[dict[str, list[int]], dict[str, float]]:
+    """For each file, its rows' classes and their mean milliseconds. Files take turns, as a machine's speed drifts."""
+    classes: dict[str, list[int]] = {path: [] for path in rows}
+    ms = dict.fromkeys(rows, 0.0)
+    for turn, (path, own) in itertools.product(range(TURNS), rows.items()):
+        part, run = own[len(own) * turn // TURNS : len(own) * (turn + 1) // TURNS], open_runner(path, threads)
+        run(own[0])
+        began = time.perf_counter()
+        classes[path] += [int(run(ids).argmax()) for ids in part]
+        ms[path] += 1000 * (time.perf_counter() - began) / len(own)
+    return classes, ms

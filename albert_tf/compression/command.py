@@ -9,6 +9,7 @@ from typing import Any, cast
 import keras
 import numpy as np
 
+from albert_tf.card import Card
 from albert_tf.compression import tradeoff
 from albert_tf.compression.comparison import LabelledFile, plan_comparison
 from albert_tf.compression.realigning import refit_head
@@ -61,6 +62,7 @@ def compress(options: CompressOptions) -> CompressResult:
         raise AlbertError(f"{options.model}: compress takes a model whose layers share all of their weights, or none")
     source.warn_if_not_learnt()
     task = TASKS[source.card.task](source.tokenizer(), source.card)
+    pooling = _student_pooling(source, task, options.pooling)
     devices.check_batch(options.batch_size or task.default_batch)
     columns = Columns.of(options.columns, source.card)
     train_data = as_source(options.train)
@@ -94,7 +96,9 @@ def compress(options: CompressOptions) -> CompressResult:
 
         note(f"{len(comparison.trained):,} training examples; the comparison is on {comparison.description}")
         keras.utils.set_random_seed(options.seed)
-        teacher, student = _teacher_and_student(devices, source, options.speedup, len(text.old_ids), batches.longest)
+        longest = max(batches.longest, source.card.longest or 0)
+        card = dataclasses.replace(source.card, head_pooling=pooling, longest=longest)
+        teacher, student = _teacher_and_student(devices, source, options.speedup, len(text.old_ids), card)
         _thin(teacher, student, task, comparison.trained, text.old_ids, options.seed)
         objective: Objective = Finetuning(student)
         training_batches: Batches = batches
@@ -140,6 +144,15 @@ def _student_text(
     return _StudentText(thin_task, old_ids, samples, variations)
 
 
+def _student_pooling(teacher: ModelFolder, task: Task, asked: str | None) -> str:
+    """[CLS] gathers a text mostly in the last layers, so a student that has lost them reads the mean."""
+    if not teacher.config.has_one_block and task.has_head and "pooling" in task.options:
+        return asked or "mean"
+    if asked:
+        raise AlbertError("--pooling is for a model with unshared layers, whose head reads a whole text")
+    return teacher.card.head_pooling
+
+
 def _default_vocab_size(teacher: AlbertConfig, speedup: float) -> int:
     if teacher.has_one_block:
         return round(teacher.vocab_size * min(WHOLE_VOCABULARY_UNTIL / speedup, 1))
@@ -174,15 +187,14 @@ def _recipe(options: CompressOptions, teacher: AlbertConfig, batches: LengthBatc
 
 
 def _teacher_and_student(
-    devices: Devices, source: ModelFolder, speedup: float, vocab_size: int, longest: int
+    devices: Devices, source: ModelFolder, speedup: float, vocab_size: int, card: Card
 ) -> tuple[TaskModel, TaskModel]:
     with devices.strategy.scope():
         teacher = load_keras(source, devices.policy(source.config))
-        config = shape_for(source.config, speedup, reads_all=teacher.head_positions() is None)
-        config = dataclasses.replace(config, vocab_size=vocab_size)
-        if not source.config.has_one_block:  # it needs all that it has left
+        reads_all = teacher.head_positions() is None or not source.config.has_one_block
+        config = dataclasses.replace(shape_for(source.config, speedup, reads_all), vocab_size=vocab_size)
+        if not source.config.has_one_block:  # a student has little to spare, and soft answers regularize it
             config = dataclasses.replace(config, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
-        card = dataclasses.replace(source.card, longest=max(longest, source.card.longest or 0))
         student = new_model(config, card, teacher.dtype_policy.name)
     note(
         f"The student has {config.num_hidden_layers} {'passes' if config.has_one_block else 'layers'}, "

@@ -151,6 +151,10 @@ class CompressOptions(TrainsOnRows, OpensModel):
     variations: Annotated[
         float | None, Flag("changed text to add, as a multiple of yours", "1 to 30", within=(0, 100))
     ] = None
+    pooling: Annotated[
+        str | None,
+        Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=("cls", "mean")),
+    ] = None
     no_teacher: Annotated[bool, Flag("train the same shape on the labels alone, for comparison")] = False
 
     def __post_init__(self) -> None:

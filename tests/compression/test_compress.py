@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +10,7 @@ from albert_tf.compression import teacher as teaching
 from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
+from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads import new_model
 from albert_tf.results import CompressResult
 from albert_tf.tables.columns import Columns
@@ -67,7 +66,7 @@ def test_a_refitted_head_reads_the_states_of_an_earlier_layer(tmp_path, task, po
 
 
 @pytest.mark.slow
-def test_a_bert_is_compressed_into_a_standard_one_with_fewer_layers_and_pieces(cli, tmp_path):
+def test_a_bert_is_compressed_into_fewer_layers_and_pieces(tmp_path):
     start, train = wordpiece.saved_bert(tmp_path / "start", num_hidden_layers=4), toy.write_task("classify", tmp_path)
     albert_tf.finetune(train, start=start, out=tmp_path / "teacher", **toy.TUNING)
     options = OPTIONS | {
@@ -78,8 +77,12 @@ def test_a_bert_is_compressed_into_a_standard_one_with_fewer_layers_and_pieces(c
     }
     result = albert_tf.compress(tmp_path / "teacher", train, out=tmp_path / "student", **options)
     assert result["within_max_drop"] and result["accuracy"] > 0.9
-    config = json.loads((tmp_path / "student" / "config.json").read_text())
-    assert (config["model_type"], config["num_hidden_layers"], config["vocab_size"]) == ("bert", 3, 190)
+    student = ModelFolder.open(tmp_path / "student")
+    assert (student.config.num_hidden_layers, student.config.vocab_size, student.card.head_pooling) == (3, 190, "mean")
+
+
+def test_pooling_is_refused_for_a_shared_block(cli, trained):
+    assert "unshared" in cli("compress", trained("classify"), "--train", "any.csv", "--pooling", "mean", fails=True)
 
 
 def test_heads_and_units_that_do_nothing_are_the_ones_dropped():

@@ -1,0 +1,67 @@
+"""Accuracy, speed and size of classifiers in their default TFLite form, beside keras-hub's int8 ALBERT base.
+
+    python -m benchmarks.frontier DATA FOLDER MODEL[:QUANTIZE]...
+
+DATA is a labelled file under the data folder, such as glue/SST-2/dev.tsv. Files and `tradeoff.png` are made in FOLDER.
+Every file answers all of DATA, a text at a time, on one thread. For SST-2, DistilBERT on ONNX Runtime is added.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import albert_tf
+from albert_tf.card import Card
+from albert_tf.compression.tradeoff import plot
+from albert_tf.folder import ModelFolder
+from albert_tf.hub import DEFAULT_MODEL
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.weights import load_into, save_folder
+from albert_tf.tables.columns import Columns
+from albert_tf.tasks.classify import Classify
+from benchmarks.compression import DISTILBERT
+from benchmarks.inference import keras_hub_file, our_file
+from benchmarks.measure import apart, real_data, row
+from benchmarks.runners import answers_in_turns
+
+
+def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
+    """Only its speed counts, so its head is not trained."""
+    base = ModelFolder.open(DEFAULT_MODEL)
+    model = new_model(base.config, Card(card.task, card.labels, card.length))
+    load_into(model.backbone, base)
+    save_folder(model, base.tokenizer(), folder / "base")
+    return keras_hub_file(str(folder / "base"), folder), Classify(base.tokenizer(), model.card)
+
+
+def main(data: str, work: str, *models: str) -> None:
+    folder, files = Path(work).resolve(), {}
+    folder.mkdir(exist_ok=True)
+    for given in models:
+        model, _, quantize = given.partition(":")
+        name = f"{Path(model).name}, {quantize or 'int8'}"
+        files[name] = our_file(model, folder / f"{name}.tflite", quantize=quantize or None)
+    tasks = {path: albert_tf.load(path).definition for path in files.values()}
+    first = next(iter(tasks.values()))
+    baseline, baseline_task = _baseline(folder, first.card)
+    tasks[baseline] = baseline_task
+    examples = list(first.read(real_data(data), Columns()))
+    rows = {path: [task.rows(example)[0].ids for example in examples] for path, task in tasks.items()}
+    if "SST-2" in data:
+        files["DistilBERT, ONNX Runtime"] = path = str(folder / "distilbert.onnx")
+        rows[path] = apart("peers.transformers_onnx.export_int8", DISTILBERT, path, [e.text for e in examples])
+    classes, ms = answers_in_turns(rows, threads=1)
+
+    truth, points = np.array([first.label_ids[example.target] for example in examples]), {}
+    row("File", "Accuracy", "On odd rows", "MB", "ms", "Faster")
+    row("ALBERT base, by keras-hub", "", "", Path(baseline).stat().st_size / 1e6, ms[baseline], 1)
+    for name, path in files.items():
+        right, size = np.array(classes[path]) == truth, Path(path).stat().st_size / 1e6
+        row(name, 100 * right.mean(), 100 * right[1::2].mean(), size, ms[path], ms[baseline] / ms[path])
+        points[name] = {"accuracy": right.mean(), "ms": ms[path], "MB": size}
+    plot(folder / "tradeoff.png", points, "accuracy")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

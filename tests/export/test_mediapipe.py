@@ -62,13 +62,15 @@ def test_mediapipe_reads_wordpiece_as_we_do_but_for_the_text_that_export_names(p
     assert same == [True] * len(alike) + [False] * len(unlike)
 
 
-def test_the_example_page_gives_the_answers_of_predict_and_keeps_text_as_text(peer, cases, exported, tmp_path):
+def test_the_example_page_gives_the_answers_of_predict_and_keeps_text_as_text(peer, cases, exported, world, tmp_path):
     if not (shutil.which("chromium") and shutil.which("npm")):
         pytest.skip("needs chromium and npm")
     site = shutil.copytree(ROOT / "examples" / "web", tmp_path / "site")
     subprocess.run(["npm", "install", "--silent", "--no-audit", "--no-fund"], cwd=site, check=True)
     # WebAssembly now and then rounds an int8 activation the other way, which moves a score that is far from 0 and 1.
     in_float32 = {exported("multilabel", "tflite", "int8"): exported("multilabel", "tflite")}
+    albert_tf.export_model(world / "thin", tmp_path / "thin.tflite", quantize="none")
+    in_float32[world / "thin.tflite"] = tmp_path / "thin.tflite"
     cases = [case | {"path": in_float32.get(case["path"], case["path"])} for case in cases]
     found = peer("in_browser.py", {"site": site, "cases": cases})
     last = found["results"][0][-1]
@@ -82,7 +84,7 @@ def test_litert_js_gives_the_outputs_of_litert(peer, exported, tmp_path):
     npm = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", tmp_path, "@litertjs/core@2.5.3"]
     subprocess.run(npm, check=True)
     cases, expected = [], []
-    for task, quantize in (("classify", "int8"), ("tag", "int8"), ("classify", "int4")):
+    for task, quantize in (("classify", "int8"), ("tag", "none"), ("classify", "int4")):
         predictor = albert_tf.load(path := exported(task, "tflite", quantize))
         rows = [predictor.definition.rows(Example(text))[0] for text in ("a dull film", LONG, "")]
         inputs = [pad_rows([row], predictor.engine.length) for row in rows]

@@ -35,7 +35,7 @@ def test_transformers_gives_the_same_ids_and_logits(peer, trained, released, tmp
     for name, changes in odd.items():
         save_folder(random_model(vocab_size=len(cased), **changes), cased, tmp_path / name)
     adopted = open_tokenizer(released)
-    save_folder(random_model(Card("classify", ("a", "b")), vocab_size=len(adopted)), adopted, tmp_path / "adopted")
+    save_folder(random_model(Card("classify", ("a", "b"), 64), vocab_size=len(adopted)), adopted, tmp_path / "adopted")
     cases = [(trained(task), task) for task in HEADS]
     cases += [(tmp_path / "adopted", "classify"), (tmp_path / "cased", "fill-mask"), (tmp_path / "thin", "fill-mask")]
     request = [{"folder": folder, "kind": HEADS[task][0], "texts": TEXTS} for folder, task in cases]

@@ -46,7 +46,7 @@ class WordPieceTokenizer(Tokenizer):
         try:
             import tokenizers
         except ImportError:
-            raise AlbertError("this model's vocabulary needs one more package: pip install tokenizers") from None
+            raise AlbertError("this model's vocabulary needs one more package: pip install 'tokenizers<0.24'") from None
 
         model = tokenizers.models.WordPiece(self.ids, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD)
         library = tokenizers.Tokenizer(model)

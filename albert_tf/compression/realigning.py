@@ -5,8 +5,8 @@ import numpy as np
 from albert_tf.compression.teacher import TeacherBatches
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
+from albert_tf.modeling.objectives import flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.tasks.features import INPUTS
 
 PROBE_PIECES = 40_000
 RIDGE = 0.03  # as a share of the states' mean variance
@@ -32,13 +32,13 @@ def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatch
     engine, ours, theirs, pieces = _HeadInputs(student), [], [], 0
     for step in range(batches.batches.steps_per_epoch):
         batch = batches(step)
-        inputs = {name: batch[name].reshape(-1, batch[name].shape[-1]) for name in INPUTS}
+        inputs = flat_inputs(batch)
         states = batch["teacher_states"].reshape(-1, *batch["teacher_states"].shape[2:])
         own = engine(inputs)["states"]
-        is_real = inputs["mask"][:, : own.shape[1]] > 0
+        is_real = np.asarray(inputs["mask"])[:, : own.shape[1]] > 0
         ours.append(own[is_real])
         theirs.append(np.asarray(teacher.head_inputs(states, inputs["mask"]))[is_real])
-        pieces += inputs["mask"].sum()
+        pieces += batch["mask"].sum()
         if pieces >= PROBE_PIECES:
             break
     return np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)

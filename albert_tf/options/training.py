@@ -5,6 +5,7 @@ import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
+from albert_tf.card import POOLINGS
 from albert_tf.config import PRESETS
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
@@ -117,7 +118,7 @@ class FinetuneOptions(TrainsOnRows):
     ] = None
     pooling: Annotated[
         str | None,
-        Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=("cls", "mean")),
+        Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=POOLINGS),
     ] = None
     label_smoothing: Annotated[
         float | None, Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0")
@@ -153,7 +154,7 @@ class CompressOptions(TrainsOnRows, OpensModel):
     ] = None
     pooling: Annotated[
         str | None,
-        Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=("cls", "mean")),
+        Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=POOLINGS),
     ] = None
     no_teacher: Annotated[bool, Flag("train the same shape on the labels alone, for comparison")] = False
 

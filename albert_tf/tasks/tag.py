@@ -84,9 +84,15 @@ class Tag(Task):
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
         """A tag belongs to a whole piece, so an entity that ends inside one can never be found exactly."""
         tokenizer, share = self.tokenizer, _share_inside_pieces(self.tokenizer, examples)
-        if share > MOST_INSIDE_PIECES and _share_inside_pieces(finer := tokenizer.by_character(), examples) < share:
-            note(f"{share:.0%} of the entities start or end inside a piece, so each character gets a piece of its own")
-            tokenizer, share = finer, _share_inside_pieces(finer, examples)
+        if share > MOST_INSIDE_PIECES:
+            finer = tokenizer.by_character()
+            finer_share = _share_inside_pieces(finer, examples)
+            if finer_share < share:
+                note(
+                    f"{share:.0%} of the entities start or end inside a piece, "
+                    "so each character gets a piece of its own"
+                )
+                tokenizer, share = finer, finer_share
         if share > MOST_INSIDE_PIECES:
             note(f"Warning: {share:.0%} of the entities start or end inside a piece, and cannot be found exactly")
         return tokenizer

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.errors import AlbertError, exit_on_sigterm
+from albert_tf.errors import AlbertError
+from albert_tf.stopping import unwind_on_signals
 
 PARTIAL = ".partial"
 HALF_FINGERPRINT = 16  # characters
@@ -68,7 +69,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".", suffix=PARTIAL, dir=parent))
     try:
-        with exit_on_sigterm():
+        with unwind_on_signals():
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)

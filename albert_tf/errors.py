@@ -5,9 +5,7 @@ import logging
 import math
 import numbers
 import re
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 
 
@@ -25,19 +23,6 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def for_terminal(text: str) -> str:
     """With control characters written out, so that users' text cannot steer the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-@contextlib.contextmanager
-def exit_on_sigterm() -> Iterator[None]:
-    """SIGTERM then unwinds as Ctrl-C does, so that workers are stopped and scratch files are removed."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def note(message: str) -> None:

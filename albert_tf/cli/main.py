@@ -8,10 +8,11 @@ from typing import Any
 import albert_tf
 from albert_tf.cli.arguments import parse
 from albert_tf.cli.printing import ReaderGoneError, flush_lines, show
-from albert_tf.errors import AlbertError, exit_on_sigterm, note
+from albert_tf.errors import AlbertError, note
 from albert_tf.native_logs import native_logs_kept_aside
 from albert_tf.options.inference import EvaluateOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.training import DemoOptions
+from albert_tf.stopping import unwind_on_signals
 from albert_tf.tables.rows import as_source
 
 BROKEN_PIPE = 141  # as for SIGPIPE
@@ -37,7 +38,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         command = options.pop("command")
-        with exit_on_sigterm(), native_logs_kept_aside():
+        with unwind_on_signals(), native_logs_kept_aside():
             status = _run(command, options.pop("json", False), options)
         flush_lines()
         return status

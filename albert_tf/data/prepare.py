@@ -11,8 +11,9 @@ from albert_tf.card import FORMAT_VERSION
 from albert_tf.data.documents import corpus_documents
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
 from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
-from albert_tf.errors import AlbertError, exit_on_sigterm, note
+from albert_tf.errors import AlbertError, note
 from albert_tf.outputs import require_replaceable
+from albert_tf.stopping import unwind_on_signals
 from albert_tf.text.corpus import SECTION
 from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
@@ -102,7 +103,7 @@ def prepare_folder(
         # Twice its share of threads, so that the last shards still fill the machine.
         threads = min(cores, 2 * cores // jobs)
         write = joblib.delayed(write_shard)
-        with exit_on_sigterm():
+        with unwind_on_signals():
             joblib.Parallel(jobs)(write(folder, i, groups[i], layout, threads, os.getpid()) for i in todo)
 
 

@@ -1,0 +1,41 @@
+"""SIGTERM and Ctrl-C unwind the stack, so that workers are stopped and scratch files are removed."""
+
+import contextlib
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+from typing import NoReturn
+
+_DEFAULTS = {signal.SIGTERM: signal.SIG_DFL, signal.SIGINT: signal.default_int_handler}
+
+
+@contextlib.contextmanager
+def unwind_on_signals() -> Iterator[None]:
+    """A program's own handlers stay as they are."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [number for number, usual in _DEFAULTS.items() if on_main_thread and signal.getsignal(number) == usual]
+    for number in taken:
+        signal.signal(number, _unwind)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, _DEFAULTS[number])
+
+
+def _unwind(number: int, frame: FrameType | None) -> None:
+    """TensorFlow's C++ crashes if Python code that it calls raises, so the first signal waits for it to return."""
+
+    def stop(*_: object) -> NoReturn:
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    stack = [each for each, _ in traceback.walk_stack(frame)]
+    callers = [each.f_back for each in stack if each.f_globals.get("__name__", "").startswith("tensorflow.")]
+    caller = callers[-1] if callers else None
+    if caller is None or caller.f_trace is not None:
+        stop()
+    caller.f_trace = stop  # runs before the caller's next line
+    sys.settrace(lambda *_: None)

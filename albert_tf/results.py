@@ -82,6 +82,7 @@ class ExportResult(TypedDict, total=False):
     latency_ms: float
     agreement: float
     drift: float
+    min_runtime: str
     mediapipe_differs: str
     clients: list[str]
     accuracy_before: float

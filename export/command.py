@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+import tensorflow as tf
 from albert_tf.export.equalize import equalize, unit_word_rows
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form
-from albert_tf.export.layers import ExportedBackbone
+from albert_tf.export.layers import ExportedBackbone, RescaledLinear
 from albert_tf.export.onnx import Onnx
 from albert_tf.export.rounding import LEVELS
 from albert_tf.export.savedmodel import SavedModel
@@ -47,6 +48,11 @@ def export_model(options: ExportOptions) -> ExportResult:
 
     >>> export_model("runs/reviews", "reviews.tflite")["agreement"]
     """
+    with tf.device("CPU"):  # a GPU would round the reference's matmuls to TF32, and fail the float32 check
+        return _export(options)
+
+
+def _export(options: ExportOptions) -> ExportResult:
     out, folder = Path(options.out), ModelFolder.open(options.model).told(options.pair, options.abstain)
     format = _choose_format(options)
     task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
@@ -122,13 +128,16 @@ def converted_copy(model: TaskModel, format: Format, form: Form, calibration: li
     """What is written. `model` stays as it was trained."""
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
     masked = FULL_INTEGER_MASKED if form.quantize == "int8-full" else MASKED
-    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, masked))
+    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded, masked))
     for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
         target.assign(source)
     if levels := LEVELS.get(form.quantize):
         batches = [pad_rows(calibration[start : start + 8]) for start in range(0, len(calibration), 8)]
         equalize(copy, batches, levels)
         unit_word_rows(copy, levels)
+    for attention in copy.backbone.attentions if form.padded else ():
+        # Without an op between them, the converter merges the heads' reshape into the matmul, and drops the first axis.
+        attention.dense = RescaledLinear(attention.dense, np.ones(config.attention_size, np.float32))
     if not form.dynamic and config.position_embedding_type == "absolute":  # the other positions would only take room
         embeddings = copy.backbone.embeddings
         embeddings.positions = embeddings.positions[: form.length]

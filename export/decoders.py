@@ -36,6 +36,7 @@ class Decoder:
     """`tokenizer` is the one in the graph."""
 
     needs_offsets = False
+    ragged = False  # whether its outputs' shapes depend on the batch's longest text
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -101,6 +102,8 @@ class EmbedDecoder(Decoder):
 
 
 class EmbedTokensDecoder(Decoder):
+    ragged = True
+
     def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
         is_real = encoded.inputs["mask"] > 0
         pieces = tf.where(is_real, tf.gather(self.task.tokenizer.all_pieces, encoded.inputs["ids"]), "")

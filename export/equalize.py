@@ -120,7 +120,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
         found[layer] = _Seen(peak, total, np.zeros((width, width)) if with_gram else None)
 
     def watch(seen: _Seen, x: tf.Tensor) -> tf.Tensor:
-        rows = x.numpy()[real]
+        rows = x.numpy().reshape(len(real), -1)[real]
         seen.peak = np.maximum(seen.peak, np.abs(rows).max(axis=0))
         seen.total, seen.rows = seen.total + rows.sum(axis=0), seen.rows + len(rows)
         if seen.gram is not None:

@@ -21,11 +21,17 @@ FLOAT16_SAFE = 60000.0
 
 
 class ExportedBackbone(AlbertBackbone):
-    """`looped` runs one loop body in place of the passes. `masked` is the attention score of padding."""
+    """`looped` runs one loop body in place of the passes. `masked` is the attention score of padding.
 
-    def __init__(self, config: AlbertConfig, looped: bool = False, masked: float = MASKED) -> None:
+    With `padded`, every activation keeps a first dimension of 1: the OpenGL delegate takes it for the batch.
+    """
+
+    def __init__(self, config: AlbertConfig, looped: bool, padded: bool, masked: float = MASKED) -> None:
         super().__init__(config, name="backbone")
-        self.looped, self.masked = looped, masked
+        self.looped, self.padded, self.masked = looped, padded, masked
+
+    def as_rows(self, x: Tensor, width: int) -> Tensor:
+        return ops.reshape(x, (1, -1, width)) if self.padded else super().as_rows(x, width)
 
     def padding_bias(self, mask: Tensor) -> Tensor:
         return padding_bias(mask, self.masked)

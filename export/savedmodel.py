@@ -1,6 +1,5 @@
 """A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
 
-import contextlib
 import dataclasses
 import functools
 import shutil
@@ -19,6 +18,7 @@ from albert_tf.export.text_graph import TextOps, serve_text
 from albert_tf.export.verify import Reference
 
 from albert_tf.card import CARD
+from albert_tf.disk import read_json
 from albert_tf.errors import AlbertError, tensorflow_cause
 from albert_tf.folder import is_model_folder
 from albert_tf.modeling.heads.base import TaskModel
@@ -28,11 +28,21 @@ from albert_tf.tasks.features import Example, Prediction, Row, pad_rows
 
 DEFAULT_SIGNATURE = "serving_default"
 WARM_UP = "tf_serving_warmup_requests"
-BATCHING_CONFIG = """\
-max_batch_size { value: 32 }
-batch_timeout_micros { value: 2000 }
-max_enqueued_batches { value: 256 }
-num_batch_threads { value: 2 }
+BATCH, LARGEST_REQUEST = 32, 1024  # texts
+# `max_batch_size` also caps one request. The first releases wrote this for every task.
+PLAIN_BATCHING = f"""\
+max_batch_size {{ value: {BATCH} }}
+batch_timeout_micros {{ value: 2000 }}
+max_enqueued_batches {{ value: 256 }}
+num_batch_threads {{ value: 2 }}
+"""
+SPLIT_BATCHING = f"""\
+max_batch_size {{ value: {LARGEST_REQUEST} }}
+enable_large_batch_splitting {{ value: true }}
+max_execution_batch_size {{ value: {BATCH} }}
+batch_timeout_micros {{ value: 2000 }}
+max_enqueued_batches {{ value: 256 }}
+num_batch_threads {{ value: 2 }}
 """
 
 
@@ -61,10 +71,19 @@ class SavedModel(Format):
         return {}
 
 
+def _write_batching(path: Path, version: Path) -> None:
+    """A config that the user has changed stays. The server can join a split request only if its parts' shapes agree."""
+    if path.exists() and path.read_text(errors="replace") not in (PLAIN_BATCHING, SPLIT_BATCHING):
+        return
+    exported = read_json(version / EXTRA / CARD)["export"]
+    decoder = DECODERS[exported["task"]]
+    has_ragged_text_outputs = decoder and decoder.ragged and not exported.get("ids_only")
+    path.write_text(PLAIN_BATCHING if has_ragged_text_outputs else SPLIT_BATCHING)
+
+
 def _add_version(out: Path, written: Path) -> Path:
     out.mkdir(exist_ok=True)
-    with contextlib.suppress(FileExistsError), (out / "batching.config").open("x") as config:
-        config.write(BATCHING_CONFIG)
+    _write_batching(out / "batching.config", written)
     while True:
         version = out / str(max((int(path.name) for path in out.iterdir() if path.name.isdecimal()), default=0) + 1)
         try:

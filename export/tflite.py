@@ -12,19 +12,16 @@ import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from albert_tf.export.app_samples import app_samples
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.int4 import pack_int4
 from albert_tf.export.metadata import LABELS, task_metadata
-from albert_tf.export.sample import built_in
 from albert_tf.export.verify import Reference
 
 from albert_tf.card import CARD
-from albert_tf.disk import json_bytes
 from albert_tf.errors import AlbertError, first_line, note
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.runtime.engines import Engine
-from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row, pad_rows
 
@@ -53,12 +50,13 @@ class TfLite(Format):
         _write(path, model, task, form, calibration)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
-        append_files(path, {"samples.json": _samples(reference.task, engine)})
+        append_files(path, {"samples.json": app_samples(reference.task, engine)})
         found = clients(reference.task, form)
+        result = {"min_runtime": _min_runtime(path), "clients": found}
         difference = reference.task.tokenizer.mediapipe_difference()
         if difference and found[-1].startswith("MediaPipe"):
-            return {"clients": found, "mediapipe_differs": f"on text with {difference} (docs/phones.md)"}
-        return {"clients": found}
+            result["mediapipe_differs"] = f"on text with {difference} (docs/phones.md)"
+        return result
 
 
 def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
@@ -148,9 +146,9 @@ def clients(task: Task, form: Form) -> list[str]:
     return found
 
 
-def _samples(task: Task, engine: Engine) -> bytes:
-    """Ids and answers with which to check an app; always of the built-in text, never of the user's."""
-    examples = built_in(task)[1:3]
-    inputs = [{"text": e.text, "text_b": e.text_b, "ids": [row.ids for row in task.rows(e)]} for e in examples]
-    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
-    return json_bytes([{**given, **answer} for given, answer in zip(inputs, answers, strict=True)])
+def _min_runtime(path: Path) -> str:
+    """As the converter recorded it."""
+    graph = schema.Model.GetRootAs(path.read_bytes())
+    entries = map(graph.Metadata, range(graph.MetadataLength()))
+    buffer = next(entry.Buffer() for entry in entries if entry.Name() == b"min_runtime_version")
+    return graph.Buffers(buffer).DataAsNumpy().tobytes().rstrip(b"\0").decode()

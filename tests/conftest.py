@@ -80,6 +80,14 @@ def peer():
 
 
 @pytest.fixture(scope="session")
+def older_tensorflow():
+    """The Python of an environment with TensorFlow 2.20, which TF Serving's image and TPUs have."""
+    if not os.environ.get("TF220_PYTHON"):
+        pytest.skip("TF220_PYTHON does not name an environment with TensorFlow 2.20 (docs/development.md)")
+    return os.environ["TF220_PYTHON"]
+
+
+@pytest.fixture(scope="session")
 def world(tmp_path_factory):
     """A folder of this process's own, with the toy's raw text."""
     folder = tmp_path_factory.mktemp("world")

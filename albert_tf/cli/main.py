@@ -38,6 +38,8 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         command = options.pop("command")
+        if command == "export" and "tensorflow" not in sys.modules:
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or TensorFlow would reserve their memory, and never use it
         with unwind_on_signals(), native_logs_kept_aside():
             status = _run(command, options.pop("json", False), options)
         flush_lines()

@@ -12,6 +12,7 @@ import numpy as np
 from albert_tf.card import Card
 from albert_tf.compression import tradeoff
 from albert_tf.compression.comparison import LabelledFile, plan_comparison
+from albert_tf.compression.factorizing import factorize
 from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.teacher import TeacherBatches, measure_usage
 from albert_tf.compression.thinning import copy_thinned, is_narrower, shape_for
@@ -26,7 +27,7 @@ from albert_tf.folder import ModelFolder
 from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.objectives import AnswerDistillation, Distillation, Finetuning, Objective
+from albert_tf.modeling.objectives import Distillation, Finetuning, LayerDistillation, Objective
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.flags import takes
 from albert_tf.options.training import CompressOptions
@@ -46,6 +47,7 @@ from albert_tf.training.run import RECIPE, Run
 
 WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
 WORDS_PER_BLOCK_WEIGHT = 0.9  # where layers are not shared, the words get nearly as many weights as the layers
+STATE_WEIGHT = 10  # of the unexplained share of the teacher's states, beside the answers' divergence
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
 
 
@@ -60,6 +62,8 @@ def compress(options: CompressOptions) -> CompressResult:
         raise AlbertError(f"{options.model}: compress takes a fine-tuned model; run finetune first")
     if not (source.config.has_one_block or source.config.has_block_for_each_pass):
         raise AlbertError(f"{options.model}: compress takes a model whose layers share all of their weights, or none")
+    if (options.embedding_size or 0) >= source.config.embedding_size:
+        raise AlbertError(f"--embedding-size must be below this model's {source.config.embedding_size}")
     source.warn_if_not_learnt()
     task = TASKS[source.card.task](source.tokenizer(), source.card)
     pooling = _student_pooling(source, task, options.pooling)
@@ -98,8 +102,10 @@ def compress(options: CompressOptions) -> CompressResult:
         keras.utils.set_random_seed(options.seed)
         longest = max(batches.longest, source.card.longest or 0)
         card = dataclasses.replace(source.card, head_pooling=pooling, longest=longest)
-        teacher, student = _teacher_and_student(devices, source, options.speedup, len(text.old_ids), card)
+        teacher, student = _teacher_and_student(devices, source, options, len(text.old_ids), card)
         _thin(teacher, student, task, comparison.trained, text.old_ids, options.seed)
+        if options.embedding_size:
+            factorize(teacher.backbone, student.backbone, text.old_ids, text.samples, options.seed)
         objective: Objective = Finetuning(student)
         training_batches: Batches = batches
         if not options.no_teacher:
@@ -138,7 +144,7 @@ def _student_text(
     variations = options.variations
     if variations is None:  # who sets --epochs has sized the run
         variations = 1 if options.epochs or run.has_first_recipe else _variations_for_budget(samples)
-    if not options.no_teacher:
+    if variations and not options.no_teacher:
         words = load_keras(source).backbone.embeddings.words.numpy()[old_ids]
         samples += vary(samples, words, thin_task.tokenizer.special, variations, options.seed)
     return _StudentText(thin_task, old_ids, samples, variations)
@@ -172,11 +178,12 @@ def _thin(
 
 
 def _distillation(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> Objective:
-    """An early layer's states are unlike the last one's, so a student without the last layers learns only answers."""
     if teacher.config.has_one_block:
         return Distillation(student, teacher)
-    refit_head(student, teacher, batches)
-    return AnswerDistillation(student, teacher)
+    student.backbone.embeddings.words.trainable = False  # or the words of the user's text would part from the others
+    if student.first_head_layer() is None:
+        return LayerDistillation(student, teacher)
+    return LayerDistillation(student, teacher, STATE_WEIGHT / refit_head(student, teacher, batches))
 
 
 def _recipe(options: CompressOptions, teacher: AlbertConfig, batches: LengthBatches) -> Recipe:
@@ -187,12 +194,14 @@ def _recipe(options: CompressOptions, teacher: AlbertConfig, batches: LengthBatc
 
 
 def _teacher_and_student(
-    devices: Devices, source: ModelFolder, speedup: float, vocab_size: int, card: Card
+    devices: Devices, source: ModelFolder, options: CompressOptions, vocab_size: int, card: Card
 ) -> tuple[TaskModel, TaskModel]:
     with devices.strategy.scope():
         teacher = load_keras(source, devices.policy(source.config))
         reads_all = teacher.head_positions() is None or not source.config.has_one_block
-        config = dataclasses.replace(shape_for(source.config, speedup, reads_all), vocab_size=vocab_size)
+        config = dataclasses.replace(shape_for(source.config, options.speedup, reads_all), vocab_size=vocab_size)
+        if options.embedding_size:
+            config = dataclasses.replace(config, embedding_size=options.embedding_size, embedding_projection=True)
         if not source.config.has_one_block:  # a student has little to spare, and soft answers regularize it
             config = dataclasses.replace(config, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
         student = new_model(config, card, teacher.dtype_policy.name)

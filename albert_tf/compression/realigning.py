@@ -4,7 +4,7 @@ import numpy as np
 
 from albert_tf.compression.teacher import TeacherBatches
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import Tensors
+from albert_tf.modeling.layers import Linear, Tensors
 from albert_tf.modeling.objectives import flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
 
@@ -12,19 +12,25 @@ PROBE_PIECES = 40_000
 RIDGE = 0.03  # as a share of the states' mean variance
 
 
-def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> None:
-    """Fits a linear map from the student's states to the teacher's, and folds it into the head's first layer."""
-    layer = student.first_head_layer()
-    if layer is None:
-        return
+def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> float:
+    """Fits `student.state_map` from its states to the teacher's, and folds that into the head's first layer.
+
+    Returns the variance of the teacher's states.
+    """
     ours, theirs = _paired_states(student, teacher, batches)
     centred = ours - ours.mean(0)
     covariance = centred.T @ centred
     penalty = (RIDGE * covariance.diagonal().mean() + 1e-6) * np.eye(len(covariance))
     mapping = np.linalg.solve(covariance + penalty, centred.T @ theirs)
-    shift, kernel = theirs.mean(0) - ours.mean(0) @ mapping, layer.kernel.numpy()
+    shift, layer = theirs.mean(0) - ours.mean(0) @ mapping, student.first_head_layer()
+    assert layer is not None
+    kernel = layer.kernel.numpy()
     layer.kernel.assign(mapping @ kernel)
     layer.bias.assign(layer.bias.numpy() + shift @ kernel)
+    with student.distribute_strategy.scope():  # it is trained with the student, and not saved
+        student.state_map = Linear(student.config, len(mapping), len(mapping), "state_map")
+    student.state_map.set_weights([mapping, shift])
+    return float(theirs.var(0).mean()) + 1e-6
 
 
 def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> tuple[np.ndarray, np.ndarray]:

@@ -75,8 +75,13 @@ def copy_thinned(teacher: TaskModel, student: TaskModel, usages: list[BlockUsage
         kept_heads = _most_important(usages[0].heads, student.config.num_attention_heads)
         changed[id(embeddings.distances)] = embeddings.distances.numpy()[:, kept_heads]
     sources = weights_by_name(teacher)
+    factorized = []
+    if student.config.embedding_size != teacher.config.embedding_size:  # those are left to `factorize`
+        own = student.backbone
+        factorized = [id(w) for w in (*own.embeddings.weights, *own.projection.weights) if w.name != "distances"]
     for name, target in weights_by_name(student).items():
-        target.assign(changed.get(id(sources[name]), sources[name].numpy()))
+        if id(target) not in factorized:
+            target.assign(changed.get(id(sources[name]), sources[name].numpy()))
 
 
 def _most_important(usage: Usage, count: int) -> np.ndarray:

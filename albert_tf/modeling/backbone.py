@@ -65,7 +65,7 @@ class Embeddings(BaseLayer):
             table = sinusoids(config.max_position_embeddings, 1e-4 ** (np.arange(0, width, 2) / width))
             # At the words' own scale, so that position does not drown them.
             x = x + ops.convert_to_tensor(table[:, :width] * config.initializer_range)[:length]
-        return self.norm(ops.reshape(x, (-1, config.embedding_size)))  # [rows, E]
+        return self.norm(x)
 
     def word_vectors(self, ids: Tensor) -> Tensor:
         return lookup(self.words, ids)
@@ -154,13 +154,14 @@ class AlbertBackbone(keras.Model):
                 x = self.run_pass(number, x, x, bias, seed)
             queries = x
             if positions is not None:  # the last pass needs no other queries, nor their feed-forward
-                queries = ops.reshape(take_rows(self.as_batch(x, inputs), positions), (-1, self.config.hidden_size))
+                queries = self.as_rows(take_rows(self.as_batch(x, inputs), positions), self.config.hidden_size)
                 bias = self.embeddings.attention_bias(padding, positions)
             x = self.run_pass(len(self.order) - 1, queries, x, bias, seed)
         return ops.cast(self.as_batch(x, inputs), "float32")
 
     def embed(self, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        x = self.embeddings(ops.cast(inputs["ids"], "int32"), ops.cast(inputs["segment_ids"], "int32"))  # [rows, E]
+        x = self.embeddings(ops.cast(inputs["ids"], "int32"), ops.cast(inputs["segment_ids"], "int32"))
+        x = self.as_rows(x, self.config.embedding_size)  # [rows, E]
         x = ops.cast(dropout(x, self.config.hidden_dropout_prob, seed, 0), self.compute_dtype)
         return self.projection(x) if self.config.projects else x
 
@@ -187,6 +188,10 @@ class AlbertBackbone(keras.Model):
             states.append(self.as_batch(x, inputs))
             attentions.append(weights)
         return {"hidden_states": states, "attentions": attentions}
+
+    def as_rows(self, x: Tensor, width: int) -> Tensor:
+        """[batch, length, width] to [rows, width]."""
+        return ops.reshape(x, (-1, width))
 
     def as_batch(self, x: Tensor, inputs: Inputs) -> Tensor:
         """[rows, H] to [batch, length, H]."""

@@ -168,7 +168,8 @@ class Attention(BaseLayer):
 
         weights = softmax(ops.matmul(q, k), bias)  # [batch, heads, queries, length]
         mixed = ops.matmul(dropout(weights, config.attention_probs_dropout_prob, seed, 1), v)
-        mixed = ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, config.attention_size))  # [rows, width]
+        mixed = ops.transpose(mixed, (0, 2, 1, 3))  # [batch, queries, heads, head_size]
+        mixed = ops.reshape(mixed, (*queries.shape[:-2], -1, config.attention_size))  # [rows, width]
 
         update = dropout(self.dense(mixed), config.hidden_dropout_prob, seed, 2)  # [rows, H]
         return self.norm(queries + update), weights

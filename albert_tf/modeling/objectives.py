@@ -132,17 +132,30 @@ class Distillation(Objective):
 
 
 @dataclass
-class AnswerDistillation(Objective):
-    """The student matches only the teacher's answers: for one whose states are of another kind."""
+class LayerDistillation(Objective):
+    """For a student that has lost the last layers. Its states are unlike the teacher's, so `state_map` relates them.
+
+    Matching what the head reads, and not the answers alone, adds about a point on SST-2.
+    """
 
     teacher: TaskModel
+    state_weight: float = 0.0  # 0 for a student without a `state_map`
 
     def weights(self, batch: Tensors) -> Tensors:
-        return {"answer_loss": self.model.distillation_weights(batch)}
+        weights = {"answer_loss": self.model.distillation_weights(batch)}
+        if self.state_weight:
+            weights["state_loss"] = self.model.head_input_weights(as_float(flat_inputs(batch)["mask"]))
+        return weights
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        model, teacher = self.model, self.teacher
         inputs, stored = flat_inputs(batch), batch["teacher_states"]  # [samples, rows, positions, H]
-        teacher_states = ops.reshape(stored, (-1, ops.shape(stored)[2], self.teacher.config.hidden_size))
-        states = self.model.backbone.encode(inputs, seed, self.model.head_positions())
-        logits, teacher_logits = self.model.head(states, inputs, None), self.teacher.head(teacher_states, inputs, None)
-        return {"answer_loss": self.model.distillation_loss(logits, teacher_logits, batch)}
+        teacher_states = ops.reshape(stored, (-1, ops.shape(stored)[2], teacher.config.hidden_size))
+        states = model.backbone.encode(inputs, seed, model.head_positions())
+        logits, teacher_logits = model.head(states, inputs, None), teacher.head(teacher_states, inputs, None)
+        terms = {"answer_loss": model.distillation_loss(logits, teacher_logits, batch)}
+        if self.state_weight:
+            mapped = model.for_each_piece(model.state_map, model.head_inputs(states, inputs["mask"]))
+            errors = ops.square(mapped - teacher.head_inputs(teacher_states, inputs["mask"]))
+            terms["state_loss"] = self.state_weight * ops.mean(errors, axis=-1)
+        return terms

@@ -149,6 +149,9 @@ class CompressOptions(TrainsOnRows, OpensModel):
     )
     # A run stores how many pieces were kept, which can be more.
     vocab_size: Annotated[int | None, Flag("pieces to keep", "by --speedup", positive=True, stored=False)] = None
+    embedding_size: Annotated[
+        int | None, Flag("factorize the embedding to this width, for a smaller file", "the teacher's", within=(8, 4096))
+    ] = None
     variations: Annotated[
         float | None, Flag("changed text to add, as a multiple of yours", "1 to 30", within=(0, 100))
     ] = None

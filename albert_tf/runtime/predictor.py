@@ -48,13 +48,13 @@ def _load(model: StrPath, task: str | None, pair: bool, abstain: bool) -> "Predi
         card, exported = Card.from_json(description, path).told(pair, abstain), description["export"]
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
-        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine, warns=True)
+        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine, str(model))
     folder = ModelFolder.open(model).told(pair, abstain)
     definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
-    return Predictor(definition, KerasEngine(load_keras(folder), definition), warns=True)
+    return Predictor(definition, KerasEngine(load_keras(folder), definition), str(model))
 
 
 def read_labelled(
@@ -79,11 +79,11 @@ def read_labelled(
 class Predictor:
     """Made by `albert_tf.load`. Public: `task`, `predict`, `predict_many`, `predict_file`, `evaluate`."""
 
-    def __init__(self, definition: Task, engine: Engine, warns: bool = False) -> None:
-        """`warns` is for inputs that come from the user."""
+    def __init__(self, definition: Task, engine: Engine, name: str = "") -> None:
+        """`name` is the model as the user gave it. Such a predictor warns of doubtful inputs."""
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.truncated = 0  # examples so far that did not fit
-        self._warns = warns
+        self._name = name
         self._warned: set[str] = set()
 
     def predict(
@@ -158,7 +158,7 @@ class Predictor:
         scores["truncated"] = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
         scores |= task.breakdown(examples, predictions)
         if report:
-            write_report(out, str(source), task, examples, predictions, scores)
+            write_report(out, self._name, str(source), task, examples, predictions, scores)
         return cast(EvaluateResult, scores)
 
     def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
@@ -202,7 +202,7 @@ class Predictor:
             stream = iter(outputs)
             for example, rows in zip(chunk, groups, strict=True):
                 self.truncated += any(row.truncated for row in rows)
-                if self._warns:
+                if self._name:
                     self._warn_once(example, rows[0])
                 yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
 

@@ -21,7 +21,12 @@ TABLES = {  # the keys of `Task.breakdown`
     "confusions": "Commonest confusions",
     "coverage": "Accuracy against the share of rows answered",
 }
-_STYLE = "body{font:15px sans-serif;margin:2em}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}"
+_START, _STYLE_START = '<!doctype html><meta charset="utf-8"><title>', "<style>body{font:15px sans-serif;margin:"
+_STYLE = (
+    f"{_STYLE_START}1em;overflow-wrap:anywhere}}img{{max-width:100%}}figure{{margin:1em 0}}div{{overflow-x:auto}}"
+    "td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd;min-width:4em}</style>"
+)
+_VIEWPORT = '<meta name="viewport" content="width=device-width">'
 
 
 def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFile:
@@ -31,12 +36,13 @@ def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFi
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 14).decode(errors="replace")
-    return start.startswith('<!doctype html><meta charset="utf-8"><title>') and f"<style>{_STYLE}</style><h1>" in start
+    return start.startswith(_START) and _STYLE_START in start
 
 
 def write_report(
     out: OutputFile,
-    title: str,
+    model: str,
+    data: str,
     task: Task,
     examples: list[Example],
     predictions: list[Prediction],
@@ -44,8 +50,8 @@ def write_report(
 ) -> None:
     mistakes = list(task.mistakes(examples, predictions))
     worst = [
-        (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted)
-        for _, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
+        (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted, float(size))
+        for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
     figures = [(name, value) for name, value in scores.items() if isinstance(value, int | float)]
     plots = [_plot(task, examples, predictions, scores, [mistake[0] for mistake in mistakes])]
@@ -56,11 +62,12 @@ def write_report(
         for key, heading in TABLES.items()
         if (rows := scores.get(key))
     ]
+    title = html.escape(f"{model} on {data}")
     page = (
-        f'<!doctype html><meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-        f"<h1>{task.name}: {html.escape(title)}</h1>{_table(('score', 'value'), figures)}"
-        f"{''.join(map(_image, plots))}{''.join(tables)}"
-        f"<h2>Worst mistakes</h2>{_table(('where', 'text', 'second text', 'expected', 'predicted'), worst)}"
+        f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>{_table(('score', 'value'), figures)}"
+        f"{''.join(_image(*plot) for plot in plots)}{''.join(tables)}"
+        f"<h2>Worst mistakes</h2><p>A mistake's score is {task.mistake_score}.</p>"
+        f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst)}"
     )
     with scratch_folder(out.path.parent) as scratch:
         (scratch / "report").write_bytes(page.encode(errors="replace"))
@@ -68,32 +75,40 @@ def write_report(
 
 
 def _table(header: tuple[str, ...], rows: list[Any]) -> str:
+    """Without the columns that are empty in every row."""
+    rows = [[round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows]
+    used = [index for index in range(len(header)) if any(row[index] != "" for row in rows)]
+
     def line(tag: str, cells: Any) -> str:
-        shown = (round(cell, 4) if isinstance(cell, float) else cell for cell in cells)
-        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in shown) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cells[index]))}</{tag}>" for index in used) + "</tr>"
 
-    return "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
+    lines = line("th", header) + "".join(line("td", row) for row in rows)
+    return f"<div><table>{lines}</table></div>" if rows else "<p>None.</p>"
 
 
-def _image(figure: Figure) -> str:
+def _image(figure: Figure, caption: str) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png")
-    return f'<img alt="plot" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<figure><img alt="plot" src="{source}"><figcaption>{caption}</figcaption></figure>'
 
 
-def _coverage_plot(rows: list[dict[str, float]]) -> Figure:
+def _coverage_plot(rows: list[dict[str, float]]) -> tuple[Figure, str]:
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
     axes.plot([row["answered"] for row in rows], [row["accuracy"] for row in rows], "o-")
     for row in {row["answered"]: row for row in rows}.values():  # one label for points that coincide
         axes.annotate(f" {row['min_score']:g}", (row["answered"], row["accuracy"]))
     axes.set(xlabel="share of rows answered, at each --min-score", ylabel="accuracy of those answers")
-    return figure
+    return (
+        figure,
+        "A higher --min-score, shown at each point, answers fewer rows, and should get more right.",
+    )
 
 
 def _plot(
     task: Task, examples: list[Example], predictions: list[Prediction], scores: dict[str, Any], sizes: list[float]
-) -> Figure:
+) -> tuple[Figure, str]:
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
     if "confusion" in scores:
@@ -104,11 +119,14 @@ def _plot(
         for row, column in zip(*counts.nonzero(), strict=True):
             axes.text(column, row, counts[row, column], ha="center", va="center")
         axes.set(xlabel="predicted", ylabel="expected")
+        caption = "How many rows of each expected label got each predicted one. Those on the diagonal are right."
     elif points := task.scatter(examples, predictions):
         expected, predicted = np.transpose(points)
         axes.scatter(expected, predicted, s=6, alpha=0.5)
         axes.set(xlabel="expected", ylabel="predicted")
+        caption = "Each point is a row. The nearer they lie to a rising straight line, the better."
     else:
         axes.hist(sizes, bins=20)
-        axes.set(xlabel="size of the mistake", ylabel="examples")
-    return figure
+        axes.set(xlabel="score of the mistake", ylabel="rows")
+        caption = f"How many mistakes have each score, which is {task.mistake_score}."
+    return figure, caption

@@ -81,6 +81,7 @@ class Answer(Task):
     default_length = 384
     default_batch = 8
     options = ("min_score",)
+    mistake_score = "the share of the answer that is wrong, times the probability that the model gave it"
     architecture = "ForQuestionAnswering"
 
     @classmethod

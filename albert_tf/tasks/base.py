@@ -48,6 +48,7 @@ class Task:
     default_batch: ClassVar[int] = 32
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
     answer_keys: ClassVar[tuple[str, ...]]  # those that `predict --out` always writes
+    mistake_score: ClassVar[str] = "the probability that the model gave its wrong answer"  # for a report
     architecture: ClassVar[str]  # transformers' class for it, after the family's name
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
@@ -170,6 +171,10 @@ class Task:
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
+
+    def offsets(self, text: str) -> list[Span]:
+        """The characters of each piece that `encode` gives."""
+        return self.tokenizer.encode_with_spans(text)[1]
 
     def row(self, first: list[int], second: list[int] | None = None) -> Row:
         return make_row(self.tokenizer.special, first, second, self.length)

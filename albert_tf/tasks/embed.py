@@ -42,6 +42,7 @@ class Embed(Task):
     pair = False
     has_head = False
     options = ("pooling",)
+    mistake_score = "the number of places by which its cosine is out of order"
     architecture = "Model"
     mediapipe = "TextEmbedder"
 

@@ -40,6 +40,7 @@ class Multilabel(Task):
     has_labels = gives_probabilities = has_thresholds = True
     probe_target = "labels"
     options = ("top", "min_score", "pooling")
+    mistake_score = "how far the wrong labels' probabilities are from the truth, summed"
     architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
 

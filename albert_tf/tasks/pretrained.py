@@ -8,7 +8,7 @@ from albert_tf.card import Card
 from albert_tf.errors import AlbertError
 from albert_tf.tasks.base import NO_ANSWER, Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
-from albert_tf.text.tokenizer import MASK_TEXT
+from albert_tf.text.tokenizer import MASK_TEXT, Span
 
 MAX_MASKS = 20
 SUGGESTIONS = 5
@@ -52,6 +52,14 @@ class FillMask(PretrainingTask):
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode_with_masks(text)
+
+    def offsets(self, text: str) -> list[Span]:
+        spans, done = list[Span](), 0
+        for part in text.split(MASK_TEXT):
+            spans += [(done + start, done + end) for start, end in super().offsets(part)]
+            done += len(part) + len(MASK_TEXT)
+            spans.append((done - len(MASK_TEXT), done))
+        return spans[:-1]
 
     def rows(self, example: Example) -> list[Row]:
         typed = example.text.count(MASK_TEXT) + (example.text_b or "").count(MASK_TEXT)

@@ -53,6 +53,7 @@ class Regress(Task):
     probe_target = "value"
     default_batch = 16
     options = ("pooling",)
+    mistake_score = "its distance from the expected value"
     architecture = "ForSequenceClassification"
 
     @classmethod

@@ -72,6 +72,7 @@ class Tag(Task):
     probe_target = "tags"
     default_batch = 16
     options = ("min_score", "label_smoothing")
+    mistake_score = "the number of entities that it missed or made up"
     architecture = "ForTokenClassification"
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:

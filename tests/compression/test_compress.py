@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,11 +9,13 @@ import albert_tf
 from albert_tf import AlbertConfig
 from albert_tf.card import Card
 from albert_tf.compression import teacher as teaching
+from albert_tf.compression.factorizing import factorize
 from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.objectives import LayerDistillation
 from albert_tf.results import CompressResult
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
@@ -61,8 +65,27 @@ def test_a_refitted_head_reads_the_states_of_an_earlier_layer(tmp_path, task, po
     inputs = random_inputs((12,) * 20)
     before = np.abs(student(inputs) - teacher(inputs)).mean()
     batches = teaching.TeacherBatches(LengthBatches(samples, 128, 0), teacher, np.arange(100), tmp_path / "states")
-    refit_head(student, teacher, batches)
+    variance = refit_head(student, teacher, batches)
     assert np.abs(student(inputs) - teacher(inputs)).mean() < before / 2
+    objective, batch = LayerDistillation(student, teacher, 1 / variance), batches(0)
+    unexplained = float(objective.sums(batch, None)["state_loss"] / objective.counts(batch)["state_loss"])
+    assert 0 < unexplained < 0.5 and any(weight is student.state_map.kernel for weight in student.trainable_weights)
+
+
+@pytest.mark.parametrize("changes", [{}, {"family": "distilbert", "sharing": "none", "embedding_size": 64}], ids=str)
+def test_a_factorized_embedding_loses_nothing_where_the_words_fill_few_directions(changes):
+    teacher, rng = random_model(Card("classify", ("a", "b")), **changes), np.random.default_rng(0)
+    basis = rng.normal(size=(5, teacher.config.embedding_size))
+    for table in teacher.backbone.embeddings.weights:
+        if len(table.shape) == 2:
+            table.assign(rng.normal(size=(table.shape[0], 5)) @ basis)
+    inputs, samples, gaps = random_inputs(), [Sample([Row(list(range(12)), 5)])], []
+    for size in (16, 2):
+        student = new_model(dataclasses.replace(teacher.config, embedding_size=size), teacher.card)
+        copy_thinned(teacher, student, [], np.arange(100))
+        factorize(teacher.backbone, student.backbone, np.arange(100), samples, 0)
+        gaps.append(np.abs(student.backbone.encode(inputs) - teacher.backbone.encode(inputs)).mean())
+    assert gaps[0] < 0.01 < 0.1 < gaps[1]
 
 
 @pytest.mark.slow
@@ -73,12 +96,14 @@ def test_a_bert_is_compressed_into_fewer_layers_and_pieces(tmp_path):
         "speedup": 1.34,
         "epochs": 2,
         "vocab_size": 190,
+        "embedding_size": 48,
         "eval": toy.write_task("classify", tmp_path, seed=1),
     }
     result = albert_tf.compress(tmp_path / "teacher", train, out=tmp_path / "student", **options)
     assert result["within_max_drop"] and result["accuracy"] > 0.9
     student = ModelFolder.open(tmp_path / "student")
     assert (student.config.num_hidden_layers, student.config.vocab_size, student.card.head_pooling) == (3, 190, "mean")
+    assert student.config.embedding_size == 48
 
 
 def test_pooling_is_refused_for_a_shared_block(cli, trained):

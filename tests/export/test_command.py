@@ -3,11 +3,12 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from tensorflow.python.eager import context
 
 import albert_tf
 from albert_tf.runtime.keras_engine import KerasEngine
 from tests import toy
-from tests.checks import written
+from tests.checks import run_python, written
 
 
 def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, any_model, exported, tmp_path):
@@ -88,3 +89,14 @@ def test_a_savedmodel_opens_under_any_name_and_a_cut_one_gets_one_line(cli, expo
     (variables,) = copy.glob("1/variables/*.data-*")
     variables.write_bytes(variables.read_bytes()[:1000])
     assert "cut off" in cli("predict", copy, "a film", fails=True)
+
+
+def test_export_computes_on_the_cpu_and_the_command_hides_the_gpus(monkeypatch):
+    monkeypatch.setattr("albert_tf.export.command._export", lambda _: context.context().device_name)
+    assert "CPU" in albert_tf.export_model("model", "m.tflite")
+    code = (
+        "import os, albert_tf; from albert_tf.cli.main import main;"
+        "albert_tf.export_model = lambda **_: {'gpus': os.environ['CUDA_VISIBLE_DEVICES']};"
+        "main(['export', 'model', '--out', 'm.tflite', '--json'])"
+    )
+    assert run_python(code).strip() == '{"gpus": "-1"}'

@@ -3,14 +3,12 @@
 import shutil
 import subprocess
 
-import numpy as np
 import pytest
 
 import albert_tf
 from albert_tf.card import Card
-from albert_tf.tasks.features import Example, pad_rows
 from tests import toy, wordpiece
-from tests.checks import ROOT, assert_close
+from tests.checks import assert_close
 
 MARKUP = "<img src=x> great"
 LONG = "Anna saw a great film. " * 1000  # 5,000 words
@@ -60,34 +58,3 @@ def test_mediapipe_reads_wordpiece_as_we_do_but_for_the_text_that_export_names(p
     expected = albert_tf.load(path).predict_many(alike + unlike)
     same = [abs(one["scores"]["a"] - other["scores"]["a"]) < 1e-5 for one, other in zip(answers, expected, strict=True)]
     assert same == [True] * len(alike) + [False] * len(unlike)
-
-
-def test_the_example_page_gives_the_answers_of_predict_and_keeps_text_as_text(peer, cases, exported, world, tmp_path):
-    if not (shutil.which("chromium") and shutil.which("npm")):
-        pytest.skip("needs chromium and npm")
-    site = shutil.copytree(ROOT / "examples" / "web", tmp_path / "site")
-    subprocess.run(["npm", "install", "--silent", "--no-audit", "--no-fund"], cwd=site, check=True)
-    # WebAssembly now and then rounds an int8 activation the other way, which moves a score that is far from 0 and 1.
-    in_float32 = {exported("multilabel", "tflite", "int8"): exported("multilabel", "tflite")}
-    albert_tf.export_model(world / "thin", tmp_path / "thin.tflite", quantize="none")
-    in_float32[world / "thin.tflite"] = tmp_path / "thin.tflite"
-    cases = [case | {"path": in_float32.get(case["path"], case["path"])} for case in cases]
-    found = peer("in_browser.py", {"site": site, "cases": cases})
-    last = found["results"][0][-1]
-    assert MARKUP in last["status"] and last["images"] == 0 and not found["outside"]
-    check(cases, found["results"])
-
-
-def test_litert_js_gives_the_outputs_of_litert(peer, exported, tmp_path):
-    if not (shutil.which("chromium") and shutil.which("npm")):
-        pytest.skip("needs chromium and npm")
-    npm = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", tmp_path, "@litertjs/core@2.5.3"]
-    subprocess.run(npm, check=True)
-    cases, expected = [], []
-    for task, quantize in (("classify", "int8"), ("tag", "none"), ("classify", "int4")):
-        predictor = albert_tf.load(path := exported(task, "tflite", quantize))
-        rows = [predictor.definition.rows(Example(text))[0] for text in ("a dull film", LONG, "")]
-        inputs = [pad_rows([row], predictor.engine.length) for row in rows]
-        cases.append({"path": path, "rows": [{name: x.tolist() for name, x in row.items()} for row in inputs]})
-        expected.append([{name: np.ravel(x).tolist() for name, x in predictor.engine(row).items()} for row in inputs])
-    assert_close(peer("in_litert_js.py", {"site": tmp_path, "cases": cases}), expected, 1e-3)

@@ -10,13 +10,18 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 import tensorflow_text
+from albert_tf.export.decoders import DECODERS
+from albert_tf.export.sample import built_in, shaped_for
+from albert_tf.export.savedmodel import PLAIN_BATCHING, _write_batching, text_inputs
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 import albert_tf
+from albert_tf.card import Card
 from albert_tf.tasks import TASKS
-from tests import toy
-from tests.checks import assert_close, run_python
+from albert_tf.tasks.features import pad_rows
+from tests import toy, wordpiece
+from tests.checks import ROOT, assert_close, quick_for, run_python, written
 
 TEXT = "Chloé saw a GREAT film."
 # Of tensorflow-text's ops, those that we use. The stock server links both libraries (its `ops_lib`).
@@ -33,10 +38,14 @@ def served(exported):
     return exported("classify", "savedmodel")
 
 
-def ops_in(path):
+def nodes_in(path, but=None):
     graph = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
-    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
-    return {node.op for node in nodes}
+    functions = [each for each in graph.library.function if not but or but not in each.signature.name]
+    return [*graph.node, *(node for function in functions for node in function.node_def)]
+
+
+def ops_in(path):
+    return {node.op for node in nodes_in(path)}
 
 
 @pytest.mark.slow
@@ -158,3 +167,51 @@ def test_a_real_server_answers_over_rest_with_batching(served):
     expected = [{"label": a["label"], "score": a["score"]} for a in albert_tf.load(served).predict_many(toy.AWKWARD)]
     assert_close(rows, expected, 1e-4)
     assert columns["label"] == [row["label"] for row in rows]
+
+
+@pytest.mark.slow
+def test_the_loader_of_the_pinned_server_runs_every_task(older_tensorflow, exported, tmp_path):
+    albert_tf.export_model(wordpiece.saved_bert(tmp_path / "bert", Card("tag", ("O", "B-X"), 48)), tmp_path / "served")
+    paths, requests, expected = [*(exported(task, "savedmodel") for task in TASKS), tmp_path / "served"], [], []
+    for path in paths:
+        predictor = albert_tf.load(path)
+        task, examples = predictor.definition, built_in(predictor.definition)[:3]
+        inputs = {name: [text.decode() for text in texts] for name, texts in text_inputs(task, examples).items()}
+        if task.name == "choose":
+            inputs = {name: array.tolist() for name, array in pad_rows(task.rows(examples[0])).items()}
+        requests.append([str(path / "1"), inputs])
+        outputs = predictor.engine.run("serving_default", inputs)
+        expected.append(json.loads(json.dumps({name: x.tolist() for name, x in outputs.items()}, default=bytes.decode)))
+    command = [older_tensorflow, ROOT / "tests/peers/in_session_loader.py"]
+    done = subprocess.run(command, input=json.dumps(requests), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    found = json.loads(done.stdout.splitlines()[-1])
+    assert found["version"].startswith("2.20.")
+    for results in (found["results"], expected):
+        for outputs in results:  # these hold floats inside JSON
+            outputs |= {name: list(map(json.loads, outputs[name])) for name in outputs.keys() & {"entities", "masks"}}
+    assert_close(found["results"], expected, 1e-4)
+
+
+def test_large_requests_are_split_where_their_answers_can_be_joined(exported, served, tmp_path):
+    split = (served / "batching.config").read_text()
+    assert "enable_large_batch_splitting { value: true }" in split and "max_batch_size { value: 1024 }" in split
+    assert (exported("embed-tokens", "savedmodel") / "batching.config").read_text() == PLAIN_BATCHING
+    for before, after in ((PLAIN_BATCHING, split), ("# mine", "# mine")):
+        _write_batching(written(tmp_path / "batching.config", before), served / "1")
+        assert (tmp_path / "batching.config").read_text() == after
+
+
+@pytest.mark.parametrize("name", quick_for([name for name in TASKS if DECODERS[name]], ["classify", "embed-tokens"]))
+def test_a_decoder_knows_whether_its_shapes_depend_on_the_texts(exported, name):
+    predictor = albert_tf.load(exported(name, "savedmodel"))
+    task, shapes = predictor.definition, []
+    for text in ("a", "Anna went to Lima, and Boris went to Oslo."):
+        outputs = predictor.engine.run("serving_default", text_inputs(task, shaped_for(task, [text])))
+        shapes.append({name: output.shape for name, output in outputs.items()})
+    assert (shapes[0] != shapes[1]) == DECODERS[name].ragged
+
+
+def test_no_op_is_tied_to_a_device(served):
+    nodes = nodes_in(served / "1", but="_traced_")  # those save and restore, from the file that one constant names
+    assert [node.op for node in nodes if node.device] == ["Const"]

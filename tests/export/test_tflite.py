@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import zipfile
 
@@ -8,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import albert_tf
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, Row, pad_rows
 from tests import toy
 from tests.checks import assert_close, quick_for, run_python
@@ -107,7 +109,8 @@ def test_each_form_keeps_the_accuracy_and_holds_none_of_the_users_text(trained, 
     assert albert_tf.load(tmp_path / "m.tflite").evaluate(data)["accuracy"] == report["accuracy_after"]
     assert ("MediaPipe TextClassifier" in report["clients"]) == ("looped" not in options)
     assert ("LiteRT.js" in report["clients"]) == ("length" not in options)
-    assert b"saw a" not in (tmp_path / "m.tflite").read_bytes()
+    assert re.fullmatch(r"[12]\.\d+\.\d+", report["min_runtime"])
+    assert b" saw a " not in (tmp_path / "m.tflite").read_bytes()
 
 
 def test_the_samples_inside_are_what_the_file_answers(exported):
@@ -126,3 +129,20 @@ def test_a_file_alone_predicts_without_tensorflow(exported, tmp_path, format):
         "from albert_tf.cli.main import main; sys.exit(main(sys.argv[1:]))"
     )
     assert run_python(code, "predict", path, "Anna saw a great film.").startswith("pos\t")
+
+
+@pytest.mark.parametrize("task", quick_for(list(TASKS), ["classify"]))
+def test_every_activation_of_a_padded_file_has_a_first_dimension_of_one(exported, task):
+    graph = graph_of(exported(task, "tflite", "int8" if task == "classify" else "none", padded=True))
+    activations = [graph.subgraphs[0].tensors[i] for op in graph.subgraphs[0].operators for i in op.outputs]
+    assert {tuple(tensor.shape) for tensor in activations if len(tensor.shape) < 2 or tensor.shape[0] != 1} == set()
+
+
+@pytest.mark.parametrize("task", quick_for(["tag", "answer", "fill-mask"], ["answer"]))
+def test_the_samples_have_names_a_text_of_several_windows_and_the_offsets_of_each_piece(exported, task):
+    path = exported(task, "tflite")
+    samples, definition = json.loads(zipfile.ZipFile(path).read("samples.json")), albert_tf.load(path).definition
+    assert len(samples[-1]["ids"]) > 1 or task == "fill-mask"
+    text, offsets = samples[2]["text_b"] or samples[2]["text"], samples[2]["offsets"][-1]
+    assert "Merkel" in text and len(offsets) == len(definition.encode(text))
+    assert "".join(text[start:end] for start, end in offsets).replace(" ", "") == text.replace(" ", "")

@@ -31,12 +31,12 @@ def served_in_chromium(site):
             executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=os.geteuid() != 0
         )
 
-        def open_page():
-            page = browser.new_page()
+        def open_page(path="", **options):
+            page = browser.new_page(**options)
             page.route(
                 lambda url: not url.startswith(home), lambda route: (outside.append(route.request.url), route.abort())
             )
-            page.goto(home)
+            page.goto(home + path)
             return page
 
         yield open_page, outside

@@ -129,6 +129,9 @@ def test_evaluate_and_its_report_break_the_score_down_by_label(exported, tmp_pat
     assert scores["coverage"][0] == {"min_score": 0.0, "answered": 1.0, "accuracy": 0.75}
     page = (tmp_path / "r.html").read_text()
     assert "<td>neg</td><td>1.0</td><td>0.3333</td>" in page and "Commonest confusions" in page and "answered" in page
+    assert "classify-int8.tflite on" in page and "on the diagonal" in page and "second text" not in page
+    worst = albert_tf.load(exported("classify", "tflite", "int8")).predict(great)["score"]
+    assert f"<td>neg</td><td>pos</td><td>{round(worst, 4)}</td>" in page
 
 
 def test_a_long_evaluation_shows_progress_and_a_short_one_does_not(exported, monkeypatch, capsys):

@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
-from albert_tf.modeling.heads.base import TaskModel, for_each_piece, serializable
+from albert_tf.modeling.heads.base import TaskModel, serializable
 from albert_tf.modeling.layers import MASKED, Linear, Tensor, Tensors
 from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
@@ -18,7 +18,7 @@ class AlbertAnswerer(TaskModel):
         self.classifier = Linear(self.config, self.config.hidden_size, 2, "classifier")
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        return for_each_piece(self.classifier, hidden)
+        return self.for_each_piece(self.classifier, hidden)
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"start_logits": logits[:, :, 0], "end_logits": logits[:, :, 1]}

@@ -55,6 +55,10 @@ class TaskModel(keras.Model):
         """What that layer reads, as [batch, positions, H]."""
         return hidden
 
+    def head_input_weights(self, mask: Tensor) -> Tensor:
+        """[batch, positions]: which of those are real."""
+        return mask
+
     def call(self, inputs: Inputs, training: bool = False) -> Any:
         return self.forward(inputs, self.backbone.dropout_seed(training))
 
@@ -63,6 +67,11 @@ class TaskModel(keras.Model):
 
     def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
         return dropout(x, self.config.classifier_dropout_prob, seed, 1)
+
+    def for_each_piece(self, layer: Linear, hidden: Tensor) -> Tensor:
+        """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
+        inputs, outputs = layer.kernel.shape
+        return ops.reshape(layer(self.backbone.as_rows(hidden, inputs)), (ops.shape(hidden)[0], -1, outputs))
 
     # Outputs
 
@@ -148,18 +157,14 @@ class PooledModel(TaskModel):
     def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
         return ops.expand_dims(pool_states(hidden, mask, self.card.head_pooling), 1)
 
+    def head_input_weights(self, mask: Tensor) -> Tensor:
+        return mask[:, :1]
+
     def stored_parts(self) -> dict[str, Any]:
         return {"classifier": self.classifier}
 
     def needs_pooler(self) -> bool:
         return True
-
-
-def for_each_piece(layer: Linear, hidden: Tensor) -> Tensor:
-    """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
-    inputs, outputs = layer.kernel.shape
-    flat = layer(ops.reshape(hidden, (-1, inputs)))
-    return ops.reshape(flat, (ops.shape(hidden)[0], -1, outputs))
 
 
 def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:

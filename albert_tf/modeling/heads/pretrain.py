@@ -47,7 +47,7 @@ class AlbertPretrainer(TaskModel):
         return {"mlm": mlm, "sop": self._order_logits(hidden)}
 
     def _word_logits(self, hidden: Tensor) -> Tensor:
-        x = ops.cast(ops.reshape(hidden, (-1, self.config.hidden_size)), self.compute_dtype)
+        x = ops.cast(self.backbone.as_rows(hidden, self.config.hidden_size), self.compute_dtype)
         return self.words(x, embeddings=self.backbone.embeddings)
 
     def _order_logits(self, hidden: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
-from albert_tf.modeling.heads.base import TaskModel, for_each_piece, serializable
+from albert_tf.modeling.heads.base import TaskModel, serializable
 from albert_tf.modeling.layers import Linear, Tensor, Tensors
 from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
@@ -18,7 +18,7 @@ class AlbertTagger(TaskModel):
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels), "classifier")
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        return for_each_piece(self.classifier, self.dropped(hidden, seed))
+        return self.for_each_piece(self.classifier, self.dropped(hidden, seed))
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.softmax(logits)}

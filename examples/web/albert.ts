@@ -1,0 +1,280 @@
+// The reference client: opens a TFLite file from `albert-tf export`, and gives the answers of `albert-tf predict`.
+//
+//   await loadLiteRt("node_modules/@litertjs/core/wasm/");
+//   const model = await Model.open(bytes);
+//   const { answer, truncated } = await model.predict("great film");
+import { type CompiledModel, loadAndCompile, Tensor } from "@litertjs/core";
+import { strFromU8, unzipSync } from "fflate";
+import { type Encoding, sentencePiece, type Span, type Tokenizer, wordPiece } from "./tokenizers";
+
+export { loadLiteRt } from "@litertjs/core";
+
+/** `albert_tf.json`, as far as a client needs it. */
+export type Card = {
+  format_version: number;
+  labels: string[];
+  thresholds?: number[];
+  pair: boolean;
+  no_answer: boolean;
+  export: { task: string; length: number; dynamic?: boolean; looped?: boolean };
+};
+export type Entity = { text: string; label: string; start: number; end: number; score: number };
+export type Guess = { id: number; token: string; score: number };
+export type Answer =
+  | { label: string; score: number; scores: Record<string, number> }
+  | { labels: string[]; scores: Record<string, number> }
+  | { value: number }
+  | { entities: Entity[] }
+  | { answer: string; start: number; end: number; score: number }
+  | { masks: Guess[][] }
+  | { embedding: number[] };
+
+/** One input of the network. A window also has `first`, its place among the text's pieces, and their `offsets`. */
+export type Row = { ids: number[]; secondStart: number; truncated: boolean; first: number; offsets: Span[] };
+type Outputs = Record<string, number[]>;
+type Input = { model: Model; text: string; textB?: string };
+type Task = { rows(input: Input): Row[]; decode(input: Input, rows: Row[], outputs: Outputs[]): Answer };
+
+/** A fault of the file or the text, in one sentence for the user. */
+export class InputError extends Error {}
+
+const TAG_OVERLAP = 32; // these five count pieces
+const [ANSWER_OVERLAP, MAX_QUESTION, MAX_ANSWER, MAX_MASKS] = [128, 64, 30, 20];
+const SUGGESTIONS = 5;
+const MAX_TEXT = 1_000_000;
+
+export class Model {
+  private constructor(
+    readonly card: Card,
+    readonly tokenizer: Tokenizer,
+    private readonly network: CompiledModel,
+  ) {}
+
+  static async open(file: Uint8Array): Promise<Model> {
+    const { card, tokenizer } = unpack(file);
+    const { task, dynamic, looped } = card.export;
+    if (card.format_version !== 1) throw new InputError("This file needs a newer client.");
+    if (!Object.hasOwn(TASKS, task)) throw new InputError(`This client does not answer the task ${task}.`);
+    if (dynamic || looped) throw new InputError("Export this model again, without --length dynamic or --looped.");
+    return new Model(card, tokenizer, await loadAndCompile(file, { accelerator: "wasm" }));
+  }
+
+  get task(): string {
+    return this.card.export.task;
+  }
+
+  get length(): number {
+    return this.card.export.length;
+  }
+
+  /** For `answer`, `text` is the question and `textB` the passage. */
+  get takesPair(): boolean {
+    return this.task === "answer" || (this.card.pair && !["tag", "embed"].includes(this.task));
+  }
+
+  rows(text: string, textB?: string): Row[] {
+    if (this.takesPair && textB === undefined) throw new InputError("This model takes two texts.");
+    if (text.length + (textB?.length ?? 0) > MAX_TEXT) throw new InputError("The text is over a million characters.");
+    return TASKS[this.task].rows({ model: this, text, textB });
+  }
+
+  /** `truncated` says that some of the text was not read. */
+  async predict(text: string, textB?: string): Promise<{ answer: Answer; truncated: boolean }> {
+    const rows = this.rows(text, textB);
+    const outputs = [];
+    for (const row of rows) outputs.push(await this.run(row));
+    const answer = TASKS[this.task].decode({ model: this, text, textB }, rows, outputs);
+    return { answer, truncated: rows.some((row) => row.truncated) };
+  }
+
+  close(): void {
+    this.network.delete();
+  }
+
+  private async run({ ids, secondStart }: Row): Promise<Outputs> {
+    const padded = (values: number[]) =>
+      new Tensor(Int32Array.from({ length: this.length }, (_, place) => values[place] ?? 0), [1, this.length]);
+    const inputs = {
+      ids: padded(ids),
+      mask: padded(ids.map(() => 1)),
+      segment_ids: padded(ids.map((_, place) => Number(place >= secondStart))),
+    };
+    const tensors = await this.network.run(inputs);
+    const outputs: Outputs = {};
+    for (const [name, tensor] of Object.entries(tensors)) outputs[name] = Array.from(await tensor.data());
+    for (const tensor of [...Object.values(inputs), ...Object.values(tensors)]) tensor.delete();
+    return outputs;
+  }
+}
+
+/** The file is also a zip archive, of its card and vocabulary. */
+function unpack(file: Uint8Array): { card: Card; tokenizer: Tokenizer } {
+  try {
+    if (strFromU8(file.subarray(4, 8)) !== "TFL3") throw new Error("not TFLite");
+    const files = unzipSync(file);
+    const json = (name: string) => JSON.parse(strFromU8(files[name]));
+    const tokenizer = files["vocab.txt"]
+      ? wordPiece(strFromU8(files["vocab.txt"]), json("tokenizer_config.json"))
+      : sentencePiece(files["spiece.model"]);
+    return { card: json("albert_tf.json"), tokenizer };
+  } catch (cause) {
+    throw new InputError("This is not a whole .tflite file from albert-tf export.", { cause });
+  }
+}
+
+// From text to rows
+
+/** `[CLS] first [SEP]`, or `[CLS] first [SEP] second [SEP]` with the longer text cut until both fit. */
+function makeRow({ tokenizer, length }: Model, first: number[], second?: number[]): Row {
+  const { cls, sep } = tokenizer.special;
+  const room = length - (second ? 3 : 2);
+  const a = Math.min(first.length, second ? Math.max(room - second.length, Math.ceil(room / 2)) : room);
+  const b = Math.min(second?.length ?? 0, room - a);
+  const ids = [cls, ...first.slice(0, a), sep, ...(second ? [...second.slice(0, b), sep] : [])];
+  return { ids, secondStart: a + 2, truncated: a + b < first.length + (second?.length ?? 0), first: 0, offsets: [] };
+}
+
+function oneRow({ model, text, textB }: Input, encode = (text: string) => model.tokenizer.encode(text).ids): Row[] {
+  return [makeRow(model, encode(text), textB === undefined ? undefined : encode(textB))];
+}
+
+/** Rows that cover a text of any length, each after the `question` if there is one. */
+function windows(model: Model, { ids, offsets }: Encoding, overlap: number, question?: number[]): Row[] {
+  const room = model.length - (question ? 3 + question.length : 2);
+  const step = room - Math.min(overlap, Math.floor(room / 2));
+  const rows = [];
+  for (let first = 0; first < Math.max(ids.length - room, 0) + step; first += step) {
+    const part = ids.slice(first, first + room);
+    const row = question ? makeRow(model, question, part) : makeRow(model, part);
+    rows.push({ ...row, first, offsets: offsets.slice(first, first + room) });
+  }
+  return rows;
+}
+
+function questionRows({ model, text, textB }: Input): Row[] {
+  const whole = model.tokenizer.encode(text).ids;
+  const question = whole.slice(0, Math.min(MAX_QUESTION, Math.floor((model.length - 3) / 2)));
+  const rows = windows(model, model.tokenizer.encode(textB!), ANSWER_OVERLAP, question);
+  return rows.map((row) => ({ ...row, truncated: question.length < whole.length }));
+}
+
+function maskedRow(input: Input): Row[] {
+  const { tokenizer } = input.model;
+  const encode = (text: string) =>
+    text.split("[MASK]").flatMap((part) => [tokenizer.special.mask, ...tokenizer.encode(part).ids]).slice(1);
+  const typed = `${input.text} ${input.textB ?? ""}`.split("[MASK]").length - 1;
+  const rows = oneRow(input, encode);
+  if (typed > MAX_MASKS) throw new InputError(`A text may have ${MAX_MASKS} masks at most.`);
+  if (countMasks(input.model, rows[0]) < typed) throw new InputError("A [MASK] lies past what the model reads.");
+  return rows;
+}
+
+// From outputs to answers
+
+const argmax = (values: number[]) => values.reduce((best, value, index) => (value > values[best] ? index : best), 0);
+const quote = (characters: string[], start: number, end: number) => characters.slice(start, end).join("");
+const byLabel = ({ labels }: Card, scores: number[]) => Object.fromEntries(labels.map((name, i) => [name, scores[i]]));
+const countMasks = (model: Model, row: Row) => row.ids.filter((id) => id === model.tokenizer.special.mask).length;
+
+function softmax(logits: number[]): number[] {
+  const most = Math.max(...logits);
+  const total = logits.reduce((sum, logit) => sum + Math.exp(logit - most), 0);
+  return logits.map((logit) => Math.exp(logit - most) / total);
+}
+
+function bestLabel({ model: { card } }: Input, _: Row[], [{ scores }]: Outputs[]): Answer {
+  return { label: card.labels[argmax(scores)], score: scores[argmax(scores)], scores: byLabel(card, scores) };
+}
+
+function labelsOverThresholds({ model: { card } }: Input, _: Row[], [{ scores }]: Outputs[]): Answer {
+  const chosen = [...scores.keys()].filter((index) => scores[index] >= Math.fround(card.thresholds?.[index] ?? 0.5));
+  const labels = chosen.sort((a, b) => scores[b] - scores[a]).map((index) => card.labels[index]);
+  return { labels, scores: byLabel(card, scores) };
+}
+
+function guesses({ model }: Input, [row]: Row[], [{ token_ids, scores }]: Outputs[]): Answer {
+  const all = token_ids.map((id, index) => ({ id, token: model.tokenizer.plain(id), score: scores[index] }));
+  const ofMask = (_: unknown, mask: number) => all.slice(mask * SUGGESTIONS, (mask + 1) * SUGGESTIONS);
+  return { masks: Array.from({ length: countMasks(model, row) }, ofMask) };
+}
+
+/** The best span of any window, unless the model may abstain and every window would sooner point at [CLS]. */
+function bestSpan({ model, textB }: Input, rows: Row[], outputs: Outputs[]): Answer {
+  let best = { logit: -Infinity, score: 0, start: 0, end: 0 };
+  let none = { ...best, logit: Infinity };
+  rows.forEach(({ ids, secondStart, offsets }, index) => {
+    const [starts, ends] = ["start_logits", "end_logits"].map((name) => outputs[index][name].slice(0, ids.length));
+    const [startChances, endChances] = [softmax(starts), softmax(ends)];
+    const pair = (first: number, last: number) => ({
+      logit: starts[first] + ends[last],
+      score: startChances[first] * endChances[last],
+    });
+    if (pair(0, 0).logit < none.logit) none = { ...none, ...pair(0, 0) };
+    for (let first = 0; first < offsets.length; first++) {
+      for (let last = first; last < Math.min(first + MAX_ANSWER, offsets.length); last++) {
+        const span = pair(secondStart + first, secondStart + last);
+        if (span.logit > best.logit) best = { ...span, start: offsets[first][0], end: offsets[last][1] };
+      }
+    }
+  });
+  const abstains = best.logit === -Infinity || (model.card.no_answer && none.logit > best.logit);
+  const { start, end, score } = abstains ? none : best;
+  return { answer: quote([...textB!], start, end), start, end, score };
+}
+
+/** A piece that is all punctuation is a word, and so is one in a script without spaces, such as Han or Thai. */
+const WHOLE_WORD = /^[\p{P}\p{S}]+$|^[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]/u;
+
+/** The words of the whole text, each with the scores of its first piece. */
+function scoredWords({ tokenizer, card }: Model, rows: Row[], outputs: Outputs[]) {
+  const words: { start: number; end: number; scores: number[] }[] = [];
+  const isWhole = (id: number) => id !== tokenizer.special.unk && WHOLE_WORD.test(tokenizer.plain(id));
+  let [done, before] = [0, -1];
+  rows.forEach(({ ids, first, offsets }, index) => {
+    const next = rows[index + 1]; // where two windows overlap, each gives the half nearer its middle
+    const stop = next ? Math.floor((next.first + first + offsets.length) / 2) : first + offsets.length;
+    for (; done < stop; done++) {
+      const place = done - first + 1; // after [CLS]
+      const [id, [start, end]] = [ids[place], offsets[place - 1]];
+      const followsBareSpace = tokenizer.pieces[before] === "▁";
+      if (before < 0 || (!followsBareSpace && (tokenizer.startsWord(id) || isWhole(id) || isWhole(before)))) {
+        const count = card.labels.length;
+        words.push({ start, end, scores: outputs[index].scores.slice(place * count, (place + 1) * count) });
+      }
+      words.at(-1)!.end = end;
+      before = id;
+    }
+  });
+  return words;
+}
+
+function entities({ model, text }: Input, rows: Row[], outputs: Outputs[]): Answer {
+  const runs: { label: string; start: number; end: number; scores: number[] }[] = [];
+  let open = ""; // the type of the entity that the next word may continue
+  for (const { start, end, scores } of scoredWords(model, rows, outputs)) {
+    const tag = model.card.labels[argmax(scores)];
+    const [, prefix = "I", label = tag === "O" ? "" : tag] = tag.match(/^([BILUESM])-(.+)$/i) ?? [];
+    if (label && (label !== open || /[BUS]/i.test(prefix))) runs.push({ label, start, end, scores: [] });
+    if (label) {
+      runs.at(-1)!.end = end;
+      runs.at(-1)!.scores.push(scores[argmax(scores)]);
+    }
+    open = /[LEUS]/i.test(prefix) ? "" : label;
+  }
+  const characters = [...text];
+  const found = runs.map(({ label, start, end, scores }) => {
+    const score = scores.reduce((sum, each) => sum + each) / scores.length;
+    return { text: quote(characters, start, end), label, start, end, score };
+  });
+  return { entities: found };
+}
+
+const TASKS: Record<string, Task> = {
+  classify: { rows: oneRow, decode: bestLabel },
+  multilabel: { rows: oneRow, decode: labelsOverThresholds },
+  regress: { rows: oneRow, decode: (_input, _rows, [{ value }]) => ({ value: value[0] }) },
+  tag: { rows: ({ model, text }) => windows(model, model.tokenizer.encode(text), TAG_OVERLAP), decode: entities },
+  answer: { rows: questionRows, decode: bestSpan },
+  "fill-mask": { rows: maskedRow, decode: guesses },
+  embed: { rows: oneRow, decode: (_input, _rows, [{ embedding }]) => ({ embedding }) },
+};

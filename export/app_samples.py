@@ -1,0 +1,45 @@
+"""`samples.json`: ids, offsets and answers with which to check an app. The text is built in, never the user's."""
+
+import itertools
+import json
+
+from albert_tf.export.sample import SENTENCES, built_in
+
+from albert_tf.runtime.engines import Engine
+from albert_tf.runtime.predictor import Predictor
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
+
+NAMES = "Angela Merkel met Tim Cook of Apple at the Café de Flore in Paris 🙂, before he flew to New York."
+QUESTION = "Where was Marie Curie born?"
+
+
+def app_samples(task: Task, engine: Engine) -> bytes:
+    examples = [*built_in(task)[1:3], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
+    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
+    samples = [
+        {
+            "text": example.text,
+            "text_b": example.text_b,
+            "ids": [row.ids for row in task.rows(example)],
+            "offsets": [task.offsets(text) for text in (example.text, example.text_b) if text is not None],
+            **answer,
+        }
+        for example, answer in zip(examples, answers, strict=True)
+    ]
+    lines = (json.dumps(sample, ensure_ascii=False, separators=(",", ":")) for sample in samples)
+    return ("[\n" + ",\n".join(lines) + "\n]\n").encode()
+
+
+def _as_input(task: Task, text: str) -> Example:
+    return task.from_sentences(QUESTION if task.takes_pair else text, (text, QUESTION))
+
+
+def _longer_than_a_row(task: Task) -> str:
+    sentences, pieces = [], 0
+    for sentence in itertools.cycle(SENTENCES[4:]):
+        sentences.append(sentence)
+        pieces += len(task.encode(sentence)) or 1
+        if pieces > task.length:
+            break
+    return " ".join(sentences)

@@ -1,0 +1,22 @@
+import urllib.error
+
+import pytest
+
+import albert_tf
+from benchmarks.server import example_server, post, replies_under_load
+from tests import toy
+
+
+def test_the_example_server_answers_many_clients_at_once_and_refuses_bad_requests(exported):
+    path, texts = exported("classify", "tflite", "int8"), toy.raw_sentences()
+    predictor = albert_tf.load(path)
+    expected = list(predictor.predict_many(texts))
+    with example_server(path) as address:
+        assert post(address, texts) == expected
+        assert post(address, [texts[:2]]) == [predictor.predict(*texts[:2])]
+        right = replies_under_load(address, texts, expected, seconds=1)
+        assert right and all(right)
+        for instances, status in (([3], 422), (["a"] * 257, 422), (["a" * 1_000_001], 400)):
+            with pytest.raises(urllib.error.HTTPError) as refusal:
+                post(address, instances)
+            assert refusal.value.code == status

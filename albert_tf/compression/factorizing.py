@@ -1,6 +1,7 @@
 """ALBERT's factorized embedding for a student: narrow vectors, and one projection to the encoder's width."""
 
 import numpy as np
+from scipy.linalg import null_space
 
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.tasks.features import Sample, pad_rows
@@ -22,7 +23,9 @@ def factorize(
     positions = np.indices(inputs["ids"].shape)[1]
     places = {"words": inputs["ids"], "segments": inputs["segment_ids"], "positions": positions}
     sums = np.sum([table[places[name].ravel()[is_real]] for name, table in tables.items()], axis=0)
-    directions = np.linalg.eigh(sums.T @ sums)[1][:, -student.config.embedding_size :]
+    width = student.config.embedding_size
+    # One direction is given up, so that the narrow vectors have a mean of 0, and lose nothing to the student's norm.
+    directions = np.linalg.eigh(sums.T @ sums)[1][:, 1 - width :] @ null_space(np.ones((1, width))).T
     for name, table in tables.items():
         getattr(student.embeddings, name).assign(table @ directions)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from albert_tf.modeling.keras_nlp_bridge import from_keras_nlp, to_keras_nlp
     from albert_tf.modeling.layers import TransformerEncoder
     from albert_tf.modeling.weights import load_keras
+    from albert_tf.plain_keras import TextEncoder, new_pretrainer, new_task_model, pretraining_dataset, save_keras
     from albert_tf.pretraining.command import pretrain
     from albert_tf.pretraining.prepare import prepare
     from albert_tf.runtime.predictor import load
@@ -40,10 +41,16 @@ _HOMES = {
     "finetune": "finetuning.command",
     "compress": "compression.command",
     "export_model": "export.command",
+    "TextEncoder": "plain_keras",
+    "new_pretrainer": "plain_keras",
+    "new_task_model": "plain_keras",
+    "pretraining_dataset": "plain_keras",
+    "save_keras": "plain_keras",
 }
 __all__ = [
-    "AlbertBackbone", "AlbertConfig", "AlbertError", "TransformerEncoder", "compress", "export_model", "finetune",
-    "from_keras_nlp", "load", "load_keras", "prepare", "pretrain", "to_keras_nlp",
+    "AlbertBackbone", "AlbertConfig", "AlbertError", "TextEncoder", "TransformerEncoder", "compress", "export_model",
+    "finetune", "from_keras_nlp", "load", "load_keras", "new_pretrainer", "new_task_model", "prepare", "pretrain",
+    "pretraining_dataset", "save_keras", "to_keras_nlp",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # or mypy would accept any name

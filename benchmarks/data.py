@@ -1,19 +1,15 @@
-"""`prepare` beside bare SentencePiece, its memory, the pipeline beside keras-hub's masker, and reading tables.
+"""`prepare` beside bare SentencePiece, its memory, and reading tables.
 
 python -m benchmarks.data
 """
 
-import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from albert_tf.card import Card
 from albert_tf.data.prepare import prepare_folder
-from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import Corpus
 from albert_tf.hub import DEFAULT_MODEL, locate
 from albert_tf.runtime.engines import usable_cores
 from albert_tf.tables.columns import Columns
@@ -46,24 +42,6 @@ def bare_seconds(text: str) -> float:
     return median_seconds(lambda: encode(lines, num_threads=usable_cores(), return_type="numpy"), 1, 0)
 
 
-def pipeline_rates(prepared: str) -> list[float]:
-    """On one core: seconds to open and seek, and examples a second, ours and keras-hub's."""
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    import keras_hub
-    import tensorflow as tf
-
-    from albert_tf.data.dataset import step_dataset
-
-    began, corpus = time.perf_counter(), Corpus(Path(prepared))
-    batches = PretrainingBatches(corpus.train, corpus.tokenizer, 256, 128)
-    ours = step_dataset(batches, 10**6, 10**6 + 40, range(1), 1)
-    ids = next(iter(ours))["ids"]
-    opened = time.perf_counter() - began
-    masker = keras_hub.layers.MaskedLMMaskGenerator(30000, 0.15, 4, 20, unselectable_token_ids=[0, 2, 3])
-    theirs = tf.data.Dataset.from_tensors(ids).repeat(40).map(masker)
-    return [opened, *(256 * 40 / median_seconds(lambda data=data: list(data)) for data in (ours, theirs))]  # type: ignore[misc]
-
-
 def _reading(folder: Path) -> None:
     header, *lines = read_lines(real_data("glue/SST-2/train.tsv.gz"))
     seconds = []
@@ -90,9 +68,6 @@ def main() -> None:
                 found.append(apart("data.prepare_once", text, out))
             rate = 400 / found[1][0]
             row(form, rate, rate / bare, found[0][1], found[1][1], found[1][1] / found[0][1])
-        opened, ours, theirs = apart("data.pipeline_rates", out)
-        print(f"Opening 400 MB and seeking to step 1,000,000: {opened:.1f} s")
-        print(f"Pipeline, one core: {ours:,.0f} examples/s; keras-hub's masker {theirs:,.0f}: {ours / theirs:.2f}x")
         _reading(Path(scratch))
 
 

@@ -3,7 +3,8 @@
     python -m benchmarks.frontier DATA FOLDER MODEL[:QUANTIZE]...
 
 DATA is a labelled file under the data folder, such as glue/SST-2/dev.tsv. Files and `tradeoff.png` are made in FOLDER.
-Every file answers all of DATA, a text at a time, on one thread. For SST-2, DistilBERT on ONNX Runtime is added.
+Every file answers all of DATA, a text at a time, on one thread. MODEL:onnx is a transformers folder, which runs in
+int8 on ONNX Runtime. For SST-2, DistilBERT is added in that way.
 """
 
 import sys
@@ -20,10 +21,11 @@ from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
-from benchmarks.compression import DISTILBERT
 from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import apart, real_data, row
 from benchmarks.runners import answers_in_turns
+
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
@@ -38,19 +40,23 @@ def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
 def main(data: str, work: str, *models: str) -> None:
     folder, files = Path(work).resolve(), {}
     folder.mkdir(exist_ok=True)
+    peers = {"DistilBERT": DISTILBERT} if "SST-2" in data else {}
     for given in models:
         model, _, quantize = given.partition(":")
         name = f"{Path(model).name}, {quantize or 'int8'}"
-        files[name] = our_file(model, folder / f"{name}.tflite", quantize=quantize or None)
+        if quantize == "onnx":
+            peers[Path(model).name] = model
+        else:
+            files[name] = our_file(model, folder / f"{name}.tflite", quantize=quantize or None)
     tasks = {path: albert_tf.load(path).definition for path in files.values()}
     first = next(iter(tasks.values()))
     baseline, baseline_task = _baseline(folder, first.card)
     tasks[baseline] = baseline_task
     examples = list(first.read(real_data(data), Columns()))
     rows = {path: [task.rows(example)[0].ids for example in examples] for path, task in tasks.items()}
-    if "SST-2" in data:
-        files["DistilBERT, ONNX Runtime"] = path = str(folder / "distilbert.onnx")
-        rows[path] = apart("peers.transformers_onnx.export_int8", DISTILBERT, path, [e.text for e in examples])
+    for name, model in peers.items():
+        files[f"{name}, ONNX Runtime"] = path = str(folder / f"{name}.onnx")
+        rows[path] = apart("peers.transformers_onnx.export_int8", model, path, [e.text for e in examples])
     classes, ms = answers_in_turns(rows, threads=1)
 
     truth, points = np.array([first.label_ids[example.target] for example in examples]), {}

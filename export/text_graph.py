@@ -26,12 +26,12 @@ def serve_text(
     decoder = decoder_for(task)
     first = decoder.tokenize(ops.tokenizer, text)
     second = None if text_b is None else ops.tokenizer.tokenize(text_b)
-    inputs, kept, truncated = _features(task, first, second)
+    inputs, kept, truncated = padded_rows(task, first, second)
     encoded = Encoded(inputs, text if text_b is None else text_b, kept, truncated)
     return {"truncated": truncated, **decoder.decode(network(**inputs), encoded, ops.tokenizer)}
 
 
-def _features(
+def padded_rows(
     task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None
 ) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
     """The network's inputs, how many pieces of the last text they hold, and whether anything was cut."""

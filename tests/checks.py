@@ -8,10 +8,12 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from safetensors.numpy import load_file
 
 from albert_tf import AlbertConfig
 from albert_tf.card import Card
+from albert_tf.data.dataset import step_dataset
 from albert_tf.modeling.heads import new_model
 from albert_tf.runtime.predictor import read_labelled
 from albert_tf.tables.columns import Columns
@@ -100,3 +102,12 @@ def written(path, content):
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def batch_at(batches, step, part=0, parts=1):
+    return next(step_dataset(batches, step, step + 1, range(part, part + 1), parts).as_numpy_iterator())
+
+
+def dataset_ops(dataset):
+    graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
+    return {node.op for nodes in (graph.node, *(each.node_def for each in graph.library.function)) for node in nodes}

@@ -90,9 +90,7 @@ def compress(options: CompressOptions) -> CompressResult:
             task, source.path, train, eval, options.max_examples, options.seed, run.has_first_recipe
         )
         text = _student_text(run, options, source, task, comparison.trained, more_inputs)
-        batches = LengthBatches(
-            text.samples, options.batch_size or task.default_batch, options.seed, static=devices.xla
-        )
+        batches = LengthBatches(text.samples, options.batch_size or task.default_batch, options.seed, devices.shapes)
         recipe = _recipe(options, source.config, batches)
         run.add_settings({"vocab_size": len(text.old_ids), "variations": text.variations, **dataclasses.asdict(recipe)})
         if run.result is not None:

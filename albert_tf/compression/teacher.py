@@ -1,7 +1,6 @@
 """What compression takes from the teacher: which of its parts matter, and its final hidden states."""
 
 import functools
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import tensorflow as tf
 
 from albert_tf.compression.thinning import BlockUsage, Usage
 from albert_tf.data.buckets import LengthBatches
+from albert_tf.data.dataset import Batch
 from albert_tf.disk import replacing
 from albert_tf.errors import note
 from albert_tf.modeling.heads.base import TaskModel
@@ -71,31 +71,34 @@ class TeacherBatches:
     """
 
     def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
-        self.batches, self.positions, width = batches, teacher.head_positions(), teacher.config.hidden_size
-        rows = [row for sample in batches.samples for row in sample.rows]
-        self.first_rows = [0, *itertools.accumulate(len(sample.rows) for sample in batches.samples)]
-        self.starts = [0, *itertools.accumulate(self.positions or len(row.ids) for row in rows)]
+        self.batches, self.size, self.version, self.path = batches, batches.size, batches.version, path
+        self.positions, width = teacher.head_positions(), teacher.config.hidden_size
+        rows = [row for row in batches.table.rows if row.ids]
+        sizes = np.array([min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows])
+        self.sizes, self.starts = tf.constant(sizes), tf.constant(np.cumsum(sizes) - sizes)
+        self.shape = (int(sizes.sum()), width)
         if not path.exists():
-            note(
-                f"Running the teacher once on {len(rows):,} rows ({self.starts[-1] * width * 2 / 1e6:,.0f} MB on disk)"
-            )
+            note(f"Running the teacher once on {len(rows):,} rows ({sizes.sum() * width * 2 / 1e6:,.0f} MB on disk)")
             engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
-        self.states = np.memmap(path, np.float16, "r", shape=(self.starts[-1], width))
 
-    def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
-        batch = self.batches(step, part, parts)
-        size, rows_each, length = batch["ids"].shape
-        teacher_states = np.zeros((size, rows_each, self.positions or length, self.states.shape[1]), np.float32)
-        for place, member in enumerate(self.batches.members(step)[part * size : (part + 1) * size]):
-            for slot, row in enumerate(range(self.first_rows[member], self.first_rows[member + 1])):
-                states = self.states[self.starts[row] : self.starts[row + 1]]
-                teacher_states[place, slot, : len(states)] = states
-        return {**batch, "teacher_states": teacher_states}
+    def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
+        states = tf.raw_ops.ImmutableConst(dtype=tf.half, shape=self.shape, memory_region_name=str(self.path))  # mapped
+        rows, places = self.batches.table.rows_of(members), tf.cast(tf.range(self.positions or length), tf.int64)
+        is_real = places < tf.gather(self.sizes, rows)[..., None]
+        found = tf.gather(states, tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
+        teacher_states = tf.where(is_real[..., None], tf.cast(found, tf.float32), 0.0)  # [samples, rows, positions, H]
+        return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
+
+    def __call__(self, step: int) -> Arrays:
+        return {name: tensor.numpy() for name, tensor in self._gather(*self.batches.plan(step)).items()}
+
+    def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
+        return self.batches.dataset(start, stop, rows, self._gather)
 
 
 class _States(KerasEngine):

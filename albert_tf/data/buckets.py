@@ -1,43 +1,31 @@
 """Fine-tuning batches of rows of similar length, as a function of seed and step."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
+import tensorflow as tf
 
-from albert_tf.tasks.features import IGNORED, Arrays, PerPiece, Row, Sample, pad_rows
+from albert_tf.data.dataset import Batch, without_autograph
+from albert_tf.data.samples import SampleTable
+from albert_tf.tasks.features import Arrays, Sample
 
 POOL = 50  # batches that are sorted together: enough to spare padding, few enough to stay shuffled
-
-
-def collate(samples: Sequence[Sample], size: int, rows_each: int, length: int) -> Arrays:
-    """Inputs of [size, rows_each, length], and targets; what fills it up has the weight 0."""
-    empty = Row([], 0)
-    groups = [sample.rows for sample in samples] + [[]] * (size - len(samples))
-    rows = [row for group in groups for row in (*group, *[empty] * (rows_each - len(group)))]
-    batch = {name: array.reshape(size, rows_each, length) for name, array in pad_rows(rows, length).items()}
-    batch["weight"] = (np.arange(size) < len(samples)).astype(np.float32)
-    for name, first in samples[0].targets.items():
-        if isinstance(first, PerPiece):
-            batch[name] = np.full((size, length), IGNORED, np.int32)
-            for index, sample in enumerate(samples):
-                batch[name][index, : len(sample.targets[name])] = sample.targets[name]
-        else:
-            values = np.array([sample.targets[name] for sample in samples])
-            batch[name] = np.zeros((size, *values.shape[1:]), np.float32 if values.dtype.kind == "f" else np.int32)
-            batch[name][: len(samples)] = values
-    return batch
+LARGEST_PLAN = 1 << 24  # samples; a longer run meets the orders of its first epochs again
 
 
 class LengthBatches:
-    """Every sample once an epoch. With `static`, lengths are rounded up to a few shapes for XLA."""
+    """Every sample once an epoch. `shapes` is how many a compiled step gets: "any", a "few" or "one"."""
 
-    def __init__(self, samples: list[Sample], size: int, seed: int, static: bool = False) -> None:
-        self.samples, self.size, self.seed, self.static = samples, size, seed, static
+    version = 1
+
+    def __init__(self, samples: list[Sample], size: int, seed: int, shapes: str = "any") -> None:
+        self.samples, self.size, self.seed, self.shapes = samples, size, seed, shapes
         self.lengths = np.array([max(len(row.ids) for row in sample.rows) for sample in samples])
         self.longest = int(self.lengths.max())
-        self.rows_each = max(len(sample.rows) for sample in samples)
+        self.table = SampleTable(samples)
         self.steps_per_epoch = -(-len(samples) // size)
+        self._planned_steps = self.steps_per_epoch * max(LARGEST_PLAN // (self.steps_per_epoch * size), 1)
         self._epoch = functools.lru_cache(2)(self._plan_epoch)
 
     def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
@@ -50,14 +38,29 @@ class LengthBatches:
         return [batches[index] for index in rng.permutation(len(batches))]
 
     def members(self, step: int) -> np.ndarray:
-        epoch, index = divmod(step, self.steps_per_epoch)
+        epoch, index = divmod(step % self._planned_steps, self.steps_per_epoch)
         return self._epoch(epoch)[index]
 
-    def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
-        """One replica's `part` of the batch for `step`."""
+    def plan(self, step: int) -> tuple[np.ndarray, int]:
+        """The step's samples, filled up with the empty one, and the length to pad them to."""
         members = self.members(step)
-        length = int(self.lengths[members].max())
-        if self.static:
+        length = self.longest if self.shapes == "one" else int(self.lengths[members].max())
+        if self.shapes == "few":
             length = min(max(16, 1 << (length - 1).bit_length()), self.longest)
-        batch = collate([self.samples[index] for index in members], self.size, self.rows_each, length)
-        return {name: np.split(array, parts)[part] for name, array in batch.items()}
+        filled = np.full(self.size, len(self.samples), np.int32)
+        filled[: len(members)] = members
+        return filled, length
+
+    def __call__(self, step: int) -> Arrays:
+        return {name: tensor.numpy() for name, tensor in self.table.batch(*self.plan(step)).items()}
+
+    @without_autograph
+    def dataset(
+        self, start: int, stop: int, rows: range, gather: Callable[..., Batch] | None = None
+    ) -> tf.data.Dataset:
+        """`gather` takes the place of the table's `batch`."""
+        make = gather or self.table.batch
+        members, lengths = zip(*map(self.plan, range(start, min(stop, start + self._planned_steps))), strict=True)
+        plan = tf.data.Dataset.from_tensor_slices((np.stack(members)[:, rows], np.array(lengths, np.int32)))
+        fixed = lengths[0] if len(set(lengths)) == 1 and self.shapes != "any" else None
+        return plan.repeat().take(stop - start).map(lambda chosen, length: make(chosen, fixed or length))

@@ -1,32 +1,52 @@
-"""The tf.data pipeline over any source whose batch is a function of the step."""
+"""The tf.data pipeline over any source whose batch is a function of the step. No Python runs in it."""
 
-from collections.abc import Callable
+import socket
+import urllib.parse
+from typing import Protocol
 
 import tensorflow as tf
 
-from albert_tf.tasks.features import Arrays
+from albert_tf.errors import AlbertError
 
-Batches = Callable[[int, int, int], Arrays]  # (step, this replica, replicas) to its part of the batch
+Batch = dict[str, tf.Tensor]
+ENDLESS = 1 << 40  # steps
+
+without_autograph = tf.autograph.experimental.do_not_convert  # which only takes time, where no `if` reads a tensor
 
 
-def step_dataset(batches: Batches, start: int, stop: int, parts: range, replicas: int) -> tf.data.Dataset:
-    """For each step from `start`, the batch of each replica in `parts`. Seeking costs nothing."""
-    example = batches(start, parts[0], replicas)
-    names, dtypes = list(example), [array.dtype for array in example.values()]
-    length = example["ids"].shape[-1]
-    fixed = getattr(batches, "fixed_length", False)
+class Batches(Protocol):
+    @property
+    def size(self) -> int: ...
 
-    def make(index: int) -> list:
-        step, part = divmod(int(index), len(parts))
-        batch = batches(step, parts[part], replicas)
-        return [batch[name] for name in names]
+    @property
+    def version(self) -> int:
+        """Rises with a release that gives other batches for the same seed and step."""
 
-    def element(index: tf.Tensor) -> dict[str, tf.Tensor]:
-        batch = dict(zip(names, tf.numpy_function(make, [index], dtypes, stateful=False), strict=True))
-        for name, tensor in batch.items():
-            size, *rest = example[name].shape
-            tensor.set_shape([size, *(None if n == length and not fixed else n for n in rest)])
-        return batch
+    def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
+        """Those rows of each step's batch."""
 
-    indices = tf.data.Dataset.range(start * len(parts), stop * len(parts))
-    return indices.map(tf.autograph.experimental.do_not_convert(element)).prefetch(2 * len(parts))
+
+def step_dataset(
+    batches: Batches, start: int, stop: int, parts: range, replicas: int, service: str | None = None
+) -> tf.data.Dataset:
+    """For each step from `start`, the batch of each replica in `parts`. `service` is a tf.data dispatcher's address."""
+    size = batches.size // replicas
+    data = batches.dataset(start, stop, range(parts.start * size, parts.stop * size))
+    if service:
+        data = data.apply(tf.data.experimental.service.distribute("distributed_epoch", service))
+    if len(parts) > 1:
+        data = data.rebatch(size, drop_remainder=True)
+    return data.prefetch(2 * len(parts))
+
+
+def checked_service(address: str) -> str:
+    """TensorFlow would wait for ever for a dispatcher that is not there."""
+    address = address if "://" in address else f"grpc://{address}"
+    try:
+        parts = urllib.parse.urlsplit(address)
+        if not (parts.hostname and parts.port):
+            raise ValueError("give HOST:PORT")
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise AlbertError(f"--data-service {address}: no dispatcher answers there: {error}") from None
+    return address

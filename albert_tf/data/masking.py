@@ -1,39 +1,73 @@
-"""Whole-word n-gram masking."""
+"""Whole-word n-gram masking, for many rows at once."""
 
-import bisect
-import random
+import tensorflow as tf
 
+from albert_tf.data.draws import Draws
 from albert_tf.text.tokenizer import Tokenizer
 
 MASK_RATE = 0.15
-_SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # n words with weight 1/n
+SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # n words with weight 1/n
+SPARE_SPANS, ROUNDS = 8, 3  # with which the last of a row's budget is filled
 
 
-def choose_positions(ids: list[int], bounds: list[int], sep: int, most: int, rng: random.Random) -> list[int]:
-    """15% of the pieces of a row, at most `most`, in spans of whole words that cross no [SEP].
+def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
+    """The twin of `Tokenizer.word_starts`, for rows without special pieces."""
+    opens, closes = tokenizer.word_edges
+    before = ids[:, :-1]
+    starts = (tf.gather(opens, ids[:, 1:]) | tf.gather(closes, before)) & (before != tokenizer.bare_space)
+    return tf.pad(starts, [[0, 0], [1, 0]], constant_values=True)
 
-    The row is a pair, and `bounds` are the places where [CLS], each word and each [SEP] start.
+
+def choose_positions(starts: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draws) -> tuple[tf.Tensor, tf.Tensor]:
+    """15% of each row's `sizes` pieces, at most `most`, in spans of the words that `starts` marks.
+
+    Returns [rows, most] each: the positions in order, and which of them are used.
     """
-    budget = min(most, max(1, int(MASK_RATE * (len(ids) - 3) + rng.random())))
-    free, middle = [True] * len(bounds), bisect.bisect_left(bounds, ids.index(sep))
-    free[0] = free[middle] = free[-1] = False
-    candidates = [*range(1, middle), *range(middle + 1, len(bounds) - 1)]
-    chosen: list[int] = []
-    while candidates and len(chosen) < budget:
-        pick = int(rng.random() * len(candidates))
-        candidates[pick], candidates[-1] = candidates[-1], candidates[pick]
-        first = last = candidates.pop()
-        stop, room = first + _SPAN_WORDS[int(rng.random() * len(_SPAN_WORDS))], budget - len(chosen)
-        while last < stop and free[last] and bounds[last + 1] - bounds[first] <= room:
-            free[last] = False
-            last += 1
-        chosen += range(bounds[first], bounds[last])
-    return sorted(chosen)
+    rows, length = starts.shape
+    budgets = tf.cast(MASK_RATE * tf.cast(sizes, tf.float32) + draws.uniform([rows]), tf.int32)
+    room = tf.minimum(tf.maximum(budgets, 1), most)[:, None]
+    firsts, choices = _candidate_spans(starts, sizes, min(most + SPARE_SPANS, length), draws)
+
+    taken = tf.zeros_like(firsts)  # [rows, spans]: pieces
+    for _ in range(ROUNDS):  # takes spans in their order, each shortened by words to what room there is
+        fitting = tf.where(choices <= room, choices, 0)
+        wanted = tf.where(taken > 0, 0, tf.reduce_max(fitting, axis=0))
+        granted = tf.where(tf.cumsum(wanted, axis=1) <= room, wanted, 0)
+        taken, room = taken + granted, room - tf.reduce_sum(granted, axis=1, keepdims=True)
+
+    totals, slots = tf.cumsum(taken, axis=1), tf.broadcast_to(tf.range(most), [rows, most])
+    span = tf.minimum(tf.searchsorted(totals, slots, side="right"), firsts.shape[1] - 1)
+    positions, used = slots + of_each_row(firsts + taken - totals, span), slots < totals[:, -1:]
+    return -tf.math.top_k(-tf.where(used, positions, length), most).values, used
 
 
-def corrupted(piece: int, tokenizer: Tokenizer, rng: random.Random) -> int:
+def _candidate_spans(starts: tf.Tensor, sizes: tf.Tensor, count: int, draws: Draws) -> tuple[tf.Tensor, tf.Tensor]:
+    """Divides each row into spans, and draws `count` of them.
+
+    Returns the first piece of each [rows, count], and the size of its first one, two and three words [3, rows, count].
+    """
+    rows, length = starts.shape
+    words_so_far = tf.cumsum(tf.cast(starts, tf.int32), axis=1)
+    words = of_each_row(words_so_far, sizes[:, None] - 1)
+    span_words = tf.gather(SPAN_WORDS, tf.cast(draws.uniform([rows, length]) * len(SPAN_WORDS), tf.int32))
+    first_words = tf.cumsum(span_words, axis=1, exclusive=True)
+    drawn = tf.math.top_k(tf.where(first_words < words, draws.uniform([rows, length]), -1.0), count).indices
+
+    first, span = of_each_row(first_words, drawn), of_each_row(span_words, drawn)
+    edges = tf.concat([first + tf.minimum(span, n) for n in range(max(SPAN_WORDS) + 1)], axis=1)
+    pieces = tf.minimum(tf.searchsorted(words_so_far, edges, side="right"), sizes[:, None])
+    firsts, *ends = tf.split(pieces, max(SPAN_WORDS) + 1, axis=1)
+    return firsts, tf.stack(ends) - firsts
+
+
+def of_each_row(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, places, axis=1, batch_dims=1)
+
+
+def corrupted(pieces: tf.Tensor, tokenizer: Tokenizer, draws: Draws) -> tf.Tensor:
     """80% become [MASK], 10% a random piece, and 10% stay."""
-    draw = rng.random()
-    if draw < 0.8:
-        return tokenizer.special.mask
-    return rng.choice(tokenizer.ordinary_ids) if draw < 0.9 else piece
+    random = draws.below(tf.fill(pieces.shape, len(tokenizer) - len(tokenizer.special)))
+    for special in sorted(tokenizer.special):  # steps over each
+        random += tf.cast(random >= special, tf.int32)
+    draw = draws.uniform(pieces.shape)
+    return tf.where(draw < 0.8, tokenizer.special.mask, tf.where(draw < 0.9, random, pieces))

@@ -1,60 +1,74 @@
-"""Two consecutive segments of one document."""
+"""Two consecutive segments of one document, for many rows at once."""
 
-import itertools
-import random
+from typing import NamedTuple
 
-from albert_tf.data.shards import TokenStream
-from albert_tf.tasks.features import pair_lengths
+import tensorflow as tf
 
-Pair = tuple[list[int], list[int]]
-
-
-def _sentences_around(stream: TokenStream, position: int, reach: int) -> tuple[list[list[int]], int]:
-    """The nearby sentences of the document at a position, and which of them holds it."""
-    ids, at = stream.around(position, reach)
-    sentence_end, document_end = stream.marks
-    while ids[at] in stream.marks:
-        at -= 1
-    sentences: list[list[int]] = []
-    ids.append(sentence_end)
-    start = holder = 0
-    while start < len(ids):
-        if ids[start] == document_end:
-            if start > at:
-                break
-            sentences, start = [], start + 1
-        end = ids.index(sentence_end, start)
-        if start <= at:
-            holder = len(sentences)
-        if end > start:
-            sentences.append(ids[start:end])
-        start = end + 1
-    return sentences, holder
+from albert_tf.data.draws import Draws
+from albert_tf.data.shards import Marks
 
 
-def consecutive_segments(stream: TokenStream, position: int, target: int, rng: random.Random) -> Pair:
-    """Whole sentences from `position` on, to at least `target` pieces where the document has them."""
-    sentences, first = _sentences_around(stream, position, 2 * target + 64)
-    last, size = first + 1, len(sentences[first])
-    while (size < target or last - first < 2) and last - first < len(sentences):
-        if last < len(sentences):
-            size, last = size + len(sentences[last]), last + 1
-        else:
-            size, first = size + len(sentences[first - 1]), first - 1
-    ids = list(itertools.chain.from_iterable(sentences[first:last]))
-    if last - first == 1:  # a lone sentence is cut in two, so that its label still means order
-        cut = rng.randrange(1, len(ids))
-    else:
-        cut = sum(map(len, sentences[first : rng.randrange(first + 1, last)]))
-    return ids[:cut], ids[cut:]
+class Text(NamedTuple):
+    """A chunk's pieces without its marks, and for each sentence its place among them, and that of its document."""
+
+    ids: tf.Tensor
+    starts: tf.Tensor
+    ends: tf.Tensor
+    document_starts: tf.Tensor
+    document_ends: tf.Tensor
 
 
-def fit_pair(pair: Pair, target: int, rng: random.Random) -> Pair:
+class Segment(NamedTuple):
+    """[rows] each."""
+
+    start: tf.Tensor
+    size: tf.Tensor
+
+
+def find_sentences(chunk: tf.Tensor, marks: Marks) -> Text:
+    ends_document = chunk == marks.document_end
+    is_mark = ends_document | (chunk == marks.sentence_end)
+    places = tf.cast(tf.where(is_mark)[:, 0], tf.int32)
+    ends = places - tf.range(tf.size(places))  # of what stands before each mark
+    starts = tf.concat([[0], ends[:-1]], 0)
+    documents = tf.cumsum(tf.cast(tf.gather(ends_document, places), tf.int32), exclusive=True)
+    document_starts = tf.gather(tf.math.segment_min(starts, documents), documents)
+    document_ends = tf.gather(tf.math.segment_max(ends, documents), documents)
+    usable = tf.where((ends > starts) & (document_ends - document_starts > 1))[:, 0]  # a pair needs two pieces
+    columns = tf.gather(tf.stack([starts, ends, document_starts, document_ends]), usable, axis=1)
+    return Text(tf.gather(chunk, tf.where(~is_mark)[:, 0]), *tf.unstack(columns))
+
+
+def consecutive_segments(text: Text, positions: tf.Tensor, targets: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
+    """Whole sentences from each position on, to at least its target of pieces where the document has them."""
+
+    def holding(places: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(tf.searchsorted(text.ends, places, side="right"), tf.size(text.ends) - 1)
+
+    first = holding(positions)
+    start = tf.gather(text.starts, first)
+    positions = tf.clip_by_value(positions, start, tf.gather(text.ends, first) - 1)
+    reach = 2 * targets + 64  # a longer sentence is read only this far from the position
+    lowest = tf.maximum(tf.gather(text.document_starts, first), positions - reach)
+    highest = tf.minimum(tf.gather(text.document_ends, first), positions + reach)
+
+    # Two sentences at least, and earlier ones where the document ends too soon.
+    last = tf.minimum(tf.maximum(holding(tf.maximum(start, lowest) + targets - 1), first + 1), holding(highest - 1))
+    end = tf.minimum(tf.gather(text.ends, last), highest)
+    first = tf.maximum(tf.minimum(tf.minimum(first, holding(end - targets)), last - 1), holding(lowest))
+    start = tf.maximum(tf.gather(text.starts, first), lowest)
+
+    between_sentences = tf.gather(text.ends, first + draws.below(last - first))
+    within_a_lone_one = start + 1 + draws.below(end - start - 1)  # so that its label still means order
+    cut = tf.where(last > first, between_sentences, within_a_lone_one)
+    return Segment(start, cut - start), Segment(cut, end - cut)
+
+
+def fit_pair(first: Segment, second: Segment, room: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
     """Trims the longer side at both ends, so that a ragged end does not tell which came first."""
 
-    def trimmed(ids: list[int], keep: int) -> list[int]:
-        start = rng.randint(0, len(ids) - keep)
-        return ids[start : start + keep]
+    def trimmed(segment: Segment, keep: tf.Tensor) -> Segment:
+        return Segment(segment.start + draws.below(segment.size - keep + 1), keep)
 
-    first, second = pair_lengths(len(pair[0]), len(pair[1]), target)
-    return trimmed(pair[0], first), trimmed(pair[1], second)
+    kept = tf.minimum(first.size, tf.maximum(room - second.size, (room + 1) // 2))
+    return trimmed(first, kept), trimmed(second, tf.minimum(second.size, room - kept))

@@ -18,7 +18,7 @@ from albert_tf.text.corpus import SECTION
 from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
-SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # a run keeps each shard open
+SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # so that opening a corpus stays quick
 SAMPLE_CHARACTERS = 20_000_000  # that the vocabulary is trained on; the trainer needs about 30 bytes each
 
 
@@ -147,8 +147,8 @@ def too_little_text(sources: list[Any]) -> AlbertError:
     )
 
 
-def open_for_training(folder: Path, sources: list[Any]) -> Corpus:
-    corpus = Corpus(folder)
+def open_for_training(folder: Path, sources: list[Any], url: str | None = None) -> Corpus:
+    corpus = Corpus(folder, url)
     if not len(corpus.train) or not len(corpus.held_out):
         raise too_little_text(sources)
     note(f"{corpus.documents:,} documents: {len(corpus.train):,} pieces to train on, {len(corpus.held_out):,} held out")

@@ -1,29 +1,21 @@
-"""Pre-training batches. Example number i is a function of the seed and i alone."""
+"""Pre-training batches, in TensorFlow ops alone. Each is a function of the seed and its step."""
 
 import functools
 import math
-import random
 from dataclasses import dataclass
 
-import numpy as np
+import tensorflow as tf
 
-from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted
-from albert_tf.data.pairs import Pair, consecutive_segments, fit_pair
+from albert_tf.data.chunks import Chunks
+from albert_tf.data.dataset import Batch, without_autograph
+from albert_tf.data.draws import Draws
+from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted, of_each_row, word_starts
+from albert_tf.data.pairs import Segment, Text, consecutive_segments, find_sentences, fit_pair
 from albert_tf.data.shards import TokenStream
-from albert_tf.tasks.features import Arrays, make_row, pad_rows
 from albert_tf.text.tokenizer import Tokenizer
 
 SHORT_ROWS = 0.1
-
-
-@functools.lru_cache(8)
-def _permutation(slots: int, seed: int, passes: int) -> tuple[int, int]:
-    """A stride and a start that visit every slot once, with neighbours in a batch far apart."""
-    rng = random.Random(f"{seed} {passes}")
-    stride = int(slots * rng.uniform(0.2, 0.8)) or 1
-    while math.gcd(stride, slots) != 1:
-        stride += 1
-    return stride, rng.randrange(slots)
+LARGEST_GROUP = 128  # rows that are made at once
 
 
 @dataclass(frozen=True)
@@ -36,53 +28,110 @@ class PretrainingBatches:
     mask_cap: int | None = None  # 0 masks nothing
     sentence_task: str = "sop"
     whole_sentences: bool = False  # fill half of the row, so that few pairs need trimming
-    fixed_length = True
+    version = 2
 
     @property
     def most_masks(self) -> int:
         most = math.ceil(MASK_RATE * (self.length - 3))
         return most if self.mask_cap is None else min(most, self.mask_cap)
 
-    def _position(self, index: int, rng: random.Random) -> int:
-        """A pass visits each row-sized slot of the text once, at a new place within it."""
-        slots = max(len(self.stream) // self.length, 1)
-        passes, place = divmod(index, slots)
-        stride, start = _permutation(slots, self.seed, passes)
-        return ((start + stride * place) % slots * len(self.stream) + rng.randrange(len(self.stream))) // slots
+    @functools.cached_property
+    def _chunks(self) -> Chunks:
+        return Chunks(self.stream, self.size * self.length, self.seed)
 
-    def _pair(self, index: int, rng: random.Random) -> tuple[Pair, bool]:
-        room = self.length - 3
-        target = rng.randint(2, room) if rng.random() < SHORT_ROWS else room
-        target, room = (room // 2, room) if self.whole_sentences else (target, target)
-        first, second = consecutive_segments(self.stream, self._position(index, rng), target, rng)
-        swapped = rng.random() < 0.5
-        if swapped and self.sentence_task == "sop":
-            first, second = second, first
-        elif swapped:
-            _, second = consecutive_segments(self.stream, rng.randrange(len(self.stream)), target, rng)
-        return fit_pair((first, second), room, rng), swapped
+    @property
+    def _steps_per_chunk(self) -> int:
+        return max(round(self._chunks.mean_pieces / self.length / self.size), 1)
 
-    def __call__(self, step: int, part: int = 0, parts: int = 1) -> Arrays:
-        """One replica's `part` of the batch for `step`."""
-        size, special = self.size // parts, self.tokenizer.special
-        first = step * self.size + part * size
-        rngs = {index: random.Random(index << 32 | self.seed) for index in range(first, first + size)}
-        pairs, swapped = zip(*(self._pair(index, rng) for index, rng in rngs.items()), strict=True)
-        rows = [make_row(special, a, b, self.length) for a, b in pairs]
-        batch = pad_rows(rows, self.length)
-        starts = self.tokenizer.word_starts(batch["ids"]) & (batch["mask"] == 1)
+    @without_autograph
+    def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
+        """Its one source counts visits, so the tf.data service can share those out among its workers."""
+        chunks, steps = self._chunks, self._steps_per_chunk
 
-        most, counts, places, shown = self.most_masks, [], [], []
-        for row, row_starts, rng in zip(rows, starts, rngs.values(), strict=True):
-            chosen = choose_positions(row.ids, row_starts.nonzero()[0].tolist(), special.sep, most, rng)
-            counts.append(len(chosen))
-            places += chosen
-            shown += [corrupted(row.ids[place], self.tokenizer, rng) for place in chosen]
+        def chunks_of(visit: tf.Tensor) -> tf.data.Dataset:
+            numbers = tf.data.Dataset.range(visit * chunks.per_visit, (visit + 1) * chunks.per_visit)
+            numbered = tf.data.Dataset.zip(numbers, chunks.of_visit(visit))
+            return numbered.filter(lambda number, _: (number >= start // steps) & (number * steps < stop))
 
-        used = np.arange(most) < np.array(counts)[:, None]
-        positions, words = np.zeros((2, size, most), np.int32)
-        masked = used.nonzero()[0], np.array(places, int)
-        positions[used], words[used] = masked[1], batch["ids"][masked]
-        batch["ids"][masked] = shown
-        targets = {"positions": positions, "words": words, "word_weights": used.astype(np.float32)}
-        return {**batch, **targets, "swapped": np.array(swapped, np.int32), "weight": np.ones(size, np.float32)}
+        def batches_of(number: tf.Tensor, text: Text, positions: tf.Tensor) -> tf.data.Dataset:
+            first, last = tf.maximum(number * steps, start), tf.minimum((number + 1) * steps, stop)
+            return self._batches(text, positions, first, last, rows)
+
+        per_visit = steps * chunks.per_visit
+        visits = tf.data.Dataset.range(start // per_visit, -(-stop // per_visit))
+        return visits.flat_map(chunks_of).map(self._prepared).prefetch(1).flat_map(batches_of)
+
+    def _prepared(self, number: tf.Tensor, chunk: tf.Tensor) -> tuple[tf.Tensor, Text, tf.Tensor]:
+        """With where each of the chunk's rows starts: once in every row-sized slot, in a random order."""
+        text, draws = find_sentences(chunk, self.stream.marks), Draws(self.seed, "positions", number)
+        count = self._steps_per_chunk * self.size
+        slots = tf.random.experimental.stateless_shuffle(tf.range(count, dtype=tf.float64), draws.seed())
+        shares = (slots + draws.uniform([count], tf.float64)) / count
+        return number, text, tf.cast(shares * tf.cast(tf.size(text.ids), tf.float64), tf.int32)
+
+    def _batches(
+        self, text: Text, positions: tf.Tensor, start: tf.Tensor, stop: tf.Tensor, rows: range
+    ) -> tf.data.Dataset:
+        """Rows are made in groups that depend on the batch size alone, so they are the same however it is split."""
+        size = max(count for count in range(1, LARGEST_GROUP + 1) if self.size % count == 0)
+        needed = range(rows.start // size, -(-rows.stop // size))
+        positions = tf.reshape(positions, [-1, size])
+
+        def group(index: tf.Tensor) -> Batch:
+            number = index // len(needed) * (self.size // size) + needed.start + index % len(needed)
+            own = tf.ensure_shape(positions[number % tf.shape(positions, tf.int64)[0]], [size])
+            return self._rows(text, own, Draws(self.seed, "rows", number))
+
+        def joined(groups: Batch) -> Batch:
+            kept = slice(rows.start % size, rows.start % size + len(rows))
+            return {name: tf.reshape(x, [len(needed) * size, *x.shape[2:]])[kept] for name, x in groups.items()}
+
+        groups = tf.data.Dataset.range(start * len(needed), stop * len(needed)).map(group, tf.data.AUTOTUNE)
+        return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
+
+    def _pairs(self, text: Text, positions: tf.Tensor, draws: Draws) -> tuple[Segment, Segment, tf.Tensor]:
+        room = tf.fill(positions.shape, self.length - 3)
+        targets = tf.where(draws.uniform(room.shape) < SHORT_ROWS, 2 + draws.below(room - 1), room)
+        targets, room = (room // 2, room) if self.whole_sentences else (targets, targets)
+        first, second = pair = consecutive_segments(text, positions, targets, draws)
+        other = second, first
+        if self.sentence_task == "nsp":
+            elsewhere = draws.below(tf.fill(room.shape, tf.size(text.ids)))
+            other = first, consecutive_segments(text, elsewhere, targets, draws)[1]
+        swapped = draws.uniform(room.shape) < 0.5
+        first, second = tf.nest.map_structure(functools.partial(tf.where, swapped), other, pair)
+        return *fit_pair(first, second, room, draws), swapped
+
+    def _rows(self, text: Text, positions: tf.Tensor, draws: Draws) -> Batch:
+        special, count = self.tokenizer.special, positions.shape[0]
+        first, second, swapped = self._pairs(text, positions, draws)
+        join, size = first.size[:, None], (first.size + second.size)[:, None]
+
+        # Words are chosen in the two segments as one text, with no special piece in it.
+        places = tf.range(self.length - 3)
+        sources = places + tf.where(places < join, first.start[:, None], second.start[:, None] - join)
+        pieces = tf.gather(text.ids, tf.minimum(sources, tf.size(text.ids) - 1))  # [rows, length - 3]
+        starts = word_starts(pieces, self.tokenizer) | (places == join)
+        chosen, used = choose_positions(starts, size[:, 0], self.most_masks, draws)  # [rows, most_masks]
+
+        places = tf.range(self.length)
+        is_real, is_second = places < size + 3, places > join + 1
+        ids = tf.where(is_second, tf.pad(pieces, [[0, 0], [2, 1]]), tf.pad(pieces, [[0, 0], [1, 2]]))
+        ids = tf.where((places == join + 1) | (places == size + 2), special.sep, tf.where(is_real, ids, 0))
+        ids = tf.where(places == 0, special.cls, ids)
+
+        chosen = tf.where(used, chosen + 1 + tf.cast(chosen >= join, tf.int32), 0)  # an unused slot points at [CLS]
+        words = of_each_row(ids, chosen)
+        shown = tf.where(used, corrupted(words, self.tokenizer, draws), words)
+        flat = chosen + self.length * tf.range(count)[:, None]
+        ids = tf.tensor_scatter_nd_update(tf.reshape(ids, [-1]), flat[..., None], shown)
+        return {
+            "ids": tf.reshape(ids, [count, self.length]),
+            "mask": tf.cast(is_real, tf.int32),
+            "segment_ids": tf.cast(is_real & is_second, tf.int32),
+            "positions": chosen,
+            "words": tf.where(used, words, 0),
+            "word_weights": tf.cast(used, tf.float32),
+            "swapped": tf.cast(swapped, tf.int32),
+            "weight": tf.ones([count]),
+        }

@@ -1,17 +1,15 @@
-"""A prepared corpus: flat files of token ids that are read at any offset and never loaded.
+"""A prepared corpus: flat files of token ids that are read in place, and never loaded whole.
 
 No text yields [SEP] or [CLS], so they serve as marks: [SEP] follows each sentence, and [CLS] each
 document. A shard is `NNNNN.train`, `NNNNN.held` and, written last, `NNNNN.json`.
 """
 
-import bisect
 import itertools
 import os
-import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,43 +125,30 @@ def write_shard(
 
 
 class TokenStream:
-    """One split of all shards, as if it were one array."""
+    """One split of all shards: their paths, which may be remote, and their sizes in pieces."""
 
-    def __init__(self, paths: list[Path], sizes: list[int], tokenizer: Tokenizer) -> None:
-        dtype = token_dtype(len(tokenizer))
+    def __init__(self, paths: list[str], sizes: list[int], tokenizer: Tokenizer) -> None:
+        self.paths, self.sizes = paths, sizes
+        self.dtype, self.marks = token_dtype(len(tokenizer)), Marks.of(tokenizer)
         for path, size in zip(paths, sizes, strict=True):
-            if not path.is_file() or path.stat().st_size != size * dtype.itemsize:
+            if _file_size(path) != size * self.dtype.itemsize:
                 raise AlbertError(f"{path}: missing or cut off; delete its .json file and run prepare again")
-        self.paths, self.dtype, self.marks = paths, dtype, Marks.of(tokenizer)
-        self.starts = [0, *itertools.accumulate(sizes)]
-        self._files: dict[int, BinaryIO] = {}
-        self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return self.starts[-1]
+        return sum(self.sizes)
 
-    def around(self, position: int, reach: int) -> tuple[list[int], int]:
-        """The ids within `reach` of a position in its shard, and that position's index among them."""
-        shard = bisect.bisect(self.starts, position) - 1
-        position -= self.starts[shard]
-        first, width = max(position - reach, 0), self.dtype.itemsize
-        with self._lock:
-            if shard not in self._files:
-                self._files[shard] = self.paths[shard].open("rb", buffering=0)
-            self._files[shard].seek(first * width, os.SEEK_SET)
-            data = self._files[shard].read((position + reach - first) * width)
-        return np.frombuffer(data, self.dtype).tolist(), position - first
 
-    def close(self) -> None:
-        while getattr(self, "_files", None):
-            self._files.popitem()[1].close()
+def _file_size(path: str) -> int | None:
+    if "://" not in path:
+        return os.path.getsize(path) if os.path.isfile(path) else None
+    from tensorflow.io import gfile
 
-    def __del__(self) -> None:
-        self.close()
+    return gfile.stat(path).length if gfile.exists(path) else None
 
 
 class Corpus:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        """With `url`, the shards are read there, and `folder` needs only its other files."""
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
         check_version(self.manifest, folder / MANIFEST)
         self.tokenizer = read_tokenizer(vocabulary_file(folder), {})
@@ -180,7 +165,7 @@ class Corpus:
         self.documents, self.sentences = (sum(shard[key] for shard in shards) for key in ("documents", "sentences"))
         self.train, self.held_out = (
             TokenStream(
-                [shard_path(folder, index, split) for index in indices],
+                [f"{url or folder.resolve()}/{shard_path(folder, index, split).name}" for index in indices],
                 [shard[split] for shard in shards],
                 self.tokenizer,
             )
@@ -191,11 +176,6 @@ class Corpus:
     def unknown_share(self) -> float:
         no_text = self.counts[self.tokenizer.bare_space] if self.tokenizer.bare_space >= 0 else 0
         return float(self.counts[self.tokenizer.special.unk] / max(self.counts.sum() - no_text, 1))
-
-    def close(self) -> None:
-        """Windows cannot delete an open file."""
-        self.train.close()
-        self.held_out.close()
 
     @property
     def log_unigram(self) -> np.ndarray:

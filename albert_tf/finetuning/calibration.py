@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from albert_tf.data.buckets import collate
+from albert_tf.data.samples import SampleTable
 from albert_tf.finetuning.linear import Affine, best_gain
 from albert_tf.finetuning.probe import Probe
 from albert_tf.modeling.heads.base import TaskModel
@@ -34,7 +34,7 @@ def calibrate_on(model: TaskModel, task: Task, unseen: list[Example]) -> None:
     outputs = [output["logits"] for output in run_with_progress(_Logits(model, task), rows, "Calibrating")]
     if task.per_piece:
         outputs = [np.pad(output, ((0, length - len(output)), (0, 0))) for output in outputs]
-    logits, batch = np.stack(outputs), collate(samples, len(samples), rows_each, length)
+    logits, batch = np.stack(outputs), SampleTable(samples).batch(np.arange(len(samples), dtype=np.int32), length)
     objective = Finetuning(model)
     weights = objective.weights(batch)["loss"]
     _scale_head(model, best_gain(lambda gain: float(ops.sum(objective.loss(gain * logits, batch) * weights))))

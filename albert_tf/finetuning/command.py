@@ -77,7 +77,7 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
 
         scoring = f"{len(plan.held_out):,} {'to evaluate' if eval else 'held out'}"
         note(f"{len(plan.trained):,} training examples, and {scoring if plan.held_out else 'none held out'}")
-        batches = LengthBatches(samples, recipe.batch_size, options.seed, static=devices.xla)
+        batches = LengthBatches(samples, recipe.batch_size, options.seed, devices.shapes)
         keras.utils.set_random_seed(options.seed)
         model = _starting_model(devices, task, plan, batches.longest)
         scorer, keep = HeldOutScorer(model, task, plan.held_out), options.keep or "last"

@@ -11,6 +11,7 @@ from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import (
+    EXECUTION,
     HELD_OUT_PAIRS,
     LARGEST_INTEGER,
     MODEL,
@@ -93,6 +94,10 @@ class PretrainOptions(ReadsText, Trains):
     sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
     mask_cap: Annotated[int | None, Flag("most masks in a row", "the model's", positive=True)] = None
     held_out_pairs: Annotated[int, Flag("for the final scores", positive=True, stored=False)] = HELD_OUT_PAIRS
+    data_service: Annotated[
+        str | None,
+        Flag("a tf.data dispatcher whose workers make the batches", metavar="ADDRESS", stored=False, group=EXECUTION),
+    ] = None
     only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
 
     def __post_init__(self) -> None:

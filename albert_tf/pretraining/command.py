@@ -8,6 +8,7 @@ import keras
 
 from albert_tf.card import Card
 from albert_tf.config import AlbertConfig
+from albert_tf.data.dataset import checked_service
 from albert_tf.data.prepare import open_for_training, prepare_folder
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus, vocabulary_file
@@ -31,7 +32,7 @@ from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
 from albert_tf.training.inputs import check_spelling, checked_length
-from albert_tf.training.remote import local_copy
+from albert_tf.training.remote import local_copy, open_corpus_path
 from albert_tf.training.run import Run
 
 STEPS, CONTINUED_STEPS, BATCH_SIZE = 6000, 1000, 32
@@ -50,9 +51,11 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
     length = checked_length(options.length, 64 if config.hidden_size <= 128 else 128, config.max_position_embeddings)
     card, recipe = _card(source, length, options.mask_cap, options.only_order_head), _recipe(options, config)
     devices.check_batch(recipe.batch_size)
+    service = checked_service(options.data_service) if options.data_service else None
 
     out = options.out or Path("runs") / (f"{Path(options.start).name}-continued" if options.start else preset)
-    paths = [Path(local_copy(path)) for path in as_list(options.corpus)]
+    urls = dict(map(open_corpus_path, as_list(options.corpus)))
+    paths = list(urls)
     prepared = next((path for path in paths if (path / MANIFEST).is_file()), None)
     if prepared and (len(paths) > 1 or options.shapes_vocabulary):
         raise AlbertError(f"{prepared}: a prepared corpus has its vocabulary, and must be the only --corpus")
@@ -75,7 +78,7 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             return cast(PretrainResult, run.result)
         if not prepared:
             _prepare_in(run.work, files, tokenizer, options.vocab_size or config.vocab_size, options)
-        text = open_for_training(prepared or run.work, paths)
+        text = open_for_training(prepared or run.work, paths, urls[prepared] if prepared else None)
         run.vocabulary = text.tokenizer.digest
         if tokenizer and tokenizer.digest != run.vocabulary:
             raise AlbertError(
@@ -90,7 +93,7 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
         config = dataclasses.replace(config, vocab_size=len(text.tokenizer))
         with devices.strategy.scope():
             model = AlbertPretrainer(config, card, dtype=devices.policy(config))
-        _initialise(model, source, text)
+        initialise(model, source, text)
         batches = PretrainingBatches(
             text.train, text.tokenizer, recipe.batch_size, length, options.seed, card.mask_cap, options.sentence_task
         )
@@ -99,10 +102,9 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             result = fit_order_head(model, batches, recipe.steps, held_out, options.held_out_pairs)
         else:
             validation = _validation(Scorer(model, text), held_out, options.held_out_pairs, recipe.steps)
-            result = fit(run, devices, Pretraining(model), batches, recipe, validation)
+            result = fit(run, devices, Pretraining(model), batches, recipe, validation, service)
         if options.sentence_task == "nsp":  # that head does not answer `order`
             model.card = dataclasses.replace(card, heads=("mlm",))
-        text.close()
         save_folder(model, text.tokenizer, run.path)
         return cast(PretrainResult, run.close(result))
 
@@ -146,7 +148,7 @@ def _card(source: ModelFolder | None, length: int, mask_cap: int | None, only_or
     return Card(length=max(length, source.card.length), longest=length, mask_cap=cap, heads=heads)
 
 
-def _initialise(model: AlbertPretrainer, source: ModelFolder | None, text: Corpus) -> None:
+def initialise(model: AlbertPretrainer, source: ModelFolder | None, text: Corpus) -> None:
     model.words.bias.assign(text.log_unigram - text.log_unigram.mean())
     if source is None:
         start_at_neighbours(model.backbone)

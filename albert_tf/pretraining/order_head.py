@@ -41,7 +41,7 @@ def fit_order_head(
         return np.concatenate(vectors), np.concatenate(labels)
 
     note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
-    vectors, labels = features(map(train, range(steps)))
+    vectors, labels = features(train.dataset(0, steps, range(train.size)).as_numpy_iterator())
     if labels.min() == labels.max():
         raise AlbertError("too few pairs to fit the order head; raise --steps")
     fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)

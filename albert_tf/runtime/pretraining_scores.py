@@ -1,7 +1,7 @@
 """Scores of the pre-training tasks on text."""
 
-import contextlib
 import dataclasses
+import functools
 import math
 import tempfile
 from collections import Counter
@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
+from albert_tf.data.dataset import ENDLESS
 from albert_tf.data.prepare import prepare_folder, too_little_text
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
 from albert_tf.disk import StrPath
 from albert_tf.errors import AlbertError
+from albert_tf.modeling.objectives import Pretraining
 from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.runtime.engines import Engine, require_finite
 from albert_tf.tasks.features import INPUTS, Arrays
@@ -29,9 +32,13 @@ BATCH, SEED = 20, 1
 def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
     """The same rows for every model, and at most one pass over the text."""
     pairs = min(pairs, max(len(source.stream) // source.length, 1))
-    source = dataclasses.replace(source, size=BATCH, seed=SEED)
-    for step in range(math.ceil(pairs / BATCH)):
-        yield {name: array[: pairs - step * BATCH] for name, array in source(step).items()}
+    for step, batch in enumerate(_scored_dataset(source).take(math.ceil(pairs / BATCH)).as_numpy_iterator()):
+        yield {name: array[: pairs - step * BATCH] for name, array in batch.items()}
+
+
+@functools.lru_cache(1)  # a run scores the same rows several times, and tracing takes a while
+def _scored_dataset(source: PretrainingBatches) -> tf.data.Dataset:
+    return dataclasses.replace(source, size=BATCH, seed=SEED).dataset(0, ENDLESS, range(BATCH))
 
 
 def _masked(batch: Arrays, mask_id: int) -> np.ndarray:
@@ -42,10 +49,6 @@ class Scorer:
     """Scores a Keras model, on [MASK] positions alone, beside the loss of guessing by frequency."""
 
     def __init__(self, model: Any, corpus: Corpus) -> None:
-        import tensorflow as tf
-
-        from albert_tf.modeling.objectives import Pretraining
-
         objective = Pretraining(model, scored_id=corpus.tokenizer.special.mask)
         self.heads, self.log_unigram = model.card.heads, corpus.log_unigram
         self.run = tf.function(
@@ -70,12 +73,11 @@ class Scorer:
 
 def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
     """On raw text, or on the held-out part of a prepared corpus."""
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as closing:
+    with tempfile.TemporaryDirectory() as scratch:
         prepared = (Path(data) / MANIFEST).is_file()
         if not prepared:
             prepare_folder(find_files([data]), Path(scratch), task.tokenizer)
         corpus = Corpus(Path(data if prepared else scratch))
-        closing.callback(corpus.close)
         if corpus.tokenizer.digest != task.tokenizer.digest:
             raise AlbertError(f"{data}: prepared with another vocabulary than this model's")
         stream = corpus.held_out if prepared else corpus.train

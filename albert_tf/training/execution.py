@@ -45,6 +45,12 @@ class Devices:
             self.strategy = tf.distribute.get_strategy()
         self.replicas: int = self.strategy.num_replicas_in_sync
         self.xla = self.kind == "TPU" or (self.kind == "GPU" if execution.xla is None else execution.xla)
+        self.shapes = "one" if self.kind == "TPU" else "few" if self.xla else "any"  # of fine-tuning batches
+
+    @property
+    def steps_per_read(self) -> int:
+        """Reading a step's loss waits for the device, which then has nothing to do until the next step is sent."""
+        return 1 if self.kind == "CPU" else 10
 
     def policy(self, config: AlbertConfig) -> str:
         precision = self.execution.precision

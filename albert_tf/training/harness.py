@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.data.dataset import Batches, step_dataset
-from albert_tf.errors import AlbertError, ResumableError, note
+from albert_tf.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -54,12 +54,19 @@ class State:
     loss_scale: float = 1.0
     finite_steps: int = 0  # in a row, since the last overflow
     best_step: int = 0
+    batch_version: int = 1
     losses: list[list[float]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
 
 
 def fit(
-    run: Run, devices: Devices, objective: Objective, batches: Batches, recipe: Recipe, validation: Validation | None
+    run: Run,
+    devices: Devices,
+    objective: Objective,
+    batches: Batches,
+    recipe: Recipe,
+    validation: Validation | None,
+    service: str | None = None,
 ) -> dict[str, Any]:
     """Trains the objective's model in place, from the run's checkpoint if it has one."""
     with devices.strategy.scope():
@@ -67,22 +74,24 @@ def fit(
         optimizer = AlbertOptimizer(schedule, lamb=recipe.optimizer == "lamb")
         trainer = Trainer(objective, optimizer, devices, recipe.seed)
     supervisor = _Supervisor(run, trainer, recipe, validation)
-    start = supervisor.restore()
+    start = supervisor.restore(batches.version)
     note(
         f"Training on {devices.replicas} x {devices.kind} in {objective.model.compute_dtype}"
         f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
-        + (f", going on from step {start:,}" if start else "")
+        + (f", resuming from step {start:,}" if start else "")
     )
 
     def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = devices.replicas // context.num_input_pipelines
         first = context.input_pipeline_id * local
         # Endless, or a strategy expects a short last batch and gives up the static batch size.
-        return step_dataset(batches, start, recipe.steps, range(first, first + local), devices.replicas).repeat()
+        parts = range(first, first + local)
+        return step_dataset(batches, start, recipe.steps, parts, devices.replicas, service).repeat()
 
     if start < recipe.steps:
-        data = dataset(tf.distribute.InputContext())
-        if devices.strategy is not tf.distribute.get_strategy():
+        if devices.strategy is tf.distribute.get_strategy():
+            data = dataset(tf.distribute.InputContext())
+        else:
             data = devices.strategy.distribute_datasets_from_function(dataset)
         with _explained_errors(devices), _stop_on_signals(trainer), supervisor.progress.bar:
             steps = recipe.steps - start
@@ -91,7 +100,7 @@ def fit(
 
 
 class _Supervisor(keras.callbacks.Callback):
-    """After each step: stops on a non-finite loss, reports, validates and saves."""
+    """Between steps: stops on a non-finite loss, reports, validates and saves."""
 
     def __init__(self, run: Run, trainer: Trainer, recipe: Recipe, validation: Validation | None) -> None:
         super().__init__()
@@ -101,17 +110,20 @@ class _Supervisor(keras.callbacks.Callback):
         self.variables = {f"weight.{i}": weight for i, weight in enumerate(self.weights)}
         self.variables |= {f"optimizer.{i}": slot for i, slot in enumerate(trainer.optimizer.variables)}
         self.best: dict[str, np.ndarray] = {}
-        self.state = State(loss_scale=trainer.loss_scale)
+        self.state = State(loss_scale=float(trainer.loss_scale))
         self.recent: list[float] = []
         self.began = time.monotonic()
+        self.unread_seconds = 0.0
 
-    def restore(self) -> int:
+    def restore(self, batch_version: int) -> int:
         """Gives every worker the chief's state, and returns its step."""
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
         if checkpoint := self.run.load_checkpoint():
             stored, values = checkpoint
             values["finite_steps"] = values[STORED_FINITE_STEPS]
-            self.state = State(**{key: values[key] for key in State.__dataclass_fields__})
+            self.state = State(**{key: values[key] for key in State.__dataclass_fields__ if key in values})
+            if self.state.batch_version != batch_version:
+                note("An earlier release began this run. It resumes from its checkpoint, with this release's batches")
             if any(name not in stored or stored[name].shape != np.shape(array) for name, array in arrays.items()):
                 raise AlbertError(
                     f"{self.run.name}: the checkpoint has other labels or shapes; start again with --force"
@@ -123,9 +135,9 @@ class _Supervisor(keras.callbacks.Callback):
         counters, *shared = trainer.devices.from_chief([counters, *arrays.values()])
         for variable, value in zip(self.variables.values(), shared, strict=True):
             variable.assign(value)
-        state.step, trainer.finite_steps = int(counters[0]), int(counters[2])
+        state.step, state.batch_version = int(counters[0]), batch_version
         if trainer.scales_loss:
-            trainer.loss_scale = float(counters[1])
+            trainer.set_loss_scale(float(counters[1]), int(counters[2]))
         self.saved_step, self.earlier_seconds = state.step, state.seconds
         flops = 3 * trainer.network.config.flops_per_token(trainer.network.card.longest or 0)
         self.progress = Progress(self.run.path, state.step, self.recipe.steps, flops)
@@ -135,32 +147,45 @@ class _Supervisor(keras.callbacks.Callback):
         self.step_began = time.monotonic()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        state, trainer, validation = self.state, self.trainer, self.validation
+        """Every worker reads at the same steps, so all of them stop at the same one."""
+        trainer, validation, step = self.trainer, self.validation, self.state.step + len(self.trainer.unread)
+        last = step == self.recipe.steps
+        validates = validation and (last or step % validation.every == 0)
+        saves = last or step % (self.execution.checkpoint_every or CHECKPOINT_EVERY) == 0
+        is_due = saves or validates or batch == 0 or step % trainer.devices.steps_per_read == 0
+        steps = trainer.read_logs() if is_due else []
+        self.unread_seconds += time.monotonic() - self.step_began
+        if not steps:
+            return
+        for each in steps:
+            self.record(each, self.unread_seconds / len(steps))
+        self.unread_seconds, trainer.stop_training = 0.0, bool(steps[-1]["stop"])
+        if validation and validates and self.run.chief:
+            self.validate(validation)
+        if saves or trainer.stop_training:
+            self.save()
+        limit = self.execution.max_minutes
+        if limit and time.monotonic() - self.began > 60 * limit:
+            trainer.wants_stop = True
+
+    def record(self, logs: dict[str, float], seconds: float) -> None:
+        state = self.state
         state.step += 1
-        overflow_is_routine = trainer.scales_loss and trainer.loss_scale >= 1
+        overflow_is_routine = self.trainer.scales_loss and logs["scale"] >= 1
         if not math.isfinite(logs["loss"]) or not (logs["finite"] or overflow_is_routine):
             kept = f"the checkpoint of step {self.saved_step:,} is kept" if self.saved_step else "nothing was saved"
             raise AlbertError(
                 f"the loss or its gradient is not finite at step {state.step:,} ({kept}); "
                 "try a lower --learning-rate, or --precision float32"
             )
-        self.progress.step(state.step, logs, time.monotonic() - self.step_began)
-        last = state.step == self.recipe.steps
+        self.progress.step(state.step, logs, seconds)
         self.recent.append(logs["loss"])
-        if last or state.step % max(self.recipe.steps // LOSS_POINTS, 10) == 0:
+        if state.step == self.recipe.steps or state.step % max(self.recipe.steps // LOSS_POINTS, 10) == 0:
             state.losses.append([state.step, float(np.mean(self.recent))])
             self.recent.clear()
             speed = {"tokens_per_second": self.progress.tokens_per_second}
             shown = {name: value for name, value in logs.items() if name.endswith(("loss", "norm"))}
             self.progress.scalars("train", state.step, {**shown, **speed})
-        if validation and self.run.chief and (last or state.step % validation.every == 0):
-            self.validate(validation)
-        if last or logs["stop"] or state.step % (self.execution.checkpoint_every or CHECKPOINT_EVERY) == 0:
-            self.save()
-        trainer.stop_training = bool(logs["stop"])
-        limit = self.execution.max_minutes
-        if limit and time.monotonic() - self.began > 60 * limit:
-            trainer.wants_stop = True
 
     def validate(self, validation: Validation) -> None:
         state, key = self.state, validation.keep_best
@@ -174,7 +199,7 @@ class _Supervisor(keras.callbacks.Callback):
 
     def save(self) -> None:
         state = self.state
-        state.loss_scale, state.finite_steps = self.trainer.loss_scale, self.trainer.finite_steps
+        state.loss_scale, state.finite_steps = float(self.trainer.loss_scale), int(self.trainer.finite_steps)
         state.seconds = self.earlier_seconds + time.monotonic() - self.began
         arrays = {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
         values = dataclasses.asdict(state)
@@ -230,8 +255,10 @@ def _explained_errors(devices: Devices) -> Iterator[None]:
         yield
     except tf.errors.ResourceExhaustedError:
         raise ResumableError(
-            f"out of {devices.kind} memory; the same command goes on, with the same result, if you add "
+            f"out of {devices.kind} memory; the same command resumes, with the same result, if you add "
             f"--accumulate {2 * devices.execution.accumulate} or --recompute"
         ) from None
+    except (tf.errors.NotFoundError, tf.errors.DataLossError) as error:
+        raise ResumableError(f"the batches cannot be read: {tensorflow_cause(error)}") from None
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
-        raise ResumableError("a worker was lost; start all of them again to go on from the checkpoint") from None
+        raise ResumableError("a worker was lost; start all of them again to resume from the checkpoint") from None

@@ -35,6 +35,7 @@ class AlbertOptimizer(keras.optimizers.Optimizer):
     def __init__(self, learning_rate: Any, lamb: bool = False) -> None:
         super().__init__(learning_rate=learning_rate)
         self.lamb = lamb
+        self.skips_nan = False  # whether a gradient of NaN leaves the weight and its moments as they were
 
     def build(self, variables: list[Any]) -> None:
         if not self.built:
@@ -45,8 +46,8 @@ class AlbertOptimizer(keras.optimizers.Optimizer):
         index = self._get_variable_index(variable)
         mean = BETA_1 * self.means[index] + (1 - BETA_1) * gradient
         square = BETA_2 * self.squares[index] + (1 - BETA_2) * ops.square(gradient)
-        self.assign(self.means[index], mean)
-        self.assign(self.squares[index], square)
+        self._assign(self.means[index], mean, gradient)
+        self._assign(self.squares[index], square, gradient)
         if not self.lamb:
             count = ops.cast(self.iterations + 1, "float32")
             mean, square = mean / (1 - BETA_1**count), square / (1 - BETA_2**count)
@@ -56,7 +57,13 @@ class AlbertOptimizer(keras.optimizers.Optimizer):
             if self.lamb:
                 size, step = (ops.sqrt(ops.sum(ops.square(x))) for x in (variable, update))
                 update = update * ops.where(size * step > 0, size / ops.maximum(step, 1e-30), 1.0)
-        self.assign_sub(variable, learning_rate * update)
+        self.assign_sub(variable, self._unless_skipped(learning_rate * update, 0.0, gradient))
+
+    def _assign(self, moment: Any, value: Tensor, gradient: Tensor) -> None:
+        self.assign(moment, self._unless_skipped(value, moment, gradient))
+
+    def _unless_skipped(self, value: Tensor, otherwise: Any, gradient: Tensor) -> Tensor:
+        return ops.where(ops.isnan(gradient), otherwise, value) if self.skips_nan else value
 
     def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
         return grads_and_vars  # the training step has summed them, to clip by the global norm

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from albert_tf.data.shards import MANIFEST, SPLITS
 from albert_tf.disk import PARTIAL, StrPath, cache_folder, replacing
 from albert_tf.errors import AlbertError, first_line
 
@@ -97,3 +98,13 @@ class Mirror:
 def local_copy(path: StrPath) -> StrPath:
     """A remote folder's local copy; a local path or a hub id as it is."""
     return Mirror(path).pull() if is_remote(path) else path
+
+
+def open_corpus_path(path: StrPath) -> tuple[Path, str | None]:
+    """As `local_copy`, but a remote prepared corpus keeps its shards where they are. Then its address comes too."""
+    mirror = Mirror(path)
+    if mirror.url:
+        with _gfile(mirror.url) as gfile:
+            if gfile.exists(f"{mirror.url}/{MANIFEST}"):
+                return mirror.pull(skip=tuple(f".{split}" for split in SPLITS)), mirror.url
+    return mirror.pull(), None

@@ -48,13 +48,18 @@ class Run:
         self.result: dict[str, Any] | None = None
 
     def __enter__(self) -> "Run":
+        if self.chief:
+            try:
+                self._claim()
+            except (AlbertError, OSError) as error:
+                self.devices.json_from_chief({"refusal": str(error)})  # or the others would wait for ever
+                raise
+        said = self.devices.json_from_chief({"stored": self.stored, "finished": self.result is not None})
+        if "refusal" in said:
+            raise AlbertError(f"the chief worker stopped: {said['refusal']}")
         if not self.chief:
-            self.path = Path(tempfile.mkdtemp())
-        else:
-            self._claim()
-        self.stored = self.devices.json_from_chief(self.stored)
-        if self.devices.chief_says(self.result is not None) and not self.chief:
-            self.result = {"out": self.name, "finished": True}
+            self.path, self.stored = Path(tempfile.mkdtemp()), said["stored"]
+            self.result = {"out": self.name, "finished": True} if said["finished"] else None
         return self
 
     @property
@@ -177,7 +182,7 @@ class Run:
             raise AlbertError(f"{path}: cut off or damaged ({error}); start again with --force") from None
 
     def close(self, result: dict[str, Any]) -> dict[str, Any]:
-        """Records the result. A run that stopped early keeps its checkpoint, to go on from."""
+        """Records the result. A run that stopped early keeps its checkpoint, to resume from."""
         result = {"out": self.name, **result}
         if self.chief and result["finished"]:
             self._record({"result": result})
@@ -185,7 +190,7 @@ class Run:
             clear_work(self.work)
         elif self.chief:
             self.mirror.push()
-            note(f"Stopped at step {result['steps']:,}. The model is usable; the same command goes on.")
+            note(f"Stopped at step {result['steps']:,}. The model is usable; the same command resumes it.")
         return result
 
 

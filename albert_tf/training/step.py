@@ -4,6 +4,7 @@ Keras's own step fails under `tf.distribute` with XLA or accumulation, clips eac
 gradient by itself, and draws the same dropout on every replica.
 """
 
+import collections
 from typing import Any
 
 import keras
@@ -28,12 +29,24 @@ class Trainer(keras.Model):
         self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed
         self.network.backbone.recompute = devices.execution.recompute
         self.scales_loss = self.network.compute_dtype == "float16"
-        self.loss_scale, self.finite_steps = FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0
+        optimizer.skips_nan = self.scales_loss
+        self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)
+        self.unread = collections.deque[Tensors]()  # the logs of steps that may still be running
         self.wants_stop = False  # set on any worker, it reaches all of them as the log "stop"
         self.interrupted = False
         self.built = True
         self.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
         optimizer.build(self.network.trainable_weights)
+
+    def set_loss_scale(self, scale: float, finite_steps: int) -> None:
+        """Both pass from step to step as tensors, and as floats: a GPU keeps int32 on the host."""
+        self.loss_scale, self.finite_steps = tf.constant(scale, tf.float32), tf.constant(finite_steps, tf.float32)
+
+    def read_logs(self) -> list[dict[str, float]]:
+        """Of each step since the last call. This waits for the device."""
+        logs = [{name: float(value) for name, value in step.items()} for step in self.unread]
+        self.unread.clear()
+        return logs
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         """Everything is built. Keras would trace the mean of the replicas' batches: ids as floats."""
@@ -47,22 +60,25 @@ class Trainer(keras.Model):
         if self.devices.xla and not on_tpu:
             self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False)
         self._apply = self.apply_update
-        if strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy():
+        is_one_device = strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy()
+        if is_one_device and self.devices.execution.xla is not False:
             self._apply = tf.function(self.apply_update, jit_compile=True, autograph=False)
 
         @tf.function(autograph=False)
-        def step(iterator: Any, scale: tf.Tensor, stop: tf.Tensor) -> Tensors:
+        def step(iterator: Any, scale: tf.Tensor, finite_steps: tf.Tensor, stop: tf.Tensor) -> tuple[Tensors, Any, Any]:
             logs = strategy.run(self.train_step, args=(next(iterator), scale, stop))
-            return {name: strategy.experimental_local_results(value)[0] for name, value in logs.items()}
+            logs = {name: strategy.experimental_local_results(value)[0] for name, value in logs.items()}
+            if self.scales_loss:
+                finite_steps = tf.where(logs["finite"] > 0, finite_steps + 1, 0.0)
+                change = tf.where(finite_steps > 0, 2.0, 0.5)
+                scale *= tf.where(finite_steps % GROW_SCALE_AFTER == 0, change, 1.0)
+            return {**logs, "scale": scale}, scale, finite_steps
 
         def train_function(iterator: Any) -> dict[str, float]:
-            outputs = step(iterator, tf.constant(self.loss_scale), tf.constant(float(self.wants_stop)))
-            logs = {name: float(value) for name, value in outputs.items()}
-            if self.scales_loss:
-                self.finite_steps = self.finite_steps + 1 if logs["finite"] else 0
-                if self.finite_steps % GROW_SCALE_AFTER == 0:
-                    self.loss_scale *= 2 if logs["finite"] else 0.5
-            return logs
+            stop = tf.constant(float(self.wants_stop))
+            logs, self.loss_scale, self.finite_steps = step(iterator, self.loss_scale, self.finite_steps, stop)
+            self.unread.append(logs)
+            return {}  # Keras would read them at once
 
         self.train_function = train_function
 
@@ -107,10 +123,10 @@ class Trainer(keras.Model):
         return {**logs, **totals, **self._apply(gradients, scale)}
 
     def apply_update(self, gradients: list[tf.Tensor], scale: tf.Tensor) -> Tensors:
-        """Clips and applies; a gradient that overflowed counts as zero."""
+        """Clips and applies. After an overflow every gradient is NaN, which in float16 skips the whole update."""
         norm = tf.linalg.global_norm(gradients) / scale
         finite = tf.math.is_finite(norm)
-        factor = tf.where(finite, CLIP_NORM / tf.maximum(norm, CLIP_NORM) / scale, 0.0)
-        clipped = [tf.math.multiply_no_nan(gradient, factor) for gradient in gradients]
+        factor = tf.where(finite, CLIP_NORM / tf.maximum(norm, CLIP_NORM) / scale, float("nan"))
+        clipped = [gradient * factor for gradient in gradients]
         self.optimizer.apply(clipped, self.network.trainable_weights)
         return {"gradient_norm": norm, "finite": tf.cast(finite, tf.float32)}

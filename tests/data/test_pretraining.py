@@ -1,16 +1,24 @@
 """Statistics of the real tf.data pipeline, on text that tells where each word came from."""
 
+import contextlib
+import dataclasses
 import itertools
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 import albert_tf
-from albert_tf.data.dataset import step_dataset
+from albert_tf.data import chunks
+from albert_tf.data.dataset import checked_service, step_dataset
 from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import Corpus
-from tests.checks import SPECIAL
+from albert_tf.data.shards import Corpus, TokenStream
+from tests import toy
+from tests.checks import SPECIAL, batch_at, dataset_ops, weight_gap
 
 LENGTH = 256
 CLS, SEP, MASK = SPECIAL.cls, SPECIAL.sep, SPECIAL.mask
@@ -113,7 +121,92 @@ def test_held_out_documents_are_never_trained_on(rows, numbered):
 
 def test_a_batch_depends_on_seed_and_step_alone(numbered):
     source = PretrainingBatches(numbered.train, numbered.tokenizer, 8, 64)
-    sought = next(step_dataset(source, 10**9, 10**9 + 1, range(1), 1).as_numpy_iterator())["ids"]
-    assert np.array_equal(sought, np.concatenate([source(10**9, part, 2)["ids"] for part in (0, 1)]))
-    assert not np.array_equal(sought, source(10**9 + 1)["ids"])
-    assert not np.array_equal(sought, PretrainingBatches(numbered.train, numbered.tokenizer, 8, 64, 1)(10**9)["ids"])
+    sought = batch_at(source, 10**9)["ids"]
+    assert np.array_equal(sought, np.concatenate([batch_at(source, 10**9, part, 2)["ids"] for part in (0, 1)]))
+    assert not np.array_equal(sought, batch_at(source, 10**9 + 1)["ids"])
+    assert not np.array_equal(sought, batch_at(dataclasses.replace(source, seed=1), 10**9)["ids"])
+
+
+def test_a_pass_reads_every_piece_once_and_a_seek_lands_where_reading_on_does(numbered, monkeypatch):
+    monkeypatch.setattr(chunks, "BLOCK", 1000)
+    monkeypatch.setattr(chunks, "LANES", 4)
+    stream = TokenStream(numbered.train.paths * 2, numbered.train.sizes * 2, numbered.tokenizer)
+    reader = chunks.Chunks(stream, 0, 0)
+    assert reader.per_visit > 1 and len(reader.runs) % reader.lanes == 0
+    visits = tf.data.Dataset.range(len(reader.runs) // reader.lanes).flat_map(reader.of_visit)
+    read = np.bincount(np.concatenate(list(visits)))[MASK:]
+    stored = 2 * np.bincount(np.fromfile(stream.paths[0], stream.dtype))[MASK:]
+    assert (read <= stored).all() and read.sum() > 0.995 * stored.sum()
+
+    source = PretrainingBatches(stream, numbered.tokenizer, 6, 64)
+    whole = [batch["ids"] for batch in step_dataset(source, 0, 400, range(1), 1)]
+    parts = [batch["ids"] for batch in step_dataset(source, 257, 400, range(1, 3), 3)]
+    assert np.array_equal(np.stack(whole)[257:, 2:].reshape(-1, 2, 64), parts)
+
+
+def test_rows_are_well_formed_whatever_the_lengths_of_sentences_and_documents(numbered, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "BLOCK", 97)  # so that blocks end anywhere
+    rng, ids = np.random.default_rng(0), []
+    for _ in range(300):
+        for size in rng.choice([1, 2, 3, 9, 400], rng.integers(2, 5), p=[0.3, 0.2, 0.2, 0.28, 0.02]):
+            ids += [*rng.integers(5, len(numbered.tokenizer), size), SEP]
+        ids.append(CLS)
+    np.array(ids, "<u2").tofile(tmp_path / "shard")
+    (tmp_path / "empty").touch()
+    stream = TokenStream([str(tmp_path / "empty"), str(tmp_path / "shard")], [0, len(ids)], numbered.tokenizer)
+    batch = batch_at(PretrainingBatches(stream, numbered.tokenizer, 1000, 16), 0)
+    for row, mask, segments in zip(batch["ids"], batch["mask"], batch["segment_ids"], strict=True):
+        middle, end = np.flatnonzero(row == SEP)
+        assert row[0] == CLS and 1 < middle < end - 1 and (row[1:] != CLS).all()
+        assert np.array_equal(mask, row > 0) and np.array_equal(np.flatnonzero(segments), range(middle + 1, end + 1))
+    assert batch["word_weights"].any(1).mean() > 0.7
+
+
+WORKER = """
+import sys, tensorflow as tf
+service = tf.data.experimental.service
+dispatcher = service.DispatchServer()
+address = dispatcher.target.split("://")[1]
+workers = [service.WorkerServer(service.WorkerConfig(address)) for _ in range(int(sys.argv[1]))]
+print(address, flush=True)
+sys.stdin.read()
+"""
+
+
+@contextlib.contextmanager
+def data_service(workers):
+    """In a process that imports only TensorFlow."""
+    command = [sys.executable, "-I", "-c", WORKER, str(workers)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.kill()
+
+
+def test_the_graph_has_no_python_and_no_state(numbered):
+    data = step_dataset(PretrainingBatches(numbered.train, numbered.tokenizer, 8, 64), 0, 9, range(2), 2)
+    ops = dataset_ops(data)
+    assert "FixedLengthRecordDatasetV2" in ops
+    assert not [op for op in ops if "Py" in op or "Generator" in op]
+    random = [op for op in ops if "Random" in op or "Shuffle" in op]
+    assert random and not any(op_def_registry.get(op).is_stateful for op in random)
+
+
+@pytest.mark.slow
+def test_the_data_service_gives_the_same_batches_and_weights(numbered, corpus, tmp_path):
+    def batches(service=None):
+        source = PretrainingBatches(numbered.train, numbered.tokenizer, 100, LENGTH)
+        data = step_dataset(source, 3, 60, range(1), 1, service and checked_service(service))
+        return [b"".join(map(np.ndarray.tobytes, tf.nest.flatten(batch))) for batch in data.as_numpy_iterator()]
+
+    settings = {"architecture": toy.MICRO, "steps": 5, "held_out_pairs": 20}
+    with data_service(1) as address:
+        assert batches(address) == (local := batches())
+        albert_tf.pretrain(corpus, out=tmp_path / "served", data_service=address, **settings)
+    albert_tf.pretrain(corpus, out=tmp_path / "local", **settings)
+    assert weight_gap(tmp_path / "served", tmp_path / "local") == 0
+    with data_service(2) as address:
+        assert sorted(batches(address)) == sorted(local)
+    with pytest.raises(albert_tf.AlbertError, match="no dispatcher answers"):
+        albert_tf.pretrain(corpus, out=tmp_path / "none", data_service=address, **settings)

@@ -20,8 +20,9 @@ from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer
 from albert_tf.training.run import Run
 from albert_tf.training.step import Trainer
+from benchmarks.batches import pretraining_batch
 from tests import toy
-from tests.checks import ROOT, random_model, weight_gap
+from tests.checks import ROOT, batch_at, random_model, weight_gap
 
 SETTINGS = {"architecture": toy.MICRO, "steps": 10, "batch_size": 8, "length": 32, "held_out_pairs": 20}
 DROPPING = {**SETTINGS, "architecture": {**toy.MICRO, "hidden_dropout_prob": 0.1}, "checkpoint_every": 3}
@@ -87,7 +88,7 @@ def test_a_run_killed_between_steps_and_within_a_checkpoint_ends_with_the_same_w
         assert process.returncode == -signal.SIGKILL
     assert (tmp_path / "broken" / "checkpoint.safetensors.partial").stat().st_size == 50_000
     albert_tf.pretrain(corpus, out=tmp_path / "broken", **DROPPING)
-    assert "going on from step 6" in capsys.readouterr().err
+    assert "resuming from step 6" in capsys.readouterr().err
     assert weight_gap(tmp_path / "whole", tmp_path / "broken") == 0
 
 
@@ -120,7 +121,7 @@ def test_two_workers_give_the_same_weights_and_a_killed_one_costs_one_interval(c
     assert other.returncode == -signal.SIGKILL, log[-3000:] + chief.communicate()[1][-3000:]
     chief.communicate()
     logs = [finish(worker)[1] for worker in two_workers(corpus, tmp_path)]
-    assert all("2 x CPU" in log and "going on from step 6" in log for log in logs)
+    assert all("2 x CPU" in log and "resuming from step 6" in log for log in logs)
     assert weight_gap(unbroken, tmp_path) < 1e-5
 
 
@@ -130,7 +131,9 @@ def test_the_whole_step_compiles_with_static_shapes(corpus):
     trainer = Trainer(Pretraining(model), AlbertOptimizer(1e-3, lamb=True), Devices(Execution()), 0)
     trainer.make_train_function()
     step = tf.function(trainer.train_step, jit_compile=True, autograph=False)
-    batch = {name: tf.constant(x) for name, x in PretrainingBatches(text.train, text.tokenizer, 4, 32)(0).items()}
+    batch = {
+        name: tf.constant(x) for name, x in batch_at(PretrainingBatches(text.train, text.tokenizer, 4, 32), 0).items()
+    }
     program = step.experimental_get_compiler_ir(batch, tf.constant(1.0), tf.constant(0.0))("hlo")
     assert "bf16[" in program
     assert not [mark for mark in ("<=", "dimension-size", "outfeed", "infeed", "is_host_transfer") if mark in program]
@@ -166,17 +169,83 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corp
     assert weight_gap(unbroken, tmp_path) == 0
 
 
-def test_an_overflow_in_float16_halves_the_loss_scale_and_spoils_no_weight(corpus):
+def test_an_overflow_in_float16_halves_the_loss_scale_and_skips_the_whole_update(corpus):
     text = Corpus(corpus)
     model = random_model(dtype="mixed_float16", vocab_size=len(text.tokenizer), num_hidden_layers=1)
     trainer = Trainer(Pretraining(model), AlbertOptimizer(1e-3), Devices(Execution()), 0)
     trainer.make_train_function()
-    batches = iter(tf.data.Dataset.from_tensors(PretrainingBatches(text.train, text.tokenizer, 4, 32)(0)).repeat())
-    trainer.loss_scale, overflows = 2.0**30, 0
-    while not trainer.train_function(batches)["finite"] and overflows < 30:
+    batches = iter(
+        tf.data.Dataset.from_tensors(batch_at(PretrainingBatches(text.train, text.tokenizer, 4, 32), 0)).repeat()
+    )
+
+    def is_finite_step():
+        trainer.train_function(batches)
+        return trainer.read_logs()[0]["finite"]
+
+    def weights_and_moments():
+        return [x.numpy() for x in (*model.trainable_weights, *trainer.optimizer.means, *trainer.optimizer.squares)]
+
+    trainer.set_loss_scale(1.0, 0)
+    assert is_finite_step()  # which gives the moments something to decay
+    trainer.set_loss_scale(2.0**30, 0)
+    before, overflows = weights_and_moments(), 0
+    while not is_finite_step() and overflows < 30:
         overflows += 1
+        assert all(map(np.array_equal, before, weights_and_moments()))
     assert 5 < overflows < 30 and trainer.loss_scale == 2.0 ** (30 - overflows)
     assert all(np.isfinite(weight).all() for weight in model.get_weights())
+    assert not all(map(np.array_equal, before, weights_and_moments()))
+
+
+@pytest.mark.parametrize("xla", [None, False])
+def test_no_xla_compiles_nothing(corpus, xla):
+    text = Corpus(corpus)
+    model = random_model(vocab_size=len(text.tokenizer), num_hidden_layers=1)
+    trainer = Trainer(Pretraining(model), AlbertOptimizer(1e-3), Devices(Execution(xla=xla)), 0)
+    trainer.make_train_function()
+    batch = {name: tf.constant(x) for name, x in pretraining_batch(2, 8, 50).items()}
+    step = tf.function(trainer.train_step, autograph=False).get_concrete_function(batch, 1.0, 0.0)
+    calls = [op.node_def.attr for op in step.graph.get_operations() if "PartitionedCall" in op.type]
+    assert any(attributes["_XlaMustCompile"].b for attributes in calls) == (xla is None)
+
+
+@pytest.mark.slow
+def test_an_accelerator_is_waited_for_only_now_and_then(corpus, unbroken, tmp_path, monkeypatch):
+    read, counts = Trainer.read_logs, []
+    monkeypatch.setattr(Devices, "steps_per_read", 4)
+    monkeypatch.setattr(Trainer, "read_logs", lambda self: counts.append(len(self.unread)) or read(self))
+    albert_tf.pretrain(corpus, out=tmp_path, checkpoint_every=7, **SETTINGS)
+    assert counts == [1, 3, 3, 1, 2] and weight_gap(unbroken, tmp_path) == 0
+
+
+@pytest.mark.slow
+def test_when_the_chief_refuses_its_folder_the_other_worker_says_why(corpus, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    workers = two_workers(corpus, tmp_path)
+    try:
+        logs = [worker.communicate(timeout=90)[1] for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [1, 1]
+    assert all("the folder is not empty" in log for log in logs) and "the chief worker stopped" in logs[1]
+
+
+@pytest.mark.slow
+def test_training_works_under_tensorflow_2_20_and_its_folders_export(older_tensorflow, world, tmp_path):
+    shape = [f"{name}={value}" for name, value in toy.MICRO.items()]
+    pretrain = ["pretrain", "--corpus", world / "days.txt", "--vocab-size", 120, "--architecture", *shape]
+    finetune = ["finetune", "--train", toy.write_task("classify", tmp_path), "--from", tmp_path / "first"]
+    for arguments in (
+        [*pretrain, "--steps", 400, "--length", 32, "--out", tmp_path / "first"],
+        [*finetune, "--epochs", 6, "--learning-rate", 2e-3, "--out", tmp_path / "second"],
+    ):
+        done = subprocess.run(
+            [older_tensorflow, ROOT / "train.py", *map(str, arguments)], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        albert_tf.export_model(arguments[-1], f"{arguments[-1]}.tflite")
+    assert albert_tf.load(tmp_path / "second.tflite").predict("Anna saw a great film.")["label"] == "pos"
 
 
 def test_running_out_of_memory_suggests_accumulation(corpus, tmp_path, monkeypatch):
@@ -205,5 +274,5 @@ def test_corpus_checkpoints_and_logs_live_on_a_remote_file_system(corpus, world,
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second machine"))
     assert albert_tf.pretrain(f"{remote}/corpus", out=f"{remote}/run", **SETTINGS)["finished"]
     run = tmp_path / "bucket" / "run"
-    assert weight_gap(unbroken, run) == 0
+    assert weight_gap(unbroken, run) == 0 and not list((tmp_path / "second machine").rglob("*.train"))
     assert len(list(run.glob("logs/*"))) == 2 and not (run / "checkpoint.safetensors").exists()

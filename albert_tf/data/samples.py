@@ -1,0 +1,64 @@
+"""Fine-tuning samples as a few flat tensors, from which TensorFlow ops gather a batch."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from albert_tf.data.dataset import Batch
+from albert_tf.tasks.features import IGNORED, PerPiece, Row, Sample
+
+
+class Lists:
+    """Lists of integers, of any lengths."""
+
+    def __init__(self, lists: Sequence[Sequence[int]]) -> None:
+        sizes = np.array(list(map(len, lists)), np.int32)
+        self.sizes, self.starts = tf.constant(sizes), tf.constant(np.cumsum(sizes, dtype=np.int64) - sizes)
+        self.values = tf.constant(np.fromiter(itertools.chain(*lists, [0]), np.int32))
+
+    def padded(self, chosen: tf.Tensor, length: tf.Tensor | int, filler: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """The `chosen` lists along a new last axis, and which of their places are real."""
+        places = tf.range(length)
+        is_real = places < tf.gather(self.sizes, chosen)[..., None]
+        sources = tf.where(is_real, tf.gather(self.starts, chosen)[..., None] + tf.cast(places, tf.int64), 0)
+        return tf.where(is_real, tf.gather(self.values, sources), filler), is_real
+
+
+class SampleTable:
+    """One more sample stands after the last: an empty one with the weight 0, to fill a batch up."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self.count, self.rows_each = len(samples), max(len(sample.rows) for sample in samples)
+        groups = [sample.rows for sample in samples] + [[]]
+        self.rows = [row for group in groups for row in (*group, *[Row([], 0)] * (self.rows_each - len(group)))]
+        self.ids = Lists([row.ids for row in self.rows])
+        self.second_starts = tf.constant(np.array([row.segment_b_start for row in self.rows], np.int32))
+        self.targets: dict[str, tf.Tensor] = {}
+        self.piece_targets: dict[str, Lists] = {}
+        for name, first in samples[0].targets.items():
+            values = [sample.targets[name] for sample in samples]
+            if isinstance(first, PerPiece):
+                self.piece_targets[name] = Lists([*values, []])
+            else:
+                array = np.array([*values, np.zeros_like(first)])
+                self.targets[name] = tf.constant(array.astype(np.float32 if array.dtype.kind == "f" else np.int32))
+
+    def rows_of(self, members: tf.Tensor) -> tf.Tensor:
+        """[samples, rows_each] indices into `rows`."""
+        return members[:, None] * self.rows_each + tf.range(self.rows_each)
+
+    def batch(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
+        """Inputs of [samples, rows_each, length], and targets."""
+        rows = self.rows_of(members)
+        ids, is_real = self.ids.padded(rows, length, 0)
+        is_second = is_real & (tf.range(length) >= tf.gather(self.second_starts, rows)[..., None])
+        return {
+            "ids": ids,
+            "mask": tf.cast(is_real, tf.int32),
+            "segment_ids": tf.cast(is_second, tf.int32),
+            "weight": tf.cast(members < self.count, tf.float32),
+            **{name: tf.gather(values, members) for name, values in self.targets.items()},
+            **{name: lists.padded(members, length, IGNORED)[0] for name, lists in self.piece_targets.items()},
+        }

@@ -71,12 +71,11 @@ class TeacherBatches:
     """
 
     def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
-        self.batches, self.size, self.version, self.path = batches, batches.size, batches.version, path
+        self.batches, self.size, self.version = batches, batches.size, batches.version
         self.positions, width = teacher.head_positions(), teacher.config.hidden_size
         rows = [row for row in batches.table.rows if row.ids]
         sizes = np.array([min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows])
         self.sizes, self.starts = tf.constant(sizes), tf.constant(np.cumsum(sizes) - sizes)
-        self.shape = (int(sizes.sum()), width)
         if not path.exists():
             note(f"Running the teacher once on {len(rows):,} rows ({sizes.sum() * width * 2 / 1e6:,.0f} MB on disk)")
             engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
@@ -85,12 +84,13 @@ class TeacherBatches:
                     chunk = rows[start : start + CHUNK]
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
+        mapped = np.memmap(path, np.float16, "c", shape=(sizes.sum(), width))
+        self.states = tf.experimental.dlpack.from_dlpack(mapped.__dlpack__())  # any other way copies it into memory
 
     def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
-        states = tf.raw_ops.ImmutableConst(dtype=tf.half, shape=self.shape, memory_region_name=str(self.path))  # mapped
         rows, places = self.batches.table.rows_of(members), tf.cast(tf.range(self.positions or length), tf.int64)
         is_real = places < tf.gather(self.sizes, rows)[..., None]
-        found = tf.gather(states, tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
+        found = tf.gather(self.states, tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
         teacher_states = tf.where(is_real[..., None], tf.cast(found, tf.float32), 0.0)  # [samples, rows, positions, H]
         return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
 

@@ -85,12 +85,13 @@ class TeacherBatches:
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
         mapped = np.memmap(path, np.float16, "c", shape=(sizes.sum(), width))
-        self.states = tf.experimental.dlpack.from_dlpack(mapped.__dlpack__())  # any other way copies it into memory
+        with tf.device("CPU"):  # in a variable, since tf.data copies any plain tensor into memory
+            self.states = tf.Variable(tf.experimental.dlpack.from_dlpack(mapped.__dlpack__()), trainable=False)
 
     def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
         rows, places = self.batches.table.rows_of(members), tf.cast(tf.range(self.positions or length), tf.int64)
         is_real = places < tf.gather(self.sizes, rows)[..., None]
-        found = tf.gather(self.states, tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
+        found = tf.gather(self.states.value(), tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
         teacher_states = tf.where(is_real[..., None], tf.cast(found, tf.float32), 0.0)  # [samples, rows, positions, H]
         return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
 

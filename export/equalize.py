@@ -21,6 +21,7 @@ from albert_tf.modeling.layers import FeedForward, Linear
 from albert_tf.tasks.features import Arrays
 
 OUTLIER_UNITS = 16
+FEWEST_ROUNDED = 1024  # weights; the converter leaves a smaller matrix in float
 
 
 @dataclass
@@ -71,6 +72,9 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int = LEVELS["int8
     split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow], levels) for feed in backbone.feed_forwards}
     for block in backbone.blocks:
         block.feed_forward = split[block.feed_forward]
+    head = model.first_head_layer()
+    if head and head.kernel.numpy().size >= FEWEST_ROUNDED:  # a probe leaves large weights here, which its bias cancels
+        _round(head, head.kernel.numpy(), seen[head], LEVELS["int8"])
 
 
 def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> SplitFeedForward:
@@ -113,7 +117,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
     backbone = model.backbone
     layers = [layer for attention in backbone.attentions for layer in (attention.key, attention.dense)]
     layers += [layer for feed in backbone.feed_forwards for layer in (feed.widen, feed.narrow)]
-    found = {}
+    found, head = {}, model.first_head_layer()
     for layer in layers:
         width = layer.kernel.shape[0]
         peak, total = np.zeros((2, width), np.float32)
@@ -127,8 +131,14 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
             seen.gram += rows.T @ rows
         return x
 
+    read = []  # by the head
     with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):
         for batch in batches:
             real = batch["mask"].ravel() > 0
-            AlbertBackbone.encode(backbone, batch)  # pass by pass, even where the export loops
+            hidden = AlbertBackbone.encode(backbone, batch)  # pass by pass, even where the export loops
+            is_read = np.asarray(model.head_input_weights(batch["mask"])) > 0
+            read.append(np.asarray(model.head_inputs(hidden, batch["mask"]))[is_read])
+    if head:
+        rows = np.concatenate(read)
+        found[head] = _Seen(np.abs(rows).max(axis=0), rows.sum(axis=0), None, len(rows))
     return found

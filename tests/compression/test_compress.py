@@ -160,6 +160,7 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
     (tmp_path / "more.txt").write_text("\n".join(toy.raw_sentences()), encoding="utf-8")
     train = toy.write_task("classify", tmp_path)
     options = {**OPTIONS, "unlabelled": tmp_path / "more.txt", "vocab_size": 48}
+    options["eval"] = toy.write_task("classify", tmp_path, 100, seed=1)  # whichever rows `finetune` held out, if any
     assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)[
         "finished"
     ]

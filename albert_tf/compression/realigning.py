@@ -41,7 +41,7 @@ def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatch
         inputs = flat_inputs(batch)
         states = batch["teacher_states"].reshape(-1, *batch["teacher_states"].shape[2:])
         own = engine(inputs)["states"]
-        is_real = np.asarray(inputs["mask"])[:, : own.shape[1]] > 0
+        is_real = np.asarray(student.head_input_weights(inputs["mask"])) > 0
         ours.append(own[is_real])
         theirs.append(np.asarray(teacher.head_inputs(states, inputs["mask"]))[is_real])
         pieces += batch["mask"].sum()

@@ -9,6 +9,7 @@ import tensorflow as tf
 from albert_tf.compression.thinning import BlockUsage, Usage
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batch
+from albert_tf.data.samples import Extents
 from albert_tf.disk import replacing
 from albert_tf.errors import note
 from albert_tf.modeling.heads.base import TaskModel
@@ -74,24 +75,23 @@ class TeacherBatches:
         self.batches, self.size, self.version = batches, batches.size, batches.version
         self.positions, width = teacher.head_positions(), teacher.config.hidden_size
         rows = [row for row in batches.table.rows if row.ids]
-        sizes = np.array([min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows])
-        self.sizes, self.starts = tf.constant(sizes), tf.constant(np.cumsum(sizes) - sizes)
+        sizes = [min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows]
+        self.extents = Extents(sizes)
         if not path.exists():
-            note(f"Running the teacher once on {len(rows):,} rows ({sizes.sum() * width * 2 / 1e6:,.0f} MB on disk)")
+            note(f"Running the teacher once on {len(rows):,} rows ({sum(sizes) * width * 2 / 1e6:,.0f} MB on disk)")
             engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
             with replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
-        mapped = np.memmap(path, np.float16, "c", shape=(sizes.sum(), width))
+        mapped = np.memmap(path, np.float16, "c", shape=(sum(sizes), width))
         with tf.device("CPU"):  # in a variable, since tf.data copies any plain tensor into memory
             self.states = tf.Variable(tf.experimental.dlpack.from_dlpack(mapped.__dlpack__()), trainable=False)
 
     def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
-        rows, places = self.batches.table.rows_of(members), tf.cast(tf.range(self.positions or length), tf.int64)
-        is_real = places < tf.gather(self.sizes, rows)[..., None]
-        found = tf.gather(self.states.value(), tf.where(is_real, tf.gather(self.starts, rows)[..., None] + places, 0))
+        places, is_real = self.extents.places(self.batches.table.rows_of(members), self.positions or length)
+        found = tf.gather(self.states.value(), places)
         teacher_states = tf.where(is_real[..., None], tf.cast(found, tf.float32), 0.0)  # [samples, rows, positions, H]
         return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
 

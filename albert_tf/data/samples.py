@@ -10,20 +10,31 @@ from albert_tf.data.dataset import Batch
 from albert_tf.tasks.features import IGNORED, PerPiece, Row, Sample
 
 
+class Extents:
+    """Where lists of any sizes lie, when they are stored one after the other."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        array = np.array(sizes, np.int64)
+        self.sizes, self.starts = tf.constant(array), tf.constant(np.cumsum(array) - array)
+
+    def places(self, chosen: tf.Tensor, length: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Along a new last axis: where the `chosen` lists' items are, or 0 past their ends; and which are real."""
+        steps = tf.cast(tf.range(length), tf.int64)
+        is_real = steps < tf.gather(self.sizes, chosen)[..., None]
+        return tf.where(is_real, tf.gather(self.starts, chosen)[..., None] + steps, 0), is_real
+
+
 class Lists:
     """Lists of integers, of any lengths."""
 
     def __init__(self, lists: Sequence[Sequence[int]]) -> None:
-        sizes = np.array(list(map(len, lists)), np.int32)
-        self.sizes, self.starts = tf.constant(sizes), tf.constant(np.cumsum(sizes, dtype=np.int64) - sizes)
+        self.extents = Extents(list(map(len, lists)))
         self.values = tf.constant(np.fromiter(itertools.chain(*lists, [0]), np.int32))
 
     def padded(self, chosen: tf.Tensor, length: tf.Tensor | int, filler: int) -> tuple[tf.Tensor, tf.Tensor]:
         """The `chosen` lists along a new last axis, and which of their places are real."""
-        places = tf.range(length)
-        is_real = places < tf.gather(self.sizes, chosen)[..., None]
-        sources = tf.where(is_real, tf.gather(self.starts, chosen)[..., None] + tf.cast(places, tf.int64), 0)
-        return tf.where(is_real, tf.gather(self.values, sources), filler), is_real
+        places, is_real = self.extents.places(chosen, length)
+        return tf.where(is_real, tf.gather(self.values, places), filler), is_real
 
 
 class SampleTable:

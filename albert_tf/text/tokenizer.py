@@ -112,11 +112,6 @@ class Tokenizer(ABC):
         return self.pieces(list(range(len(self))))
 
     @functools.cached_property
-    def ordinary_ids(self) -> list[int]:
-        """All but the special ones."""
-        return [index for index in range(len(self)) if index not in self.special]
-
-    @functools.cached_property
     def word_edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Per id: whether a word must start at it, and whether one must end with it."""
         alone = np.array([_stands_alone(self.plain_text(piece)) for piece in self.all_pieces])

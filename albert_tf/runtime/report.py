@@ -21,10 +21,14 @@ TABLES = {  # the keys of `Task.breakdown`
     "confusions": "Commonest confusions",
     "coverage": "Accuracy against the share of rows answered",
 }
-_START, _STYLE_START = '<!doctype html><meta charset="utf-8"><title>', "<style>body{font:15px sans-serif;margin:"
+_START = '<!doctype html><meta charset="utf-8"><title>'
 _STYLE = (
-    f"{_STYLE_START}1em;overflow-wrap:anywhere}}img{{max-width:100%}}figure{{margin:1em 0}}div{{overflow-x:auto}}"
-    "td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd;min-width:4em}</style>"
+    "<style>body{font:15px sans-serif;margin:1em;overflow-wrap:anywhere}img{max-width:100%}figure{margin:1em 0}"
+    "div{overflow-x:auto}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd;min-width:4em}</style>"
+)
+_EARLIER_STYLE = (  # by which the reports of earlier releases are known
+    "<style>body{font:15px sans-serif;margin:2em}"
+    "td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}</style>"
 )
 _VIEWPORT = '<meta name="viewport" content="width=device-width">'
 
@@ -36,7 +40,7 @@ def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFi
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 14).decode(errors="replace")
-    return start.startswith(_START) and _STYLE_START in start
+    return start.startswith(_START) and any(f"{style}<h1>" in start for style in (_STYLE, _EARLIER_STYLE))
 
 
 def write_report(

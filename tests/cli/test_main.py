@@ -25,7 +25,7 @@ def test_help_info_and_tokenize_do_not_import_tensorflow(pretrained):
 @pytest.mark.slow
 def test_installed_beside_a_users_export_py_the_demo_writes_both_exports_and_answers(installed, tmp_path):
     (tmp_path / "export.py").write_text("raise SystemExit('the wrong export was imported')")
-    command = [installed / "bin" / "albert-tf", "demo", "--steps", "400", "--json"]
+    command = [installed / "bin" / "albert-tf", "demo", "--steps", "300", "--json"]
     environment = {**os.environ, "PYTHONPATH": f"{tmp_path}{os.pathsep}{installed}"}
     del environment["TF_CPP_MIN_LOG_LEVEL"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -60,11 +60,6 @@ def sst_200(folder: Path) -> Files:
     return _table(folder / "sst-200.csv", _sst_sentences()[:200]), real_data("glue/SST-2/dev.tsv")
 
 
-def sst_12000(folder: Path) -> Files:
-    rows = _tab_rows("glue/SST-2/train.tsv.gz")[:12_000]
-    return _table(folder / "sst-12000.csv", rows), real_data("glue/SST-2/dev.tsv")
-
-
 def rare(folder: Path) -> Files:
     """One review in ten is negative: of 200 training sentences, and of 440 from dev."""
 
@@ -100,7 +95,6 @@ CASES = {
     "banking-mean": Case(banking, ("--pooling", "mean"), seeds=3),
     "sst-200": Case(sst_200, seeds=3),
     "rare": Case(rare),
-    "sst-12000": Case(sst_12000),
     "wnut": Case(wnut, ("--task", "tag")),
     "sts": Case(sts, ("--task", "regress")),
 }

@@ -18,15 +18,18 @@ def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
     return tf.pad(starts, [[0, 0], [1, 0]], constant_values=True)
 
 
-def choose_positions(starts: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draws) -> tuple[tf.Tensor, tf.Tensor]:
+def choose_positions(
+    starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draws
+) -> tuple[tf.Tensor, tf.Tensor]:
     """15% of each row's `sizes` pieces, at most `most`, in spans of the words that `starts` marks.
 
+    No span crosses a row's place in `joins`, where its second segment starts.
     Returns [rows, most] each: the positions in order, and which of them are used.
     """
     rows, length = starts.shape
     budgets = tf.cast(MASK_RATE * tf.cast(sizes, tf.float32) + draws.uniform([rows]), tf.int32)
     room = tf.minimum(tf.maximum(budgets, 1), most)[:, None]
-    firsts, choices = _candidate_spans(starts, sizes, min(most + SPARE_SPANS, length), draws)
+    firsts, choices = _candidate_spans(starts, joins, sizes, min(most + SPARE_SPANS, length), draws)
 
     taken = tf.zeros_like(firsts)  # [rows, spans]: pieces
     for _ in range(ROUNDS):  # takes spans in their order, each shortened by words to what room there is
@@ -41,19 +44,26 @@ def choose_positions(starts: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draw
     return -tf.math.top_k(-tf.where(used, positions, length), most).values, used
 
 
-def _candidate_spans(starts: tf.Tensor, sizes: tf.Tensor, count: int, draws: Draws) -> tuple[tf.Tensor, tf.Tensor]:
+def _candidate_spans(
+    starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, count: int, draws: Draws
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Divides each row into spans, and draws `count` of them.
 
     Returns the first piece of each [rows, count], and the size of its first one, two and three words [3, rows, count].
     """
     rows, length = starts.shape
     words_so_far = tf.cumsum(tf.cast(starts, tf.int32), axis=1)
-    words = of_each_row(words_so_far, sizes[:, None] - 1)
+    words, before_join = (of_each_row(words_so_far, end[:, None] - 1) for end in (sizes, joins))
     span_words = tf.gather(SPAN_WORDS, tf.cast(draws.uniform([rows, length]) * len(SPAN_WORDS), tf.int32))
-    first_words = tf.cumsum(span_words, axis=1, exclusive=True)
-    drawn = tf.math.top_k(tf.where(first_words < words, draws.uniform([rows, length]), -1.0), count).indices
+    span_ends = tf.cumsum(span_words, axis=1)
+    crossing = tf.searchsorted(span_ends, before_join)  # this span is cut at the join, and the later ones move up
+    excess = of_each_row(span_ends, crossing) - before_join
+    spans = tf.searchsorted(span_ends, words + excess) + 1
+    drawn = tf.math.top_k(tf.where(tf.range(length) < spans, draws.uniform([rows, length]), -1.0), count).indices
 
-    first, span = of_each_row(first_words, drawn), of_each_row(span_words, drawn)
+    span = of_each_row(span_words, drawn)
+    first = of_each_row(span_ends, drawn) - span - tf.where(drawn > crossing, excess, 0)
+    span -= tf.where(drawn == crossing, excess, 0)
     edges = tf.concat([first + tf.minimum(span, n) for n in range(max(SPAN_WORDS) + 1)], axis=1)
     pieces = tf.minimum(tf.searchsorted(words_so_far, edges, side="right"), sizes[:, None])
     firsts, *ends = tf.split(pieces, max(SPAN_WORDS) + 1, axis=1)

@@ -112,7 +112,7 @@ class PretrainingBatches:
         sources = places + tf.where(places < join, first.start[:, None], second.start[:, None] - join)
         pieces = tf.gather(text.ids, tf.minimum(sources, tf.size(text.ids) - 1))  # [rows, length - 3]
         starts = word_starts(pieces, self.tokenizer) | (places == join)
-        chosen, used = choose_positions(starts, size[:, 0], self.most_masks, draws)  # [rows, most_masks]
+        chosen, used = choose_positions(starts, first.size, size[:, 0], self.most_masks, draws)  # [rows, most_masks]
 
         places = tf.range(self.length)
         is_real, is_second = places < size + 3, places > join + 1

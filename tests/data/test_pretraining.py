@@ -91,6 +91,12 @@ def test_spans_of_n_words_have_weight_one_over_n(rows, numbered):
     np.testing.assert_allclose(counts / counts.sum(), np.array([6, 3, 2]) / 11, atol=0.05)
 
 
+def test_no_span_crosses_from_one_segment_into_the_other(rows):
+    row, middle = np.arange(len(rows["ids"])), (rows["original"] == SEP).argmax(axis=1)
+    before, after = rows["chosen"][row, middle - 1], rows["chosen"][row, middle + 1]
+    assert np.mean(before & after) == pytest.approx(before.mean() * after.mean(), abs=0.01)
+
+
 def test_pairs_are_neighbours_in_one_document_and_half_are_swapped(rows, numbered):
     found = list(places(numbered, rows))
     assert len(found) > 1500 and rows["swapped"].mean() == pytest.approx(0.5, abs=0.04)

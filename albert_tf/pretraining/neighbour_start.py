@@ -10,11 +10,13 @@ from albert_tf.modeling.backbone import AlbertBackbone, sinusoids
 
 CHANNELS = 16  # of the embedding, that start as pure position
 PEAK = 6.0  # a head's starting score for its neighbour
+CARRIED = 0.5  # of its input's scale, that a value or output matrix starts by passing on, at least
 
 
 def start_at_neighbours(backbone: AlbertBackbone, peak: float = PEAK) -> None:
     config, embeddings = backbone.config, backbone.embeddings
     heads, size = config.num_attention_heads, config.head_size
+    _strengthen_values(backbone)
     offsets = [(-1, 1, -2, 2)[head % 4] for head in range(heads)]
     if config.position_embedding_type == "relative":
         table, limit = embeddings.distances.numpy(), config.max_relative_distance
@@ -50,6 +52,15 @@ def start_at_neighbours(backbone: AlbertBackbone, peak: float = PEAK) -> None:
             query[:count, columns], key[:count, columns] = gain * _shift(frequencies, offset), gain * np.eye(count)
         attention.query.kernel.assign(query)
         attention.key.kernel.assign(key)
+
+
+def _strengthen_values(backbone: AlbertBackbone) -> None:
+    """The usual scale suits a width of 768. In a narrow block, next to nothing of the neighbour would get through."""
+    config = backbone.config
+    gain = max(CARRIED / (config.initializer_range * np.sqrt(config.hidden_size)), 1.0)
+    for attention in backbone.attentions:
+        for layer in (attention.value, attention.dense):
+            layer.kernel.assign(gain * layer.kernel.numpy())
 
 
 def _shift(frequencies: np.ndarray, offset: int) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.measure import apart, median_seconds, memory_mb, real_data, row
 
 BATCH, LENGTH, STEPS = 256, 512, 100
+ROUNDS = 5  # of each setting in turn: the speed of a shared machine drifts
 NEEDED = 8300  # rows a second, by eight GPUs at the rate that docs/scale.md assumes
 
 
@@ -55,12 +56,18 @@ def main() -> None:
         albert_tf.prepare(source, corpus, start=DEFAULT_MODEL)
         ids = np.concatenate([np.fromfile(path, "<u2") for path in sorted(corpus.glob("*.train"))])
         text_bytes = sum(len(line.encode()) for file in find_files([source]) for line in read_lines(file))
-        row("MB of text, in one shard", "Cores", "Seek, s", "Rows a second", "Peak MB", "keras-hub's masker")
-        for size, cores in ((40, 1), (40, 2), (400, 1)):
-            np.resize(ids, round(len(ids) * size * 1e6 / text_bytes)).tofile(shard)
-            figures = apart("pipeline.measured", corpus, shard, cores, (size, cores) == (40, 1))
-            row(size, cores, *figures)
-        print(f"Eight GPUs need {NEEDED:,} rows a second: {NEEDED / figures[1]:.1f} cores")
+        for size in (40, 400):
+            np.resize(ids, round(len(ids) * size * 1e6 / text_bytes)).tofile(f"{shard}{size}")
+        runs: dict[tuple[int, int], list[list[float]]] = {(40, 1): [], (40, 2): [], (400, 1): []}
+        for _ in range(ROUNDS):
+            for (size, cores), found in runs.items():
+                found.append(apart("pipeline.measured", corpus, f"{shard}{size}", cores, (size, cores) == (40, 1)))
+    row("MB of text, in one shard", "Cores", "Seek, s", "Rows a second", "Peak MB", "keras-hub's masker")
+    for setting, found in runs.items():
+        row(*setting, *np.median(found, axis=0))
+    one, two = (np.array(runs[40, cores])[:, 1] for cores in (1, 2))
+    print(f"Two cores over one: {np.median(two) / np.median(one):.2f}; in each round: {np.round(two / one, 2)}")
+    print(f"Eight GPUs need {NEEDED:,} rows a second: {NEEDED / np.median(one):.1f} cores")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,17 @@ def step_dataset(
         data = data.apply(tf.data.experimental.service.distribute("distributed_epoch", service))
     if len(parts) > 1:
         data = data.rebatch(size, drop_remainder=True)
-    return data.prefetch(2 * len(parts))
+    return without_autotuning(data.prefetch(2 * len(parts)))
+
+
+def without_autotuning(data: tf.data.Dataset) -> tf.data.Dataset:
+    """The tuner's thread can sleep through the end of an iterator, which then waits up to a minute for it.
+
+    Without it, a map with `AUTOTUNE` runs one call for each core, up to 16.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return data.with_options(options)
 
 
 def checked_service(address: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from albert_tf.data.chunks import Chunks
-from albert_tf.data.dataset import Batch, without_autograph
+from albert_tf.data.dataset import Batch, without_autograph, without_autotuning
 from albert_tf.data.draws import Draws
 from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted, of_each_row, word_starts
 from albert_tf.data.pairs import Segment, Text, consecutive_segments, find_sentences, fit_pair
@@ -45,7 +45,32 @@ class PretrainingBatches:
 
     @without_autograph
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
-        """Its one source counts visits, so the tf.data service can share those out among its workers."""
+        """Rows are made in groups that depend on the batch size alone, so they are the same however it is split."""
+        size = max(count for count in range(1, LARGEST_GROUP + 1) if self.size % count == 0)
+        needed, steps = range(rows.start // size, -(-rows.stop // size)), self._steps_per_chunk
+
+        def groups_of(chunk_number: tf.Tensor, text: Text, positions: tf.Tensor) -> tf.data.Dataset:
+            def group(index: tf.Tensor) -> tuple[Text, tf.Tensor, tf.Tensor]:
+                number = index // len(needed) * (self.size // size) + needed.start + index % len(needed)
+                by_group = tf.reshape(positions, [steps * self.size // size, size])
+                return text, by_group[number % by_group.shape[0]], number
+
+            first, last = tf.maximum(chunk_number * steps, start), tf.minimum((chunk_number + 1) * steps, stop)
+            return tf.data.Dataset.range(first * len(needed), last * len(needed)).map(group)
+
+        def made(text: Text, positions: tf.Tensor, number: tf.Tensor) -> Batch:
+            return self._rows(text, positions, Draws(self.seed, "rows", number))
+
+        def joined(groups: Batch) -> Batch:
+            kept = slice(rows.start % size, rows.start % size + len(rows))
+            return {name: tf.reshape(x, [len(needed) * size, *x.shape[2:]])[kept] for name, x in groups.items()}
+
+        chunks = self._numbered_chunks(start, stop).map(self._prepared).prefetch(1)
+        groups = without_autotuning(chunks.flat_map(groups_of).map(made, tf.data.AUTOTUNE))
+        return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
+
+    def _numbered_chunks(self, start: int, stop: int) -> tf.data.Dataset:
+        """For those steps. Its one source counts visits, so the tf.data service can share them among its workers."""
         chunks, steps = self._chunks, self._steps_per_chunk
 
         def chunks_of(visit: tf.Tensor) -> tf.data.Dataset:
@@ -53,13 +78,8 @@ class PretrainingBatches:
             numbered = tf.data.Dataset.zip(numbers, chunks.of_visit(visit))
             return numbered.filter(lambda number, _: (number >= start // steps) & (number * steps < stop))
 
-        def batches_of(number: tf.Tensor, text: Text, positions: tf.Tensor) -> tf.data.Dataset:
-            first, last = tf.maximum(number * steps, start), tf.minimum((number + 1) * steps, stop)
-            return self._batches(text, positions, first, last, rows)
-
         per_visit = steps * chunks.per_visit
-        visits = tf.data.Dataset.range(start // per_visit, -(-stop // per_visit))
-        return visits.flat_map(chunks_of).map(self._prepared).prefetch(1).flat_map(batches_of)
+        return tf.data.Dataset.range(start // per_visit, -(-stop // per_visit)).flat_map(chunks_of)
 
     def _prepared(self, number: tf.Tensor, chunk: tf.Tensor) -> tuple[tf.Tensor, Text, tf.Tensor]:
         """With where each of the chunk's rows starts: once in every row-sized slot, in a random order."""
@@ -68,26 +88,6 @@ class PretrainingBatches:
         slots = tf.random.experimental.stateless_shuffle(tf.range(count, dtype=tf.float64), draws.seed())
         shares = (slots + draws.uniform([count], tf.float64)) / count
         return number, text, tf.cast(shares * tf.cast(tf.size(text.ids), tf.float64), tf.int32)
-
-    def _batches(
-        self, text: Text, positions: tf.Tensor, start: tf.Tensor, stop: tf.Tensor, rows: range
-    ) -> tf.data.Dataset:
-        """Rows are made in groups that depend on the batch size alone, so they are the same however it is split."""
-        size = max(count for count in range(1, LARGEST_GROUP + 1) if self.size % count == 0)
-        needed = range(rows.start // size, -(-rows.stop // size))
-        positions = tf.reshape(positions, [-1, size])
-
-        def group(index: tf.Tensor) -> Batch:
-            number = index // len(needed) * (self.size // size) + needed.start + index % len(needed)
-            own = tf.ensure_shape(positions[number % tf.shape(positions, tf.int64)[0]], [size])
-            return self._rows(text, own, Draws(self.seed, "rows", number))
-
-        def joined(groups: Batch) -> Batch:
-            kept = slice(rows.start % size, rows.start % size + len(rows))
-            return {name: tf.reshape(x, [len(needed) * size, *x.shape[2:]])[kept] for name, x in groups.items()}
-
-        groups = tf.data.Dataset.range(start * len(needed), stop * len(needed)).map(group, tf.data.AUTOTUNE)
-        return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
 
     def _pairs(self, text: Text, positions: tf.Tensor, draws: Draws) -> tuple[Segment, Segment, tf.Tensor]:
         room = tf.fill(positions.shape, self.length - 3)

@@ -216,3 +216,9 @@ def test_the_data_service_gives_the_same_batches_and_weights(numbered, corpus, t
         assert sorted(batches(address)) == sorted(local)
     with pytest.raises(albert_tf.AlbertError, match="no dispatcher answers"):
         albert_tf.pretrain(corpus, out=tmp_path / "none", data_service=address, **settings)
+
+
+def test_no_autotuning_thread_can_hold_up_the_end_of_a_run(numbered):
+    source = PretrainingBatches(numbered.train, numbered.tokenizer, 4, LENGTH)
+    scored, trained = source.dataset(0, 1, range(4)), step_dataset(source, 0, 1, range(1), 1)
+    assert scored.options().autotune.enabled is False and trained.options().autotune.enabled is False

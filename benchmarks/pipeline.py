@@ -31,7 +31,7 @@ def start(corpus: Path, shard: Path, name: str, cores: int) -> float:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     import tensorflow as tf
 
-    from albert_tf.data.dataset import ENDLESS, step_dataset
+    from albert_tf.data.dataset import ENDLESS, step_dataset, without_autotuning
     from albert_tf.data.pretraining import PretrainingBatches
     from albert_tf.data.shards import Corpus, TokenStream
 
@@ -44,7 +44,8 @@ def start(corpus: Path, shard: Path, name: str, cores: int) -> float:
         import keras_hub
 
         masker = keras_hub.layers.MaskedLMMaskGenerator(len(tokenizer), 0.15, 4, 77, unselectable_token_ids=[0, 2, 3])
-        batches = iter(tf.data.Dataset.from_tensors(ids).repeat().map(masker))
+        masked = tf.data.Dataset.from_tensors(ids).repeat().map(masker)
+        batches = iter(without_autotuning(masked))  # or it would fill a buffer during the others' turns
     return opened
 
 

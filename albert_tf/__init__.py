@@ -8,28 +8,29 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from albert_tf import keras_files, native_logs
+from albert_tf.core import native_logs
+from albert_tf.plain_keras import keras_files
 
 if TYPE_CHECKING:
     from albert_tf.compression.command import compress
-    from albert_tf.config import AlbertConfig
-    from albert_tf.errors import AlbertError
+    from albert_tf.core.errors import AlbertError
     from albert_tf.export.command import export_model
     from albert_tf.finetuning.command import finetune
     from albert_tf.modeling.backbone import AlbertBackbone
     from albert_tf.modeling.keras_nlp_bridge import from_keras_nlp, to_keras_nlp
     from albert_tf.modeling.layers import TransformerEncoder
     from albert_tf.modeling.weights import load_keras
-    from albert_tf.plain_keras import TextEncoder, new_pretrainer, new_task_model, pretraining_dataset, save_keras
+    from albert_tf.plain_keras.api import TextEncoder, new_pretrainer, new_task_model, pretraining_dataset, save_keras
     from albert_tf.pretraining.command import pretrain
     from albert_tf.pretraining.prepare import prepare
     from albert_tf.runtime.predictor import load
+    from albert_tf.schema.config import AlbertConfig
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "AlbertError": "errors",
-    "AlbertConfig": "config",
+    "AlbertError": "core.errors",
+    "AlbertConfig": "schema.config",
     "AlbertBackbone": "modeling.backbone",
     "TransformerEncoder": "modeling.layers",
     "load_keras": "modeling.weights",
@@ -41,11 +42,11 @@ _HOMES = {
     "finetune": "finetuning.command",
     "compress": "compression.command",
     "export_model": "export.command",
-    "TextEncoder": "plain_keras",
-    "new_pretrainer": "plain_keras",
-    "new_task_model": "plain_keras",
-    "pretraining_dataset": "plain_keras",
-    "save_keras": "plain_keras",
+    "TextEncoder": "plain_keras.api",
+    "new_pretrainer": "plain_keras.api",
+    "new_task_model": "plain_keras.api",
+    "pretraining_dataset": "plain_keras.api",
+    "save_keras": "plain_keras.api",
 }
 __all__ = [
     "AlbertBackbone", "AlbertConfig", "AlbertError", "TextEncoder", "TransformerEncoder", "compress", "export_model",

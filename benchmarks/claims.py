@@ -14,8 +14,8 @@ from pathlib import Path
 import albert_tf
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
-from albert_tf.folder import ModelFolder
 from albert_tf.runtime.pretraining_scores import Scorer
+from albert_tf.storage.folder import ModelFolder
 from benchmarks.inference import our_file
 from benchmarks.measure import apart, median_seconds, real_data, row
 from benchmarks.runners import open_runner

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from albert_tf.card import Card
 from albert_tf.data.prepare import prepare_folder
-from albert_tf.hub import DEFAULT_MODEL, locate
 from albert_tf.runtime.engines import usable_cores
+from albert_tf.schema.card import Card
+from albert_tf.storage.hub import DEFAULT_MODEL, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from albert_tf.text.corpus import find_files, read_documents
@@ -48,7 +48,7 @@ def _reading(folder: Path) -> None:
     for times in (1, 10):
         (folder / "rows.tsv").write_text(header + "".join(lines * times), encoding="utf-8")
         task = Classify(_tokenizer(), Card())
-        seconds.append(median_seconds(lambda task=task: list(task.read(folder / "rows.tsv", Columns())), 1, 0))  # type: ignore[misc]
+        seconds.append(median_seconds(lambda task=task: list(task.reader.read(folder / "rows.tsv", Columns())), 1, 0))  # type: ignore[misc]
     print(f"Reading {len(lines):,} rows: {seconds[0]:.2f} s; ten times as many: {seconds[1] / seconds[0]:.1f}x that")
 
 

@@ -13,12 +13,12 @@ import statistics
 import sys
 from pathlib import Path
 
-from albert_tf.card import Card
 from albert_tf.finetuning.start import open_small
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import DEFAULT_MODEL
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import make_row
 from albert_tf.text.files import read_lines

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.compression.tradeoff import plot
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import DEFAULT_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from benchmarks.inference import keras_hub_file, our_file
@@ -52,7 +52,7 @@ def main(data: str, work: str, *models: str) -> None:
     first = next(iter(tasks.values()))
     baseline, baseline_task = _baseline(folder, first.card)
     tasks[baseline] = baseline_task
-    examples = list(first.read(real_data(data), Columns()))
+    examples = list(first.reader.read(real_data(data), Columns()))
     rows = {path: [task.rows(example)[0].ids for example in examples] for path, task in tasks.items()}
     for name, model in peers.items():
         files[f"{name}, ONNX Runtime"] = path = str(folder / f"{name}.onnx")

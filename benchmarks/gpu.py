@@ -14,11 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import DEFAULT_MODEL
 from albert_tf.training.optimizers import WarmupDecay
 from benchmarks.batches import pretraining_batch
 from benchmarks.jax_loop import JaxLoop

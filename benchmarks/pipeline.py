@@ -63,7 +63,7 @@ def turn() -> float:
 
 def write_shards(scratch: Path) -> None:
     import albert_tf
-    from albert_tf.hub import DEFAULT_MODEL
+    from albert_tf.storage.hub import DEFAULT_MODEL
     from albert_tf.text.corpus import find_files
     from albert_tf.text.files import read_lines
 

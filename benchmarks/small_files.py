@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 
 import albert_tf
-from albert_tf.runtime.predictor import read_labelled
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example, Prediction
@@ -109,14 +108,15 @@ def calibration_error(examples: list[Example], predictions: list[Prediction]) ->
 
 
 def _classifier_figures(task: Task, trained: list[Example], examples: list[Example], answers: list[Prediction]) -> str:
-    rarest = task.label_counts(trained).most_common()[-1][0]
-    tfidf = task.tfidf_predictions(trained, examples) or []
+    rarest = task.scorer.label_counts(trained).most_common()[-1][0]
+    tfidf = task.scorer.tfidf_predictions(trained, examples) or []
     ours_f1, tfidf_f1 = (
-        next(entry["f1"] for entry in task.breakdown(examples, found)["per_label"] if entry["label"] == rarest)
+        next(entry["f1"] for entry in task.reporter.breakdown(examples, found)["per_label"] if entry["label"] == rarest)
         for found in (answers, tfidf)
     )
     return (
-        f"ECE {calibration_error(examples, answers):.3f}; TF-IDF {100 * task.score(examples, tfidf)['accuracy']:.1f}; "
+        f"ECE {calibration_error(examples, answers):.3f}; "
+        f"TF-IDF {100 * task.scorer.score(examples, tfidf)['accuracy']:.1f}; "
         f"F1 of the rarest label {100 * ours_f1:.1f}, and TF-IDF's {100 * tfidf_f1:.1f}"
     )
 
@@ -135,9 +135,11 @@ def measure(folder: Path, name: str, seed: int) -> None:
 
     predictor = albert_tf.load(exported)
     task = predictor.definition
-    trained, examples = (read_labelled(task, path, predictor.columns(None), check=False) for path in (train, test))
+    trained, examples = (
+        task.reader.read_labelled(path, predictor.columns(None), check=False) for path in (train, test)
+    )
     answers = predictor.run_scored(examples)
-    score = 100 * task.score(examples, answers)[task.metric]
+    score = 100 * task.scorer.score(examples, answers)[task.metric]
     more = _classifier_figures(task, trained, examples, answers) if isinstance(task, Classify) else ""
     row(name, seed, task.metric, score, 100 * result[task.metric], result.get("learnt"), result["steps"], minutes, more)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from albert_tf import AlbertConfig
-from albert_tf.card import Card
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.hub import DEFAULT_MODEL, locate
+from albert_tf.schema.card import Card
+from albert_tf.storage.hub import DEFAULT_MODEL, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from albert_tf.text.loading import open_tokenizer
@@ -72,7 +72,9 @@ def _beside_peers(kind: str, preset: str, precision: str) -> float:
 
 def _on_real_rows(precision: str) -> None:
     task = Classify(open_tokenizer(locate(DEFAULT_MODEL, weights=False)), Card("classify", ("0", "1"), 128))
-    samples = [task.samples(example)[0] for example in task.read(real_data("glue/SST-2/train.tsv.gz"), Columns())]
+    samples = [
+        task.samples(example)[0] for example in task.reader.read(real_data("glue/SST-2/train.tsv.gz"), Columns())
+    ]
     rows, batches = [sample.rows[0].ids for sample in samples], LengthBatches(samples, BATCH, 0)
     plan = [[rows[index] for index in batches.members(step)] for step in range(batches.steps_per_epoch)]
     config = AlbertConfig.preset("base").to_json()
@@ -92,7 +94,7 @@ def main(job: str, precision: str = "bfloat16") -> None:
     for preset in ("small", "base"):
         config, rate = AlbertConfig.preset(preset), _beside_peers("pretrain", preset, precision)
         hidden, passes = config.hidden_size, config.num_hidden_layers
-        # Only what is done: the last pass and the output layer run on about 15% of the pieces.
+        # Only what is done: the last pass and the output layer run on about 15% of the tokens.
         skipped = 0.85 * (config.flops_per_token(128) / passes - 4 * hidden * hidden)
         flops = 3 * (config.flops_per_token(128) - skipped + 0.15 * 2 * config.embedding_size * config.vocab_size)
         print(

@@ -16,7 +16,7 @@ QUESTION = "Where was Marie Curie born?"
 
 def app_samples(task: Task, engine: Engine) -> bytes:
     examples = [*built_in(task)[1:3], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
-    answers = map(task.sample_answer, Predictor(task, engine).run(examples))
+    answers = map(task.reporter.sample_answer, Predictor(task, engine).run(examples))
     samples = [
         {
             "text": example.text,
@@ -32,14 +32,14 @@ def app_samples(task: Task, engine: Engine) -> bytes:
 
 
 def _as_input(task: Task, text: str) -> Example:
-    return task.from_sentences(QUESTION if task.takes_pair else text, (text, QUESTION))
+    return task.reader.from_sentences(QUESTION if task.takes_pair else text, (text, QUESTION))
 
 
 def _longer_than_a_row(task: Task) -> str:
-    sentences, pieces = [], 0
+    sentences, tokens = [], 0
     for sentence in itertools.cycle(SENTENCES[4:]):
         sentences.append(sentence)
-        pieces += len(task.encode(sentence)) or 1
-        if pieces > task.length:
+        tokens += len(task.encode(sentence)) or 1
+        if tokens > task.length:
             break
     return " ".join(sentences)

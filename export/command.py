@@ -16,20 +16,20 @@ from albert_tf.export.rounding import LEVELS
 from albert_tf.export.savedmodel import SavedModel
 from albert_tf.export.tflite import TfLite
 
-from albert_tf.config import AlbertConfig
-from albert_tf.disk import scratch_folder
-from albert_tf.errors import AlbertError, note, require_choice
+from albert_tf.core.disk import scratch_folder
+from albert_tf.core.errors import AlbertError, note, require_choice
 from albert_tf.export import sample, verify
-from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import MASKED
 from albert_tf.modeling.weights import load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.inference import ExportOptions
 from albert_tf.options.shared import MIN_LENGTH
-from albert_tf.results import ExportResult
 from albert_tf.runtime.engines import open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.results import ExportResult
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks.base import Task
@@ -53,7 +53,7 @@ def export_model(options: ExportOptions) -> ExportResult:
 
 
 def _export(options: ExportOptions) -> ExportResult:
-    out, folder = Path(options.out), ModelFolder.open(options.model).told(options.pair, options.abstain)
+    out, folder = Path(options.out), ModelFolder.open(options.model).with_flags(options.pair, options.abstain)
     format = _choose_format(options)
     task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
     form = _choose_form(options, format, task, folder.config)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
 from albert_tf.export.span_ops import ANSWER_TYPES, ENTITY_TYPES, row_answer, row_entities
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.modeling.layers import Tensors
 from albert_tf.tasks.answer import question_limit
 from albert_tf.tasks.base import Task
@@ -28,7 +28,7 @@ class Encoded:
 
     inputs: Tensors
     text: tf.Tensor  # the last text of each row, which spans point into
-    kept: tf.Tensor  # how many of its pieces the row holds
+    kept: tf.Tensor  # how many of its tokens the row holds
     truncated: tf.Tensor
 
 
@@ -45,7 +45,7 @@ class Decoder:
         return tokenizer.tokenize(text)
 
     def room_for_first(self, room: int, second_sizes: tf.Tensor) -> tf.Tensor | int:
-        """The most pieces that the first text of a pair keeps."""
+        """The most tokens that the first text of a pair keeps."""
         return tf.maximum(room - second_sizes, (room + 1) // 2)
 
     def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
@@ -106,12 +106,12 @@ class EmbedTokensDecoder(Decoder):
 
     def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
         is_real = encoded.inputs["mask"] > 0
-        pieces = tf.where(is_real, tf.gather(self.task.tokenizer.all_pieces, encoded.inputs["ids"]), "")
-        return {"pieces": pieces, "embeddings": outputs["hidden"] * tf.cast(is_real, tf.float32)[..., None]}
+        tokens = tf.where(is_real, tf.gather(self.task.tokenizer.all_tokens, encoded.inputs["ids"]), "")
+        return {"pieces": tokens, "embeddings": outputs["hidden"] * tf.cast(is_real, tf.float32)[..., None]}
 
     def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        pieces = [piece for piece in answer["pieces"] if piece]
-        return {**answer, "pieces": pieces, "embeddings": answer["embeddings"][: len(pieces)]}
+        tokens = [token for token in answer["pieces"] if token]
+        return {**answer, "pieces": tokens, "embeddings": answer["embeddings"][: len(tokens)]}
 
 
 class FillMaskDecoder(Decoder):
@@ -125,7 +125,7 @@ class FillMaskDecoder(Decoder):
     def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
         own, ids = self.task.tokenizer, outputs["token_ids"]
         counts = tf.math.count_nonzero(tf.equal(encoded.inputs["ids"], own.special.mask), 1, dtype=tf.int32)
-        tokens = tf.gather([json.dumps(own.plain_text(piece)) for piece in own.all_pieces], ids)
+        tokens = tf.gather([json.dumps(own.plain_text(token)) for token in own.all_tokens], ids)
         guesses = json_list(json_objects(id=ids, token=tokens, score=outputs["scores"]))  # [batch, masks]
         masks = json_list(tf.RaggedTensor.from_tensor(guesses, tf.minimum(counts, MAX_MASKS)))
         return {"masks": masks, "truncated": encoded.truncated | (counts > MAX_MASKS)}

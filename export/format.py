@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from albert_tf.export.graph import Form
 from albert_tf.export.verify import Reference
 
+from albert_tf.core.outputs import OutputFile
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.outputs import OutputFile
 from albert_tf.runtime.engines import is_export
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from albert_tf.disk import json_bytes
+from albert_tf.core.disk import json_bytes
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
 from albert_tf.tasks.base import Task
@@ -19,7 +19,7 @@ class Form:
     format: str
     task: str
     quantize: str
-    length: int  # the most pieces in a row
+    length: int  # the most tokens in a row
     dynamic: bool
     looped: bool = False
     ids_only: bool = False
@@ -44,7 +44,7 @@ class Network(tf.Module):
 
 
 def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
-    """One row of a fixed length, in the time of its real pieces. The outputs keep their static shapes."""
+    """One row of a fixed length, in the time of its real tokens. The outputs keep their static shapes."""
     length = inputs["mask"].shape[1]
     last_real = tf.reduce_max(tf.minimum(inputs["mask"], 1) * tf.range(1, length + 1))
     used = tf.maximum(last_real, 1)  # clients warm up on a row of zeros
@@ -54,7 +54,7 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
         padding = [[0, 0], [0, length - used]] + [[0, 0]] * (len(x.shape) - 2)
         return tf.reshape(tf.pad(x, padding), [1, length, *x.shape[2:]])
 
-    if task.per_piece:
+    if task.per_token:
         return {name: padded_back(x) for name, x in outputs.items()}
     return {name: tf.reshape(x, [1, *x.shape[1:]]) for name, x in outputs.items()}
 

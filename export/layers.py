@@ -3,7 +3,6 @@
 import numpy as np
 from keras import ops
 
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.backbone import AlbertBackbone, Embeddings, Inputs
 from albert_tf.modeling.layers import (
     ACTIVATIONS,
@@ -16,6 +15,7 @@ from albert_tf.modeling.layers import (
     padding_bias,
     take_rows,
 )
+from albert_tf.schema.config import AlbertConfig
 
 FLOAT16_SAFE = 60000.0
 
@@ -41,7 +41,7 @@ class ExportedBackbone(AlbertBackbone):
             return super().encode(inputs, seed, positions)
         bias = self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
         x = self.embed(inputs, None)
-        x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_pass(0, x, x, bias, None), x)
+        x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_layer(0, x, x, bias, None), x)
         return self.as_batch(x, inputs) if positions is None else take_rows(self.as_batch(x, inputs), positions)
 
 

@@ -12,10 +12,10 @@ from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
-from albert_tf.card import CARD
-from albert_tf.errors import quiet_logging
+from albert_tf.core.errors import quiet_logging
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import ONNX_PACKED
+from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row
 
@@ -59,7 +59,7 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
 
 
 def _narrow(graph: Any) -> list[str]:
-    """The outlier units' matmuls and small heads stay in float32: the runtime has one scale for all pieces."""
+    """The outlier units' matmuls and small heads stay in float32: the runtime has one scale for all tokens."""
     small = {tensor.name for tensor in graph.initializer if min(tensor.dims, default=0) <= OUTLIER_UNITS}
     return [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in small]
 

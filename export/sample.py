@@ -3,8 +3,7 @@
 import itertools
 from pathlib import Path
 
-from albert_tf.errors import AlbertError, note
-from albert_tf.runtime.predictor import read_labelled
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.reading import is_table
 from albert_tf.tables.rows import Source
@@ -46,7 +45,7 @@ SENTENCES = (
 def shaped_for(task: Task, texts: list[str]) -> list[Example]:
     """Plain sentences as inputs of the task."""
     following = zip(texts[1:] + texts[:1], texts[2:] + texts[:2], strict=True)
-    return list(map(task.from_sentences, texts, following))
+    return list(map(task.reader.from_sentences, texts, following))
 
 
 def built_in(task: Task) -> list[Example]:
@@ -57,16 +56,16 @@ def read_sample(task: Task, path: Source, columns: Columns) -> tuple[list[Exampl
     """Examples from the user's file, and whether they have labels."""
     if task.metric:
         try:
-            next(task.read(path, columns), None)
+            next(task.reader.read(path, columns), None)
         except AlbertError as error:
             note(f"Not scoring, as no labels were read ({error})")
         else:
-            return _enough(path, read_labelled(task, path, columns, most=MOST_EXAMPLES)), True
+            return _enough(path, task.reader.read_labelled(path, columns, most=MOST_EXAMPLES)), True
     if isinstance(path, Path) and (not path.is_file() or not is_table(path)):
         documents = (document for file in find_files([path]) for document in read_documents(file))
         texts = (sentence for document in documents for sentence in document.sentences)
     else:
-        inputs = (example for example in task.read_inputs(path, columns) if not example.is_blank)
+        inputs = (example for example in task.reader.read_inputs(path, columns) if not example.is_blank)
         if not task.needs_marked_text:
             return _enough(path, list(itertools.islice(inputs, MOST_UNLABELLED))), False
         texts = (example.text for example in inputs)

@@ -17,12 +17,12 @@ from albert_tf.export.sample import built_in
 from albert_tf.export.text_graph import TextOps, serve_text
 from albert_tf.export.verify import Reference
 
-from albert_tf.card import CARD
-from albert_tf.disk import read_json
-from albert_tf.errors import AlbertError, tensorflow_cause
-from albert_tf.folder import is_model_folder
+from albert_tf.core.disk import read_json
+from albert_tf.core.errors import AlbertError, tensorflow_cause
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
+from albert_tf.schema.card import CARD
+from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction, Row, pad_rows
 
@@ -98,7 +98,9 @@ def _check_text_signature(engine: SavedModelEngine, reference: Reference) -> Non
     single = [index for index, rows in enumerate(reference.groups) if len(rows) == 1][:64]
     if single:
         answers = predict_text(engine, task, [reference.inputs[index] for index in single])
-        agreement = np.mean([task.agree(reference.predictions[i], a) for i, a in zip(single, answers, strict=True)])
+        agreement = np.mean(
+            [task.scorer.agree(reference.predictions[i], a) for i, a in zip(single, answers, strict=True)]
+        )
         if not agreement > 0.95:
             raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
 

@@ -12,7 +12,7 @@ from albert_tf.tasks.tag_schemes import tag_parts
 
 
 def _character_spans(row: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The text's code points, and each kept piece's span in them, without the spaces before it."""
+    """The text's code points, and each kept token's span in them, without the spaces before it."""
     codes, offsets = tf.strings.unicode_decode_with_offsets(row["text"], "UTF-8")
     offsets = tf.cast(offsets, tf.int32)
     starts, ends = (tf.searchsorted(offsets, row[key][: row["kept"]]) for key in ("starts", "ends"))

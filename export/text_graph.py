@@ -34,7 +34,7 @@ def serve_text(
 def padded_rows(
     task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None
 ) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
-    """The network's inputs, how many pieces of the last text they hold, and whether anything was cut."""
+    """The network's inputs, how many tokens of the last text they hold, and whether anything was cut."""
     sides = [first] if second is None else [first, second]
     sizes = [tf.cast(side.row_lengths(), tf.int32) for side in sides]
     room = task.length - 1 - len(sides)

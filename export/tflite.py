@@ -19,9 +19,9 @@ from albert_tf.export.int4 import pack_int4
 from albert_tf.export.metadata import LABELS, task_metadata
 from albert_tf.export.verify import Reference
 
-from albert_tf.card import CARD
-from albert_tf.errors import AlbertError, first_line, note
+from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Row, pad_rows
 
@@ -41,7 +41,7 @@ class TfLite(Format):
             raise AlbertError("--padded and int8-full need a fixed --length")
         if padded and card.longest and card.longest < form.length == card.length:
             note(
-                f"Every text will take the time of {form.length} pieces; the longest in training had {card.longest}, "
+                f"Every text will take the time of {form.length} tokens; the longest in training had {card.longest}, "
                 "so a shorter --length may do"
             )
         return dataclasses.replace(form, padded=padded)

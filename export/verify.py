@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
 from albert_tf.tasks.base import Task
@@ -43,7 +43,7 @@ class Reference:
         if task.length < task.card.length:
             note(
                 f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
-                f"the model reads {task.card.length} pieces"
+                f"the model reads {task.card.length} tokens"
             )
         self.as_trained = self._as_trained(engine) if labelled else []
 
@@ -61,25 +61,25 @@ class Reference:
             raise AlbertError(f"{who} gives NaN or infinity, so nothing was written")
         stream, pairs = iter(outputs), zip(self.inputs, self.groups, strict=True)
         decoded = (self.task.decode(e, rows, list(itertools.islice(stream, len(rows)))) for e, rows in pairs)
-        return list(map(self.task.for_scoring, decoded))
+        return list(map(self.task.scorer.for_scoring, decoded))
 
     def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
         task, outputs = self.task, run_with_progress(engine, self.rows, "Running the export")
         predictions, errors = self._decode(outputs, "the export"), []
         for row, ours, theirs in zip(self.rows, self.outputs, outputs, strict=True):
-            expected, found = task.compared_outputs(row, ours), task.compared_outputs(row, theirs)
+            expected, found = task.scorer.compared_outputs(row, ours), task.scorer.compared_outputs(row, theirs)
             errors.append(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1.0))
         report: dict[str, Any] = {
             "examples": len(self.examples),
             "truncated": self.truncated,
             "latency_ms": round(latency_ms(engine, self.rows), 2),
-            "agreement": float(np.mean(list(map(task.agree, self.predictions, predictions)))),
+            "agreement": float(np.mean(list(map(task.scorer.agree, self.predictions, predictions)))),
             "drift": float(np.mean(errors)),
         }
         said = f"agreement {report['agreement']:.1%}"
         if self.labelled:
-            before, after = (task.score(self.examples, answers) for answers in (self.as_trained, predictions))
-            metric = task.metric_for(self.examples)
+            before, after = (task.scorer.score(self.examples, answers) for answers in (self.as_trained, predictions))
+            metric = task.scorer.metric_for(self.examples)
             report |= {f"{metric}_before": before[metric], f"{metric}_after": after[metric]}
             said += f", {metric} from {before[metric]:.4f} to {after[metric]:.4f}"
             by_chance = 2 / len(self.examples)  # two examples may flip
@@ -96,7 +96,9 @@ class Reference:
         """Near ties flip freely, and rows with no answer agree with a file that answers nothing."""
         task, pairs = self.task, zip(self.predictions, predictions, strict=True)
         agreements = [
-            task.agree(ours, theirs) for ours, theirs in pairs if task.is_clear(ours) or task.is_clear(theirs)
+            task.scorer.agree(ours, theirs)
+            for ours, theirs in pairs
+            if task.scorer.is_clear(ours) or task.scorer.is_clear(theirs)
         ]
         if len(agreements) < 2:
             advice = "" if self.labelled else "; give texts like yours as --data"

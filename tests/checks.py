@@ -12,10 +12,9 @@ import tensorflow as tf
 from safetensors.numpy import load_file
 
 from albert_tf import AlbertConfig
-from albert_tf.card import Card
 from albert_tf.data.dataset import step_dataset
 from albert_tf.modeling.heads import new_model
-from albert_tf.runtime.predictor import read_labelled
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
@@ -85,7 +84,7 @@ def quick_for(tasks, quick=("classify", "tag", "multilabel")):
 
 def read_file(path, task="classify", tokenizer=None, **columns):
     """The examples that `finetune` would train on."""
-    return read_labelled(TASKS[task](tokenizer, Card()), as_source(path), Columns(columns), check=False)
+    return TASKS[task](tokenizer, Card()).reader.read_labelled(as_source(path), Columns(columns), check=False)
 
 
 def texts_and_targets(path, task="classify", **columns):

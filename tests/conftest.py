@@ -12,10 +12,10 @@ import hypothesis
 import pytest
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.cli.main import main
-from albert_tf.folder import ModelFolder
 from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks import FINETUNING_TASKS
 from albert_tf.text.loading import open_tokenizer
 from tests import toy

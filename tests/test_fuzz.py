@@ -11,15 +11,15 @@ import time
 import pytest
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
 from albert_tf.cli.arguments import COMMANDS, parse
-from albert_tf.folder import ModelFolder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
 from tests.checks import read_file, written
 
 ROUNDS = 300
-PIECES = [
+TOKENS = [
     *'",;|\t\n\r \\[]{}:-#=.', "\x00", "\ufeff", "é", "東", "²", "\x85", "\u2028", '""', "\n\n", "text", "label",
     "B-", "O", "1", "-1", "1e999", "NaN", "9" * 5000, "[" * 2000, "\\ud800", "null", "true",
     "__label__", "```", "sep=;\n",
@@ -99,8 +99,8 @@ def damaged(content, rng):
     data = bytearray(content.encode())
     for _ in range(rng.choice([1, 1, 2, 4, 12])):
         start = rng.randint(0, len(data))
-        piece = rng.choices([rng.choice(PIECES).encode(), b"", rng.randbytes(1)], [30, 10, 1])[0]
-        data[start : start + rng.choice([0, 0, 1, 3, 20])] = piece
+        token = rng.choices([rng.choice(TOKENS).encode(), b"", rng.randbytes(1)], [30, 10, 1])[0]
+        data[start : start + rng.choice([0, 0, 1, 3, 20])] = token
     return bytes(data)
 
 
@@ -129,9 +129,9 @@ def test_a_damaged_data_file_is_read_or_refused(tokenizer, tmp_path, kind):
         name, columns = rng.choice(TASKS_OF[kind]), rng.choice([{}, {}, {}, {"text": "1", "label": "2"}])
         blank = TASKS[name](tokenizer, Card())
         if rng.random() < 0.2:
-            return list(map(blank.rows, blank.read_inputs(path, Columns(columns))))
+            return list(map(blank.rows, blank.reader.read_inputs(path, Columns(columns))))
         examples = read_file(path, name, tokenizer, **columns)
-        return list(map(TASKS[name](tokenizer, blank.describe(examples)).samples, examples))
+        return list(map(TASKS[name](tokenizer, blank.reader.describe(examples)).samples, examples))
 
     assert count_accepted(SEEDS[kind], tmp_path, read) > 10
 
@@ -148,7 +148,7 @@ def test_a_damaged_card_is_read_or_refused(any_model, tokenizer, tmp_path):
     def read(path, rng):
         folder = ModelFolder.open(path.parent)
         task = folder.choose_task(None)(tokenizer, folder.card)
-        list(map(task.rows, task.read_inputs(rows, Columns.of(None, folder.card))))
+        list(map(task.rows, task.reader.read_inputs(rows, Columns.of(None, folder.card))))
 
     rows, folder = written(tmp_path / "a.csv", "text\na\n"), shutil.copytree(any_model("multilabel"), tmp_path / "m")
     assert count_accepted([(".json", json.loads((folder / "albert_tf.json").read_text()))], folder, read) > 10

@@ -75,7 +75,7 @@ def test_int8_is_small_and_keeps_the_hidden_states(released, shared, tmp_path):
     assert out.stat().st_size - zipfile.ZipFile(out).getinfo("spiece.model").file_size < 12.2e6
     texts = [line.split("\t")[0] for line in (shared / "data/glue/SST-2/dev.tsv").read_text().splitlines()[1:61]]
     exact, rounded = albert_tf.load(released, "embed-tokens"), albert_tf.load(out)
-    cosines = list(map(exact.definition.agree, exact.predict_many(texts), rounded.predict_many(texts)))
+    cosines = list(map(exact.definition.scorer.agree, exact.predict_many(texts), rounded.predict_many(texts)))
     assert np.mean(cosines) >= 0.995
 
 

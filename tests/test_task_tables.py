@@ -5,11 +5,11 @@ import ast
 import pytest
 from albert_tf.export.decoders import DECODERS
 
-from albert_tf.card import PRETRAIN, Card
 from albert_tf.finetuning.probe import TARGETS
 from albert_tf.modeling.heads import HEADS
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.results import CompressResult, ExportResult
+from albert_tf.schema.card import PRETRAIN, Card
+from albert_tf.schema.results import CompressResult, ExportResult
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, TRAINABLE, tasks_of
 from tests.checks import ROOT, SPECIAL, random_model
 

@@ -13,9 +13,9 @@ CASED = Normalisation(do_lower_case=False, strip_accents=False)
 def tokenizer(normalisation=None):
     letters = [*string.ascii_letters, *string.digits, *"éßıσςাল", "\u1112", "\u1161"]
     words = " ".join([*toy.NAMES, *toy.CITIES, *toy.THINGS, *toy.GOOD, *toy.BAD, "went to saw"]).lower().split()
-    pieces = ["[PAD]", "[unused0]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *"東京。", *letters]
-    pieces += [*words, *(f"##{letter}" for letter in letters), "##ing"]
-    return WordPieceTokenizer(pieces, normalisation or Normalisation())
+    tokens = ["[PAD]", "[unused0]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *"東京。", *letters]
+    tokens += [*words, *(f"##{letter}" for letter in letters), "##ing"]
+    return WordPieceTokenizer(tokens, normalisation or Normalisation())
 
 
 def saved_bert(folder, card=None, family="bert", normalisation=None, **changes):

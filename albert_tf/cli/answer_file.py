@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from albert_tf.disk import scratch_folder
-from albert_tf.errors import AlbertError
-from albert_tf.outputs import OutputFile
+from albert_tf.core.disk import scratch_folder
+from albert_tf.core.errors import AlbertError
+from albert_tf.core.outputs import OutputFile
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
@@ -49,7 +49,7 @@ def _holds_answers(path: Path) -> bool:
         return False
     names = [name.replace(PREFIX, "") for name in names if not re.search(r"(label|score)_\d+$", name)]
     endings = [
-        task.answer_keys + (("scores",) if task.has_labels and not task.per_piece and not separator else ())
+        task.answer_keys + (("scores",) if task.has_labels and not task.per_token and not separator else ())
         for task in TASKS.values()
     ]
     return line == "\r\n" or (again.getvalue() == line and any(tuple(names[-len(keys) :]) == keys for keys in endings))
@@ -65,7 +65,7 @@ def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example,
     with tempfile.TemporaryFile("w+") as waiting:
         for example, prediction in answered:
             given = _input_record(example)
-            answer = task.table_cells(prediction, all_scores) if separator else prediction
+            answer = task.reporter.table_cells(prediction, all_scores) if separator else prediction
             input_names |= dict.fromkeys(given)
             answer_names |= dict.fromkeys(answer)
             print(json.dumps([given, answer], default=str), file=waiting)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from albert_tf import __version__
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Option, Options, did_you_mean, options_of
 from albert_tf.options.inference import EvaluateOptions, ExportOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.shared import ReadsTables, Trains

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.card import Card
-from albert_tf.config import PRESETS, AlbertConfig
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import locate
 from albert_tf.options.inference import TokenizeOptions
 from albert_tf.runtime.engines import find_export, read_packed
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import PRESETS, AlbertConfig
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import tasks_of
@@ -25,11 +25,11 @@ def tokenize(options: TokenizeOptions) -> Iterator[dict[str, Any]]:
     tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(options.model, weights=False))
     examples: Iterable[Example] = [Example(options.text or "", options.text_b)]
     if options.input is not None:
-        examples = Task(tokenizer, Card()).read_inputs(as_source(options.input), Columns.of(options.columns))
+        examples = Task(tokenizer, Card()).reader.read_inputs(as_source(options.input), Columns.of(options.columns))
     for each in examples:
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
         ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
-        yield {"ids": ids, "pieces": tokenizer.pieces(ids)}
+        yield {"ids": ids, "pieces": tokenizer.tokens(ids)}
 
 
 def info(model: str) -> dict[str, Any]:

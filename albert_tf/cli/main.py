@@ -8,11 +8,11 @@ from typing import Any
 import albert_tf
 from albert_tf.cli.arguments import parse
 from albert_tf.cli.printing import ReaderGoneError, flush_lines, show
-from albert_tf.errors import AlbertError, note
-from albert_tf.native_logs import native_logs_kept_aside
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.native_logs import native_logs_kept_aside
+from albert_tf.core.stopping import unwind_on_signals
 from albert_tf.options.inference import EvaluateOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.training import DemoOptions
-from albert_tf.stopping import unwind_on_signals
 from albert_tf.tables.rows import as_source
 
 BROKEN_PIPE = 141  # as for SIGPIPE
@@ -75,8 +75,8 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if command == "tokenize":
         from albert_tf.cli.inspect import tokenize
 
-        for pieces in tokenize(TokenizeOptions(**options)):
-            show(pieces, as_json)
+        for tokens in tokenize(TokenizeOptions(**options)):
+            show(tokens, as_json)
         return 0
     if command == "info":
         from albert_tf.cli.inspect import info

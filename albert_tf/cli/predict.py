@@ -7,7 +7,7 @@ from pathlib import Path
 
 from albert_tf.cli.answer_file import answer_file, write_answers
 from albert_tf.cli.printing import print_line
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.options.inference import PredictOptions
 from albert_tf.runtime.predictor import load
 from albert_tf.tables.rows import as_source
@@ -22,7 +22,7 @@ def predict(options: PredictOptions, as_json: bool) -> None:
         raise AlbertError(f"--choice is not for {task.name}")
     given: Iterable[Example] = [Example(options.text or "", options.text_b, choices=tuple(options.choice))]
     if options.input is not None:
-        given = task.read_inputs(as_source(options.input), predictor.columns(options.columns))
+        given = task.reader.read_inputs(as_source(options.input), predictor.columns(options.columns))
     examples, to_run = itertools.tee(given)
     answered = zip(examples, map(limit, predictor.run(to_run)), strict=True)
     if out:
@@ -30,6 +30,8 @@ def predict(options: PredictOptions, as_json: bool) -> None:
         note(f"Wrote {count:,} rows to {options.out}")
     else:
         for _, answer in answered:
-            print_line(json.dumps(answer) if as_json else task.format_line(answer, all_scores=bool(options.top)))
+            print_line(
+                json.dumps(answer) if as_json else task.reporter.format_line(answer, all_scores=bool(options.top))
+            )
     if predictor.truncated:
-        note(f"Truncated to {predictor.definition.length} pieces: {predictor.truncated:,} of the inputs")
+        note(f"Truncated to {predictor.definition.length} tokens: {predictor.truncated:,} of the inputs")

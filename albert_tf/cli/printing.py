@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from albert_tf.errors import for_terminal
+from albert_tf.core.errors import for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
 MOST_LABELS = 10  # rows of `per_label` that are printed

@@ -9,31 +9,31 @@ from typing import Any, cast
 import keras
 import numpy as np
 
-from albert_tf.card import Card
 from albert_tf.compression import tradeoff
+from albert_tf.compression.augmentation import augment
 from albert_tf.compression.comparison import LabelledFile, plan_comparison
 from albert_tf.compression.factorizing import factorize
+from albert_tf.compression.pruning import copy_pruned, is_narrower, shape_for
 from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.teacher import TeacherBatches, measure_usage
-from albert_tf.compression.thinning import copy_thinned, is_narrower, shape_for
-from albert_tf.compression.variations import vary
-from albert_tf.config import AlbertConfig
+from albert_tf.core.disk import fingerprint
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batches
-from albert_tf.disk import fingerprint
-from albert_tf.errors import AlbertError, note
 from albert_tf.finetuning.defaults import rate_for_width
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Distillation, Finetuning, LayerDistillation, Objective
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.flags import takes
 from albert_tf.options.training import CompressOptions
-from albert_tf.results import CompressResult
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import Predictor, load, read_labelled
+from albert_tf.runtime.predictor import Predictor, load
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.results import CompressResult
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
@@ -48,7 +48,7 @@ from albert_tf.training.run import RECIPE, Run
 WHOLE_VOCABULARY_UNTIL = 5  # beyond this speed-up the vocabulary would be most of the file, so it shrinks too
 WORDS_PER_BLOCK_WEIGHT = 0.9  # where layers are not shared, the words get nearly as many weights as the layers
 STATE_WEIGHT = 10  # of the unexplained share of the teacher's states, beside the answers' divergence
-TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # pieces to distil on; and the most that is made, as a multiple of the rows
+TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # tokens to distil on; and the most that is made, as a multiple of the rows
 
 
 @takes(CompressOptions)
@@ -57,10 +57,13 @@ def compress(options: CompressOptions) -> CompressResult:
 
     >>> compress("runs/reviews", "reviews.csv", speedup=10)["points_lost"]
     """
-    devices, source = Devices(options), ModelFolder.open(local_copy(options.model)).told(options.pair, options.abstain)
+    devices, source = (
+        Devices(options),
+        ModelFolder.open(local_copy(options.model)).with_flags(options.pair, options.abstain),
+    )
     if not source.card.is_finetuned:
         raise AlbertError(f"{options.model}: compress takes a fine-tuned model; run finetune first")
-    if not (source.config.has_one_block or source.config.has_block_for_each_pass):
+    if not (source.config.has_one_block or source.config.has_block_for_each_layer):
         raise AlbertError(f"{options.model}: compress takes a model whose layers share all of their weights, or none")
     if (options.embedding_size or 0) >= source.config.embedding_size:
         raise AlbertError(f"--embedding-size must be below this model's {source.config.embedding_size}")
@@ -72,9 +75,11 @@ def compress(options: CompressOptions) -> CompressResult:
     train_data = as_source(options.train)
     eval_data, unlabelled = (as_source(path) if path else None for path in (options.eval, options.unlabelled))
     sources = train_data, eval_data, unlabelled
-    train = LabelledFile(train_data, read_labelled(task, train_data, columns))
-    eval = LabelledFile(eval_data, read_labelled(task, eval_data, columns)) if eval_data else None
-    more_inputs = [each for each in task.read_inputs(unlabelled, columns) if not each.is_blank] if unlabelled else []
+    train = LabelledFile(train_data, task.reader.read_labelled(train_data, columns))
+    eval = LabelledFile(eval_data, task.reader.read_labelled(eval_data, columns)) if eval_data else None
+    more_inputs = (
+        [each for each in task.reader.read_inputs(unlabelled, columns) if not each.is_blank] if unlabelled else []
+    )
     settings = {
         "command": "compress",
         "recipe": RECIPE,
@@ -116,7 +121,7 @@ def compress(options: CompressOptions) -> CompressResult:
         save_folder(student, text.task.tokenizer, run.path)
         if result["finished"] and run.chief:
             result = {key: result[key] for key in ("finished", "steps", "minutes", "examples")}
-            result |= _compare(source.path, run, comparison.scored, task.metric_for(comparison.scored))
+            result |= _compare(source.path, run, comparison.scored, task.scorer.metric_for(comparison.scored))
             result["scored_on"] = comparison.description
         return _judged(run.close(result), options)
 
@@ -124,7 +129,7 @@ def compress(options: CompressOptions) -> CompressResult:
 @dataclass(frozen=True)
 class _StudentText:
     task: Task  # with the trimmed vocabulary
-    old_ids: np.ndarray  # the teacher's id of each of its pieces
+    old_ids: np.ndarray  # the teacher's id of each of its tokens
     samples: list[Sample]
     variations: float
 
@@ -144,7 +149,7 @@ def _student_text(
         variations = 1 if options.epochs or run.has_first_recipe else _variations_for_budget(samples)
     if variations and not options.no_teacher:
         words = load_keras(source).backbone.embeddings.words.numpy()[old_ids]
-        samples += vary(samples, words, thin_task.tokenizer.special, variations, options.seed)
+        samples += augment(samples, words, thin_task.tokenizer.special, variations, options.seed)
     return _StudentText(thin_task, old_ids, samples, variations)
 
 
@@ -172,7 +177,7 @@ def _thin(
     if teacher.config.has_one_block or is_narrower(student.config, teacher.config):
         samples = [sample for example in labelled for sample in task.samples(example)]
         usages = measure_usage(teacher, samples, seed, len(student.backbone.blocks))
-    copy_thinned(teacher, student, usages, old_ids)
+    copy_pruned(teacher, student, usages, old_ids)
 
 
 def _distillation(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> Objective:
@@ -206,14 +211,14 @@ def _teacher_and_student(
     note(
         f"The student has {config.num_hidden_layers} {'passes' if config.has_one_block else 'layers'}, "
         f"{config.num_attention_heads} heads, "
-        f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} pieces"
+        f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} tokens"
     )
     return teacher, student
 
 
 def _variations_for_budget(samples: list[Sample]) -> float:
-    pieces = sum(len(row.ids) for sample in samples for row in sample.rows)
-    return round(min(max(TEXT_BUDGET / pieces - 1, 1), MOST_VARIATIONS), 1)
+    tokens = sum(len(row.ids) for sample in samples for row in sample.rows)
+    return round(min(max(TEXT_BUDGET / tokens - 1, 1), MOST_VARIATIONS), 1)
 
 
 def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tuple[Task, np.ndarray]:

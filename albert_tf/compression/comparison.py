@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.disk import read_json, same_fingerprint
-from albert_tf.errors import note
+from albert_tf.core.disk import read_json, same_fingerprint
+from albert_tf.core.errors import note
 from albert_tf.finetuning.splits import HELD_OUT_MOST, a_tenth, split, unseen
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task

@@ -6,7 +6,7 @@ from scipy.linalg import null_space
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.tasks.features import Sample, pad_rows
 
-FITTED_ROWS, FITTED_PIECES = 2000, 40_000
+FITTED_ROWS, FITTED_TOKENS = 2000, 40_000
 TABLES = ("words", "positions", "segments")
 
 
@@ -36,9 +36,9 @@ def factorize(
 
 
 def _fitted_inputs(samples: list[Sample], vocab_size: int, seed: int) -> dict[str, np.ndarray]:
-    """Rows of the user's, with half of their pieces drawn anew, so that the words they lack count too."""
+    """Rows of the user's, with half of their tokens drawn anew, so that the words they lack count too."""
     rng = np.random.default_rng(abs(seed))
     rows = [samples[index].rows[0] for index in rng.integers(len(samples), size=FITTED_ROWS)]
-    inputs = pad_rows(rows[: np.searchsorted(np.cumsum([len(row.ids) for row in rows]), FITTED_PIECES) + 1])
+    inputs = pad_rows(rows[: np.searchsorted(np.cumsum([len(row.ids) for row in rows]), FITTED_TOKENS) + 1])
     drawn = rng.integers(vocab_size, size=inputs["ids"].shape, dtype=np.int32)
     return {**inputs, "ids": np.where(rng.random(drawn.shape) < 0.5, drawn, inputs["ids"])}

@@ -8,7 +8,7 @@ from albert_tf.modeling.layers import Linear, Tensors
 from albert_tf.modeling.objectives import flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
 
-PROBE_PIECES = 40_000
+PROBE_TOKENS = 40_000
 RIDGE = 0.03  # as a share of the states' mean variance
 
 
@@ -35,7 +35,7 @@ def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) 
 
 def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> tuple[np.ndarray, np.ndarray]:
     """[positions, H] each: what the head reads of the student, and of the teacher."""
-    engine, ours, theirs, pieces = _HeadInputs(student), [], [], 0
+    engine, ours, theirs, tokens = _HeadInputs(student), [], [], 0
     for step in range(batches.batches.steps_per_epoch):
         batch = batches(step)
         inputs = flat_inputs(batch)
@@ -44,8 +44,8 @@ def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatch
         is_real = np.asarray(student.head_input_weights(inputs["mask"])) > 0
         ours.append(own[is_real])
         theirs.append(np.asarray(teacher.head_inputs(states, inputs["mask"]))[is_real])
-        pieces += batch["mask"].sum()
-        if pieces >= PROBE_PIECES:
+        tokens += batch["mask"].sum()
+        if tokens >= PROBE_TOKENS:
             break
     return np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.compression.thinning import BlockUsage, Usage
+from albert_tf.compression.pruning import BlockUsage, Usage
+from albert_tf.core.disk import replacing
+from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batch
 from albert_tf.data.samples import Extents
-from albert_tf.disk import replacing
-from albert_tf.errors import note
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.intercept import intercepting
 from albert_tf.modeling.layers import Tensors
@@ -21,7 +21,7 @@ from albert_tf.runtime.predictor import run_rows
 from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.features import Arrays, Sample
 
-USAGE_BATCH, USAGE_PIECES = 8, 5000
+USAGE_BATCH, USAGE_TOKENS = 8, 5000
 CHUNK = 2048  # rows whose states are held at a time
 
 
@@ -53,14 +53,14 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int, blocks: 
         Usage(np.zeros(size), np.zeros((layer.kernel.shape[0] + 1,) * 2))
         for size, layer in zip(sizes, layers, strict=True)
     ]
-    batches, pieces = LengthBatches(samples, USAGE_BATCH, seed), 0
+    batches, tokens = LengthBatches(samples, USAGE_BATCH, seed), 0
     for step in range(batches.steps_per_epoch):
         batch = batches(step)
         for usage, gradient, gram in zip(usages, *measure(batch), strict=True):
             usage.importance += np.abs(gradient.numpy().reshape(len(usage.importance), -1).sum(1))
             usage.gram += gram.numpy()
-        pieces += batch["mask"].sum()
-        if pieces >= USAGE_PIECES:
+        tokens += batch["mask"].sum()
+        if tokens >= USAGE_TOKENS:
             break
     return list(map(BlockUsage, usages[0::2], usages[1::2]))
 
@@ -68,7 +68,7 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int, blocks: 
 class TeacherBatches:
     """Batches with `teacher_states`: the teacher's final states at the positions that its head reads.
 
-    They are computed once and kept on disk in float16. `old_ids` maps the student's pieces to the teacher's.
+    They are computed once and kept on disk in float16. `old_ids` maps the student's tokens to the teacher's.
     """
 
     def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
@@ -103,7 +103,7 @@ class TeacherBatches:
 
 
 class _States(KerasEngine):
-    """From the student's pieces to the states that the teacher's head reads."""
+    """From the student's tokens to the states that the teacher's head reads."""
 
     def __init__(self, teacher: TaskModel, old_ids: np.ndarray) -> None:
         super().__init__(teacher)

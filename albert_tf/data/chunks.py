@@ -1,4 +1,4 @@
-"""A corpus as a sequence of chunks: a few million pieces at a time, from places all over its shards.
+"""A corpus as a sequence of chunks: a few million tokens at a time, from places all over its shards.
 
 TensorFlow reaches an offset in a file only by reading up to it. So each shard is divided into runs, long enough to
 repay that. A visit reads some runs side by side, a block of each for every chunk, and a pass visits each run once.
@@ -12,18 +12,18 @@ import tensorflow as tf
 from albert_tf.data.draws import Draws
 from albert_tf.data.shards import TokenStream
 
-BLOCK = 1 << 16  # pieces, at most
+BLOCK = 1 << 16  # tokens, at most
 LANES = 32  # runs that are read side by side
 RUNS_PER_SHARD = 8  # of the largest, if the corpus has enough for every lane
 
 
 class Chunks:
-    def __init__(self, stream: TokenStream, least_pieces: int, seed: int) -> None:
+    def __init__(self, stream: TokenStream, least_tokens: int, seed: int) -> None:
         self.stream, self.seed = stream, seed
-        lanes = max(LANES, math.ceil(least_pieces / BLOCK))
+        lanes = max(LANES, math.ceil(least_tokens / BLOCK))
         longest_run = max(BLOCK, math.ceil(min(max(stream.sizes) / RUNS_PER_SHARD, len(stream) / lanes)))
         self.per_visit = math.ceil(longest_run / BLOCK)
-        runs = []  # its shard, and in pieces: what comes before it, one of its blocks, and what comes after it
+        runs = []  # its shard, and in tokens: what comes before it, one of its blocks, and what comes after it
         for shard, size in enumerate(stream.sizes):
             count = math.ceil(size / longest_run)
             block = size // max(count * self.per_visit, 1)
@@ -31,7 +31,7 @@ class Chunks:
             runs += [(shard, index * run, block, size - (index + 1) * run) for index in range(count) if block]
         self.runs = np.array(runs, np.int64)
         self.lanes = math.ceil(len(runs) / math.ceil(len(runs) / lanes))  # so that a pass is nearly whole visits
-        self.mean_pieces = self.lanes * self.runs[:, 2].mean()
+        self.mean_tokens = self.lanes * self.runs[:, 2].mean()
 
     def of_visit(self, visit: tf.Tensor) -> tf.data.Dataset:
         """Its chunks, as int32 ids with their marks. The end of a block counts as the end of a document."""

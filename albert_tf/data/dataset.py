@@ -6,7 +6,7 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 
 Batch = dict[str, tf.Tensor]
 ENDLESS = 1 << 40  # steps

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.tables.columns import TEXTS, Columns, Wanted
 from albert_tf.tables.reading import TABLE_SUFFIXES, read_table
 from albert_tf.text import files

@@ -11,7 +11,7 @@ SPARE_SPANS, ROUNDS = 8, 3  # with which the last of a row's budget is filled
 
 
 def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
-    """The twin of `Tokenizer.word_starts`, for rows without special pieces."""
+    """The twin of `Tokenizer.word_starts`, for rows without special tokens."""
     opens, closes = tokenizer.word_edges
     before = ids[:, :-1]
     starts = (tf.gather(opens, ids[:, 1:]) | tf.gather(closes, before)) & (before != tokenizer.bare_space)
@@ -21,7 +21,7 @@ def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
 def choose_positions(
     starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draws
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """15% of each row's `sizes` pieces, at most `most`, in spans of the words that `starts` marks.
+    """15% of each row's `sizes` tokens, at most `most`, in spans of the words that `starts` marks.
 
     No span crosses a row's place in `joins`, where its second segment starts.
     Returns [rows, most] each: the positions in order, and which of them are used.
@@ -31,7 +31,7 @@ def choose_positions(
     room = tf.minimum(tf.maximum(budgets, 1), most)[:, None]
     firsts, choices = _candidate_spans(starts, joins, sizes, min(most + SPARE_SPANS, length), draws)
 
-    taken = tf.zeros_like(firsts)  # [rows, spans]: pieces
+    taken = tf.zeros_like(firsts)  # [rows, spans]: tokens
     for _ in range(ROUNDS):  # takes spans in their order, each shortened by words to what room there is
         fitting = tf.where(choices <= room, choices, 0)
         wanted = tf.where(taken > 0, 0, tf.reduce_max(fitting, axis=0))
@@ -49,7 +49,7 @@ def _candidate_spans(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Divides each row into spans, and draws `count` of them.
 
-    Returns the first piece of each [rows, count], and the size of its first one, two and three words [3, rows, count].
+    Returns the first token of each [rows, count], and the size of its first one, two and three words [3, rows, count].
     """
     rows, length = starts.shape
     words_so_far = tf.cumsum(tf.cast(starts, tf.int32), axis=1)
@@ -65,8 +65,8 @@ def _candidate_spans(
     first = of_each_row(span_ends, drawn) - span - tf.where(drawn > crossing, excess, 0)
     span -= tf.where(drawn == crossing, excess, 0)
     edges = tf.concat([first + tf.minimum(span, n) for n in range(max(SPAN_WORDS) + 1)], axis=1)
-    pieces = tf.minimum(tf.searchsorted(words_so_far, edges, side="right"), sizes[:, None])
-    firsts, *ends = tf.split(pieces, max(SPAN_WORDS) + 1, axis=1)
+    tokens = tf.minimum(tf.searchsorted(words_so_far, edges, side="right"), sizes[:, None])
+    firsts, *ends = tf.split(tokens, max(SPAN_WORDS) + 1, axis=1)
     return firsts, tf.stack(ends) - firsts
 
 
@@ -74,10 +74,10 @@ def of_each_row(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
     return tf.gather(values, places, axis=1, batch_dims=1)
 
 
-def corrupted(pieces: tf.Tensor, tokenizer: Tokenizer, draws: Draws) -> tf.Tensor:
-    """80% become [MASK], 10% a random piece, and 10% stay."""
-    random = draws.below(tf.fill(pieces.shape, len(tokenizer) - len(tokenizer.special)))
+def corrupted(tokens: tf.Tensor, tokenizer: Tokenizer, draws: Draws) -> tf.Tensor:
+    """80% become [MASK], 10% a random token, and 10% stay."""
+    random = draws.below(tf.fill(tokens.shape, len(tokenizer) - len(tokenizer.special)))
     for special in sorted(tokenizer.special):  # steps over each
         random += tf.cast(random >= special, tf.int32)
-    draw = draws.uniform(pieces.shape)
-    return tf.where(draw < 0.8, tokenizer.special.mask, tf.where(draw < 0.9, random, pieces))
+    draw = draws.uniform(tokens.shape)
+    return tf.where(draw < 0.8, tokenizer.special.mask, tf.where(draw < 0.9, random, tokens))

@@ -9,7 +9,7 @@ from albert_tf.data.shards import Marks
 
 
 class Text(NamedTuple):
-    """A chunk's pieces without its marks, and for each sentence its place among them, and that of its document."""
+    """A chunk's tokens without its marks, and for each sentence its place among them, and that of its document."""
 
     ids: tf.Tensor
     starts: tf.Tensor
@@ -34,13 +34,13 @@ def find_sentences(chunk: tf.Tensor, marks: Marks) -> Text:
     documents = tf.cumsum(tf.cast(tf.gather(ends_document, places), tf.int32), exclusive=True)
     document_starts = tf.gather(tf.math.segment_min(starts, documents), documents)
     document_ends = tf.gather(tf.math.segment_max(ends, documents), documents)
-    usable = tf.where((ends > starts) & (document_ends - document_starts > 1))[:, 0]  # a pair needs two pieces
+    usable = tf.where((ends > starts) & (document_ends - document_starts > 1))[:, 0]  # a pair needs two tokens
     columns = tf.gather(tf.stack([starts, ends, document_starts, document_ends]), usable, axis=1)
     return Text(tf.gather(chunk, tf.where(~is_mark)[:, 0]), *tf.unstack(columns))
 
 
 def consecutive_segments(text: Text, positions: tf.Tensor, targets: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
-    """Whole sentences from each position on, to at least its target of pieces where the document has them."""
+    """Whole sentences from each position on, to at least its target of tokens where the document has them."""
 
     def holding(places: tf.Tensor) -> tf.Tensor:
         return tf.minimum(tf.searchsorted(text.ends, places, side="right"), tf.size(text.ends) - 1)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.card import FORMAT_VERSION
+from albert_tf.core.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.outputs import require_replaceable
+from albert_tf.core.stopping import unwind_on_signals
 from albert_tf.data.documents import corpus_documents
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
-from albert_tf.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
-from albert_tf.errors import AlbertError, note
-from albert_tf.outputs import require_replaceable
-from albert_tf.stopping import unwind_on_signals
+from albert_tf.schema.card import FORMAT_VERSION
 from albert_tf.text.corpus import SECTION
 from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
@@ -51,7 +51,7 @@ def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CH
             held = sum(len(text) for _, text in kept)
         if rate < 1 / 50:
             break
-    # Repeated boilerplate would become pieces, and slows the trainer to a crawl.
+    # Repeated boilerplate would become tokens, and slows the trainer to a crawl.
     return list(dict.fromkeys(text for _, text in kept))
 
 
@@ -87,7 +87,7 @@ def prepare_folder(
             sentences = sample_sentences(files, layout)
             if len(sentences) < 2:
                 raise too_little_text(files)
-            note(f"Training a vocabulary of up to {vocab_size:,} pieces on {len(sentences):,} sentences")
+            note(f"Training a vocabulary of up to {vocab_size:,} tokens on {len(sentences):,} sentences")
             tokenizer = train_tokenizer(sentences, vocab_size, cased, keep_accents)
             del sentences
         for path in stale - {folder / MANIFEST}:  # the manifest stays, to show whose the rest are
@@ -151,7 +151,7 @@ def open_for_training(folder: Path, sources: list[Any], url: str | None = None) 
     corpus = Corpus(folder, url)
     if not len(corpus.train) or not len(corpus.held_out):
         raise too_little_text(sources)
-    note(f"{corpus.documents:,} documents: {len(corpus.train):,} pieces to train on, {len(corpus.held_out):,} held out")
+    note(f"{corpus.documents:,} documents: {len(corpus.train):,} tokens to train on, {len(corpus.held_out):,} held out")
     if corpus.sentences < 1.5 * corpus.documents:
         note("Warning: most documents are one sentence, so order is learnt on halves of sentences; see --layout")
     return corpus

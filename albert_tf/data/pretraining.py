@@ -41,7 +41,7 @@ class PretrainingBatches:
 
     @property
     def _steps_per_chunk(self) -> int:
-        return max(round(self._chunks.mean_pieces / self.length / self.size), 1)
+        return max(round(self._chunks.mean_tokens / self.length / self.size), 1)
 
     @without_autograph
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
@@ -107,16 +107,16 @@ class PretrainingBatches:
         first, second, swapped = self._pairs(text, positions, draws)
         join, size = first.size[:, None], (first.size + second.size)[:, None]
 
-        # Words are chosen in the two segments as one text, with no special piece in it.
+        # Words are chosen in the two segments as one text, with no special token in it.
         places = tf.range(self.length - 3)
         sources = places + tf.where(places < join, first.start[:, None], second.start[:, None] - join)
-        pieces = tf.gather(text.ids, tf.minimum(sources, tf.size(text.ids) - 1))  # [rows, length - 3]
-        starts = word_starts(pieces, self.tokenizer) | (places == join)
+        tokens = tf.gather(text.ids, tf.minimum(sources, tf.size(text.ids) - 1))  # [rows, length - 3]
+        starts = word_starts(tokens, self.tokenizer) | (places == join)
         chosen, used = choose_positions(starts, first.size, size[:, 0], self.most_masks, draws)  # [rows, most_masks]
 
         places = tf.range(self.length)
         is_real, is_second = places < size + 3, places > join + 1
-        ids = tf.where(is_second, tf.pad(pieces, [[0, 0], [2, 1]]), tf.pad(pieces, [[0, 0], [1, 2]]))
+        ids = tf.where(is_second, tf.pad(tokens, [[0, 0], [2, 1]]), tf.pad(tokens, [[0, 0], [1, 2]]))
         ids = tf.where((places == join + 1) | (places == size + 2), special.sep, tf.where(is_real, ids, 0))
         ids = tf.where(places == 0, special.cls, ids)
 

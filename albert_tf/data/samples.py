@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.data.dataset import Batch
-from albert_tf.tasks.features import IGNORED, PerPiece, Row, Sample
+from albert_tf.tasks.features import IGNORED, PerToken, Row, Sample
 
 
 class Extents:
@@ -47,11 +47,11 @@ class SampleTable:
         self.ids = Lists([row.ids for row in self.rows])
         self.second_starts = tf.constant(np.array([row.segment_b_start for row in self.rows], np.int32))
         self.targets: dict[str, tf.Tensor] = {}
-        self.piece_targets: dict[str, Lists] = {}
+        self.token_targets: dict[str, Lists] = {}
         for name, first in samples[0].targets.items():
             values = [sample.targets[name] for sample in samples]
-            if isinstance(first, PerPiece):
-                self.piece_targets[name] = Lists([*values, []])
+            if isinstance(first, PerToken):
+                self.token_targets[name] = Lists([*values, []])
             else:
                 array = np.array([*values, np.zeros_like(first)])
                 self.targets[name] = tf.constant(array.astype(np.float32 if array.dtype.kind == "f" else np.int32))
@@ -71,5 +71,5 @@ class SampleTable:
             "segment_ids": tf.cast(is_second, tf.int32),
             "weight": tf.cast(members < self.count, tf.float32),
             **{name: tf.gather(values, members) for name, values in self.targets.items()},
-            **{name: lists.padded(members, length, IGNORED)[0] for name, lists in self.piece_targets.items()},
+            **{name: lists.padded(members, length, IGNORED)[0] for name, lists in self.token_targets.items()},
         }

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from albert_tf.card import check_version
+from albert_tf.core.disk import json_bytes, read_json, read_json_object, replacing, write_whole
+from albert_tf.core.errors import AlbertError
 from albert_tf.data.documents import corpus_documents
-from albert_tf.disk import json_bytes, read_json, read_json_object, replacing, write_whole
-from albert_tf.errors import AlbertError
+from albert_tf.schema.card import check_version
 from albert_tf.text.corpus import Document
 from albert_tf.text.loading import VOCABULARY, VOCABULARY_FILES, read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
@@ -107,16 +107,16 @@ def write_shard(
         for block, encoded in _encoded(_blocks(documents), tokenizer, threads):
             if owner not in (None, os.getpid(), os.getppid()) and os.name == "posix":
                 os._exit(1)
-            pieces: dict[str, list[np.ndarray]] = {split: [np.zeros(0, np.int32)] for split in SPLITS}
+            parts: dict[str, list[np.ndarray]] = {split: [np.zeros(0, np.int32)] for split in SPLITS}
             for document in block:
                 sentences = [ids for ids in itertools.islice(encoded, len(document.sentences)) if len(ids)]
-                if sentences and (len(sentences) > 1 or len(sentences[0]) > 1):  # a pair needs two pieces
+                if sentences and (len(sentences) > 1 or len(sentences[0]) > 1):  # a pair needs two tokens
                     totals["documents"] += not document.continues
                     totals["sentences"] += len(sentences)
                     split = "held" if is_held_out(totals["documents"]) else "train"
-                    pieces[split] += [part for ids in sentences for part in (ids, sentence_end)]
-                    pieces[split].append(document_end)
-            tokens = {split: np.concatenate(parts) for split, parts in pieces.items()}
+                    parts[split] += [part for ids in sentences for part in (ids, sentence_end)]
+                    parts[split].append(document_end)
+            tokens = {split: np.concatenate(parts[split]) for split in SPLITS}
             for split, file in (("held", held), ("train", train)):
                 tokens[split].astype(dtype).tofile(file)
                 totals[split] += len(tokens[split])
@@ -125,7 +125,7 @@ def write_shard(
 
 
 class TokenStream:
-    """One split of all shards: their paths, which may be remote, and their sizes in pieces."""
+    """One split of all shards: their paths, which may be remote, and their sizes in tokens."""
 
     def __init__(self, paths: list[str], sizes: list[int], tokenizer: Tokenizer) -> None:
         self.paths, self.sizes = paths, sizes
@@ -179,5 +179,5 @@ class Corpus:
 
     @property
     def log_unigram(self) -> np.ndarray:
-        """Each piece's log probability in the training text, smoothed."""
+        """Each token's log probability in the training text, smoothed."""
         return np.log((self.counts + 0.5) / (self.counts + 0.5).sum())

@@ -32,7 +32,7 @@ def calibrate_on(model: TaskModel, task: Task, unseen: list[Example]) -> None:
     rows = [row for s in samples for row in (*s.rows, *s.rows[:1] * (rows_each - len(s.rows)))]
     length = max(len(row.ids) for row in rows)
     outputs = [output["logits"] for output in run_with_progress(_Logits(model, task), rows, "Calibrating")]
-    if task.per_piece:
+    if task.per_token:
         outputs = [np.pad(output, ((0, length - len(output)), (0, 0))) for output in outputs]
     logits, batch = np.stack(outputs), SampleTable(samples).batch(np.arange(len(samples), dtype=np.int32), length)
     objective = Finetuning(model)

@@ -8,23 +8,22 @@ from typing import cast
 
 import keras
 
-from albert_tf.card import Card
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.errors import AlbertError, note
 from albert_tf.finetuning import defaults
 from albert_tf.finetuning.finish import HeldOutScorer, calibrate, judge
 from albert_tf.finetuning.plan import Plan, Request, has_same_head, make_plan
 from albert_tf.finetuning.splits import a_tenth
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import DEFAULT_MODEL
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
-from albert_tf.results import FinetuneResult
-from albert_tf.runtime.predictor import read_labelled
+from albert_tf.schema.card import Card
+from albert_tf.schema.results import FinetuneResult
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import DEFAULT_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source, as_source
 from albert_tf.tasks import TASKS
@@ -32,7 +31,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import check_examples_spelling, checked_length, data_fingerprint, make_samples
+from albert_tf.training.inputs import check_examples_vocabulary, checked_length, data_fingerprint, make_samples
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import RECIPE, Run
 
@@ -93,7 +92,7 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
                 model.card, learnt=result["learnt"], thresholds=scorer.task.card.thresholds
             )
         elif plan.probe and not plan.held_out:
-            result |= {"examples": len(plan.trained), **task.score(plan.trained, plan.probe.predictions)}
+            result |= {"examples": len(plan.trained), **task.scorer.score(plan.trained, plan.probe.predictions)}
             result["scored_on"] = "all rows, cross-validated before tuning"
         save_folder(model, task.tokenizer, run.path)
         return cast(FinetuneResult, run.close(result))
@@ -106,12 +105,12 @@ def _read(
     kind, tokenizer, columns = TASKS[options.task], source.tokenizer(), Columns.of(options.columns)
     length = checked_length(options.length, kind.default_length, source.config.max_position_embeddings)
     blank = kind(tokenizer, _new_card(kind, source, length, options.pooling))
-    examples = read_labelled(blank, train, columns, check=False)
-    card = dataclasses.replace(blank.describe(examples), columns=columns.found)
-    task = kind(blank.tokenizer_for(examples), card)
-    check_examples_spelling(task, examples, source.name)
-    eval_examples = read_labelled(task, eval, columns) if eval else []
-    if counts := task.label_counts(examples):
+    examples = blank.reader.read_labelled(train, columns, check=False)
+    card = dataclasses.replace(blank.reader.describe(examples), columns=columns.found)
+    task = kind(blank.reader.tokenizer_for(examples), card)
+    check_examples_vocabulary(task, examples, source.name)
+    eval_examples = task.reader.read_labelled(eval, columns) if eval else []
+    if counts := task.scorer.label_counts(examples):
         note(f"{len(counts):,} labels: " + ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common()))
     return task, examples, eval_examples
 
@@ -139,10 +138,10 @@ def _starting_model(devices: Devices, task: Task, plan: Plan, longest_trained: i
 
 
 def _objective(model: TaskModel, task: Task, plan: Plan, label_smoothing: float, regularizes: bool) -> Finetuning:
-    piece_dropout, special = defaults.PIECE_DROPOUT if regularizes else 0.0, task.tokenizer.special
+    token_dropout, special = defaults.TOKEN_DROPOUT if regularizes else 0.0, task.tokenizer.special
     if plan.mean_probe:
-        return TaughtByMean(model, label_smoothing, piece_dropout, special, mean_head=plan.mean_probe.logits)
-    return Finetuning(model, label_smoothing, piece_dropout, special)
+        return TaughtByMean(model, label_smoothing, token_dropout, special, mean_head=plan.mean_probe.logits)
+    return Finetuning(model, label_smoothing, token_dropout, special)
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
@@ -172,7 +171,7 @@ def _validation(run: Run, scorer: HeldOutScorer, keep: str, recipe: Recipe, epoc
         return None
     if keep == "last":
         return Validation(scorer, recipe.steps)
-    metric = scorer.task.metric_for(scorer.held_out)
+    metric = scorer.task.scorer.metric_for(scorer.held_out)
     if run.has_first_recipe:
         return Validation(scorer, epoch * math.ceil(recipe.steps / epoch / 10), metric)
     # Scoring a row takes a third of the time of training on it, so this adds about a sixth.

@@ -2,18 +2,18 @@
 
 import math
 
-from albert_tf.config import AlbertConfig
-from albert_tf.families import ALBERT
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.families import ALBERT
 from albert_tf.tasks.base import Task
 
 LARGE_FILE = 1500  # examples; a tenth of these can tell one checkpoint from another
 SMALL_BATCH = 16
 FEWEST_STEPS = 60
-LABEL_SMOOTHING, PIECE_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
+LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
 
 
 def is_small_classifier(task: Task, examples: int) -> bool:
-    return bool(task.card.labels) and not task.per_piece and examples < LARGE_FILE
+    return bool(task.card.labels) and not task.per_token and examples < LARGE_FILE
 
 
 def default_batch(task: Task, examples: int, parts: int) -> int:

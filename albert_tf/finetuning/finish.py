@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from albert_tf.errors import note
+from albert_tf.core.errors import note
 from albert_tf.finetuning import calibration, verdict
 from albert_tf.finetuning.plan import Plan
 from albert_tf.finetuning.splits import unseen
@@ -34,7 +34,7 @@ class HeldOutScorer:
         self._predictions = {}
 
     def __call__(self, step: int) -> dict[str, Any]:
-        return {"examples": len(self.held_out), **self.task.score(self.held_out, self.predictions(step))}
+        return {"examples": len(self.held_out), **self.task.scorer.score(self.held_out, self.predictions(step))}
 
 
 def calibrate(scorer: HeldOutScorer, plan: Plan) -> None:
@@ -49,7 +49,7 @@ def calibrate(scorer: HeldOutScorer, plan: Plan) -> None:
         calibration.calibrate_on(model, task, new)
         if task.has_thresholds:
             predictions = Predictor(task, scorer.engine).run_scored(new)
-            scorer.task = task.with_thresholds(task.best_thresholds(new, predictions))
+            scorer.task = task.with_thresholds(task.scorer.best_thresholds(new, predictions))
     if task.has_thresholds:
         scorer.forget()
     if plan.probe and plan.probe.lean:

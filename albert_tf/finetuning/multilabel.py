@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
-from albert_tf.card import Card
 from albert_tf.finetuning.linear import Affine, CrossValidated, best_gain, out_of_fold
 from albert_tf.finetuning.targets import START_GAIN, Target
+from albert_tf.schema.card import Card
 
 PENALTIES = (30.0, 300.0)  # for features of unit variance
 

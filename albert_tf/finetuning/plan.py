@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from albert_tf.errors import note
+from albert_tf.core.errors import note
 from albert_tf.finetuning.defaults import LARGE_FILE, is_small_classifier
 from albert_tf.finetuning.probe import FrozenEncoder, Probe, can_probe
 from albert_tf.finetuning.splits import a_tenth, held_out_size, split
 from albert_tf.finetuning.start import choose_start, open_small, stored_start, trial_sample, weights_fingerprint
-from albert_tf.folder import ModelFolder
 from albert_tf.options.training import FinetuneOptions
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.training.run import Run
@@ -93,10 +93,10 @@ def _needs_second_look(task: Task, probe: Probe) -> bool:
 
     A weak probe would then understate the score, and its calibration would make the model too unsure.
     """
-    counts = task.label_counts(probe.examples)
+    counts = task.scorer.label_counts(probe.examples)
     informative = len(probe.examples)
-    if task.class_of(probe.examples[0]) is not None:
+    if task.scorer.class_of(probe.examples[0]) is not None:
         informative -= max(counts.values())
     return informative >= SECOND_LOOK_FROM and (
-        probe.loss > WEAK_ABOVE or not task.beats_trivial(probe.examples, probe.predictions)
+        probe.loss > WEAK_ABOVE or not (task.scorer.p_value(probe.examples, probe.predictions) <= 0.025)
     )

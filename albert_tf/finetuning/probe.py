@@ -6,13 +6,11 @@ import numpy as np
 from keras import ops
 from threadpoolctl import threadpool_limits
 
-from albert_tf.card import POOLINGS
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.finetuning import linear
 from albert_tf.finetuning.multilabel import LabelSets
 from albert_tf.finetuning.splits import assign_folds
 from albert_tf.finetuning.targets import Classes, Target, Values
-from albert_tf.folder import ModelFolder
 from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel, pool_states
@@ -20,6 +18,8 @@ from albert_tf.modeling.layers import Function, Tensor, Tensors
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
+from albert_tf.schema.card import POOLINGS
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction, Row
 
@@ -80,12 +80,12 @@ class FrozenEncoder(KerasEngine):
 
     def outputs(self, inputs: Tensors) -> Tensors:
         hidden = self.model.backbone.encode(inputs)
-        if self.definition.per_piece:
+        if self.definition.per_token:
             return {"states": hidden}
         return {"states": ops.stack([pool_states(hidden, inputs["mask"], pooling) for pooling in POOLINGS], axis=1)}
 
     def states(self, rows: list[Row]) -> list[np.ndarray]:
-        """For each row, [pieces, H] or [poolings, H]."""
+        """For each row, [tokens, H] or [poolings, H]."""
         new = list({tuple(row.ids): row for row in rows if tuple(row.ids) not in self._states}.values())
         for row, output in zip(new, run_with_progress(self, new, f"Reading with {self.source.name}"), strict=True):
             if not np.isfinite(output["states"][: len(row.ids)]).all():
@@ -105,26 +105,26 @@ class FrozenEncoder(KerasEngine):
         groups = [task.samples(example) for example in examples]
         samples = [sample for group in groups for sample in group]
         states = self.states([sample.rows[0] for sample in samples])
-        if not task.per_piece:
+        if not task.per_token:
             states = [pooled[[POOLINGS.index(pooling or card.head_pooling)]] for pooled in states]
-        # From here on, arrays have a row for each position: one for a text, or one for each piece.
+        # From here on, arrays have a row for each position: one for a text, or one for each token.
         sample_sizes = [len(state) for state in states]
         owners = np.repeat(np.repeat(range(len(examples)), list(map(len, groups))), sample_sizes)
         sample_targets = [sample.targets[task.probe_target or ""] for sample in samples]
-        targets = np.concatenate(sample_targets) if task.per_piece else np.array(sample_targets)
+        targets = np.concatenate(sample_targets) if task.per_token else np.array(sample_targets)
         folds = assign_folds(task, examples, seed)[owners]
 
         stacked = np.concatenate(states)
         mean, scale = stacked.mean(0), 1 / np.maximum(stacked.std(0), 1e-2 * stacked.std())
         features = (stacked - mean) * scale
         activate = POOLER_ACTIVATIONS[self.source.config.pooler_act]
-        if not task.per_piece:
+        if not task.per_token:
             features = np.asarray(activate(POOLER_GAIN * features)) / POOLER_GAIN
         with threadpool_limits(1):  # on matrices this small, threads spend their time waiting
             fitted = target.fit(features, targets, folds, card, balanced)
 
         kernel, bias = fitted.head.kernel, fitted.head.bias
-        if task.per_piece:
+        if task.per_token:
             pooler, head = None, linear.Affine(kernel * scale[:, None], bias - (mean * scale) @ kernel)
         else:
             pooler = linear.Affine(np.diag(scale), -mean * scale).times(POOLER_GAIN)
@@ -132,7 +132,7 @@ class FrozenEncoder(KerasEngine):
         lean = linear.lean_to_rare(fitted.outputs, targets) if leans else None
         outputs = (lean(fitted.outputs) if lean else fitted.outputs) * card.value_scale + card.value_mean
         predictions = self._decode(task, examples, outputs, sample_sizes)
-        if thresholds := task.best_thresholds(examples, predictions):
+        if thresholds := task.scorer.best_thresholds(examples, predictions):
             predictions = self._decode(task.with_thresholds(thresholds), examples, outputs, sample_sizes)
         fitted_outputs = np.split(fitted.head(features), np.flatnonzero(np.diff(owners)) + 1)
         return Probe(
@@ -145,6 +145,6 @@ class FrozenEncoder(KerasEngine):
         predictions = []
         for example in examples:
             rows = task.rows(example)
-            outputs = [{name: next(parts) if task.per_piece else next(parts)[0]} for _ in rows]
+            outputs = [{name: next(parts) if task.per_token else next(parts)[0]} for _ in rows]
             predictions.append(task.decode(example, rows, outputs))
         return predictions

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
@@ -43,10 +43,10 @@ def _hold_out(
     """Each group stays on one side, and each class keeps an example to train on."""
     groups: dict[tuple[str | None, ...], list[Example]] = {}
     for example in examples:
-        groups.setdefault(task.group_key(example), []).append(example)
+        groups.setdefault(task.scorer.group_key(example), []).append(example)
 
     def classes(group: list[Example]) -> Counter[str]:
-        return Counter(label for label in map(task.class_of, group) if label is not None)
+        return Counter(label for label in map(task.scorer.class_of, group) if label is not None)
 
     keys, left = list(groups), classes(examples)
     held_out: list[Example] = []
@@ -64,11 +64,11 @@ def _hold_out(
 
 def assign_folds(task: Task, examples: list[Example], seed: int) -> np.ndarray:
     """Each example's fold. Groups are dealt out class by class, so that every fold gets its share of each."""
-    classes = {task.group_key(example): task.class_of(example) or "" for example in examples}
+    classes = {task.scorer.group_key(example): task.scorer.class_of(example) or "" for example in examples}
     keys = list(classes)
     shuffled = [keys[index] for index in np.random.default_rng(seed).permutation(len(keys))]
     fold_of = {key: place % FOLDS for place, key in enumerate(sorted(shuffled, key=classes.__getitem__))}
-    return np.array([fold_of[task.group_key(example)] for example in examples])
+    return np.array([fold_of[task.scorer.group_key(example)] for example in examples])
 
 
 def unseen(examples: list[Example], trained: list[Example]) -> list[bool]:

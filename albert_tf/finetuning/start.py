@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from albert_tf.disk import fingerprint, same_fingerprint
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.disk import fingerprint, same_fingerprint
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning.probe import FrozenEncoder, can_probe
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import WEIGHTS
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import WEIGHTS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the vocabulary of base
-TRIAL_PIECES, TRIAL_FEWEST = 20_000, 200  # the trial reads this many pieces, but at least this many examples
+TRIAL_TOKENS, TRIAL_FEWEST = 20_000, 200  # the trial reads this many tokens, but at least this many examples
 CLEAR_LEAD = 0.8  # base gains more from tuning, so the small model must have under this share of its loss
 
 
@@ -32,12 +32,12 @@ def stored_start(base: ModelFolder, stored: str) -> ModelFolder:
 
 def trial_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:
     chosen: list[int] = []
-    pieces = 0
+    tokens = 0
     for index in np.random.default_rng(seed).permutation(len(examples)):
-        if pieces >= TRIAL_PIECES and len(chosen) >= TRIAL_FEWEST:
+        if tokens >= TRIAL_TOKENS and len(chosen) >= TRIAL_FEWEST:
             break
         chosen.append(index)
-        pieces += sum(len(row.ids) for part in task.scored_inputs(examples[index]) for row in task.rows(part))
+        tokens += sum(len(row.ids) for part in task.scored_inputs(examples[index]) for row in task.rows(part))
     return [examples[index] for index in sorted(chosen)]
 
 
@@ -64,10 +64,10 @@ def choose_start(base: ModelFolder, task: Task, examples: list[Example], seed: i
 
 def _trial_loss(encoder: FrozenEncoder, sample: list[Example], seed: int) -> float:
     task = encoder.definition
-    metric = task.metric_for(sample)
+    metric = task.scorer.metric_for(sample)
     if task.has_head:
         probe = encoder.probe(sample, seed)
-        score, loss = task.score(sample, probe.predictions)[metric], probe.loss
+        score, loss = task.scorer.score(sample, probe.predictions)[metric], probe.loss
     else:  # nothing is fitted, so every row is unseen
         score = Predictor(task, KerasEngine(encoder.model, task)).score(sample)[metric]
         loss = 1 - score

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from albert_tf.card import Card
 from albert_tf.finetuning.linear import Affine, CrossValidated, fit_classes, fit_values
+from albert_tf.schema.card import Card
 
 START_GAIN = 0.6  # a head that is less sure than it could be leaves the encoder something to learn
 

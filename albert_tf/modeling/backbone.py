@@ -7,7 +7,6 @@ import keras
 import numpy as np
 from keras import ops
 
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import (
     Attention,
@@ -25,6 +24,7 @@ from albert_tf.modeling.layers import (
     padding_bias,
     take_rows,
 )
+from albert_tf.schema.config import AlbertConfig
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
 POOLER_ACTIVATIONS = {"tanh": ops.tanh, "relu": ops.relu}
@@ -85,7 +85,7 @@ class Embeddings(BaseLayer):
         return bias + ops.transpose(lookup(self.distances, distance + limit), (0, 3, 1, 2))
 
 
-def layer_of_each_pass(config: AlbertConfig, part: str) -> list[int]:
+def part_of_each_layer(config: AlbertConfig, part: str) -> list[int]:
     """The sharing: which of the "attention" or "feed-forward" layers each pass runs.
 
     Consecutive passes form a group, whose `inner_group_num` layers they all use. Most ALBERTs give [0, 0, 0, ...].
@@ -113,7 +113,7 @@ class AlbertBackbone(keras.Model):
         if config.projects:
             self.projection = Linear(config, config.embedding_size, config.hidden_size, "projection")
 
-        attention_of, feed_of = layer_of_each_pass(config, "attention"), layer_of_each_pass(config, "feed-forward")
+        attention_of, feed_of = part_of_each_layer(config, "attention"), part_of_each_layer(config, "feed-forward")
         attentions = [Attention(config, f"attention_{i}") for i in range(max(attention_of) + 1)]
         feeds = [FeedForward(config, f"feed_forward_{i}") for i in range(max(feed_of) + 1)]
         pairs = list(zip(attention_of, feed_of, strict=True))
@@ -151,12 +151,12 @@ class AlbertBackbone(keras.Model):
         bias = self.embeddings.attention_bias(padding)
         with cast_once():
             for number in range(len(self.order) - 1):
-                x = self.run_pass(number, x, x, bias, seed)
+                x = self.run_layer(number, x, x, bias, seed)
             queries = x
             if positions is not None:  # the last pass needs no other queries, nor their feed-forward
                 queries = self.as_rows(take_rows(self.as_batch(x, inputs), positions), self.config.hidden_size)
                 bias = self.embeddings.attention_bias(padding, positions)
-            x = self.run_pass(len(self.order) - 1, queries, x, bias, seed)
+            x = self.run_layer(len(self.order) - 1, queries, x, bias, seed)
         return ops.cast(self.as_batch(x, inputs), "float32")
 
     def embed(self, inputs: Inputs, seed: Tensor | None) -> Tensor:
@@ -168,8 +168,8 @@ class AlbertBackbone(keras.Model):
     def padding_bias(self, mask: Tensor) -> Tensor:
         return padding_bias(mask)
 
-    def run_pass(self, number: int, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
-        block, seed = self.blocks[self.order[number]], _pass_seed(seed, number)
+    def run_layer(self, number: int, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
+        block, seed = self.blocks[self.order[number]], _layer_seed(seed, number)
         if not self.recompute:
             return block.update(queries, x, bias, seed)[0]
 
@@ -184,7 +184,7 @@ class AlbertBackbone(keras.Model):
         x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
         states, attentions = [self.as_batch(x, inputs)], []
         for number, index in enumerate(self.order):
-            x, weights = self.blocks[index].update(x, x, bias, _pass_seed(seed, number))
+            x, weights = self.blocks[index].update(x, x, bias, _layer_seed(seed, number))
             states.append(self.as_batch(x, inputs))
             attentions.append(weights)
         return {"hidden_states": states, "attentions": attentions}
@@ -214,5 +214,5 @@ class AlbertBackbone(keras.Model):
         return backbone
 
 
-def _pass_seed(seed: Tensor | None, number: int) -> Tensor | None:
+def _layer_seed(seed: Tensor | None, number: int) -> Tensor | None:
     return offset_seed(seed, DROPOUT_SITES * (number + 1))

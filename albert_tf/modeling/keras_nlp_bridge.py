@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.config import AlbertConfig
-from albert_tf.errors import AlbertError
-from albert_tf.families import ALBERT
+from albert_tf.core.errors import AlbertError
 from albert_tf.modeling.backbone import AlbertBackbone
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.families import ALBERT
 
 _FIELDS = {
     "vocab_size": "vocabulary_size",

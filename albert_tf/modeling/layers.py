@@ -1,6 +1,6 @@
 """The encoder block and its parts.
 
-Activations are flat, [rows, width] with a row for each piece of the batch, so that every dense layer is one matmul.
+Activations are flat, [rows, width] with a row for each token of the batch, so that every dense layer is one matmul.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from albert_tf.config import AlbertConfig
+from albert_tf.schema.config import AlbertConfig
 
 Tensor = Any
 Tensors = dict[str, Tensor]
@@ -97,7 +97,7 @@ _CAST_WEIGHTS: ContextVar[dict["Linear", tuple[Tensor, Tensor]] | None] = Contex
 def cast_once() -> Iterator[None]:
     """Within it, a `Linear` reads and casts its weights at its first call only: a shared block has twelve.
 
-    That makes a bfloat16 step of base on 64 pieces 1.2 times as fast, and changes nothing in float32.
+    That makes a bfloat16 step of base on 64 tokens 1.2 times as fast, and changes nothing in float32.
     """
     token = _CAST_WEIGHTS.set({})
     try:

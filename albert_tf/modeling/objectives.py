@@ -43,7 +43,7 @@ class Objective:
 
 @dataclass
 class Pretraining(Objective):
-    scored_id: int | None = None  # for held-out scores, that of [MASK]: they leave out kept and replaced pieces
+    scored_id: int | None = None  # for held-out scores, that of [MASK]: they leave out kept and replaced tokens
 
     def weights(self, batch: Tensors) -> Tensors:
         words, rows = batch["word_weights"], batch["weight"]
@@ -71,7 +71,7 @@ def flat_inputs(batch: Tensors) -> Tensors:
 @dataclass
 class Finetuning(Objective):
     label_smoothing: float = 0.0
-    piece_dropout: float = 0.0  # the share of pieces that are hidden, as padding is
+    token_dropout: float = 0.0  # the share of tokens that are hidden, as padding is
     never_dropped: tuple[int, ...] = ()  # the special ids
 
     def weights(self, batch: Tensors) -> Tensors:
@@ -82,9 +82,9 @@ class Finetuning(Objective):
 
     def inputs(self, batch: Tensors, seed: Tensor | None) -> Tensors:
         inputs = flat_inputs(batch)
-        if not self.piece_dropout:
+        if not self.token_dropout:
             return inputs
-        kept = dropout(as_float(inputs["mask"]), self.piece_dropout, seed, 2) > 0
+        kept = dropout(as_float(inputs["mask"]), self.token_dropout, seed, 2) > 0
         is_special = ops.any(ops.equal(inputs["ids"][..., None], np.array(self.never_dropped, "int32")), axis=-1)
         return {**inputs, "mask": inputs["mask"] * ops.cast(ops.logical_or(kept, is_special), "int32")}
 
@@ -117,8 +117,8 @@ class Distillation(Objective):
     teacher: TaskModel
 
     def weights(self, batch: Tensors) -> Tensors:
-        pieces = as_float(flat_inputs(batch)["mask"][:, : self.model.head_positions()])
-        return {"state_loss": pieces, "answer_loss": self.model.distillation_weights(batch)}
+        tokens = as_float(flat_inputs(batch)["mask"][:, : self.model.head_positions()])
+        return {"state_loss": tokens, "answer_loss": self.model.distillation_weights(batch)}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
         inputs = flat_inputs(batch)
@@ -155,7 +155,7 @@ class LayerDistillation(Objective):
         logits, teacher_logits = model.head(states, inputs, None), teacher.head(teacher_states, inputs, None)
         terms = {"answer_loss": model.distillation_loss(logits, teacher_logits, batch)}
         if self.state_weight:
-            mapped = model.for_each_piece(model.state_map, model.head_inputs(states, inputs["mask"]))
+            mapped = model.for_each_token(model.state_map, model.head_inputs(states, inputs["mask"]))
             errors = ops.square(mapped - teacher.head_inputs(teacher_states, inputs["mask"]))
             terms["state_loss"] = self.state_weight * ops.mean(errors, axis=-1)
         return terms

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, note
-from albert_tf.families import DISTILBERT
-from albert_tf.folder import ModelFolder, write_folder
-from albert_tf.hub import WEIGHTS
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.native_logs import native_logs_kept_aside
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear, Norm
-from albert_tf.native_logs import native_logs_kept_aside
+from albert_tf.schema.families import DISTILBERT
+from albert_tf.storage.folder import ModelFolder, write_folder
+from albert_tf.storage.hub import WEIGHTS
 from albert_tf.text.tokenizer import Tokenizer
 
 Stored = dict[str, np.ndarray]

@@ -13,8 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from albert_tf.errors import AlbertError, require_choice, require_positive
-from albert_tf.native_logs import native_logs_kept_aside
+from albert_tf.core.errors import AlbertError, require_choice, require_positive
+from albert_tf.core.native_logs import native_logs_kept_aside
 
 
 class WrongArgumentsError(AlbertError, TypeError):

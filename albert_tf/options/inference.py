@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import ANY_MODEL, MODEL, OpensModel, ReadsTables
 from albert_tf.tasks import TASKS
@@ -48,7 +48,7 @@ class ExportOptions(ReadsTables, OpensModel):
 
 @dataclass(frozen=True)
 class TokenizeOptions(ReadsTables):
-    """Show the pieces and ids of a text."""
+    """Show the tokens and ids of a text."""
 
     model: Annotated[str, Flag(ANY_MODEL, positional=True)]
     text: Annotated[str | None, Flag(positional=True)] = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from albert_tf.disk import StrPath
+from albert_tf.core.disk import StrPath
 from albert_tf.options.flags import Flag, Options
 from albert_tf.tables.columns import ColumnNames
 from albert_tf.text.corpus import LAYOUTS
@@ -46,7 +46,7 @@ class ReadsText(Options):
     vocab_size: Annotated[
         int | None,
         Flag(
-            "pieces of a new vocabulary",
+            "tokens of a new vocabulary",
             "the preset's; 30,000 for prepare",
             within=(1, MAX_VOCABULARY),
             stored=False,

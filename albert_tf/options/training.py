@@ -5,10 +5,8 @@ import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from albert_tf.card import POOLINGS
-from albert_tf.config import PRESETS
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import (
     EXECUTION,
@@ -22,6 +20,8 @@ from albert_tf.options.shared import (
     Trains,
     TrainsOnRows,
 )
+from albert_tf.schema.card import POOLINGS
+from albert_tf.schema.config import PRESETS
 from albert_tf.tables.rows import Data
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
 
@@ -89,7 +89,7 @@ class PretrainOptions(ReadsText, Trains):
         ),
     ] = None
     steps: Annotated[int | None, Flag(decided="6,000, or 1,000 with --from", within=(1, LARGEST_INTEGER))] = None
-    length: Annotated[int | None, Flag("pieces in a row", "128, or 64 for tiny")] = None
+    length: Annotated[int | None, Flag("tokens in a row", "128, or 64 for tiny")] = None
     optimizer: Annotated[str, Flag(choices=("adamw", "lamb"))] = "adamw"
     sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
     mask_cap: Annotated[int | None, Flag("most masks in a row", "the model's", positive=True)] = None
@@ -117,7 +117,7 @@ class FinetuneOptions(TrainsOnRows):
     eval: Annotated[Data | None, EVAL] = None
     task: Annotated[str, Flag(choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
-    length: Annotated[int | None, Flag("most pieces in a row", "128; choose 256; answer 384")] = None
+    length: Annotated[int | None, Flag("most tokens in a row", "128; choose 256; answer 384")] = None
     keep: Annotated[
         str | None, Flag("which checkpoint", "best, given 150 rows to judge by", choices=("best", "last"))
     ] = None
@@ -152,8 +152,8 @@ class CompressOptions(TrainsOnRows, OpensModel):
     unlabelled: Annotated[StrPath | None, Flag("more inputs, as for predict --input", metavar="FILE", stored=False)] = (
         None
     )
-    # A run stores how many pieces were kept, which can be more.
-    vocab_size: Annotated[int | None, Flag("pieces to keep", "by --speedup", positive=True, stored=False)] = None
+    # A run stores how many tokens were kept, which can be more.
+    vocab_size: Annotated[int | None, Flag("tokens to keep", "by --speedup", positive=True, stored=False)] = None
     embedding_size: Annotated[
         int | None, Flag("factorize the embedding to this width, for a smaller file", "the teacher's", within=(8, 4096))
     ] = None

@@ -6,16 +6,12 @@ from typing import Any, cast
 
 import keras
 
-from albert_tf.card import Card
-from albert_tf.config import AlbertConfig
+from albert_tf.core.disk import fingerprint
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.dataset import checked_service
 from albert_tf.data.prepare import open_for_training, prepare_folder
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus, vocabulary_file
-from albert_tf.disk import fingerprint
-from albert_tf.errors import AlbertError, note
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import WEIGHTS
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into, save_folder
@@ -24,14 +20,18 @@ from albert_tf.options.training import PretrainOptions
 from albert_tf.pretraining.neighbour_start import start_at_neighbours
 from albert_tf.pretraining.order_head import ORDER_HEAD_STEPS, fit_order_head
 from albert_tf.pretraining.prepare import as_list
-from albert_tf.results import PretrainResult
 from albert_tf.runtime.pretraining_scores import Scorer
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.results import PretrainResult
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import WEIGHTS
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import VOCABULARY
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import check_spelling, checked_length
+from albert_tf.training.inputs import check_unknown_share, checked_length
 from albert_tf.training.remote import local_copy, open_corpus_path
 from albert_tf.training.run import Run
 
@@ -85,7 +85,7 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
                 f"{prepared}: prepared with another vocabulary; run prepare again with --from {options.start}"
             )
         if source:
-            check_spelling(text.unknown_share, source.name)
+            check_unknown_share(text.unknown_share, source.name)
         if devices.json_from_chief(run.vocabulary) != run.vocabulary:
             raise AlbertError("the workers' vocabularies differ; give all of them one prepared corpus")
 

@@ -1,4 +1,4 @@
-"""Initial weights with which each head already looks at a neighbouring piece.
+"""Initial weights with which each head already looks at a neighbouring token.
 
 From the usual start, a small ALBERT sits at the unigram loss for a long time: attention is uniform,
 so no gradient tells positions apart. Only initial values change; the architecture stays standard.

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 from sklearn.linear_model import LogisticRegression
 
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.errors import AlbertError, note
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.runtime.pretraining_scores import scored_batches
 from albert_tf.runtime.progress import duration

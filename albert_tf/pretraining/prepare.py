@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from albert_tf.core.disk import PARTIAL, StrPath
+from albert_tf.core.errors import AlbertError
 from albert_tf.data.prepare import open_for_training, prepare_folder, written_files
 from albert_tf.data.shards import SPLITS
-from albert_tf.disk import PARTIAL, StrPath
-from albert_tf.errors import AlbertError
-from albert_tf.hub import locate
 from albert_tf.options.flags import takes
 from albert_tf.options.training import PrepareOptions
-from albert_tf.results import PrepareResult
+from albert_tf.schema.results import PrepareResult
+from albert_tf.storage.hub import locate
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import open_tokenizer
-from albert_tf.training.inputs import check_spelling
+from albert_tf.training.inputs import check_unknown_share
 from albert_tf.training.remote import Mirror, local_copy
 
 
@@ -39,7 +39,7 @@ def prepare(options: PrepareOptions) -> PrepareResult:
         return {"out": str(out), "shard": options.shard}
     prepared = open_for_training(folder, files)
     if options.start:
-        check_spelling(prepared.unknown_share, options.start)
+        check_unknown_share(prepared.unknown_share, options.start)
     return {
         "out": str(out),
         "documents": prepared.documents,

@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from albert_tf.card import CARD, Card
-from albert_tf.errors import AlbertError, first_line, quiet_logging, tensorflow_cause
-from albert_tf.folder import is_model_folder
+from albert_tf.core.errors import AlbertError, first_line, quiet_logging, tensorflow_cause
+from albert_tf.schema.card import CARD, Card
+from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.text.graph_ops import import_text_ops, uses_text_ops

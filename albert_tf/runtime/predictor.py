@@ -9,14 +9,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.folder import ModelFolder
-from albert_tf.native_logs import native_logs_kept_aside
-from albert_tf.results import EvaluateResult, PredictResult
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError, note, require_choice, require_positive
+from albert_tf.core.native_logs import native_logs_kept_aside
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
 from albert_tf.runtime.progress import Meter
+from albert_tf.schema.card import Card
+from albert_tf.schema.results import EvaluateResult, PredictResult
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import ColumnNames, Columns
 from albert_tf.tables.rows import Data, Rows, Source, as_records, as_source
 from albert_tf.tasks import TASKS, tasks_that_take
@@ -25,7 +25,7 @@ from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 from albert_tf.tasks.pretrained import PretrainingTask
 
 CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most that is held, and sorted by length, at a time
-WARNS_OF_UNKNOWN = 0.3  # of one input's pieces
+WARNS_OF_UNKNOWN = 0.3  # of one input's tokens
 
 
 def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain: bool = False) -> "Predictor":
@@ -45,35 +45,16 @@ def _load(model: StrPath, task: str | None, pair: bool, abstain: bool) -> "Predi
     if path := find_export(Path(model)):
         engine = open_engine(path)
         description, tokenizer = read_packed(path, engine)
-        card, exported = Card.from_json(description, path).told(pair, abstain), description["export"]
+        card, exported = Card.from_json(description, path).with_flags(pair, abstain), description["export"]
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
         return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine, str(model))
-    folder = ModelFolder.open(model).told(pair, abstain)
+    folder = ModelFolder.open(model).with_flags(pair, abstain)
     definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
     return Predictor(definition, KerasEngine(load_keras(folder), definition), str(model))
-
-
-def read_labelled(
-    task: Task, path: Source, columns: Columns, check: bool = True, most: int | None = None
-) -> list[Example]:
-    if not task.metric:
-        raise AlbertError(f"{task.name} has no labelled data to be scored on")
-    examples = list(itertools.islice(task.read(path, columns), most))
-    if not examples:
-        raise AlbertError(f"{path}: there are no examples in it")
-    empty = [e for e in examples if not e.choices and not (e.text.strip() and (e.text_b is None or e.text_b.strip()))]
-    if len(empty) == len(examples):
-        raise AlbertError(f"{empty[0].where}: a text is empty in every row; is this the right column?")
-    if empty:
-        note(f"Warning: {empty[0].where}: a text is empty, as in {len(empty):,} of {len(examples):,} rows")
-    examples = task.tidy(examples)
-    for example in examples if check else ():
-        task.check_target(example)
-    return examples
 
 
 class Predictor:
@@ -118,7 +99,7 @@ class Predictor:
         min_score: float | None = None,
     ) -> Iterator[PredictResult]:
         """Answers each row of a table, or each line of a text file."""
-        examples = self.definition.read_inputs(as_source(path), self.columns(columns))
+        examples = self.definition.reader.read_inputs(as_source(path), self.columns(columns))
         return map(self.limiter(top, min_score), self.run(examples))
 
     def evaluate(
@@ -151,12 +132,12 @@ class Predictor:
             from albert_tf.runtime.report import report_file, write_report
 
             out = report_file(Path(report), (source,), force)
-        examples = read_labelled(task, source, self.columns(columns), most=most and min(int(most), sys.maxsize))
+        examples = task.reader.read_labelled(source, self.columns(columns), most=most and min(int(most), sys.maxsize))
         predictions = self.run_scored(examples)
-        scores = {"examples": len(examples), **task.score(examples, predictions)}
+        scores = {"examples": len(examples), **task.scorer.score(examples, predictions)}
         inputs = (part for example in examples for part in task.scored_inputs(example))
         scores["truncated"] = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
-        scores |= task.breakdown(examples, predictions)
+        scores |= task.reporter.breakdown(examples, predictions)
         if report:
             write_report(out, self._name, str(source), task, examples, predictions, scores)
         return cast(EvaluateResult, scores)
@@ -177,7 +158,7 @@ class Predictor:
         first = list(itertools.islice(stream, 1))
         stream = itertools.chain(first, stream)
         if first and isinstance(first[0], Mapping):
-            yield from self.definition.read_inputs(Rows(stream), self.columns(columns))
+            yield from self.definition.reader.read_inputs(Rows(stream), self.columns(columns))
         else:
             yield from (_example(item, number) for number, item in enumerate(stream, 1))
 
@@ -188,11 +169,11 @@ class Predictor:
         return self.run_with_progress([part for e in examples for part in self.definition.scored_inputs(e)])
 
     def run_with_progress(self, inputs: list[Example]) -> list[Prediction]:
-        pieces = sum(len(row.ids) for example in inputs for row in self.definition.rows(example))
-        return list(map(self.definition.for_scoring, self.run(inputs, Meter("Scoring", pieces))))
+        tokens = sum(len(row.ids) for example in inputs for row in self.definition.rows(example))
+        return list(map(self.definition.scorer.for_scoring, self.run(inputs, Meter("Scoring", tokens))))
 
     def score(self, examples: list[Example]) -> dict[str, Any]:
-        return {"examples": len(examples), **self.definition.score(examples, self.run_scored(examples))}
+        return {"examples": len(examples), **self.definition.scorer.score(examples, self.run_scored(examples))}
 
     def run(self, examples: Iterable[Example], meter: Meter | None = None) -> Iterator[Prediction]:
         for chunk in _chunks(examples):
@@ -210,7 +191,7 @@ class Predictor:
         """Of each way in which an answer may mean nothing."""
         task = self.definition
         is_unknown = task.tokenizer.unknown_share(row.ids) > WARNS_OF_UNKNOWN
-        is_unexpected_pair = example.text_b is not None and task.reads_pair is False
+        is_unexpected_pair = example.text_b is not None and task.reader.reads_pair is False
         doubts = {
             "the text is empty, so its answer means nothing": not (example.text.strip() or example.text_b),
             "much of the text is unknown to the model's vocabulary": is_unknown,

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError
 from albert_tf.data.dataset import ENDLESS
 from albert_tf.data.prepare import prepare_folder, too_little_text
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.runtime.engines import Engine, require_finite

@@ -2,7 +2,7 @@
 
 import time
 
-from albert_tf.errors import note
+from albert_tf.core.errors import note
 
 FIRST_LINE_AFTER, LINE_EVERY = 5.0, 20.0  # seconds
 
@@ -14,15 +14,15 @@ def duration(seconds: float) -> str:
 
 
 class Meter:
-    """Counts the pieces that have been run, out of `total`."""
+    """Counts the tokens that have been run, out of `total`."""
 
     def __init__(self, work: str, total: int) -> None:
         self.work, self.total, self.done = work, total, 0
         self.began = time.monotonic()
         self.next_line = self.began + FIRST_LINE_AFTER
 
-    def advance(self, pieces: int) -> None:
-        self.done += pieces
+    def advance(self, tokens: int) -> None:
+        self.done += tokens
         now = time.monotonic()
         if now >= self.next_line and self.done < self.total:
             left = (now - self.began) * (self.total - self.done) / self.done

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from albert_tf.disk import scratch_folder
-from albert_tf.outputs import OutputFile
+from albert_tf.core.disk import scratch_folder
+from albert_tf.core.outputs import OutputFile
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
@@ -52,7 +52,7 @@ def write_report(
     predictions: list[Prediction],
     scores: dict[str, Any],
 ) -> None:
-    mistakes = list(task.mistakes(examples, predictions))
+    mistakes = list(task.reporter.mistakes(examples, predictions))
     worst = [
         (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted, float(size))
         for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
@@ -70,7 +70,7 @@ def write_report(
     page = (
         f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>{_table(('score', 'value'), figures)}"
         f"{''.join(_image(*plot) for plot in plots)}{''.join(tables)}"
-        f"<h2>Worst mistakes</h2><p>A mistake's score is {task.mistake_score}.</p>"
+        f"<h2>Worst mistakes</h2><p>A mistake's score is {task.reporter.mistake_score}.</p>"
         f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst)}"
     )
     with scratch_folder(out.path.parent) as scratch:
@@ -124,7 +124,7 @@ def _plot(
             axes.text(column, row, counts[row, column], ha="center", va="center")
         axes.set(xlabel="predicted", ylabel="expected")
         caption = "How many rows of each expected label got each predicted one. Those on the diagonal are right."
-    elif points := task.scatter(examples, predictions):
+    elif points := task.reporter.scatter(examples, predictions):
         expected, predicted = np.transpose(points)
         axes.scatter(expected, predicted, s=6, alpha=0.5)
         axes.set(xlabel="expected", ylabel="predicted")
@@ -132,5 +132,5 @@ def _plot(
     else:
         axes.hist(sizes, bins=20)
         axes.set(xlabel="score of the mistake", ylabel="rows")
-        caption = f"How many mistakes have each score, which is {task.mistake_score}."
+        caption = f"How many mistakes have each score, which is {task.reporter.mistake_score}."
     return figure, caption

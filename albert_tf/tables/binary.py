@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from albert_tf.errors import AlbertError, first_line, note
+from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.text import files
 
 MAX_WORKBOOK = 1 << 25  # bytes, unpacked

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
+from albert_tf.schema.card import Card
 
 ROLES = ("text", "text_b", "label")
 PAIRS = [

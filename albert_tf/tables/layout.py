@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.tables.columns import KNOWN, Columns, Wanted, key, match, missing, require_roles
 
 SEPARATORS = "\t,;|"

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 
 # How a number is written where the decimal mark is a point, and where it is a comma.
 _FORMS = {

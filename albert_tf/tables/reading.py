@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables import binary
 from albert_tf.tables.columns import KNOWN, Columns, Wanted, key, require_roles
 from albert_tf.tables.delimited import Numbered, read_cells

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError
 from albert_tf.text.files import File, as_file
 
 Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame

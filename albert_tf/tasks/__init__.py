@@ -1,6 +1,6 @@
 """One definition of each task, shared by Keras, TFLite and ONNX."""
 
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tasks.answer import Answer
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.choose import Choose

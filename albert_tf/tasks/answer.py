@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows, Source
-from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax, window_starts
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.squad import questions, read_squad
 from albert_tf.text import files
 from albert_tf.text.tokenizer import Span
 
-MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in pieces
+MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in tokens
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -46,7 +49,7 @@ def _golds(example: Example) -> list[str]:
 class _Candidate(NamedTuple):
     """An answer, by its characters; (0, 0) is no answer."""
 
-    logit: float  # of its first piece plus that of its last
+    logit: float  # of its first token plus that of its last
     probability: float
     start: int = 0
     end: int = 0
@@ -62,32 +65,15 @@ def _candidates(row: Row, output: Arrays) -> tuple[_Candidate, _Candidate]:
 
     context = slice(row.segment_b_start, -1)
     padded_ends = np.pad(ends[context], (0, MAX_ANSWER - 1), constant_values=-np.inf)
-    # [first piece, pieces after it]: a band, which keeps the work linear in the window.
+    # [first token, tokens after it]: a band, which keeps the work linear in the window.
     logits = starts[context, None] + np.lib.stride_tricks.sliding_window_view(padded_ends, MAX_ANSWER)
-    first, pieces_after = divmod(int(logits.argmax()), MAX_ANSWER)
-    last = first + pieces_after
+    first, tokens_after = divmod(int(logits.argmax()), MAX_ANSWER)
+    last = first + tokens_after
     probability = start_probabilities[context][first] * end_probabilities[context][last]
     return _Candidate(logits.max(), probability, row.spans[first][0], row.spans[last][1]), no_answer
 
 
-class Answer(Task):
-    """`text` is the question, and `text_b` the context."""
-
-    name = "answer"
-    answer_keys = ("answer", "start", "end", "score")
-    metric = "f1"
-    pair = True
-    per_piece = gives_probabilities = True
-    default_length = 384
-    default_batch = 8
-    options = ("min_score",)
-    mistake_score = "the share of the answer that is wrong, times the probability that the model gave it"
-    architecture = "ForQuestionAnswering"
-
-    @classmethod
-    def foreign_card(cls, card: Card, about: str) -> Card:
-        return card.told(pair=False, abstain=bool(re.search(r"squad[-_ ]?v?2", about)))
-
+class AnswerReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return read_squad(path)
 
@@ -104,8 +90,64 @@ class Answer(Task):
         no_answer = any(not example.target for example in examples)
         return dataclasses.replace(super().describe(examples), no_answer=no_answer)
 
-    def group_key(self, example: Example) -> tuple[str | None, ...]:
-        return (example.text_b,)
+
+class AnswerScorer(Scorer):
+    def group_key(self, example: Example) -> tuple[str, ...]:
+        return example.key[1:2]
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        exact, f1, abstained = [], [], []
+        for example, prediction in zip(examples, predictions, strict=True):
+            answer = prediction["answer"]
+            exact.append(any(_words(answer) == _words(gold) for gold in _golds(example)))
+            f1.append(max(overlap_f1(answer, gold) for gold in _golds(example)))
+            if not example.target:
+                abstained.append(exact[-1])
+        scores: dict[str, list[Any]] = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
+        return {name: float(np.mean(values)) for name, values in scores.items() if values}
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of never answering, or of answering with the whole passage."""
+        never = self.score(examples, [{"answer": ""}] * len(examples))
+        whole = self.score(examples, [{"answer": example.text_b} for example in examples])
+        return max(never["f1"], whole["f1"])
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return bool(prediction["answer"]) and prediction["score"] >= CLEAR_SCORE**2  # of its start, times its end
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return overlap_f1(one["answer"], other["answer"])
+
+
+class AnswerReporter(Reporter):
+    mistake_score = "the share of the answer that is wrong, times the probability that the model gave it"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return f"{' '.join(prediction['answer'].split()) or NO_ANSWER}\t{prediction['score']:.4f}"
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if miss := 1 - max(overlap_f1(prediction["answer"], gold) for gold in _golds(example)):
+                yield miss * prediction["score"], example, _golds(example)[0], prediction["answer"]
+
+
+class Answer(Task):
+    """`text` is the question, and `text_b` the context."""
+
+    name = "answer"
+    answer_keys = ("answer", "start", "end", "score")
+    metric = "f1"
+    pair = True
+    per_token = gives_probabilities = True
+    default_length = 384
+    default_batch = 8
+    options = ("min_score",)
+    architecture = "ForQuestionAnswering"
+    reader_class, scorer_class, reporter_class = AnswerReader, AnswerScorer, AnswerReporter
+
+    @classmethod
+    def foreign_card(cls, card: Card, about: str) -> Card:
+        return card.with_flags(pair=False, abstain=bool(re.search(r"squad[-_ ]?v?2", about)))
 
     def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
         return (), [(start, start + len(text)) for text, start in example.target]
@@ -144,34 +186,3 @@ class Answer(Task):
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return prediction if prediction["score"] >= min_score else {**prediction, "answer": "", "start": 0, "end": 0}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        return f"{' '.join(prediction['answer'].split()) or NO_ANSWER}\t{prediction['score']:.4f}"
-
-    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        exact, f1, abstained = [], [], []
-        for example, prediction in zip(examples, predictions, strict=True):
-            answer = prediction["answer"]
-            exact.append(any(_words(answer) == _words(gold) for gold in _golds(example)))
-            f1.append(max(overlap_f1(answer, gold) for gold in _golds(example)))
-            if not example.target:
-                abstained.append(exact[-1])
-        scores: dict[str, list[Any]] = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
-        return {name: float(np.mean(values)) for name, values in scores.items() if values}
-
-    def trivial_score(self, examples: list[Example]) -> float:
-        """That of never answering, or of answering with the whole passage."""
-        never = self.score(examples, [{"answer": ""}] * len(examples))
-        whole = self.score(examples, [{"answer": example.text_b} for example in examples])
-        return max(never["f1"], whole["f1"])
-
-    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            if miss := 1 - max(overlap_f1(prediction["answer"], gold) for gold in _golds(example)):
-                yield miss * prediction["score"], example, _golds(example)[0], prediction["answer"]
-
-    def is_clear(self, prediction: Prediction) -> bool:
-        return bool(prediction["answer"]) and prediction["score"] >= CLEAR_SCORE**2  # of its start, times its end
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return overlap_f1(one["answer"], other["answer"])

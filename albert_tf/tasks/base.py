@@ -1,34 +1,19 @@
-"""What every task defines, in NumPy: reading, features, decoding and its metric."""
+"""What every task defines, in NumPy: its facts, its features and its decoding."""
 
 import dataclasses
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError
-from albert_tf.tables.columns import Columns, Wanted
-from albert_tf.tables.reading import is_table, read_table
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.core.errors import AlbertError
+from albert_tf.schema.card import Card
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, make_row
-from albert_tf.tasks.intervals import accuracy_interval
-from albert_tf.text import files
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import Reporter
+from albert_tf.tasks.scorer import Scorer
 from albert_tf.text.tokenizer import Span, Tokenizer
 
-MAX_LABELS = 10_000
-CLEAR_SCORE = 0.6  # no other answer is then within 0.2 of it
 PAIR_DATA = re.compile(r"(?<![a-z])([amqswx]?nli|mrpc|qqp|rte|sts-?b)(?![a-z])")
-NO_ANSWER = "(no answer)"
-
-Mistake = tuple[float, Example, Any, Any]  # how bad it is, its example, what was expected and what was predicted
-
-
-def check_label_count(count: int, where: str) -> None:
-    if count > MAX_LABELS:
-        raise AlbertError(f"{where}: over {MAX_LABELS:,} different labels; is this the right column?")
 
 
 class Task:
@@ -37,10 +22,9 @@ class Task:
     name: ClassVar[str]
     metric: ClassVar[str] = ""  # the one by which checkpoints and exports are judged
     pair: ClassVar[bool | None] = None  # None: as the model was trained
-    numeric: ClassVar[bool] = False  # whether its label column holds numbers
     has_labels: ClassVar[bool] = False  # whether its card names the head's outputs
     has_head: ClassVar[bool] = True  # or the encoder alone answers
-    per_piece: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
+    per_token: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
     gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
     has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
@@ -48,14 +32,18 @@ class Task:
     default_batch: ClassVar[int] = 32
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
     answer_keys: ClassVar[tuple[str, ...]]  # those that `predict --out` always writes
-    mistake_score: ClassVar[str] = "the probability that the model gave its wrong answer"  # for a report
     architecture: ClassVar[str]  # transformers' class for it, after the family's name
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
+    reader_class: ClassVar[type[Reader]] = Reader
+    scorer_class: ClassVar[type[Scorer]] = Scorer
+    reporter_class: ClassVar[type[Reporter]] = Reporter
 
     def __init__(self, tokenizer: Tokenizer, card: Card, length: int | None = None) -> None:
         self.tokenizer, self.card, self.length = tokenizer, card, length or card.length
         self.label_ids = {label: index for index, label in enumerate(card.labels)}
+        self.reader, self.scorer = self.reader_class(self), self.scorer_class(self)
+        self.reporter = self.reporter_class(self)
 
     # The model folder
 
@@ -77,7 +65,7 @@ class Task:
     def foreign_card(cls, card: Card, about: str) -> Card:
         """With what transformers' folder does not state, if its labels or its name, in `about`, tell."""
         is_inference = any("entail" in label.lower() for label in card.labels)
-        return card.told(pair=cls.pair is None and bool(is_inference or PAIR_DATA.search(about)), abstain=False)
+        return card.with_flags(pair=cls.pair is None and bool(is_inference or PAIR_DATA.search(about)), abstain=False)
 
     @classmethod
     def transformers_config(cls, card: Card) -> dict[str, Any]:
@@ -86,81 +74,15 @@ class Task:
             return {}
         return {"id2label": dict(enumerate(card.labels)), "label2id": {name: i for i, name in enumerate(card.labels)}}
 
-    # Reading
+    # Features
 
     @property
     def takes_pair(self) -> bool:
         return self.card.pair if self.pair is None else self.pair
 
-    @property
-    def reads_pair(self) -> bool | None:
-        """As the model was trained. None, where its card names no columns, leaves that to the file."""
-        return True if self.takes_pair else False if self.card.columns else self.pair
-
-    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples with their targets."""
-        for line, cells, _ in read_table(path, columns, Wanted(self.reads_pair, True, self.numeric)):
-            where = f"{path}:{line}"
-            if not cells["label"].strip():
-                raise AlbertError(f"{where}: the label is empty")
-            yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
-
-    def tidy(self, examples: list[Example]) -> list[Example]:
-        """The examples of one file, once its targets have been looked at together."""
-        return examples
-
-    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
-        if isinstance(path, Rows) or columns.given or is_table(path):
-            for line, cells, record in read_table(path, columns, Wanted(self.reads_pair, False, every_row=True)):
-                yield Example(cells["text"], cells.get("text_b"), where=f"{path}:{line}", record=record)
-            return
-        answered = 0  # blank lines wait for a later text, so that those at the end are no rows
-        for line, content in enumerate(files.read_lines(path, any_encoding=True), 1):
-            if content.strip():
-                for blank in range(answered + 1, line):
-                    yield Example("", "" if self.takes_pair else None, where=f"{path}:{blank}")
-                texts = content.rstrip("\n").split("\t", 1 if self.takes_pair else 0)
-                yield Example(texts[0], texts[1] if texts[1:] else None, where=f"{path}:{line}")
-                answered = line
-
-    def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
-        """That of a model that is trained on these examples. Its ids are the same."""
-        return self.tokenizer
-
-    def describe(self, examples: list[Example]) -> Card:
-        """The card of a model that is trained on these examples."""
-        return dataclasses.replace(self.card, task=self.name, pair=examples[0].text_b is not None)
-
-    def label_counts(self, examples: list[Example]) -> Counter[str]:
-        """Empty for a task without labels."""
-        return Counter()
-
-    def group_key(self, example: Example) -> tuple[str | None, ...]:
-        """Examples with the same key give each other away, so they are trained on, or held out, together."""
-        return example.text, example.text_b
-
-    def class_of(self, example: Example) -> str | None:
-        """What a split keeps in proportion, if anything."""
-        return None
-
     def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
         """The characters of `text`, and of `text_b`, that the target points at."""
         return (), ()
-
-    def check_target(self, example: Example) -> None:
-        """Refuses a target that the model cannot be scored on."""
-
-    def require_label(self, label: str, where: str) -> None:
-        if label not in self.label_ids:
-            known = ", ".join(map(repr, self.card.labels[:10]))
-            raise AlbertError(f"{where}: the label {label!r} was not seen in training, which had {known}")
-
-    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
-        """An input made of plain sentences, to check an export on."""
-        return Example(text, following[0] if self.takes_pair else None)
-
-    # Features
 
     def texts(self, example: Example) -> tuple[str, str | None]:
         if self.takes_pair and example.text_b is None:
@@ -173,7 +95,7 @@ class Task:
         return self.tokenizer.encode(text)
 
     def offsets(self, text: str) -> list[Span]:
-        """The characters of each piece that `encode` gives."""
+        """The characters of each token that `encode` gives."""
         return self.tokenizer.encode_with_spans(text)[1]
 
     def row(self, first: list[int], second: list[int] | None = None) -> Row:
@@ -195,10 +117,6 @@ class Task:
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
 
-    def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
-        """For examples that were not trained on."""
-        return ()
-
     def with_thresholds(self, thresholds: tuple[float, ...]) -> Self:
         return type(self)(self.tokenizer, dataclasses.replace(self.card, thresholds=thresholds), self.length)
 
@@ -206,69 +124,6 @@ class Task:
         """The prediction with only its `top` candidates, and without what scores below `min_score`."""
         return prediction
 
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        """For people. With `all_scores`, its `scores` have the best first, and are shown."""
-        raise NotImplementedError
-
-    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
-        """Its columns in a CSV file."""
-        return prediction
-
-    def sample_answer(self, prediction: Prediction) -> Prediction:
-        """What of it an export stores, for checking an app."""
-        return prediction
-
-    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
-        """The outputs that decoding reads, as one vector, by which an export is compared with its model."""
-        count = len(row.ids) if self.per_piece else None
-        return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
-
-    def is_clear(self, prediction: Prediction) -> bool:
-        """Whether it is an answer that an export must keep: neither a near tie, nor the lack of an answer."""
-        return True
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        """How far two predictions for the same input are the same answer, from 0 to 1."""
-        raise NotImplementedError
-
-    # Scores
-
     def scored_inputs(self, example: Example) -> list[Example]:
         """What must be predicted to score one labelled example."""
         return [example]
-
-    def for_scoring(self, prediction: Prediction) -> Prediction:
-        """What must be kept of it, for every row of a file at once."""
-        return prediction
-
-    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        raise AlbertError(f"{self.name} has no metric")
-
-    def metric_for(self, examples: list[Example]) -> str:
-        return self.metric
-
-    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
-        """The metric's 95% interval. This one suits a mean of values from 0 to 1."""
-        return accuracy_interval(self.score(examples, predictions)[self.metric_for(examples)], len(examples))
-
-    def trivial_score(self, examples: list[Example]) -> float:
-        """The metric of the best answer that takes no understanding."""
-        return 0.0
-
-    def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
-        return self.interval(examples, predictions)[0] > self.trivial_score(examples)
-
-    def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
-        """The answers of TF-IDF with logistic regression, where that is a baseline for the task."""
-        return None
-
-    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
-        """Expected and predicted values, where a report can plot them against each other."""
-        return []
-
-    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        """The tables that `evaluate` adds to the scores."""
-        return {}
-
-    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        return iter(())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.results import Table
+from albert_tf.schema.results import Table
 
 CONFUSIONS = 10
 MIN_SCORES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

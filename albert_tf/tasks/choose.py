@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.tables.binary import PARQUET
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Rows, Source
-from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import coverage
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.text import files
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # also the most choices that a question may have
@@ -66,19 +69,7 @@ def _items(path: Source) -> Iterator[tuple[str, Any]]:
             yield from ((f"{file}: item {number}", item) for number, item in enumerate(listed, 1))
 
 
-class Choose(Task):
-    """`text` is the passage, and `text_b` the question."""
-
-    name = "choose"
-    answer_keys = ("choice", "index", "scores")
-    metric = "accuracy"
-    pair = True
-    default_length = 256
-    default_batch = 8
-    gives_probabilities = True
-    options = ("min_score", "pooling")
-    architecture = "ForMultipleChoice"
-
+class ChooseReader(Reader):
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         for where, item in _items(path):
             try:
@@ -92,11 +83,58 @@ class Choose(Task):
                 raise AlbertError(f"{example.where}: the answer is missing")
             yield example
 
-    def group_key(self, example: Example) -> tuple[str | None, ...]:
-        return (example.text or example.text_b,)
-
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
         return Example(text, "What comes next?", choices=following)
+
+
+class ChooseScorer(Scorer):
+    def group_key(self, example: Example) -> tuple[str, ...]:
+        return (example.key[0] or example.key[1],)
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        wrong = sum(p["index"] != example.target for example, p in zip(examples, predictions, strict=True))
+        return {"accuracy": 1 - wrong / len(examples)}
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of guessing, or of always taking the same place in the list."""
+        guessing = sum(1 / len(example.choices) for example in examples)
+        return max(guessing, *Counter(example.target for example in examples).values()) / len(examples)
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return max(prediction["scores"]) >= CLEAR_SCORE
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float(one["index"] == other["index"])
+
+
+class ChooseReporter(Reporter):
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        choice = NO_ANSWER if prediction["choice"] is None else prediction["choice"]
+        return f"{choice}\t{max(prediction['scores']):.4f}"
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        right = [p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]
+        return {"coverage": coverage([max(prediction["scores"]) for prediction in predictions], right)}
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if prediction["index"] != example.target:
+                yield max(prediction["scores"]), example, example.choices[example.target], prediction["choice"]
+
+
+class Choose(Task):
+    """`text` is the passage, and `text_b` the question."""
+
+    name = "choose"
+    answer_keys = ("choice", "index", "scores")
+    metric = "accuracy"
+    pair = True
+    default_length = 256
+    default_batch = 8
+    gives_probabilities = True
+    options = ("min_score", "pooling")
+    architecture = "ForMultipleChoice"
+    reader_class, scorer_class, reporter_class = ChooseReader, ChooseScorer, ChooseReporter
 
     def rows(self, example: Example) -> list[Row]:
         if not 2 <= len(example.choices) <= len(LETTERS):
@@ -121,30 +159,3 @@ class Choose(Task):
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return prediction if max(prediction["scores"]) >= min_score else {**prediction, "choice": None, "index": None}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        choice = NO_ANSWER if prediction["choice"] is None else prediction["choice"]
-        return f"{choice}\t{max(prediction['scores']):.4f}"
-
-    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        return {"accuracy": 1 - len(list(self.mistakes(examples, predictions))) / len(examples)}
-
-    def trivial_score(self, examples: list[Example]) -> float:
-        """That of guessing, or of always taking the same place in the list."""
-        guessing = sum(1 / len(example.choices) for example in examples)
-        return max(guessing, *Counter(example.target for example in examples).values()) / len(examples)
-
-    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        right = [p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]
-        return {"coverage": coverage([max(prediction["scores"]) for prediction in predictions], right)}
-
-    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            if prediction["index"] != example.target:
-                yield max(prediction["scores"]), example, example.choices[example.target], prediction["choice"]
-
-    def is_clear(self, prediction: Prediction) -> bool:
-        return max(prediction["scores"]) >= CLEAR_SCORE
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return float(one["index"] == other["index"])

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.tasks.features import Example
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?")

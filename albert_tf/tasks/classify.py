@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError, note
-from albert_tf.tasks.base import CLEAR_SCORE, NO_ANSWER, Mistake, Task, check_label_count
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
 from albert_tf.tasks.class_names import tidy_classes
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.intervals import shuffled_p_value
+from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.tfidf import predict_by_tfidf
 
 
@@ -31,20 +34,7 @@ def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, flo
     return list(prediction["scores"].items())[1:] if all_scores else []
 
 
-class Classify(Task):
-    name = "classify"
-    answer_keys = ("label", "score")
-    metric = "accuracy"
-    has_labels = gives_probabilities = True
-    probe_target = "label"
-    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
-    architecture = "ForSequenceClassification"
-    mediapipe = "TextClassifier"
-
-    @classmethod
-    def opens(cls, problem_type: str | None, outputs: int) -> bool:
-        return outputs > 1 and problem_type in (None, "single_label_classification")
-
+class ClassifyReader(Reader):
     def tidy(self, examples: list[Example]) -> list[Example]:
         return tidy_classes(examples, self.card.labels)
 
@@ -66,47 +56,23 @@ class Classify(Task):
             )
         return dataclasses.replace(super().describe(examples), labels=tuple(sorted(first_seen)))
 
+    def check_target(self, example: Example) -> None:
+        self.require_label(example.target, example.where)
+
+
+class ClassifyScorer(Scorer):
     def label_counts(self, examples: list[Example]) -> Counter[str]:
         return Counter(example.target for example in examples)
 
     def class_of(self, example: Example) -> str:
         return example.target
 
-    def check_target(self, example: Example) -> None:
-        self.require_label(example.target, example.where)
-
-    def samples(self, example: Example) -> list[Sample]:
-        return [Sample(self.rows(example), {"label": self.label_ids[example.target]})]
-
-    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        scores = dict(zip(self.card.labels, outputs[0]["scores"].tolist(), strict=True))
-        label = max(scores, key=scores.__getitem__)
-        return {"label": label, "score": scores[label], "scores": scores}
-
-    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
-        scores = prediction["scores"]
-        if top:
-            scores = dict(Counter(scores).most_common(top))
-        label = prediction["label"] if prediction["score"] >= min_score else None
-        return {**prediction, "label": label, "scores": scores}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        label = NO_ANSWER if prediction["label"] is None else prediction["label"]
-        shown = [(label, prediction["score"]), *_runners_up(prediction, all_scores)]
-        return "\t".join(f"{label}\t{score:.4f}" for label, score in shown)
-
-    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
-        cells = {"label": prediction["label"], "score": prediction["score"]}
-        for rank, (label, score) in enumerate(_runners_up(prediction, all_scores), 2):
-            cells |= {f"label_{rank}": label, f"score_{rank}": score}
-        return cells
-
     def for_scoring(self, prediction: Prediction) -> Prediction:
         return {"label": prediction["label"], "score": prediction["score"]}
 
     def _label_ids(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
-        truth = [self.label_ids[example.target] for example in examples]
-        guess = [self.label_ids[prediction["label"]] for prediction in predictions]
+        truth = [self.task.label_ids[example.target] for example in examples]
+        guess = [self.task.label_ids[prediction["label"]] for prediction in predictions]
         return np.array(truth), np.array(guess)
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
@@ -129,9 +95,12 @@ class Classify(Task):
     def trivial_score(self, examples: list[Example]) -> float:
         return max(self.label_counts(examples).values()) / len(examples)
 
-    def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
         # Accuracy hides a rare class, and random guesses beat one label in macro F1. Both have a correlation of 0.
-        return bootstrap_interval(matthews, *self._label_ids(examples, predictions))[0] > 1e-9
+        return shuffled_p_value(matthews, *self._label_ids(examples, predictions))
+
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return np.equal(*self._label_ids(examples, predictions))[None]
 
     def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction]:
         labels = [example.target for example in trained]
@@ -139,6 +108,25 @@ class Classify(Task):
         if found is None:
             found = np.repeat(labels[:1] or self.card.labels[:1], len(scored))
         return [{"label": label, "score": 1.0} for label in found.tolist()]
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return prediction["score"] >= CLEAR_SCORE
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float(one["label"] == other["label"])
+
+
+class ClassifyReporter(Reporter):
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        label = NO_ANSWER if prediction["label"] is None else prediction["label"]
+        shown = [(label, prediction["score"]), *_runners_up(prediction, all_scores)]
+        return "\t".join(f"{label}\t{score:.4f}" for label, score in shown)
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        cells = {"label": prediction["label"], "score": prediction["score"]}
+        for rank, (label, score) in enumerate(_runners_up(prediction, all_scores), 2):
+            cells |= {f"label_{rank}": label, f"score_{rank}": score}
+        return cells
 
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         expected, predicted = [e.target for e in examples], [p["label"] for p in predictions]
@@ -155,8 +143,33 @@ class Classify(Task):
             if prediction["label"] != example.target:
                 yield prediction["score"], example, example.target, prediction["label"]
 
-    def is_clear(self, prediction: Prediction) -> bool:
-        return prediction["score"] >= CLEAR_SCORE
 
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return float(one["label"] == other["label"])
+class Classify(Task):
+    name = "classify"
+    answer_keys = ("label", "score")
+    metric = "accuracy"
+    has_labels = gives_probabilities = True
+    probe_target = "label"
+    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
+    architecture = "ForSequenceClassification"
+    mediapipe = "TextClassifier"
+    reader_class, scorer_class, reporter_class = ClassifyReader, ClassifyScorer, ClassifyReporter
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return outputs > 1 and problem_type in (None, "single_label_classification")
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"label": self.label_ids[example.target]})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        scores = dict(zip(self.card.labels, outputs[0]["scores"].tolist(), strict=True))
+        label = max(scores, key=scores.__getitem__)
+        return {"label": label, "score": scores[label], "scores": scores}
+
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        scores = prediction["scores"]
+        if top:
+            scores = dict(Counter(scores).most_common(top))
+        label = prediction["label"] if prediction["score"] >= min_score else None
+        return {**prediction, "label": label, "scores": scores}

@@ -1,4 +1,4 @@
-"""A vector for a text, or for each of its pieces."""
+"""A vector for a text, or for each of its tokens."""
 
 import dataclasses
 import itertools
@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import note
+from albert_tf.core.errors import note
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
-from albert_tf.tasks.base import Mistake, Task
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.regress import correlations, spearman_interval, with_numbers
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.regress import correlations, spearman_interval, spearman_p_value, with_numbers
+from albert_tf.tasks.reporter import Mistake, Reporter
+from albert_tf.tasks.scorer import Scorer
 
 CANDIDATES = 100  # pairs without scores are judged by finding the partner among this many
 
@@ -33,19 +36,7 @@ def _sides(predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
     return vectors[0::2], vectors[1::2]
 
 
-class Embed(Task):
-    """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
-
-    name = "embed"
-    answer_keys = ("embedding",)
-    metric = "spearman"
-    pair = False
-    has_head = False
-    options = ("pooling",)
-    mistake_score = "the number of places by which its cosine is out of order"
-    architecture = "Model"
-    mediapipe = "TextEmbedder"
-
+class EmbedReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         rows = read_table(path, columns, Wanted(pair=True, label=None, numeric=True))
         examples = (
@@ -70,21 +61,10 @@ class Embed(Task):
         return examples
 
     def describe(self, examples: list[Example]) -> Card:
-        return dataclasses.replace(self.card, task=self.name, pair=False)
+        return dataclasses.replace(self.card, task=self.task.name, pair=False)
 
-    def scored_inputs(self, example: Example) -> list[Example]:
-        return [Example(text or "", where=example.where) for text in (example.text, example.text_b)]
 
-    def samples(self, example: Example) -> list[Sample]:
-        rows = [self.rows(side)[0] for side in self.scored_inputs(example)]
-        return [Sample(rows, {} if example.target is None else {"value": example.target})]
-
-    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        return {"embedding": outputs[0]["embedding"].tolist()}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        return _numbers(prediction["embedding"])
-
+class EmbedScorer(Scorer):
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         first, second = _sides(predictions)
         if examples[0].target is not None:
@@ -96,18 +76,33 @@ class Embed(Task):
         return {"accuracy": found / len(first)}
 
     def metric_for(self, examples: list[Example]) -> str:
-        return "accuracy" if examples[0].target is None else self.metric
+        return "accuracy" if examples[0].target is None else self.task.metric
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         if examples[0].target is None:
             return super().interval(examples, predictions)
         return spearman_interval([example.target for example in examples], np.multiply(*_sides(predictions)).sum(-1))
 
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
+        if examples[0].target is None:
+            return super().p_value(examples, predictions)
+        return spearman_p_value([example.target for example in examples], np.multiply(*_sides(predictions)).sum(-1))
+
     def trivial_score(self, examples: list[Example]) -> float:
         if examples[0].target is not None:
             return 0.0
         groups = (examples[start : start + CANDIDATES] for start in range(0, len(examples), CANDIDATES))
         return sum(max(Counter(example.text_b for example in group).values()) for group in groups) / len(examples)
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return float(_unit(one["embedding"]) @ _unit(other["embedding"]))
+
+
+class EmbedReporter(Reporter):
+    mistake_score = "the number of places by which its cosine is out of order"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return _numbers(prediction["embedding"])
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         cosines = np.multiply(*_sides(predictions)).sum(-1)
@@ -118,15 +113,51 @@ class Embed(Task):
         for example, cosine, gap in zip(examples, cosines, abs(ranks - expected), strict=True):
             yield gap, example, "a match" if example.target is None else example.target, round(cosine, 3)
 
+
+class Embed(Task):
+    """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
+
+    name = "embed"
+    answer_keys = ("embedding",)
+    metric = "spearman"
+    pair = False
+    has_head = False
+    options = ("pooling",)
+    architecture = "Model"
+    mediapipe = "TextEmbedder"
+    reader_class, scorer_class, reporter_class = EmbedReader, EmbedScorer, EmbedReporter
+
+    def scored_inputs(self, example: Example) -> list[Example]:
+        return [Example(text or "", where=example.where) for text in (example.text, example.text_b)]
+
+    def samples(self, example: Example) -> list[Sample]:
+        rows = [self.rows(side)[0] for side in self.scored_inputs(example)]
+        return [Sample(rows, {} if example.target is None else {"value": example.target})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        return {"embedding": outputs[0]["embedding"].tolist()}
+
+
+class EmbedTokensScorer(Scorer):
     def agree(self, one: Prediction, other: Prediction) -> float:
-        return float(_unit(one["embedding"]) @ _unit(other["embedding"]))
+        return float((_unit(one["embeddings"]) * _unit(other["embeddings"])).sum(-1).mean())
+
+
+class EmbedTokensReporter(Reporter):
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        pairs = zip(prediction["pieces"], prediction["embeddings"], strict=True)
+        return "\n".join(f"{token}\t{_numbers(vector)}" for token, vector in pairs)
+
+    def sample_answer(self, prediction: Prediction) -> Prediction:
+        return {}  # it would be a large part of the file
 
 
 class EmbedTokens(Task):
     name = "embed-tokens"
     answer_keys = ("pieces", "embeddings")
-    per_piece = True
+    per_token = True
     has_head = False
+    scorer_class, reporter_class = EmbedTokensScorer, EmbedTokensReporter
 
     @property
     def takes_pair(self) -> bool:
@@ -134,14 +165,4 @@ class EmbedTokens(Task):
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         ids = rows[0].ids
-        return {"pieces": self.tokenizer.pieces(ids), "embeddings": outputs[0]["hidden"][: len(ids)].tolist()}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        pairs = zip(prediction["pieces"], prediction["embeddings"], strict=True)
-        return "\n".join(f"{piece}\t{_numbers(vector)}" for piece, vector in pairs)
-
-    def sample_answer(self, prediction: Prediction) -> Prediction:
-        return {}  # it would be a large part of the file
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return float((_unit(one["embeddings"]) * _unit(other["embeddings"])).sum(-1).mean())
+        return {"pieces": self.tokenizer.tokens(ids), "embeddings": outputs[0]["hidden"][: len(ids)].tolist()}

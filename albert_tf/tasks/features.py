@@ -1,18 +1,19 @@
 """An example, and the rows of ids that the network reads for it."""
 
 import itertools
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.text.tokenizer import Span, SpecialIds
 
 MAX_TEXT = 1_000_000  # characters in one text
 INPUTS = ("ids", "mask", "segment_ids")
-IGNORED = -1  # the target of a piece that has none
+IGNORED = -1  # the target of a token that has none
 
 Arrays = dict[str, np.ndarray]
 Prediction = dict[str, Any]
@@ -36,6 +37,18 @@ class Example:
     def is_blank(self) -> bool:
         return not (self.text.strip() or self.choices)
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Repeats have the same key: inputs that differ only in letter case, spacing or punctuation."""
+        return tuple(map(_bare, (self.text, self.text_b or "", *self.choices)))
+
+
+def _bare(text: str) -> str:
+    """A text of punctuation alone, such as ":)", keeps it."""
+    packed = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    dropped = {ord(c): None for c in set(packed) if unicodedata.category(c)[0] in "PC"}
+    return packed.translate(dropped) or packed
+
 
 @dataclass(slots=True)
 class Row:
@@ -44,12 +57,12 @@ class Row:
     ids: list[int]
     segment_b_start: int
     truncated: bool = False
-    offset: int = 0  # for a window: its first piece's index in the whole text
-    spans: Sequence[Span] = ()  # and the characters of each of its pieces
+    offset: int = 0  # for a window: its first token's index in the whole text
+    spans: Sequence[Span] = ()  # and the characters of each of its tokens
 
 
-class PerPiece(list[int]):
-    """A target with a value for each piece of its row; a batch pads it with `IGNORED`."""
+class PerToken(list[int]):
+    """A target with a value for each token of its row; a batch pads it with `IGNORED`."""
 
 
 @dataclass(slots=True)
@@ -76,7 +89,7 @@ def make_row(special: SpecialIds, first: list[int], second: list[int] | None, le
 
 
 def window_starts(count: int, room: int, overlap: int) -> range:
-    """Starts of windows of `room` pieces that cover `count` pieces."""
+    """Starts of windows of `room` tokens that cover `count` tokens."""
     step = room - min(overlap, room // 2)
     return range(0, max(count - room, 0) + step, step)
 

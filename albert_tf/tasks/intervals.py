@@ -1,5 +1,6 @@
-"""95% intervals of scores."""
+"""How far a score can be trusted: its 95% interval, and how often luck alone would reach it."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,12 +16,23 @@ def accuracy_interval(accuracy: float, count: int) -> list[float]:
     return [float(edge) for edge in binomtest(round(accuracy * count), count).proportion_ci(method="wilson")]
 
 
-def bootstrap_interval(measure: Callable[..., float], *columns: Any) -> list[float]:
-    """Of `measure(*columns)`, where each column has a value for each example."""
-    arrays, rng = [np.asarray(column) for column in columns], np.random.default_rng(0)
-    count = len(arrays[0])
-    scores = []
-    for _ in range(RESAMPLES):
-        drawn = rng.integers(count, size=count)
-        scores.append(measure(*(array[drawn] for array in arrays)))
-    return np.percentile(scores, [2.5, 97.5]).tolist()
+def bootstrap_interval(measure: Callable[..., float], *columns: Any, lowest: float = 0.0) -> list[float]:
+    """Of `measure(*columns)`, which lies from `lowest` to 1. Each column has a value for each example."""
+    from scipy.stats import bootstrap
+
+    if len(columns[0]) < 2:
+        return [lowest, 1.0]
+    with warnings.catch_warnings(action="ignore"):  # where every resample scores the same
+        found = bootstrap(columns, measure, n_resamples=RESAMPLES, batch=50, paired=True, method="percentile", rng=0)
+    return list(map(float, found.confidence_interval))
+
+
+def shuffled_p_value(measure: Callable[[Any, Any], float], truth: np.ndarray, answers: np.ndarray) -> float:
+    """How often the same answers, dealt out to the examples at random, measure as high. It is exact on few rows too."""
+    from scipy.stats import permutation_test
+
+    if len(truth) < 2:
+        return 1.0
+    options = {"permutation_type": "pairings", "alternative": "greater", "n_resamples": RESAMPLES, "batch": 50}
+    shuffled = permutation_test([np.arange(len(truth))], lambda order: measure(truth, answers[order]), rng=0, **options)
+    return float(shuffled.pvalue)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.reading import TableRow, as_text
 

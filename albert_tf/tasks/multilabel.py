@@ -9,22 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
 from albert_tf.tables.layout import SAMPLE_ROWS
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
-from albert_tf.tasks.base import Mistake, Task, check_label_count
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
 from albert_tf.tasks.label_sets import read_label_sets
+from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reporter import Mistake, Reporter
+from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tfidf import predict_by_tfidf
 from albert_tf.tasks.thresholds import best_thresholds
 
 NO_LABEL = "(none)"
 UNTUNED_THRESHOLD = 0.5
+
+
+def _marks(task: Task, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
+    """[rows, labels] of booleans."""
+    sets = list(label_sets)
+    marks = np.zeros((len(sets), len(task.card.labels)), bool)
+    for row, labels in enumerate(sets):
+        marks[row, [task.label_ids[label] for label in labels]] = True
+    return marks
 
 
 def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
@@ -33,33 +45,7 @@ def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
     return float(np.mean(2 * (truth & guess).sum(0)[totals > 0] / totals[totals > 0])) if totals.any() else 0.0
 
 
-class Multilabel(Task):
-    name = "multilabel"
-    answer_keys = ("labels",)
-    metric = "f1_micro"
-    has_labels = gives_probabilities = has_thresholds = True
-    probe_target = "labels"
-    options = ("top", "min_score", "pooling")
-    mistake_score = "how far the wrong labels' probabilities are from the truth, summed"
-    architecture = "ForSequenceClassification"
-    mediapipe = "TextClassifier"
-
-    @classmethod
-    def opens(cls, problem_type: str | None, outputs: int) -> bool:
-        return problem_type == "multi_label_classification"
-
-    @classmethod
-    def transformers_config(cls, card: Card) -> dict[str, Any]:
-        return super().transformers_config(card) | {"problem_type": "multi_label_classification"}
-
-    @functools.cached_property
-    def thresholds(self) -> tuple[float, ...]:
-        return self.card.thresholds or (UNTUNED_THRESHOLD,) * len(self.card.labels)
-
-    @functools.cached_property
-    def _threshold_array(self) -> np.ndarray:
-        return np.array(self.thresholds, np.float32)
-
+class MultilabelReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         of_texts = Columns(_without_label(columns.given), _without_label(columns.found))
         stream = read_table(path, of_texts, Wanted(self.reads_pair, label=False))
@@ -85,54 +71,21 @@ class Multilabel(Task):
             order.sort(key=float)  # `int` refuses very long numbers
         return dataclasses.replace(super().describe(examples), labels=tuple(order))
 
-    def label_counts(self, examples: list[Example]) -> Counter[str]:
-        return Counter(label for example in examples for label in example.target)
-
     def check_target(self, example: Example) -> None:
         for label in example.target:
             self.require_label(label, example.where)
 
-    def _marks(self, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
-        """[rows, labels] of booleans."""
-        sets = list(label_sets)
-        marks = np.zeros((len(sets), len(self.card.labels)), bool)
-        for row, labels in enumerate(sets):
-            marks[row, [self.label_ids[label] for label in labels]] = True
-        return marks
+
+class MultilabelScorer(Scorer):
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        return Counter(label for example in examples for label in example.target)
 
     def _truth_and_guess(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
-        return self._marks(e.target for e in examples), self._marks(p["labels"] for p in predictions)
-
-    def samples(self, example: Example) -> list[Sample]:
-        return [Sample(self.rows(example), {"labels": self._marks([example.target])[0].astype(np.float32)})]
-
-    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        values = outputs[0]["scores"]
-        chosen = np.flatnonzero(values >= self._threshold_array)
-        best_first = chosen[np.argsort(-values[chosen], kind="stable")]
-        scores = dict(zip(self.card.labels, values.tolist(), strict=True))
-        return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}
+        return _marks(self.task, [e.target for e in examples]), _marks(self.task, [p["labels"] for p in predictions])
 
     def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
-        truth = self._marks(example.target for example in examples)
+        truth = _marks(self.task, [e.target for e in examples])
         return tuple(best_thresholds(truth, _scores(predictions)).tolist())
-
-    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
-        scores = dict(Counter(prediction["scores"]).most_common(top)) if top else prediction["scores"]
-        labels = [label for label in prediction["labels"] if label in scores and scores[label] >= min_score]
-        return {"labels": labels, "scores": scores}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        """Labels that --top shows, but that are not answered, stand in brackets."""
-        labels, scores = prediction["labels"], prediction["scores"]
-        shown = scores if all_scores else labels
-        return "\t".join(f"{x if x in labels else f'({x})'}\t{scores[x]:.4f}" for x in shown) or NO_LABEL
-
-    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
-        cells = {"labels": "; ".join(prediction["labels"])}
-        for rank, (label, score) in enumerate(prediction["scores"].items() if all_scores else (), 1):
-            cells |= {f"label_{rank}": label, f"score_{rank}": score}
-        return cells
 
     def is_clear(self, prediction: Prediction) -> bool:
         return bool(prediction["labels"])
@@ -147,9 +100,15 @@ class Multilabel(Task):
         truth, guess = self._truth_and_guess(examples, predictions)
         return {"f1_micro": micro_f1(truth & guess, truth, guess), "f1_macro": _macro_f1(truth, guess)}
 
-    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
         truth, guess = self._truth_and_guess(examples, predictions)
-        return bootstrap_interval(micro_f1, (truth & guess).sum(1), truth.sum(1), guess.sum(1))
+        return np.stack([(truth & guess).sum(1), truth.sum(1), guess.sum(1)])
+
+    def measure(self, *tallies: np.ndarray) -> float:
+        return micro_f1(*tallies)
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        return bootstrap_interval(self.measure, *self.tallies(examples, predictions))
 
     def trivial_score(self, examples: list[Example]) -> float:
         """That of always answering with the commonest few labels."""
@@ -157,33 +116,91 @@ class Multilabel(Task):
         answered = len(examples) * np.arange(1, len(counts) + 1)
         return float(np.max(2 * counts.cumsum() / (counts.sum() + answered)))
 
-    def beats_trivial(self, examples: list[Example], predictions: list[Prediction]) -> bool:
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
         """A label's score must be higher where it is right. Thresholds were chosen on these rows, so F1 cannot tell."""
         truth, guess = self._truth_and_guess(examples, predictions)
-        scores = _scores(predictions)
-        covariances = ((truth - truth.mean(0)) * (scores - scores.mean(0))).sum(1)
-        answers_vary = bool((guess != guess[0]).any())
-        return answers_vary and bootstrap_interval(np.mean, covariances)[0] > 1e-9
+        if (guess == guess[0]).all():
+            return 1.0
+        return shuffled_p_value(np.vdot, truth - truth.mean(0), _scores(predictions))
 
     def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
-        found = predict_by_tfidf(trained, self._marks(example.target for example in trained).astype(int), scored)
+        found = predict_by_tfidf(trained, _marks(self.task, [e.target for e in trained]).astype(int), scored)
         if found is None:
             return None
         return [{"labels": [self.card.labels[index] for index in np.flatnonzero(marks)]} for marks in found]
+
+
+class MultilabelReporter(Reporter):
+    mistake_score = "how far the wrong labels' probabilities are from the truth, summed"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        """Labels that --top shows, but that are not answered, stand in brackets."""
+        labels, scores = prediction["labels"], prediction["scores"]
+        shown = scores if all_scores else labels
+        return "\t".join(f"{x if x in labels else f'({x})'}\t{scores[x]:.4f}" for x in shown) or NO_LABEL
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        cells = {"labels": "; ".join(prediction["labels"])}
+        for rank, (label, score) in enumerate(prediction["scores"].items() if all_scores else (), 1):
+            cells |= {f"label_{rank}": label, f"score_{rank}": score}
+        return cells
 
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         answered, right = Counter[str](), Counter[str]()
         for example, prediction in zip(examples, predictions, strict=True):
             answered.update(prediction["labels"])
             right.update(set(prediction["labels"]) & set(example.target))
-        return {"per_label": per_label(self.label_counts(examples), answered, right)}
+        return {"per_label": per_label(self.task.scorer.label_counts(examples), answered, right)}
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if wrong := set(example.target) ^ set(prediction["labels"]):
                 scores = _scores([prediction])[0]
-                size = sum(abs((label in example.target) - scores[self.label_ids[label]]) for label in wrong)
+                size = sum(abs((label in example.target) - scores[self.task.label_ids[label]]) for label in wrong)
                 yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])
+
+
+class Multilabel(Task):
+    name = "multilabel"
+    answer_keys = ("labels",)
+    metric = "f1_micro"
+    has_labels = gives_probabilities = has_thresholds = True
+    probe_target = "labels"
+    options = ("top", "min_score", "pooling")
+    architecture = "ForSequenceClassification"
+    mediapipe = "TextClassifier"
+    reader_class, scorer_class, reporter_class = MultilabelReader, MultilabelScorer, MultilabelReporter
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return problem_type == "multi_label_classification"
+
+    @classmethod
+    def transformers_config(cls, card: Card) -> dict[str, Any]:
+        return super().transformers_config(card) | {"problem_type": "multi_label_classification"}
+
+    @functools.cached_property
+    def thresholds(self) -> tuple[float, ...]:
+        return self.card.thresholds or (UNTUNED_THRESHOLD,) * len(self.card.labels)
+
+    @functools.cached_property
+    def _threshold_array(self) -> np.ndarray:
+        return np.array(self.thresholds, np.float32)
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"labels": _marks(self, [example.target])[0].astype(np.float32)})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        values = outputs[0]["scores"]
+        chosen = np.flatnonzero(values >= self._threshold_array)
+        best_first = chosen[np.argsort(-values[chosen], kind="stable")]
+        scores = dict(zip(self.card.labels, values.tolist(), strict=True))
+        return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}
+
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        scores = dict(Counter(prediction["scores"]).most_common(top)) if top else prediction["scores"]
+        labels = [label for label in prediction["labels"] if label in scores and scores[label] >= min_score]
+        return {"labels": labels, "scores": scores}
 
 
 def _without_label(names: dict[str, str]) -> dict[str, str]:

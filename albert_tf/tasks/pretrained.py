@@ -4,10 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError
-from albert_tf.tasks.base import NO_ANSWER, Task
+from albert_tf.core.errors import AlbertError
+from albert_tf.schema.card import Card
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import NO_ANSWER, Reporter
+from albert_tf.tasks.scorer import Scorer
 from albert_tf.text.tokenizer import MASK_TEXT, Span
 
 MAX_MASKS = 20
@@ -33,19 +36,38 @@ def format_masks(masks: list[list[dict[str, Any]]]) -> str:
     return " | ".join(line or NO_ANSWER for line in lines) or "(no [MASK] in the text)"
 
 
+class FillMaskReader(Reader):
+    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
+        words = text.replace(MASK_TEXT, "").split()
+        while len(words) > 1 and len(self.task.encode(" ".join(words))) > self.task.length - 4:
+            words = words[: len(words) * 3 // 4]
+        middle = len(words) // 2
+        return Example(" ".join([*words[:middle], MASK_TEXT, *words[middle + 1 :]]))
+
+
+class FillMaskScorer(Scorer):
+    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
+        return outputs["scores"][: row.ids.count(self.task.tokenizer.special.mask)].ravel()
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        # Near ties swap freely, so the first choice need only be among the other's five.
+        pairs = zip(one["masks"], other["masks"], strict=True)
+        kept = [ours[0]["id"] in {choice["id"] for choice in theirs} for ours, theirs in pairs]
+        return float(np.mean(kept)) if kept else 1.0
+
+
+class FillMaskReporter(Reporter):
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return format_masks(prediction["masks"])
+
+
 class FillMask(PretrainingTask):
     name = "fill-mask"
     answer_keys = ("masks",)
     head = "mlm"
     options = ("top", "min_score")
     needs_marked_text = True
-
-    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
-        words = text.replace(MASK_TEXT, "").split()
-        while len(words) > 1 and len(self.encode(" ".join(words))) > self.length - 4:
-            words = words[: len(words) * 3 // 4]
-        middle = len(words) // 2
-        return Example(" ".join([*words[:middle], MASK_TEXT, *words[middle + 1 :]]))
+    reader_class, scorer_class, reporter_class = FillMaskReader, FillMaskScorer, FillMaskReporter
 
     def _mask_count(self, row: Row) -> int:
         return row.ids.count(self.tokenizer.special.mask)
@@ -67,14 +89,14 @@ class FillMask(PretrainingTask):
             raise AlbertError(f"{example.where}: {typed} masks; the limit is {MAX_MASKS} in one text")
         rows = super().rows(example)
         if self._mask_count(rows[0]) < typed:
-            raise AlbertError(f"{example.where}: a [MASK] lies past the limit of {self.length} pieces")
+            raise AlbertError(f"{example.where}: a [MASK] lies past the limit of {self.length} tokens")
         return rows
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         masks = []
         for index in range(self._mask_count(rows[0])):
             ids, scores = (outputs[0][key][index].tolist() for key in ("token_ids", "scores"))
-            tokens = [self.tokenizer.plain_text(piece) for piece in self.tokenizer.pieces(ids)]
+            tokens = [self.tokenizer.plain_text(token) for token in self.tokenizer.tokens(ids)]
             found = zip(ids, tokens, scores, strict=True)
             masks.append([{"id": id_, "token": token, "score": score} for id_, token, score in found])
         return {"masks": masks}
@@ -83,20 +105,18 @@ class FillMask(PretrainingTask):
         masks = [[guess for guess in mask[:top] if guess["score"] >= min_score] for mask in prediction["masks"]]
         return {"masks": masks}
 
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        return format_masks(prediction["masks"])
-
-    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
-        return outputs["scores"][: self._mask_count(row)].ravel()
-
     def right_answers(self, outputs: Arrays, masked_words: np.ndarray, swapped: int) -> list[bool]:
         return list(outputs["token_ids"][: len(masked_words), 0] == masked_words)
 
+
+class OrderScorer(Scorer):
     def agree(self, one: Prediction, other: Prediction) -> float:
-        # Near ties swap freely, so the first choice need only be among the other's five.
-        pairs = zip(one["masks"], other["masks"], strict=True)
-        kept = [ours[0]["id"] in {choice["id"] for choice in theirs} for ours, theirs in pairs]
-        return float(np.mean(kept)) if kept else 1.0
+        return 1 - abs(one["in_order"] - other["in_order"])
+
+
+class OrderReporter(Reporter):
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return f"{prediction['in_order']:.6g}"
 
 
 class Order(PretrainingTask):
@@ -104,6 +124,7 @@ class Order(PretrainingTask):
     answer_keys = ("in_order",)
     head = "sop"
     pair = True
+    scorer_class, reporter_class = OrderScorer, OrderReporter
 
     @classmethod
     def how_to_train(cls, model: str, card: Card) -> str | None:
@@ -117,11 +138,5 @@ class Order(PretrainingTask):
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         return {"in_order": float(outputs[0]["scores"][0])}
 
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        return f"{prediction['in_order']:.6g}"
-
     def right_answers(self, outputs: Arrays, masked_words: np.ndarray, swapped: int) -> list[bool]:
         return [outputs["scores"].argmax() == swapped]
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return 1 - abs(one["in_order"] - other["in_order"])

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.numbers import decimal_mark, parse_number
 from albert_tf.tables.rows import Source
-from albert_tf.tasks.base import Mistake, Task
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import Mistake, Reporter
+from albert_tf.tasks.scorer import Scorer
 
 MARK_SAMPLE = 2000
 
@@ -42,27 +45,17 @@ def correlations(truth: Sequence[float], guess: Sequence[float]) -> dict[str, fl
 
 
 def spearman_interval(truth: Sequence[float], guess: Sequence[float]) -> list[float]:
-    return bootstrap_interval(lambda *drawn: correlations(*drawn)["spearman"], truth, guess)
+    return bootstrap_interval(lambda *drawn: correlations(*drawn)["spearman"], truth, guess, lowest=-1.0)
 
 
-class Regress(Task):
-    name = "regress"
-    answer_keys = ("value",)
-    metric = "spearman"
+def spearman_p_value(truth: Sequence[float], guess: Sequence[float]) -> float:
+    from scipy.stats import rankdata
+
+    return shuffled_p_value(np.vdot, rankdata(truth), rankdata(guess))
+
+
+class RegressReader(Reader):
     numeric = True
-    probe_target = "value"
-    default_batch = 16
-    options = ("pooling",)
-    mistake_score = "its distance from the expected value"
-    architecture = "ForSequenceClassification"
-
-    @classmethod
-    def opens(cls, problem_type: str | None, outputs: int) -> bool:
-        return outputs == 1 and problem_type != "multi_label_classification"
-
-    @classmethod
-    def transformers_config(cls, card: Card) -> dict[str, Any]:
-        return super().transformers_config(dataclasses.replace(card, labels=("value",)))
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return with_numbers(super().read(path, columns))
@@ -80,20 +73,10 @@ class Regress(Task):
         mean, scale = float(values.mean()), float(values.std())
         return dataclasses.replace(super().describe(examples), value_mean=mean, value_scale=scale)
 
-    def samples(self, example: Example) -> list[Sample]:
-        return [Sample(self.rows(example), {"value": example.target})]
 
-    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        return {"value": float(outputs[0]["value"][0])}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        return f"{prediction['value']:.6g}"
-
+class RegressScorer(Scorer):
     def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
         return (outputs["value"] - self.card.value_mean) / self.card.value_scale
-
-    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
-        return [(example.target, p["value"]) for example, p in zip(examples, predictions, strict=True)]
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return correlations([e.target for e in examples], [p["value"] for p in predictions])
@@ -101,10 +84,48 @@ class Regress(Task):
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         return spearman_interval([e.target for e in examples], [p["value"] for p in predictions])
 
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
+        return spearman_p_value([e.target for e in examples], [p["value"] for p in predictions])
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return max(0.0, 1 - abs(one["value"] - other["value"]) / (4 * self.card.value_scale))
+
+
+class RegressReporter(Reporter):
+    mistake_score = "its distance from the expected value"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        return f"{prediction['value']:.6g}"
+
+    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
+        return [(example.target, p["value"]) for example, p in zip(examples, predictions, strict=True)]
+
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             value = prediction["value"]
             yield abs(value - example.target), example, example.target, round(value, 3)
 
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return max(0.0, 1 - abs(one["value"] - other["value"]) / (4 * self.card.value_scale))
+
+class Regress(Task):
+    name = "regress"
+    answer_keys = ("value",)
+    metric = "spearman"
+    probe_target = "value"
+    default_batch = 16
+    options = ("pooling",)
+    architecture = "ForSequenceClassification"
+    reader_class, scorer_class, reporter_class = RegressReader, RegressScorer, RegressReporter
+
+    @classmethod
+    def opens(cls, problem_type: str | None, outputs: int) -> bool:
+        return outputs == 1 and problem_type != "multi_label_classification"
+
+    @classmethod
+    def transformers_config(cls, card: Card) -> dict[str, Any]:
+        return super().transformers_config(dataclasses.replace(card, labels=("value",)))
+
+    def samples(self, example: Example) -> list[Sample]:
+        return [Sample(self.rows(example), {"value": example.target})]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        return {"value": float(outputs[0]["value"][0])}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.tables.binary import PARQUET
 from albert_tf.tables.records import Record, read_records
 from albert_tf.tables.rows import Rows, Source

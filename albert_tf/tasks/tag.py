@@ -8,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import Card
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows, Source
-from albert_tf.tasks.base import Mistake, Task, check_label_count
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
-from albert_tf.tasks.features import IGNORED, Arrays, Example, PerPiece, Prediction, Row, Sample, window_starts
+from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reporter import Mistake, Reporter
+from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag_schemes import Entity, runs
 from albert_tf.tasks.tagged_files import read_tagged
 from albert_tf.text import files
 from albert_tf.text.tokenizer import Span, Tokenizer
 
 CHECKED_EXAMPLES = 1000
-MOST_INSIDE_PIECES = 0.05  # of the entities
-OVERLAP = 32  # pieces that neighbouring windows share
+MOST_INSIDE_TOKENS = 0.05  # of the entities
+OVERLAP = 32  # tokens that neighbouring windows share
 
 
 def _entities(prediction: Prediction) -> set[Entity]:
@@ -53,7 +56,7 @@ def _counts(examples: list[Example], predictions: list[Prediction]) -> np.ndarra
     return np.transpose([(len(set(e.target) & _entities(p)), len(e.target), len(p["entities"])) for e, p in pairs])
 
 
-def _share_inside_pieces(tokenizer: Tokenizer, examples: list[Example]) -> float:
+def _share_inside_tokens(tokenizer: Tokenizer, examples: list[Example]) -> float:
     split = total = 0
     for example in examples[:CHECKED_EXAMPLES]:
         spans = tokenizer.encode_with_spans(example.text)[1]
@@ -63,18 +66,7 @@ def _share_inside_pieces(tokenizer: Tokenizer, examples: list[Example]) -> float
     return split / max(total, 1)
 
 
-class Tag(Task):
-    name = "tag"
-    answer_keys = ("entities",)
-    metric = "f1"
-    pair = False
-    has_labels = per_piece = gives_probabilities = True
-    probe_target = "tags"
-    default_batch = 16
-    options = ("min_score", "label_smoothing")
-    mistake_score = "the number of entities that it missed or made up"
-    architecture = "ForTokenClassification"
-
+class TagReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return read_tagged(path, columns)
 
@@ -83,19 +75,19 @@ class Tag(Task):
         return self.read(path, columns) if conll else super().read_inputs(path, columns)
 
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
-        """A tag belongs to a whole piece, so an entity that ends inside one can never be found exactly."""
-        tokenizer, share = self.tokenizer, _share_inside_pieces(self.tokenizer, examples)
-        if share > MOST_INSIDE_PIECES:
+        """A tag belongs to a whole token, so an entity that ends inside one can never be found exactly."""
+        tokenizer, share = self.task.tokenizer, _share_inside_tokens(self.task.tokenizer, examples)
+        if share > MOST_INSIDE_TOKENS:
             finer = tokenizer.by_character()
-            finer_share = _share_inside_pieces(finer, examples)
+            finer_share = _share_inside_tokens(finer, examples)
             if finer_share < share:
                 note(
-                    f"{share:.0%} of the entities start or end inside a piece, "
-                    "so each character gets a piece of its own"
+                    f"{share:.0%} of the entities start or end inside a token, "
+                    "so each character gets a token of its own"
                 )
                 tokenizer, share = finer, finer_share
-        if share > MOST_INSIDE_PIECES:
-            note(f"Warning: {share:.0%} of the entities start or end inside a piece, and cannot be found exactly")
+        if share > MOST_INSIDE_TOKENS:
+            note(f"Warning: {share:.0%} of the entities start or end inside a token, and cannot be found exactly")
         return tokenizer
 
     def describe(self, examples: list[Example]) -> Card:
@@ -106,16 +98,81 @@ class Tag(Task):
         check_label_count(len(labels), examples[0].where)
         return dataclasses.replace(super().describe(examples), labels=labels)
 
+    def check_target(self, example: Example) -> None:
+        for kind, _, _ in example.target:
+            if not any(f"{edge}{kind}" in self.task.label_ids for edge in ("", "B-", "I-", "U-", "S-")):
+                raise AlbertError(f"{example.where}: the entity type {kind!r} was not seen in training")
+
+
+class TagScorer(Scorer):
     def label_counts(self, examples: list[Example]) -> Counter[str]:
         return Counter(kind for example in examples for kind, _, _ in example.target)
 
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        right, expected, found = _counts(examples, predictions)
+        return {
+            "f1": micro_f1(right, expected, found),
+            "precision": float(right.sum() / max(found.sum(), 1)),
+            "recall": float(right.sum() / max(expected.sum(), 1)),
+        }
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        return bootstrap_interval(micro_f1, *_counts(examples, predictions))
+
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
+        """Against the same entities, put on words of their texts at random."""
+        from scipy.stats import poisson
+
+        by_luck = 0.0
+        for example, prediction in zip(examples, predictions, strict=True):
+            expected = Counter(kind for kind, _, _ in example.target)
+            words = len(example.words or self.task.encode(example.text))
+            by_luck += sum(expected[entity["label"]] for entity in prediction["entities"]) / max(words, 1)
+        return float(poisson.sf(_counts(examples, predictions)[0].sum() - 1, by_luck))
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return bool(prediction["entities"])
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return overlap(_entities(one), _entities(other))
+
+
+class TagReporter(Reporter):
+    mistake_score = "the number of entities that it missed or made up"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        entities = [f"{e['text']} ({e['label']}, {e['start']}-{e['end']})" for e in prediction["entities"]]
+        return "; ".join(entities) or "(none)"
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        found, right = Counter[str](), Counter[str]()
+        for example, prediction in zip(examples, predictions, strict=True):
+            found.update(kind for kind, _, _ in _entities(prediction))
+            right.update(kind for kind, _, _ in _entities(prediction) & set(example.target))
+        return {"per_label": per_label(self.task.scorer.label_counts(examples), found, right)}
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            sides = set(example.target), _entities(prediction)
+            shown = ["; ".join(f"{example.text[a:b]} ({kind})" for kind, a, b in sorted(s)) for s in sides]
+            if wrong := len(sides[0] ^ sides[1]):
+                yield wrong, example, shown[0], shown[1]
+
+
+class Tag(Task):
+    name = "tag"
+    answer_keys = ("entities",)
+    metric = "f1"
+    pair = False
+    has_labels = per_token = gives_probabilities = True
+    probe_target = "tags"
+    default_batch = 16
+    options = ("min_score", "label_smoothing")
+    architecture = "ForTokenClassification"
+    reader_class, scorer_class, reporter_class = TagReader, TagScorer, TagReporter
+
     def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
         return [(start, end) for _, start, end in example.target], ()
-
-    def check_target(self, example: Example) -> None:
-        for kind, _, _ in example.target:
-            if not any(f"{edge}{kind}" in self.label_ids for edge in ("", "B-", "I-", "U-", "S-")):
-                raise AlbertError(f"{example.where}: the entity type {kind!r} was not seen in training")
 
     def rows(self, example: Example) -> list[Row]:
         ids, spans = self.tokenizer.encode_with_spans(self.texts(example)[0])
@@ -143,8 +200,8 @@ class Tag(Task):
             return f"B-{kind}" if place == start else f"I-{kind}"
 
         for row in self.rows(example):
-            ids, tags = row.ids[1:-1], PerPiece([IGNORED] * len(row.ids))
-            # Raw text has no given words, so every piece at which `word_starts` may cut gets a tag too.
+            ids, tags = row.ids[1:-1], PerToken([IGNORED] * len(row.ids))
+            # Raw text has no given words, so every token at which `word_starts` may cut gets a tag too.
             is_tagged = self.tokenizer.word_starts(np.array(ids, int)) | self._word_starts(example, ids, row.spans)
             for index in np.flatnonzero(is_tagged).tolist():
                 tags[index + 1] = self.label_ids.get(tag_at(row.spans[index][0]), IGNORED)
@@ -152,16 +209,16 @@ class Tag(Task):
         return samples
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        ids, spans, piece_scores = _joined_windows(rows, outputs)
-        first_pieces = np.flatnonzero(self._word_starts(example, ids, spans))
-        word_scores = piece_scores[first_pieces]  # [words, labels]
-        word_bounds = [*first_pieces, len(ids)]
+        ids, spans, token_scores = _joined_windows(rows, outputs)
+        first_tokens = np.flatnonzero(self._word_starts(example, ids, spans))
+        word_scores = token_scores[first_tokens]  # [words, labels]
+        word_bounds = [*first_tokens, len(ids)]
         tags = [self.card.labels[best] for best in word_scores.argmax(-1)]
         entities = []
         for kind, first_word, end_word in runs(tags):
             start = spans[word_bounds[first_word]][0]
             end = spans[word_bounds[end_word] - 1][1]
-            if example.words:  # to the end of the given word, whose last characters may have no piece
+            if example.words:  # to the end of the given word, whose last characters may have no token
                 last_word = bisect.bisect(example.words, (end, 0)) - 1
                 end = example.words[last_word][1]
             score = float(word_scores[first_word:end_word].max(-1).mean())
@@ -171,38 +228,3 @@ class Tag(Task):
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return {"entities": [entity for entity in prediction["entities"] if entity["score"] >= min_score]}
-
-    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        entities = [f"{e['text']} ({e['label']}, {e['start']}-{e['end']})" for e in prediction["entities"]]
-        return "; ".join(entities) or "(none)"
-
-    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        right, expected, found = _counts(examples, predictions)
-        return {
-            "f1": micro_f1(right, expected, found),
-            "precision": float(right.sum() / max(found.sum(), 1)),
-            "recall": float(right.sum() / max(expected.sum(), 1)),
-        }
-
-    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
-        return bootstrap_interval(micro_f1, *_counts(examples, predictions))
-
-    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        found, right = Counter[str](), Counter[str]()
-        for example, prediction in zip(examples, predictions, strict=True):
-            found.update(kind for kind, _, _ in _entities(prediction))
-            right.update(kind for kind, _, _ in _entities(prediction) & set(example.target))
-        return {"per_label": per_label(self.label_counts(examples), found, right)}
-
-    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            sides = set(example.target), _entities(prediction)
-            shown = ["; ".join(f"{example.text[a:b]} ({kind})" for kind, a, b in sorted(s)) for s in sides]
-            if wrong := len(sides[0] ^ sides[1]):
-                yield wrong, example, shown[0], shown[1]
-
-    def is_clear(self, prediction: Prediction) -> bool:
-        return bool(prediction["entities"])
-
-    def agree(self, one: Prediction, other: Prediction) -> float:
-        return overlap(_entities(one), _entities(other))

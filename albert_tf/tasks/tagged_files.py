@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import TEXTS, Columns
 from albert_tf.tables.records import Record, read_records
 from albert_tf.tables.rows import Rows, Source
@@ -33,7 +33,7 @@ def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
 
 
 def _gap(before: str, word: str, by_character: bool) -> str:
-    """Words are joined as people type them: after a space they are other pieces than `predict` will see."""
+    """Words are joined as people type them: after a space they are other tokens than `predict` will see."""
     if by_character or (word in _CLOSING and before[-1].isalpha()):
         return ""
     is_unspaced = any(UNSPACED.match(edge) or _WIDE_MARK.match(edge) for edge in (before[-1], word[0]))

@@ -8,7 +8,7 @@ import numpy as np
 from albert_tf.tasks.features import Example
 
 MOST_FEATURES = 30_000  # of words, and of characters
-MOST_CHARACTERS = 5000  # of a text: more than the 512 pieces that a model can read
+MOST_CHARACTERS = 5000  # of a text: more than the 512 tokens that a model can read
 
 
 def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]) -> np.ndarray | None:

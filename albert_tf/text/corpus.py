@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, require_choice
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError, require_choice
 from albert_tf.text import files
 from albert_tf.text.sentences import split_sentences
 

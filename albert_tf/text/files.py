@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 
 MAX_LINE = 1 << 24  # characters in a line that must be read whole
 MAX_DOCUMENT = 1 << 27  # bytes of JSON that is one value

@@ -3,7 +3,7 @@
 import importlib.util
 from typing import Any
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 
 
 def uses_text_ops(saved_model: bytes) -> bool:

@@ -4,9 +4,9 @@ import base64
 import json
 from typing import Any
 
-from albert_tf.disk import json_bytes
-from albert_tf.errors import AlbertError
-from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
+from albert_tf.core.disk import json_bytes
+from albert_tf.core.errors import AlbertError
+from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START
 from albert_tf.text.tokenizer import Tokenizer, transformers_inputs
 from albert_tf.text.vocabulary import adopt, default_table, parse
 
@@ -22,7 +22,7 @@ def tokenizer_files(tokenizer: Tokenizer, length: int, has_segments: bool) -> di
         "model_max_length": length,
         "do_lower_case": not tokenizer.cased,
         "keep_accents": "é" in tokenizer.normalize("é"),
-        **dict(zip(roles, SPECIAL_PIECES, strict=True)),
+        **dict(zip(roles, SPECIAL_TOKENS, strict=True)),
     }
     return {
         "tokenizer.json": json.dumps(_description(tokenizer), ensure_ascii=False).encode(),
@@ -40,11 +40,11 @@ def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
         if unknown := steps.keys() - KNOWN_NORMALIZERS:
             raise AlbertError(f"{where}: its normalizer {min(unknown)} is not supported")
         model = parse(b"")
-        for index, (piece, score) in enumerate(description["model"]["vocab"]):
+        for index, (token, score) in enumerate(description["model"]["vocab"]):
             kind = "USER_DEFINED" if score == 0 else "NORMAL"
-            if index < len(SPECIAL_PIECES):
+            if index < len(SPECIAL_TOKENS):
                 kind = "UNKNOWN" if index == description["model"]["unk_id"] else "CONTROL"
-            model.pieces.add(piece=piece, score=score, type=kind)
+            model.pieces.add(piece=token, score=score, type=kind)
         table = steps.get("Precompiled", {}).get("precompiled_charsmap")
         model.normalizer_spec.precompiled_charsmap = base64.b64decode(table) if table else default_table()
         ids = {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1}
@@ -76,7 +76,7 @@ def _description(tokenizer: Tokenizer) -> dict[str, Any]:
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            {"id": index, "content": piece, "special": True, **flags} for index, piece in enumerate(SPECIAL_PIECES)
+            {"id": index, "content": token, "special": True, **flags} for index, token in enumerate(SPECIAL_TOKENS)
         ],
         "normalizer": {
             "type": "Sequence",
@@ -88,15 +88,15 @@ def _description(tokenizer: Tokenizer) -> dict[str, Any]:
             "single": single,
             "pair": [*single, part("B", 1), part("[SEP]", 1)],
             "special_tokens": {
-                piece: {"id": piece, "ids": [index], "tokens": [piece]}
-                for index, piece in ((tokenizer.special.cls, "[CLS]"), (tokenizer.special.sep, "[SEP]"))
+                token: {"id": token, "ids": [index], "tokens": [token]}
+                for index, token in ((tokenizer.special.cls, "[CLS]"), (tokenizer.special.sep, "[SEP]"))
             },
         },
         "decoder": spaces,
         "model": {
             "type": "Unigram",
             "unk_id": tokenizer.special.unk,
-            "vocab": [[piece.piece, piece.score] for piece in model.pieces],
+            "vocab": [[token.piece, token.score] for token in model.pieces],
             "byte_fallback": False,
         },
     }

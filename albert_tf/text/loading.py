@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from albert_tf.disk import read_json_object
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.disk import read_json_object
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.text import wordpiece_files
-from albert_tf.text.marks import DESCRIPTION, PIECE_LIST, SELF_NORMALISING, SETTINGS
+from albert_tf.text.marks import DESCRIPTION, SELF_NORMALISING, SETTINGS, TOKEN_LIST
 from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 VOCABULARY = SentencePieceTokenizer.file_name
-VOCABULARY_FILES = (VOCABULARY, DESCRIPTION, PIECE_LIST)  # any one is enough, and the first that is there is read
+VOCABULARY_FILES = (VOCABULARY, DESCRIPTION, TOKEN_LIST)  # any one is enough, and the first that is there is read
 WRITTEN_FILES = (VOCABULARY, SETTINGS, DESCRIPTION)  # into a model folder
 
 
@@ -30,8 +30,8 @@ def open_tokenizer(folder: Path) -> Tokenizer:
 
 def read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
     """`settings` are those of `tokenizer_config.json`; a file that we wrote needs none."""
-    if path.name == PIECE_LIST:
-        return wordpiece_files.from_piece_list(path.read_bytes(), settings, path)
+    if path.name == TOKEN_LIST:
+        return wordpiece_files.from_token_list(path.read_bytes(), settings, path)
     if path.name == VOCABULARY:
         return _read_sentencepiece(path, settings)
     description = read_json_object(path)
@@ -50,19 +50,19 @@ def _read_sentencepiece(path: Path, settings: dict[str, Any]) -> Tokenizer:
     tokenizer = SentencePieceTokenizer(path.read_bytes(), path)
     if vocabulary.parse(tokenizer.file_content).normalizer_spec.name == SELF_NORMALISING:
         return tokenizer
-    needs_marks = vocabulary.holds_marks(tokenizer.all_pieces)
+    needs_marks = vocabulary.holds_marks(tokenizer.all_tokens)
     keep_accents = settings.get("keep_accents", needs_marks)
     if needs_marks and not keep_accents:
         note(
             f"Warning: {path.with_name(SETTINGS)}: keep_accents is false, which strips marks that the vocabulary's "
-            "pieces hold, as transformers does; set it to true, unless the model was fine-tuned that way"
+            "tokens hold, as transformers does; set it to true, unless the model was fine-tuned that way"
         )
     lower = settings.get("do_lower_case", True)
     return SentencePieceTokenizer(vocabulary.adopt(tokenizer.file_content, lower, not keep_accents), path)
 
 
 def added_tokens(folder: Path, size: int) -> list[str]:
-    """Those that transformers' `add_tokens` put after a vocabulary of `size` pieces."""
+    """Those that transformers' `add_tokens` put after a vocabulary of `size` tokens."""
     if (folder / DESCRIPTION).is_file():
         listed = read_json_object(folder / DESCRIPTION).get("added_tokens") or []
         return [token["content"] for token in listed if token["id"] >= size]
@@ -70,8 +70,8 @@ def added_tokens(folder: Path, size: int) -> list[str]:
 
 
 def unpack_tokenizer(files: dict[str, bytes], where: object) -> Tokenizer:
-    if PIECE_LIST in files:
-        return wordpiece_files.from_piece_list(files[PIECE_LIST], dict(json.loads(files[SETTINGS])), where)
+    if TOKEN_LIST in files:
+        return wordpiece_files.from_token_list(files[TOKEN_LIST], dict(json.loads(files[SETTINGS])), where)
     return SentencePieceTokenizer(files[VOCABULARY], where)
 
 

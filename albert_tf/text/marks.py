@@ -1,7 +1,7 @@
 """The marks in an ALBERT vocabulary, and the names of Hugging Face's tokenizer files."""
 
-SPECIAL_PIECES = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")  # its first five
+SPECIAL_TOKENS = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")  # its first five
 WORD_START = "▁"
 SELF_NORMALISING = "albert_tf"  # the name of the normaliser in a file that needs nothing else
 
-SETTINGS, DESCRIPTION, PIECE_LIST = "tokenizer_config.json", "tokenizer.json", "vocab.txt"
+SETTINGS, DESCRIPTION, TOKEN_LIST = "tokenizer_config.json", "tokenizer.json", "vocab.txt"

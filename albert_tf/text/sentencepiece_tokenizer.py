@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sentencepiece
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 from albert_tf.text.graph_ops import import_text_ops
-from albert_tf.text.marks import SPECIAL_PIECES, WORD_START
+from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START
 from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer, encodable
 
 
@@ -25,14 +25,14 @@ class SentencePieceTokenizer(Tokenizer):
         self.processor = sentencepiece.SentencePieceProcessor()
         try:
             self.processor.load_from_serialized_proto(file_content)
-            first = tuple(self.pieces(list(self.special)))
+            first = tuple(self.tokens(list(self.special)))
         except (RuntimeError, OSError, IndexError, ValueError):
             raise AlbertError(f"{where}: not a SentencePiece model, or cut off") from None
         marks = (self.special.cls, self.special.sep, self.special.mask)
-        if first != SPECIAL_PIECES or not all(map(self.processor.is_control, marks)):
+        if first != SPECIAL_TOKENS or not all(map(self.processor.is_control, marks)):
             raise AlbertError(
-                f"{where}: not an ALBERT vocabulary: ids 0 to 4 must be the control pieces "
-                f"{' '.join(SPECIAL_PIECES)}, and they are {' '.join(first)}"
+                f"{where}: not an ALBERT vocabulary: ids 0 to 4 must be the control tokens "
+                f"{' '.join(SPECIAL_TOKENS)}, and they are {' '.join(first)}"
             )
         self.bare_space = self.processor.piece_to_id(WORD_START)
 
@@ -50,21 +50,21 @@ class SentencePieceTokenizer(Tokenizer):
         spans = [(end - len(text[start:end].lstrip()), end) for start, end in encoded["offsets"]]
         return encoded["ids"], spans
 
-    def pieces(self, ids: list[int]) -> list[str]:
+    def tokens(self, ids: list[int]) -> list[str]:
         return self.processor.id_to_piece(ids) if ids else []
 
-    def plain_text(self, piece: str) -> str:
-        return piece.replace(WORD_START, "")
+    def plain_text(self, token: str) -> str:
+        return token.replace(WORD_START, "")
 
-    def starts_word(self, piece: str) -> bool:
-        return piece.startswith(WORD_START)
+    def starts_word(self, token: str) -> bool:
+        return token.startswith(WORD_START)
 
     def normalize(self, text: str) -> str:
         return self.processor.normalize(text)
 
     @functools.cached_property
     def digest(self) -> str:
-        identity = [self.all_pieces, self.normalize("AÉé")]
+        identity = [self.all_tokens, self.normalize("AÉé")]
         return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
@@ -76,7 +76,7 @@ class SentencePieceTokenizer(Tokenizer):
     def by_character(self) -> Tokenizer:
         from albert_tf.text import vocabulary
 
-        plain = map(self.plain_text, self.all_pieces)
+        plain = map(self.plain_text, self.all_tokens)
         joined = [index for index, text in enumerate(plain) if len(text) > 1 and UNSPACED.search(text)]
         return SentencePieceTokenizer(vocabulary.never_choosing(self.file_content, joined))
 

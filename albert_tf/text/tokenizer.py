@@ -31,14 +31,14 @@ class Tokenizer(ABC):
     metadata_options: ClassVar[int]  # its kind, in the `ProcessUnitOptions` of TFLite's metadata
     file_content: bytes
     special: SpecialIds
-    bare_space: int  # the piece that is only a word-start mark; it belongs to the word after it. -1: none
+    bare_space: int  # the token that is only a word-start mark; it belongs to the word after it. -1: none
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
-        """Ids without [CLS] and [SEP]; no text yields a special id but that for unknown pieces."""
+        """Ids without [CLS] and [SEP]; no text yields a special id but that for unknown tokens."""
 
     @abstractmethod
     def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
@@ -46,18 +46,18 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
-        """Also each piece's characters in `text`, without the spaces before it."""
+        """Also each token's characters in `text`, without the spaces before it."""
 
     @abstractmethod
-    def pieces(self, ids: list[int]) -> list[str]:
+    def tokens(self, ids: list[int]) -> list[str]:
         """As the vocabulary writes them."""
 
     @abstractmethod
-    def plain_text(self, piece: str) -> str:
-        """A piece without its mark of where words start."""
+    def plain_text(self, token: str) -> str:
+        """A token without its mark of where words start."""
 
     @abstractmethod
-    def starts_word(self, piece: str) -> bool: ...
+    def starts_word(self, token: str) -> bool: ...
 
     @abstractmethod
     def normalize(self, text: str) -> str: ...
@@ -65,15 +65,15 @@ class Tokenizer(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """The same for two files that hold the same pieces and treat case and accents alike."""
+        """The same for two files that hold the same tokens and treat case and accents alike."""
 
     @abstractmethod
     def trimmed(self, used: np.ndarray, size: int) -> tuple["Tokenizer", np.ndarray]:
-        """One of about `size` pieces that keeps those with a high count in `used`, and the old id of each."""
+        """One of about `size` tokens that keeps those with a high count in `used`, and the old id of each."""
 
     @abstractmethod
     def by_character(self) -> "Tokenizer":
-        """One with the same ids that gives each character of a script without spaces a piece of its own."""
+        """One with the same ids that gives each character of a script without spaces a token of its own."""
 
     @abstractmethod
     def folder_files(self, length: int, has_segments: bool) -> dict[str, bytes]:
@@ -99,7 +99,7 @@ class Tokenizer(ABC):
         return ids
 
     def unknown_share(self, ids: list[int]) -> float:
-        """Of the pieces that stand for some text."""
+        """Of the tokens that stand for some text."""
         no_text = sum(ids.count(id_) for id_ in (self.bare_space, self.special.cls, self.special.sep))
         return ids.count(self.special.unk) / max(len(ids) - no_text, 1)
 
@@ -108,19 +108,19 @@ class Tokenizer(ABC):
         return "A" in self.normalize("A")
 
     @functools.cached_property
-    def all_pieces(self) -> list[str]:
-        return self.pieces(list(range(len(self))))
+    def all_tokens(self) -> list[str]:
+        return self.tokens(list(range(len(self))))
 
     @functools.cached_property
     def word_edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Per id: whether a word must start at it, and whether one must end with it."""
-        alone = np.array([_stands_alone(self.plain_text(piece)) for piece in self.all_pieces])
+        alone = np.array([_stands_alone(self.plain_text(token)) for token in self.all_tokens])
         alone[list(self.special)] = True
         alone[self.special.unk] = False
-        return alone | np.array([self.starts_word(piece) for piece in self.all_pieces]), alone
+        return alone | np.array([self.starts_word(token) for token in self.all_tokens]), alone
 
     def word_starts(self, ids: np.ndarray) -> np.ndarray:
-        """Which pieces of each row begin a word. A punctuation mark is a word, and so is a piece of Han or Thai."""
+        """Which tokens of each row begin a word. A punctuation mark is a word, and so is a token of Han or Thai."""
         opens, closes = self.word_edges
         starts = opens[ids]
         starts[..., 1:] |= closes[ids[..., :-1]]
@@ -129,9 +129,9 @@ class Tokenizer(ABC):
         return starts
 
 
-def _stands_alone(piece: str) -> bool:
-    is_punctuation = piece != "" and all(unicodedata.category(c)[0] in "PS" for c in piece)
-    return is_punctuation or bool(UNSPACED.match(piece))
+def _stands_alone(token: str) -> bool:
+    is_punctuation = token != "" and all(unicodedata.category(c)[0] in "PS" for c in token)
+    return is_punctuation or bool(UNSPACED.match(token))
 
 
 def encodable(text: str) -> str:

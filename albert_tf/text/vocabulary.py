@@ -11,8 +11,8 @@ import numpy as np
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
-from albert_tf.errors import AlbertError, first_line
-from albert_tf.text.marks import SELF_NORMALISING, SPECIAL_PIECES, WORD_START
+from albert_tf.core.errors import AlbertError, first_line
+from albert_tf.text.marks import SELF_NORMALISING, SPECIAL_TOKENS, WORD_START
 
 _RAW: dict[str, Any] = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
 _QUOTES = {"``": '"', "''": '"'}
@@ -30,7 +30,7 @@ def default_table() -> bytes:
 
 
 def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> bytes:
-    """Trains a unigram vocabulary of `size` pieces, or fewer where the text cannot fill it."""
+    """Trains a unigram vocabulary of `size` tokens, or fewer where the text cannot fill it."""
     sentencepiece.set_min_log_level(2)
     nfkc = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc", **_RAW)
 
@@ -54,20 +54,20 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) 
             unk_id=1,
             bos_id=-1,
             eos_id=-1,
-            control_symbols=list(SPECIAL_PIECES[2:]),
+            control_symbols=list(SPECIAL_TOKENS[2:]),
             num_threads=8,  # fixed, because the result depends on it
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:
         cause = first_line(error).rsplit("] ", 1)[-1]
-        raise AlbertError(f"no vocabulary of {size:,} pieces fits this text: {cause}") from None
+        raise AlbertError(f"no vocabulary of {size:,} tokens fits this text: {cause}") from None
     return _with_rules(parse(output.getvalue()), rules)
 
 
-def holds_marks(pieces: list[str]) -> bool:
+def holds_marks(tokens: list[str]) -> bool:
     """Whether its language needs combining marks, as Hindi and Thai do."""
-    marked = sum(any(unicodedata.category(c)[0] == "M" for c in piece) for piece in pieces if not piece.isascii())
-    return marked > len(pieces) / 200
+    marked = sum(any(unicodedata.category(c)[0] == "M" for c in token) for token in tokens if not token.isascii())
+    return marked > len(tokens) / 200
 
 
 def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = True) -> bytes:
@@ -83,15 +83,15 @@ def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = T
         return "".join(own.get(c, c) for c in (text.lower() if lower else text))
 
     composing = {} if strip_accents else {source: fold(target) for source, target in own.items()}
-    # ALBERT splits "2010," into "2010" and ",": such pieces keep their ids and are never chosen.
-    for piece in model.pieces if split_commas else ():
-        if piece.piece[-1] == "," and piece.piece[-2:-1].isdigit():
-            piece.score = -100.0
+    # ALBERT splits "2010," into "2010" and ",": such tokens keep their ids and are never chosen.
+    for token in model.pieces if split_commas else ():
+        if token.piece[-1] == "," and token.piece[-2:-1].isdigit():
+            token.score = -100.0
     return _with_rules(model, {**composing, **_character_rules(fold), "\x85": " ", **_QUOTES})
 
 
 def never_choosing(proto: bytes, ids: list[int]) -> bytes:
-    """These pieces keep their ids, with a score below that of any other spelling."""
+    """These tokens keep their ids, with a score below that of any other spelling."""
     model = parse(proto)
     for index in ids:
         model.pieces[index].score = -1000.0
@@ -99,17 +99,17 @@ def never_choosing(proto: bytes, ids: list[int]) -> bytes:
 
 
 def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:
-    """Keeps `size` pieces, and returns the new file and the old id of each.
+    """Keeps `size` tokens, and returns the new file and the old id of each.
 
-    Every single character stays, so any word can still be spelt; then come the pieces with the
+    Every single character stays, so any word can still be spelt; then come the tokens with the
     highest count in `used`, then the commonest of the language.
     """
     model = parse(proto)
     needed = [
-        index < len(SPECIAL_PIECES) or len(piece.piece.lstrip(WORD_START)) <= 1
-        for index, piece in enumerate(model.pieces)
+        index < len(SPECIAL_TOKENS) or len(token.piece.lstrip(WORD_START)) <= 1
+        for index, token in enumerate(model.pieces)
     ]
-    ranking = np.lexsort(np.array([[piece.score for piece in model.pieces], used, needed]))[::-1]
+    ranking = np.lexsort(np.array([[token.score for token in model.pieces], used, needed]))[::-1]
     kept = np.sort(ranking[: max(size, sum(needed))])
     trimmed = parse(proto)
     del trimmed.pieces[:]

@@ -1,7 +1,7 @@
 """WordPiece in TensorFlow ops.
 
 tensorflow-text's own BERT normalisers differ from transformers' on control characters, ligatures and more. So each
-character is replaced by a table that is read off the Python tokenizer, and tensorflow-text cuts the words into pieces.
+character is replaced by a table that is read off the Python tokenizer, and tensorflow-text cuts the words into tokens.
 """
 
 import numpy as np
@@ -48,11 +48,11 @@ class GraphWordPiece(tf.Module):
         self.run_starts, self.keeps_itself = np.array(run_starts, np.int32), np.array(list(map(bool, itself)))
         self.before, self.after = np.array(before, object), np.array(after, object)
         self.is_stripped = self.before == STRIPPED
-        # It refuses a piece that is listed twice, of which the library takes the last.
-        pieces = [p if tokenizer.ids[p] == i and p else f"[unused {i}]" for i, p in enumerate(tokenizer.all_pieces)]
+        # It refuses a token that is listed twice, of which the library takes the last.
+        tokens = [p if tokenizer.ids[p] == i and p else f"[unused {i}]" for i, p in enumerate(tokenizer.all_tokens)]
         self.spaces = ops.WhitespaceTokenizer()
         self.wordpiece = ops.FastWordpieceTokenizer(
-            pieces, max_bytes_per_word=LONGEST_BYTES + 1, token_out_type=tf.int32, no_pretokenization=True
+            tokens, max_bytes_per_word=LONGEST_BYTES + 1, token_out_type=tf.int32, no_pretokenization=True
         )
 
     def tokenize(self, text: tf.Tensor) -> tf.RaggedTensor:
@@ -65,18 +65,18 @@ class GraphWordPiece(tf.Module):
         # The op's own limit is in bytes, so a word of too many characters is swapped for one of too many bytes.
         is_long = tf.strings.length(words.values, unit="UTF8_CHAR") > LONGEST_WORD
         cut = self.wordpiece.tokenize_with_offsets(tf.where(is_long, "a" * (LONGEST_BYTES + 2), words.values))
-        ids, piece_starts, piece_ends = cut  # [words, (pieces)]
+        ids, token_starts, token_ends = cut  # [words, (tokens)]
 
-        # Places in the normalised texts laid end to end show which characters a piece came from.
-        word_of_piece = ids.value_rowids()
+        # Places in the normalised texts laid end to end show which characters a token came from.
+        word_of_token = ids.value_rowids()
         text_starts = tf.cumsum(tf.cast(tf.strings.length(normalized), tf.int64), exclusive=True)
         word_starts, word_ends = (tf.cast(each, tf.int64) for each in (word_starts, word_ends))
         first_bytes = word_starts.values + tf.gather(text_starts, words.value_rowids())
-        origin, sizes = tf.gather(first_bytes, word_of_piece), word_ends.values - word_starts.values
-        piece_ends = tf.where(tf.gather(is_long, word_of_piece), tf.gather(sizes, word_of_piece), piece_ends.values)
+        origin, sizes = tf.gather(first_bytes, word_of_token), word_ends.values - word_starts.values
+        token_ends = tf.where(tf.gather(is_long, word_of_token), tf.gather(sizes, word_of_token), token_ends.values)
         character_ends = tf.cumsum(tf.cast(tf.strings.length(replaced.values), tf.int64))
-        first = tf.searchsorted(character_ends, origin + piece_starts.values, side="right")
-        last = tf.searchsorted(character_ends, origin + piece_ends, side="left")
+        first = tf.searchsorted(character_ends, origin + token_starts.values, side="right")
+        last = tf.searchsorted(character_ends, origin + token_ends, side="left")
 
         splits = tf.gather(ids.row_splits, words.row_splits)
         flat = ids.values, tf.gather(starts.values, first), tf.gather(ends.values, last)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.disk import json_bytes
-from albert_tf.errors import AlbertError
-from albert_tf.text.marks import DESCRIPTION, PIECE_LIST, SETTINGS
+from albert_tf.core.disk import json_bytes
+from albert_tf.core.errors import AlbertError
+from albert_tf.text.marks import DESCRIPTION, SETTINGS, TOKEN_LIST
 from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer, encodable, transformers_inputs
 
-SPECIAL_PIECES = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")  # anywhere in the vocabulary
-CONTINUES = "##"  # starts a piece that is not the first of its word
-LONGEST_WORD = 100  # characters; a longer word is one unknown piece
+SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")  # anywhere in the vocabulary
+CONTINUES = "##"  # starts a token that is not the first of its word
+LONGEST_WORD = 100  # characters; a longer word is one unknown token
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class WordPieceTokenizer(Tokenizer):
     metadata_options = 4
     bare_space = -1
 
-    def __init__(self, pieces: list[str], normalisation: Normalisation, where: object = PIECE_LIST) -> None:
-        self.all_pieces, self.normalisation = pieces, normalisation
-        self.ids = {piece: index for index, piece in enumerate(pieces)}
-        if missing := [piece for piece in SPECIAL_PIECES if piece not in self.ids]:
+    def __init__(self, tokens: list[str], normalisation: Normalisation, where: object = TOKEN_LIST) -> None:
+        self.all_tokens, self.normalisation = tokens, normalisation
+        self.ids = {token: index for index, token in enumerate(tokens)}
+        if missing := [token for token in SPECIAL_TOKENS if token not in self.ids]:
             raise AlbertError(f"{where}: not a WordPiece vocabulary: it has no {missing[0]}")
-        self.special = SpecialIds(*(self.ids[piece] for piece in SPECIAL_PIECES))
+        self.special = SpecialIds(*(self.ids[token] for token in SPECIAL_TOKENS))
         self.library = self._in_library()
 
     def _in_library(self) -> Any:
-        """It is told of no special piece, so that no text yields one."""
+        """It is told of no special token, so that no text yields one."""
         try:
             import tokenizers
         except ImportError:
@@ -63,13 +63,13 @@ class WordPieceTokenizer(Tokenizer):
         from tokenizers import decoders, processors
 
         library = self._in_library()
-        library.add_special_tokens(list(SPECIAL_PIECES))
+        library.add_special_tokens(list(SPECIAL_TOKENS))
         library.post_processor = processors.BertProcessing(("[SEP]", self.special.sep), ("[CLS]", self.special.cls))
         library.decoder = decoders.WordPiece()
         return library.to_str().encode()
 
     def __len__(self) -> int:
-        return len(self.all_pieces)
+        return len(self.all_tokens)
 
     def encode(self, text: str) -> list[int]:
         return self.library.encode(encodable(text)).ids
@@ -93,34 +93,34 @@ class WordPieceTokenizer(Tokenizer):
         """Whether it is a combining mark that normalising removes."""
         return unicodedata.category(character) == "Mn" and not self.normalize(character)
 
-    def pieces(self, ids: list[int]) -> list[str]:
-        return [self.all_pieces[id_] for id_ in ids]
+    def tokens(self, ids: list[int]) -> list[str]:
+        return [self.all_tokens[id_] for id_ in ids]
 
-    def plain_text(self, piece: str) -> str:
-        return piece.removeprefix(CONTINUES)
+    def plain_text(self, token: str) -> str:
+        return token.removeprefix(CONTINUES)
 
-    def starts_word(self, piece: str) -> bool:
-        return not piece.startswith(CONTINUES)
+    def starts_word(self, token: str) -> bool:
+        return not token.startswith(CONTINUES)
 
     def normalize(self, text: str) -> str:
         return self.library.normalizer.normalize_str(encodable(text))
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(repr([self.all_pieces, self.normalize("AÉé中")]).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr([self.all_tokens, self.normalize("AÉé中")]).encode()).hexdigest()[:16]
 
     def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
-        """Words can still be spelt in ASCII and in the characters of the used pieces. Low ids are common pieces."""
+        """Words can still be spelt in ASCII and in the characters of the used tokens. Low ids are common tokens."""
         if size >= len(self):
             return self, np.arange(len(self))
-        texts = list(map(self.plain_text, self.all_pieces))
+        texts = list(map(self.plain_text, self.all_tokens))
         alphabet = {*map(chr, range(128)), *"".join(texts[index] for index in np.flatnonzero(used))}
         needed = np.array([text in alphabet for text in texts])
         needed[list(self.special)] = True
         is_spare = np.array([len(text) == 1 or text.startswith("[unused") for text in texts])
         ranked = np.lexsort((is_spare, -used, ~needed))  # the last key counts first
         old_ids = np.sort(ranked[: max(size, needed.sum())])
-        return WordPieceTokenizer(self.pieces(old_ids.tolist()), self.normalisation), old_ids
+        return WordPieceTokenizer(self.tokens(old_ids.tolist()), self.normalisation), old_ids
 
     def by_character(self) -> Tokenizer:
         return self  # Han characters are words already, and `vocab.txt` cannot say more
@@ -135,8 +135,8 @@ class WordPieceTokenizer(Tokenizer):
         return {DESCRIPTION: self.file_content, SETTINGS: json_bytes(settings)}
 
     def packed_files(self) -> dict[str, bytes]:
-        lines = "".join(f"{piece}\n" for piece in self.all_pieces)
-        return {PIECE_LIST: lines.encode(), SETTINGS: json_bytes(dataclasses.asdict(self.normalisation))}
+        lines = "".join(f"{token}\n" for token in self.all_tokens)
+        return {TOKEN_LIST: lines.encode(), SETTINGS: json_bytes(dataclasses.asdict(self.normalisation))}
 
     def mediapipe_difference(self) -> str | None:
         return "accents, capitals outside ASCII, or unusual spaces and control characters"

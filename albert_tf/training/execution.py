@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.config import AlbertConfig
-from albert_tf.errors import AlbertError, first_line, note
-from albert_tf.native_logs import kept_log
+from albert_tf.core.errors import AlbertError, first_line, note
+from albert_tf.core.native_logs import kept_log
 from albert_tf.options.shared import Execution
+from albert_tf.schema.config import AlbertConfig
 
 
 class Devices:

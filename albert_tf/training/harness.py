@@ -14,8 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from albert_tf.core.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.data.dataset import Batches, step_dataset
-from albert_tf.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay

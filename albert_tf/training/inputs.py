@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from albert_tf.disk import HALF_FINGERPRINT, StrPath, fingerprint
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.disk import HALF_FINGERPRINT, StrPath, fingerprint
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.options.shared import MIN_LENGTH
 from albert_tf.tables.rows import Rows, Source
 from albert_tf.tasks.base import Task
@@ -12,7 +12,7 @@ from albert_tf.tasks.features import Example, Sample
 from albert_tf.text.files import files_under
 
 WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
-SPELLING_SAMPLE = 2000  # examples
+VOCABULARY_SAMPLE = 2000  # examples
 
 
 def checked_length(length: int | None, default: int, limit: int) -> int:
@@ -36,16 +36,16 @@ def data_fingerprint(*sources: StrPath | Source | None) -> str:
 def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
     made = [task.samples(example) for example in examples]
     if cut := sum(any(row.truncated for sample in group for row in sample.rows) for group in made):
-        note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} pieces (--length)")
+        note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} tokens (--length)")
     return [sample for group in made for sample in group]
 
 
-def check_spelling(unknown: float, start: object) -> None:
-    """`unknown` is the share of the text's pieces that the vocabulary lacks."""
+def check_unknown_share(unknown: float, start: object) -> None:
+    """`unknown` is the share of the text's tokens that the vocabulary lacks."""
     if unknown < WARNS_OF_UNKNOWN:
         return
     message = (
-        f"{unknown:.0%} of the pieces are unknown to the vocabulary of {start}, which cannot spell this text; start "
+        f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}, which cannot spell this text; start "
         "--from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
     )
     if unknown > STOPS_AT_UNKNOWN:
@@ -53,7 +53,9 @@ def check_spelling(unknown: float, start: object) -> None:
     note(f"Warning: {message}")
 
 
-def check_examples_spelling(task: Task, examples: list[Example], start: object) -> None:
-    sample = examples[:: len(examples) // SPELLING_SAMPLE + 1]
+def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:
+    sample = examples[:: len(examples) // VOCABULARY_SAMPLE + 1]
     texts = (text[:2000] for example in sample for text in (example.text, example.text_b or "", *example.choices))
-    check_spelling(task.tokenizer.unknown_share([id_ for text in texts for id_ in task.tokenizer.encode(text)]), start)
+    check_unknown_share(
+        task.tokenizer.unknown_share([id_ for text in texts for id_ in task.tokenizer.encode(text)]), start
+    )

@@ -10,7 +10,7 @@ import tensorflow as tf
 from rich import progress
 from rich.console import Console
 
-from albert_tf.errors import note
+from albert_tf.core.errors import note
 from albert_tf.runtime.progress import duration
 from albert_tf.training.run_files import LOGS
 

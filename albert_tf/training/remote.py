@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from albert_tf.core.disk import PARTIAL, StrPath, cache_folder, replacing
+from albert_tf.core.errors import AlbertError, first_line
 from albert_tf.data.shards import MANIFEST, SPLITS
-from albert_tf.disk import PARTIAL, StrPath, cache_folder, replacing
-from albert_tf.errors import AlbertError, first_line
 
 WORK = ".work"  # a run's own scratch space, which is never uploaded
 

@@ -13,10 +13,10 @@ import filelock
 import numpy as np
 import safetensors.numpy
 
-from albert_tf.card import CARD, FORMAT_VERSION, check_version
-from albert_tf.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, same_fingerprint, write_whole
-from albert_tf.errors import AlbertError, ResumableError, note
-from albert_tf.hub import CONFIG, WEIGHTS
+from albert_tf.core.disk import PARTIAL, StrPath, json_bytes, read_json, replacing, same_fingerprint, write_whole
+from albert_tf.core.errors import AlbertError, ResumableError, note
+from albert_tf.schema.card import CARD, FORMAT_VERSION, check_version
+from albert_tf.storage.hub import CONFIG, WEIGHTS
 from albert_tf.training.execution import Devices
 from albert_tf.training.remote import WORK, Mirror
 from albert_tf.training.run_files import (

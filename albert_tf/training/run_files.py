@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from albert_tf.card import CARD
+from albert_tf.core.disk import PARTIAL, has_json_keys
+from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.prepare import written_files
-from albert_tf.disk import PARTIAL, has_json_keys
-from albert_tf.hub import CONFIG, WEIGHTS
-from albert_tf.outputs import require_replaceable
+from albert_tf.schema.card import CARD
+from albert_tf.storage.hub import CONFIG, WEIGHTS
 from albert_tf.text.loading import VOCABULARY, WRITTEN_FILES
 from albert_tf.training.remote import WORK
 

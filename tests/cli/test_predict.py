@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.cli.answer_file import answer_file, write_answers
 from albert_tf.cli.main import main
 from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
 from tests.checks import random_model, written

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from albert_tf.card import Card
 from albert_tf.compression.comparison import LabelledFile, changed_copies, plan_comparison
 from albert_tf.finetuning.splits import split
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
 from albert_tf.training.inputs import data_fingerprint
@@ -16,7 +16,7 @@ CLASSIFY = TASKS["classify"](None, Card("classify"))
 @pytest.fixture
 def train(tmp_path):
     path = toy.write_task("classify", tmp_path, 200)
-    return LabelledFile(path, list(CLASSIFY.read(path, Columns())))
+    return LabelledFile(path, list(CLASSIFY.reader.read(path, Columns())))
 
 
 def compare(folder, train, teacher_settings, eval=None, first_recipe=False):
@@ -45,7 +45,7 @@ def test_no_row_is_scored_that_only_the_teacher_was_trained_on(tmp_path, train, 
 @pytest.mark.parametrize("name", ["tag", "answer"])
 def test_changed_copies_keep_what_their_targets_point_at(tmp_path, name):
     task = TASKS[name](None, Card(name))
-    examples = list(task.read(toy.write_task(name, tmp_path, 50), Columns()))
+    examples = list(task.reader.read(toy.write_task(name, tmp_path, 50), Columns()))
 
     def pointed_at(example):
         sides = zip((example.text, example.text_b), task.target_spans(example), strict=True)

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf import AlbertConfig
-from albert_tf.card import Card
 from albert_tf.compression import teacher as teaching
 from albert_tf.compression.factorizing import factorize
+from albert_tf.compression.pruning import copy_pruned, shape_for
 from albert_tf.compression.realigning import refit_head
-from albert_tf.compression.thinning import copy_thinned, shape_for
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.folder import ModelFolder
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.objectives import LayerDistillation
-from albert_tf.results import CompressResult
+from albert_tf.schema.card import Card
+from albert_tf.schema.results import CompressResult
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.features import Row, Sample, pad_rows
@@ -52,7 +52,7 @@ def test_each_unshared_layer_keeps_its_own_useful_heads_and_units():
     rows = np.random.default_rng(0).integers(5, 100, (16, 9)).tolist()
     usages = teaching.measure_usage(teacher, [Sample([Row(ids, 5)], {"label": ids[0] % 2}) for ids in rows], 0, 2)
     student = new_model(micro_config(**shape, num_attention_heads=2, head_dim=16, intermediate_size=64), card)
-    copy_thinned(teacher, student, usages, np.arange(100))
+    copy_pruned(teacher, student, usages, np.arange(100))
     np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
 
 
@@ -60,7 +60,7 @@ def test_each_unshared_layer_keeps_its_own_useful_heads_and_units():
 def test_a_refitted_head_reads_the_states_of_an_earlier_layer(tmp_path, task, pooling):
     card = Card(task, ("a", "b"), head_pooling=pooling)
     teacher, student = (random_model(card, sharing="none", num_hidden_layers=layers) for layers in (3, 2))
-    copy_thinned(teacher, student, [], np.arange(100))
+    copy_pruned(teacher, student, [], np.arange(100))
     samples = [Sample([Row(ids, 5)]) for ids in np.random.default_rng(0).integers(5, 100, (512, 12)).tolist()]
     inputs = random_inputs((12,) * 20)
     before = np.abs(student(inputs) - teacher(inputs)).mean()
@@ -82,14 +82,14 @@ def test_a_factorized_embedding_loses_nothing_where_the_words_fill_few_direction
     inputs, samples, gaps = random_inputs(), [Sample([Row(list(range(12)), 5)])], []
     for size in (16, 2):
         student = new_model(dataclasses.replace(teacher.config, embedding_size=size), teacher.card)
-        copy_thinned(teacher, student, [], np.arange(100))
+        copy_pruned(teacher, student, [], np.arange(100))
         factorize(teacher.backbone, student.backbone, np.arange(100), samples, 0)
         gaps.append(np.abs(student.backbone.encode(inputs) - teacher.backbone.encode(inputs)).mean())
     assert gaps[0] < 0.01 < 0.1 < gaps[1]
 
 
 @pytest.mark.slow
-def test_a_bert_is_compressed_into_fewer_layers_and_pieces(tmp_path):
+def test_a_bert_is_compressed_into_fewer_layers_and_tokens(tmp_path):
     start, train = wordpiece.saved_bert(tmp_path / "start", num_hidden_layers=4), toy.write_task("classify", tmp_path)
     albert_tf.finetune(train, start=start, out=tmp_path / "teacher", **toy.TUNING)
     options = OPTIONS | {
@@ -122,7 +122,7 @@ def test_heads_and_units_that_do_nothing_are_the_ones_dropped():
     usage = teaching.measure_usage(teacher, [Sample([Row(ids, 5)], {"label": ids[0] % 2}) for ids in rows], 0)
     shape = {"num_attention_heads": 2, "head_dim": 16, "intermediate_size": 64, "position_embedding_type": "relative"}
     student = new_model(micro_config(**shape), card)
-    copy_thinned(teacher, student, usage, np.arange(100))
+    copy_pruned(teacher, student, usage, np.arange(100))
     np.testing.assert_allclose(student(random_inputs()), teacher(random_inputs()), atol=1e-3)
 
 
@@ -195,7 +195,7 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
     albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
     on_disk = (tmp_path / "run" / ".work" / "teacher").stat().st_size // (2 * toy.MICRO["hidden_size"])
     task = albert_tf.load(trained("classify")).definition
-    mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.read(train, Columns())])
+    mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.reader.read(train, Columns())])
     assert on_disk * mean_length == pytest.approx(8000, rel=0.1)
 
 

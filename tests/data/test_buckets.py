@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import step_dataset
-from albert_tf.tasks.features import PerPiece, Row, Sample
+from albert_tf.tasks.features import PerToken, Row, Sample
 from tests.checks import dataset_ops
 
 
@@ -28,7 +28,7 @@ def test_little_is_padding():
 
 
 def test_the_dataset_has_no_python_and_splits_each_batch_among_the_replicas():
-    samples = [Sample([Row([5] * n, 2)], {"tags": PerPiece(range(n)), "value": n / 2}) for n in range(2, 40)]
+    samples = [Sample([Row([5] * n, 2)], {"tags": PerToken(range(n)), "value": n / 2}) for n in range(2, 40)]
     batches = LengthBatches(samples, 6, 0)
     data = step_dataset(batches, 5, 20, range(1, 3), 3)
     assert not [op for op in dataset_ops(data) if "Py" in op or "Generator" in op]

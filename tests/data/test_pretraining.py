@@ -66,9 +66,9 @@ def test_fifteen_percent_are_chosen_and_no_mark_or_padding(rows):
     assert not np.isin(rows["original"][rows["chosen"]], (0, CLS, SEP)).any()
 
 
-def test_chosen_pieces_are_masked_replaced_or_kept_80_10_10(rows, numbered):
+def test_chosen_tokens_are_masked_replaced_or_kept_80_10_10(rows, numbered):
     shown, original = rows["ids"][rows["chosen"]], rows["original"][rows["chosen"]]
-    lucky = 0.1 / (len(numbered.tokenizer) - 5)  # a random piece that is the right one
+    lucky = 0.1 / (len(numbered.tokenizer) - 5)  # a random token that is the right one
     assert np.mean(shown == MASK) == pytest.approx(0.8, abs=0.01)
     assert np.mean(shown == original) == pytest.approx(0.1 + lucky, abs=0.01)
     assert shown.min() >= MASK
@@ -133,7 +133,7 @@ def test_a_batch_depends_on_seed_and_step_alone(numbered):
     assert not np.array_equal(sought, batch_at(dataclasses.replace(source, seed=1), 10**9)["ids"])
 
 
-def test_a_pass_reads_every_piece_once_and_a_seek_lands_where_reading_on_does(numbered, monkeypatch):
+def test_a_pass_reads_every_token_once_and_a_seek_lands_where_reading_on_does(numbered, monkeypatch):
     monkeypatch.setattr(chunks, "BLOCK", 1000)
     monkeypatch.setattr(chunks, "LANES", 4)
     stream = TokenStream(numbered.train.paths * 2, numbered.train.sizes * 2, numbered.tokenizer)

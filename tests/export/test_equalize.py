@@ -4,8 +4,8 @@ from albert_tf.export.command import FORMATS, converted_copy
 from albert_tf.export.graph import Form
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.modeling.weights import read_weights, save_folder
+from albert_tf.schema.card import Card
 from albert_tf.tasks.features import Row
 from tests.checks import random_inputs, random_model
 

@@ -9,9 +9,9 @@ import onnxruntime
 import pytest
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.modeling.weights import save_folder
 from albert_tf.runtime.engines import open_engine
+from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
@@ -44,7 +44,7 @@ def test_int8_stays_faithful(trained, exported, task, format):
     if task == "choose":  # as in training; after a context that holds one of the choices, the toy scores both alike
         texts = [f"{name} went to {city}." for name in toy.NAMES for city in toy.CITIES[:4]]
     inputs = toy.inputs_for(task, texts)
-    agreement = np.mean(list(map(ours.definition.agree, ours.predict_many(inputs), theirs.predict_many(inputs))))
+    agreement = np.mean(list(map(ours.definition.scorer.agree, ours.predict_many(inputs), theirs.predict_many(inputs))))
     assert agreement > (0.99 if task == "regress" else 0.9)  # for a regressor, an error of 0.04 standard deviations
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import albert_tf
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from tests import toy, wordpiece
 
 

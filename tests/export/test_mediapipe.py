@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import albert_tf
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from tests import toy, wordpiece
 from tests.checks import assert_close
 

@@ -17,7 +17,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 import albert_tf
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import pad_rows
 from tests import toy, wordpiece

@@ -44,7 +44,7 @@ def test_the_encoder_is_one_delegate_partition_that_agrees_with_the_plain_kernel
     )
 
 
-def test_the_default_file_computes_on_real_pieces_alone_and_a_padded_one_has_static_shapes(exported):
+def test_the_default_file_computes_on_real_tokens_alone_and_a_padded_one_has_static_shapes(exported):
     def has_dynamic_shapes(path):
         tensors = graph_of(path).subgraphs[0].tensors
         return any(tensor.shapeSignature is not None and -1 in tensor.shapeSignature for tensor in tensors)
@@ -63,7 +63,7 @@ def test_the_default_file_computes_on_real_pieces_alone_and_a_padded_one_has_sta
 
 
 @pytest.mark.parametrize("task", quick_for(["tag", "answer", "embed-tokens"], ["answer"]))
-def test_outputs_for_each_piece_keep_the_length_of_the_inputs(exported, task):
+def test_outputs_for_each_token_keep_the_length_of_the_inputs(exported, task):
     engine = albert_tf.load(exported(task, "tflite")).engine
     outputs = engine(pad_rows([Row([2, 9, 3], 3)], engine.length))
     for name, details in engine.runner.get_output_details().items():
@@ -139,7 +139,7 @@ def test_every_activation_of_a_padded_file_has_a_first_dimension_of_one(exported
 
 
 @pytest.mark.parametrize("task", quick_for(["tag", "answer", "fill-mask"], ["answer"]))
-def test_the_samples_have_names_a_text_of_several_windows_and_the_offsets_of_each_piece(exported, task):
+def test_the_samples_have_names_a_text_of_several_windows_and_the_offsets_of_each_token(exported, task):
     path = exported(task, "tflite")
     samples, definition = json.loads(zipfile.ZipFile(path).read("samples.json")), albert_tf.load(path).definition
     assert len(samples[-1]["ids"]) > 1 or task == "fill-mask"

@@ -9,9 +9,9 @@ import zipfile
 import pytest
 
 import albert_tf
-from albert_tf.card import Card
-from albert_tf.folder import ModelFolder
 from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.features import Example
 from tests import toy, wordpiece
 from tests.checks import ROOT, assert_close, random_model, read_file, written

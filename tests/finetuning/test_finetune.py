@@ -6,7 +6,7 @@ import pandas
 import pytest
 
 import albert_tf
-from albert_tf.results import EvaluateResult
+from albert_tf.schema.results import EvaluateResult
 from tests import toy
 from tests.checks import quick_for, random_inputs, weight_gap
 

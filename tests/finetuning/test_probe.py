@@ -3,13 +3,13 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
-from albert_tf.card import Card
 from albert_tf.finetuning import calibration, linear
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.targets import START_GAIN
-from albert_tf.folder import ModelFolder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.features import pad_rows
 from tests import toy
@@ -46,7 +46,7 @@ def test_a_class_with_one_row_or_none_is_no_obstacle():
 @pytest.mark.parametrize("task", quick_for(["classify", "regress", "tag"]))
 def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path, task):
     definition = load(trained(task)).definition
-    examples = list(definition.read(toy.write_task(task, tmp_path, 60), Columns()))
+    examples = list(definition.reader.read(toy.write_task(task, tmp_path, 60), Columns()))
     encoder = FrozenEncoder(ModelFolder.open(pretrained), definition, "float32")
     probe, card = encoder.probe(examples, 0), definition.card
     probe.start(encoder.model)
@@ -61,7 +61,7 @@ def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_pat
     rows = toy.write_task("classify", tmp_path, seed=1).read_text().splitlines()
     rows[1::4] = [row[:-3] + {"pos": "neg", "neg": "pos"}[row[-3:]] for row in rows[1::4]]
     (tmp_path / "noisy.csv").write_text("\n".join(rows))
-    examples = list(task.read(tmp_path / "noisy.csv", Columns()))
+    examples = list(task.reader.read(tmp_path / "noisy.csv", Columns()))
     for weight in model.classifier.weights:
         weight.assign(3 * weight.numpy())
     assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9

@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from albert_tf.card import Card
 from albert_tf.finetuning.splits import FOLDS, a_tenth, assign_folds, split
+from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import matthews_corrcoef
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.cli.main import main
 from albert_tf.finetuning import verdict
-from albert_tf.results import FinetuneResult
+from albert_tf.schema.card import Card
+from albert_tf.schema.results import FinetuneResult
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.classify import matthews
 from albert_tf.tasks.features import Example
@@ -33,14 +33,14 @@ def test_the_correlation_is_scikit_learns(pairs):
 
 
 def test_a_rare_class_counts():
-    assert not CLASSIFY.beats_trivial(ONE_IN_TEN, answers(["common"] * 200))
+    assert not (CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(["common"] * 200)) <= 0.025)
     found_with_false_alarms = ["rare" if n % 10 < 2 else "common" for n in range(200)]  # the trivial accuracy, too
-    assert CLASSIFY.beats_trivial(ONE_IN_TEN, answers(found_with_false_alarms))
+    assert CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(found_with_false_alarms)) <= 0.025
 
 
 def test_guessing_seldom_passes():
     guesses = np.random.default_rng(0).choice(["common", "rare"], (40, 200))
-    assert sum(CLASSIFY.beats_trivial(ONE_IN_TEN, answers(row)) for row in guesses) <= 3
+    assert sum((CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(row)) <= 0.025) for row in guesses) <= 3
 
 
 def test_rows_that_were_trained_on_have_no_say(capsys):

@@ -5,8 +5,8 @@ import tensorflow as tf
 
 import albert_tf
 from albert_tf import AlbertBackbone, AlbertConfig, TransformerEncoder
-from albert_tf.card import Card
 from albert_tf.modeling.layers import gelu_tanh
+from albert_tf.schema.card import Card
 from tests.checks import micro_config, random_inputs, random_model
 
 VARIANTS = [

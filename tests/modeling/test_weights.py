@@ -3,8 +3,8 @@
 import numpy as np
 
 import albert_tf
-from albert_tf.card import Card
 from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
 from albert_tf.tasks.features import make_row, pad_rows
 from albert_tf.text.loading import open_tokenizer, train_tokenizer
 from tests import toy

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
 
@@ -27,7 +27,7 @@ SAVED = {
 
 
 def read(path, task="classify", **given):
-    return list(TASKS[task](None, Card()).read(path, Columns(given)))
+    return list(TASKS[task](None, Card()).reader.read(path, Columns(given)))
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.answer import Answer
 from albert_tf.tasks.features import Example
@@ -15,7 +15,9 @@ from albert_tf.tasks.features import Example
 def test_scores_follow_the_official_rules():
     golds = [[("The Eiffel Tower!", 0), ("a tower", 0)], [("New Delhi, India", 0)], [], []]
     answers = ["eiffel  tower", "Delhi", "", "Paris"]
-    scores = Answer(None, Card()).score([Example("q", "c", gold) for gold in golds], [{"answer": a} for a in answers])
+    scores = Answer(None, Card()).scorer.score(
+        [Example("q", "c", gold) for gold in golds], [{"answer": a} for a in answers]
+    )
     assert scores == {"exact_match": 0.5, "f1": (1 + 0.5 + 1 + 0) / 4, "no_answer_accuracy": 0.5}
 
 
@@ -38,9 +40,9 @@ def test_an_answer_that_is_not_at_its_offset_is_named(tmp_path):
         json.dumps({"data": [{"paragraphs": [{"context": "Oslo is", "qas": [question]}]}]})
     )
     with pytest.raises(AlbertError, match=r"a\.json: question 'q7': the answer 'Oslo' is not at offset 1"):
-        list(Answer(None, Card()).read(tmp_path / "a.json", Columns()))
+        list(Answer(None, Card()).reader.read(tmp_path / "a.json", Columns()))
 
 
 def test_squad_2_is_read_with_its_unanswerable_questions(shared):
-    examples = list(Answer(None, Card()).read(shared / "data/squad/dev-v2.0-half.json.gz", Columns()))
+    examples = list(Answer(None, Card()).reader.read(shared / "data/squad/dev-v2.0-half.json.gz", Columns()))
     assert (len(examples), sum(not example.target for example in examples)) == (6078, 3168)

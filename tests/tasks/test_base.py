@@ -8,7 +8,7 @@ sizes = st.integers(0, 90)
 
 
 @given(sizes, sizes, st.integers(5, 60))
-def test_a_pair_loses_pieces_from_its_longer_side(first, second, room):
+def test_a_pair_loses_tokens_from_its_longer_side(first, second, room):
     a, b = first, second
     while a + b > room:
         a, b = (a - 1, b) if a > b else (a, b - 1)
@@ -16,7 +16,7 @@ def test_a_pair_loses_pieces_from_its_longer_side(first, second, room):
 
 
 @given(sizes, st.integers(1, 40), sizes)
-def test_windows_cover_every_piece(count, room, overlap):
+def test_windows_cover_every_token(count, room, overlap):
     covered = {start + i for start in window_starts(count, room, overlap) for i in range(room)}
     assert covered >= set(range(max(count, 1)))
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks.features import Example
@@ -31,7 +31,7 @@ SAVED = {
 
 def read(source, task=None, **names):
     task = task or Multilabel(None, Card())
-    return [example.target for example in task.read(as_source(source), Columns.of(names, task.card))]
+    return [example.target for example in task.reader.read(as_source(source), Columns.of(names, task.card))]
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -67,7 +67,7 @@ def labelled(truth):
 def test_the_scores_are_scikit_learns(seed):
     truth, scores = np.random.default_rng(seed).random((2, 30, 3))
     expected = {f"f1_{kind}": f1_score(truth > 0.6, scores > 0.5, average=kind) for kind in ("micro", "macro")}
-    assert TASK.score(labelled(truth > 0.6), answers(TASK, scores)) == pytest.approx(expected)
+    assert TASK.scorer.score(labelled(truth > 0.6), answers(TASK, scores)) == pytest.approx(expected)
 
 
 def test_thresholds_beat_a_half_on_new_rows():
@@ -84,8 +84,8 @@ def test_scores_that_ignore_the_text_seldom_pass_even_with_thresholds_that_suit_
     rng, passes = np.random.default_rng(0), 0
     for _ in range(20):
         examples, scores = labelled(rng.random((100, 3)) < [0.6, 0.2, 0.05]), rng.beta([6, 2, 1], 4, (100, 3))
-        tuned = TASK.with_thresholds(TASK.best_thresholds(examples, answers(TASK, scores)))
-        passes += tuned.beats_trivial(examples, answers(tuned, scores))
+        tuned = TASK.with_thresholds(TASK.scorer.best_thresholds(examples, answers(TASK, scores)))
+        passes += tuned.scorer.p_value(examples, answers(tuned, scores)) <= 0.025
     assert passes <= 2
 
 
@@ -101,4 +101,4 @@ def test_predict_gives_the_labels_that_pass_their_thresholds_best_first(cli, tra
 
 def test_numbered_labels_are_in_the_order_of_their_numbers_however_long(tokenizer):
     examples = [Example("a", target=("10", "9")), Example("b", target=("9" * 5000,))]
-    assert Multilabel(tokenizer, Card()).describe(examples).labels == ("9", "10", "9" * 5000)
+    assert Multilabel(tokenizer, Card()).reader.describe(examples).labels == ("9", "10", "9" * 5000)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.tag import Tag
 from albert_tf.tasks.tag_schemes import runs
@@ -24,14 +24,14 @@ def test_iob1_and_iob2_give_the_same_entities(tmp_path):
     )
     (tmp_path / "2").write_text("Anna\tB-PER\nBoris\tB-PER\nNew\tB-LOC\nDelhi\tI-LOC\n\t\n\n")
     for name in "12":
-        (example,) = Tag(None, Card()).read(tmp_path / name, Columns())
+        (example,) = Tag(None, Card()).reader.read(tmp_path / name, Columns())
         assert example.target == [("PER", 0, 4), ("PER", 5, 10), ("LOC", 11, 20)]
 
 
 def test_a_line_without_a_tag_is_named(tmp_path):
     (tmp_path / "a.conll").write_text("Anna B-PER\nwent\n")
     with pytest.raises(AlbertError, match=r"a\.conll:2: expected a word and then a tag"):
-        list(Tag(None, Card()).read(tmp_path / "a.conll", Columns()))
+        list(Tag(None, Card()).reader.read(tmp_path / "a.conll", Columns()))
 
 
 words = st.sampled_from(["Anna", "went", "Oslo", "xylophone", ",", "Chloé"])
@@ -41,7 +41,7 @@ words = st.sampled_from(["Anna", "went", "Oslo", "xylophone", ",", "Chloé"])
 def test_perfect_scores_decode_to_the_gold_entities_across_windows(world, tokenizer, tagged, length):
     (world / "long.conll").write_text("".join(f"{word} {tag}\n" for word, tag in tagged), encoding="utf-8")
     task = Tag(tokenizer, Card("tag", LABELS, length))
-    (example,) = task.read(world / "long.conll", Columns())
+    (example,) = task.reader.read(world / "long.conll", Columns())
     outputs = [{"scores": np.eye(5)[np.maximum(sample.targets["tags"], 0)]} for sample in task.samples(example)]
     entities = task.decode(example, task.rows(example), outputs)["entities"]
     assert [(entity["label"], entity["start"], entity["end"]) for entity in entities] == example.target
@@ -49,5 +49,5 @@ def test_perfect_scores_decode_to_the_gold_entities_across_windows(world, tokeni
 
 def test_punctuation_is_trained_on_as_it_is_typed(tmp_path):
     (tmp_path / "a.conll").write_text("Anna B-PER\n's O\nOslo B-LOC\n. O\n")
-    (example,) = Tag(None, Card()).read(tmp_path / "a.conll", Columns())
+    (example,) = Tag(None, Card()).reader.read(tmp_path / "a.conll", Columns())
     assert (example.text, example.target) == ("Anna's Oslo.", [("PER", 0, 4), ("LOC", 7, 11)])

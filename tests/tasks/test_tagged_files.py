@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tasks.tag import Tag
 from albert_tf.tasks.tag_schemes import runs
 from albert_tf.text.loading import train_tokenizer
@@ -91,11 +91,11 @@ def test_a_wrong_annotation_is_named(tmp_path, record, cause):
         read_file(written(tmp_path / "a.jsonl", "\n" + json.dumps(record)), "tag")
 
 
-def test_pieces_that_join_an_entity_to_its_neighbours_are_not_used(tmp_path):
+def test_tokens_that_join_an_entity_to_its_neighbours_are_not_used(tmp_path):
     sentences = [f"{name}{verb}" for name in ("王明", "李华") for verb in ("来了", "走了")]
     tokenizer = train_tokenizer(sentences * 20, 30, False, False)
     path = written(tmp_path / "a.jsonl", "\n".join(json.dumps({"text": s, "spans": [[0, 1, "X"]]}) for s in sentences))
-    finer = Tag(tokenizer, Card()).tokenizer_for(read_file(path, "tag"))
+    finer = Tag(tokenizer, Card()).reader.tokenizer_for(read_file(path, "tag"))
     assert (0, 1) not in tokenizer.encode_with_spans("王明来了")[1]
     assert finer.encode_with_spans("王明来了")[1][-4:] == [(0, 1), (1, 2), (2, 3), (3, 4)]
-    assert finer.all_pieces == tokenizer.all_pieces
+    assert finer.all_tokens == tokenizer.all_tokens

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import albert_tf
-from albert_tf.hub import locate
+from albert_tf.storage.hub import locate
 from albert_tf.text.loading import open_tokenizer, unpack_tokenizer
 from albert_tf.text.wordpiece_tokenizer import Normalisation
 from tests import toy, wordpiece
@@ -71,10 +71,10 @@ def test_the_graph_agrees_with_python_on_released_vocabularies(large_checkpoints
     assert_graph_agrees(tokenizer, in_graph(tokenizer), batch + toy.AWKWARD + ODD)
 
 
-def test_words_are_cut_by_the_longest_piece_and_spans_keep_their_accents():
+def test_words_are_cut_by_the_longest_token_and_spans_keep_their_accents():
     tokenizer, text = wordpiece.tokenizer(), "Filming CAFE\u0301, 東京😀"
     ids, spans = tokenizer.encode_with_spans(text)
-    assert tokenizer.pieces(ids) == ["film", "##ing", "c", "##a", "##f", "##e", ",", "東", "京", "[UNK]"]
+    assert tokenizer.tokens(ids) == ["film", "##ing", "c", "##a", "##f", "##e", ",", "東", "京", "[UNK]"]
     assert [text[a:b] for a, b in spans] == ["Film", "ing", "C", "A", "F", "E\u0301", ",", "東", "京", "😀"]
     assert np.flatnonzero(tokenizer.word_starts(np.array(ids))).tolist() == [0, 2, 6, 7, 8, 9]
 
@@ -107,16 +107,16 @@ def test_each_form_of_its_files_gives_it_back(tmp_path, normalisation):
         (b"a", {"never_split": ["a-b"]}, "never_split"),
     ],
 )
-def test_a_vocabulary_that_would_be_misread_is_refused(tmp_path, pieces, settings, cause):
-    written(tmp_path / "vocab.txt", pieces)
+def test_a_vocabulary_that_would_be_misread_is_refused(tmp_path, tokens, settings, cause):
+    written(tmp_path / "vocab.txt", tokens)
     written(tmp_path / "tokenizer_config.json", settings)
     with pytest.raises(albert_tf.AlbertError, match=cause):
         open_tokenizer(tmp_path)
 
 
-def test_trimming_keeps_used_pieces_and_can_still_spell():
+def test_trimming_keeps_used_tokens_and_can_still_spell():
     tokenizer = wordpiece.tokenizer()
     used = np.bincount(tokenizer.encode("a superb garden"), minlength=len(tokenizer))
     thin, old_ids = tokenizer.trimmed(used, 163)
-    assert len(thin) == 163 < len(tokenizer) and thin.all_pieces == tokenizer.pieces(old_ids.tolist())
-    assert thin.pieces(thin.encode("superb garden oslo")) == ["superb", "garden", "o", "##s", "##l", "##o"]
+    assert len(thin) == 163 < len(tokenizer) and thin.all_tokens == tokenizer.tokens(old_ids.tolist())
+    assert thin.tokens(thin.encode("superb garden oslo")) == ["superb", "garden", "o", "##s", "##l", "##o"]

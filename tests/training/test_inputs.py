@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import albert_tf
-from albert_tf.disk import fingerprint, same_fingerprint
+from albert_tf.core.disk import fingerprint, same_fingerprint
 from tests import toy
 from tests.checks import written
 
@@ -78,7 +78,7 @@ def test_a_run_knows_its_label_columns(cli, pretrained, tmp_path):
 def test_text_that_the_vocabulary_cannot_spell_stops_training(cli, pretrained, tmp_path):
     train = written(tmp_path / "a.csv", "text,label\nΠολύ καλή ταινία,pos\nΒαρετή ταινία,neg\n")
     message = cli("finetune", "--train", train, "--from", pretrained, "--out", tmp_path / "run", fails=True)
-    assert "100% of the pieces are unknown" in message and "pretrain --corpus" in message
+    assert "100% of the tokens are unknown" in message and "pretrain --corpus" in message
     assert not (tmp_path / "run").exists()
     corpus = written(tmp_path / "a.txt", "Πολύ καλή ταινία\nΒαρετή ταινία\n\n" * 50)
     assert "are unknown" in cli(
@@ -91,4 +91,4 @@ def test_some_unknown_text_is_a_warning(pretrained, tmp_path, capsys):
     assert "unknown" not in capsys.readouterr().err
     mixed = written(tmp_path / "a.txt", toy.corpus(60).replace("went", "πήγε και πάλι"))
     albert_tf.prepare(mixed, tmp_path / "mixed", start=pretrained)
-    assert "of the pieces are unknown" in capsys.readouterr().err
+    assert "of the tokens are unknown" in capsys.readouterr().err

@@ -1,7 +1,5 @@
 """The backbone with a head: an ordinary Keras model for each task. A head owns its outputs and its losses."""
 
-from albert_tf.card import PRETRAIN, Card
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.heads.answer import AlbertAnswerer
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.choose import AlbertChooser
@@ -11,6 +9,8 @@ from albert_tf.modeling.heads.multilabel import AlbertMultilabelClassifier
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.heads.regress import AlbertRegressor
 from albert_tf.modeling.heads.tag import AlbertTagger
+from albert_tf.schema.card import PRETRAIN, Card
+from albert_tf.schema.config import AlbertConfig
 
 HEADS: dict[str, type[TaskModel]] = {
     PRETRAIN: AlbertPretrainer,

@@ -12,13 +12,13 @@ from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
 @serializable
 class AlbertAnswerer(TaskModel):
-    """[batch, length, 2] logits: that the answer starts at a piece, and that it ends there."""
+    """[batch, length, 2] logits: that the answer starts at a token, and that it ends there."""
 
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, 2, "classifier")
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        return self.for_each_piece(self.classifier, hidden)
+        return self.for_each_token(self.classifier, hidden)
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"start_logits": logits[:, :, 0], "end_logits": logits[:, :, 1]}

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from albert_tf.card import Card
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
 from albert_tf.tasks.base import Task
 from albert_tf.text.tokenizer import SpecialIds
 
@@ -68,7 +68,7 @@ class TaskModel(keras.Model):
     def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
         return dropout(x, self.config.classifier_dropout_prob, seed, 1)
 
-    def for_each_piece(self, layer: Linear, hidden: Tensor) -> Tensor:
+    def for_each_token(self, layer: Linear, hidden: Tensor) -> Tensor:
         """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
         inputs, outputs = layer.kernel.shape
         return ops.reshape(layer(self.backbone.as_rows(hidden, inputs)), (ops.shape(hidden)[0], -1, outputs))
@@ -168,7 +168,7 @@ class PooledModel(TaskModel):
 
 
 def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real pieces' states."""
+    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real tokens' states."""
     if pooling == "cls":
         return hidden[:, 0]
     weights = ops.expand_dims(ops.cast(mask, "float32"), -1)

@@ -5,16 +5,16 @@ from typing import Any
 
 from keras import ops
 
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.backbone import Embeddings, Inputs
 from albert_tf.modeling.heads.base import TaskModel, serializable
 from albert_tf.modeling.layers import ACTIVATIONS, BaseLayer, Linear, Norm, Tensor, Tensors
+from albert_tf.schema.config import AlbertConfig
 from albert_tf.tasks.pretrained import MAX_MASKS, SUGGESTIONS
 from albert_tf.text.tokenizer import SpecialIds
 
 
 class WordHead(BaseLayer):
-    """Predicts pieces through the word embedding, which it shares with the input."""
+    """Predicts tokens through the word embedding, which it shares with the input."""
 
     def __init__(self, config: AlbertConfig) -> None:
         super().__init__(config, name="words")

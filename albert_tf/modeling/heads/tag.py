@@ -18,7 +18,7 @@ class AlbertTagger(TaskModel):
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels), "classifier")
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        return self.for_each_piece(self.classifier, self.dropped(hidden, seed))
+        return self.for_each_token(self.classifier, self.dropped(hidden, seed))
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.softmax(logits)}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.card import Card
+from albert_tf.schema.card import Card
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy, wordpiece
 from tests.checks import ROOT, written

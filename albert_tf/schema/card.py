@@ -5,8 +5,8 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError
 
 FORMAT_VERSION = 1
 CARD = "albert_tf.json"
@@ -18,7 +18,7 @@ PRETRAIN = "pretrain"  # the `task` of a model that is not fine-tuned
 class Card:
     task: str = PRETRAIN
     labels: tuple[str, ...] = ()
-    length: int = 512  # rows are cut, or windowed, to this many pieces
+    length: int = 512  # rows are cut, or windowed, to this many tokens
     longest: int | None = None  # the longest row seen in fine-tuning
     mask_cap: int | None = None
     heads: tuple[str, ...] = ()  # the trained ones among "mlm", and "sop" or BERT's "nsp"
@@ -61,7 +61,7 @@ class Card:
             raise AlbertError(f"{where}: {name} cannot be {known[name]!r:.60}")
         return card
 
-    def told(self, pair: bool, abstain: bool) -> "Card":
+    def with_flags(self, pair: bool, abstain: bool) -> "Card":
         """With what the user knows of a model whose files do not say."""
         return dataclasses.replace(self, pair=self.pair or pair, no_answer=self.no_answer or abstain)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from albert_tf.stopping import unwind_on_signals
+from albert_tf.core.stopping import unwind_on_signals
 
 
 def converted_with_signals(numbers, finished):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from albert_tf.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, note
 
 LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 
 import albert_tf
-from albert_tf import keras_files
+from albert_tf.plain_keras import keras_files
 from tests.checks import random_inputs, run_python
 
 LOAD = """

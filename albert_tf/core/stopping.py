@@ -10,6 +10,17 @@ from types import FrameType
 from typing import Any, NoReturn
 
 _DEFAULTS: dict[int, Any] = {signal.SIGTERM: signal.SIG_DFL, signal.SIGINT: signal.default_int_handler}
+_DEFERRED: list[threading.Event] = []
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[threading.Event]:
+    """For work that stops by itself, at a safe point: a first signal only sets the event; a second unwinds."""
+    _DEFERRED.append(asked := threading.Event())
+    try:
+        yield asked
+    finally:
+        _DEFERRED.remove(asked)
 
 
 @contextlib.contextmanager
@@ -28,6 +39,9 @@ def unwind_on_signals() -> Iterator[None]:
 
 def _unwind(number: int, frame: FrameType | None) -> None:
     """TensorFlow's C++ crashes if Python code that it calls raises, so the first signal waits for it to return."""
+    if _DEFERRED and not _DEFERRED[-1].is_set():
+        _DEFERRED[-1].set()
+        return
 
     def stop(*_: object) -> NoReturn:
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

@@ -1,4 +1,4 @@
-"""New inputs for a teacher to answer, made by changing pieces of the user's rows."""
+"""New inputs for a teacher to answer, made by changing tokens of the user's rows."""
 
 import dataclasses
 
@@ -7,14 +7,14 @@ import numpy as np
 from albert_tf.tasks.features import Row, Sample
 from albert_tf.text.tokenizer import SpecialIds
 
-SWAPPED, NEIGHBOURS = 0.2, 10  # the share of pieces that become one of their nearest few
+SWAPPED, NEIGHBOURS = 0.2, 10  # the share of tokens that become one of their nearest few
 SPLICED = 0.5  # the share of rows of which up to half is overwritten by other text
 
 
-def vary(samples: list[Sample], words: np.ndarray, special: SpecialIds, amount: float, seed: int) -> list[Sample]:
-    """About `amount` times as many pieces as `samples` has. `words` holds each piece's embedding.
+def augment(samples: list[Sample], words: np.ndarray, special: SpecialIds, amount: float, seed: int) -> list[Sample]:
+    """About `amount` times as many tokens as `samples` has. `words` holds each token's embedding.
 
-    Rows keep their length and special pieces, so this suits every task. Long rows are drawn more often.
+    Rows keep their length and special tokens, so this suits every task. Long rows are drawn more often.
     """
     is_ordinary = ~np.isin(np.arange(len(words)), special)
     text = np.concatenate([row.ids for sample in samples for row in sample.rows])
@@ -41,7 +41,7 @@ def vary(samples: list[Sample], words: np.ndarray, special: SpecialIds, amount: 
 
 
 def _nearest(words: np.ndarray, used: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """For each used piece, the closest by cosine; it is one of them itself."""
+    """For each used token, the closest by cosine; it is one of them itself."""
     units = words / (np.linalg.norm(words, axis=1, keepdims=True) + 1e-12)
     count = min(NEIGHBOURS, len(candidates))
     nearest = np.zeros((len(words), count), np.int32)

@@ -13,7 +13,7 @@ def test_presets_have_the_published_sizes(cli, preset, count):
 
 def test_base_without_factorizing_and_sharing_is_bert(cli):
     base, bert = cli("info", "base")[0], cli("info", "bert-base")[0]
-    assert bert["parameters"] == 109_482_240 - 522 * 768  # BERT has 30,522 pieces
+    assert bert["parameters"] == 109_482_240 - 522 * 768  # BERT has 30,522 tokens
     assert bert["parameters"] == base["parameters"] + base["saved_by_factorizing"] + base["saved_by_sharing"]
 
 

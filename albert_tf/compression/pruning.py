@@ -1,4 +1,4 @@
-"""A thinner copy of a model: fewer passes or layers, heads, feed-forward units and pieces."""
+"""A thinner copy of a model: fewer passes or layers, heads, feed-forward units and tokens."""
 
 import dataclasses
 import math
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from albert_tf.config import AlbertConfig
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear, TransformerEncoder
 from albert_tf.modeling.weights import weights_by_name
+from albert_tf.schema.config import AlbertConfig
 
-PASS_EXPONENT = 0.45  # of the speed-up, won by fewer passes; width wins the rest
-PASS_OVERHEAD = 300  # the time of a pass's norms and rounding, in multiply-adds for each hidden channel
+LAYER_EXPONENT = 0.45  # of the speed-up, won by fewer passes; width wins the rest
+LAYER_OVERHEAD = 300  # the time of a pass's norms and rounding, in multiply-adds for each hidden channel
 FEWEST_LAYERS = 3  # where they are not shared; past that, they get narrower
 RIDGE = 0.01
 
@@ -32,9 +32,9 @@ class BlockUsage:
 
 
 def _cost(config: AlbertConfig, reads_all: bool) -> float:
-    """Multiply-adds for one piece. Where a head reads [CLS] alone, the last pass needs only keys and values."""
+    """Multiply-adds for one token. Where a head reads [CLS] alone, the last pass needs only keys and values."""
     hidden = config.hidden_size
-    block = hidden * (4 * config.attention_size + 2 * config.intermediate_size + PASS_OVERHEAD)
+    block = hidden * (4 * config.attention_size + 2 * config.intermediate_size + LAYER_OVERHEAD)
     return (config.num_hidden_layers - 1) * block + (block if reads_all else 2 * hidden * config.attention_size)
 
 
@@ -42,7 +42,7 @@ def shape_for(config: AlbertConfig, speedup: float, reads_all: bool) -> AlbertCo
     """The widest block that is `speedup` times cheaper, at the number of passes that suits it."""
     layers = config.num_hidden_layers
     if config.has_one_block:
-        passes = max(round(layers / speedup**PASS_EXPONENT), min(layers, 2))
+        passes = max(round(layers / speedup**LAYER_EXPONENT), min(layers, 2))
     else:
         passes = max(math.ceil(layers / speedup), min(layers, FEWEST_LAYERS))
     step = min(64, config.intermediate_size // 16 or 1)
@@ -65,12 +65,12 @@ def is_narrower(student: AlbertConfig, teacher: AlbertConfig) -> bool:
     return (student.attention_size, student.intermediate_size) != (teacher.attention_size, teacher.intermediate_size)
 
 
-def copy_thinned(teacher: TaskModel, student: TaskModel, usages: list[BlockUsage], pieces: np.ndarray) -> None:
-    """Gives `student` the words `pieces` and the first blocks of `teacher`: whole, or as much as `usages` keep."""
+def copy_pruned(teacher: TaskModel, student: TaskModel, usages: list[BlockUsage], tokens: np.ndarray) -> None:
+    """Gives `student` the words `tokens` and the first blocks of `teacher`: whole, or as much as `usages` keep."""
     embeddings = teacher.backbone.embeddings
-    changed = {id(embeddings.words): embeddings.words.numpy()[pieces]}
+    changed = {id(embeddings.words): embeddings.words.numpy()[tokens]}
     for block, usage in zip(teacher.backbone.blocks, usages, strict=False):
-        changed |= _thinned_block(block, usage, student.config)
+        changed |= _pruned_block(block, usage, student.config)
     if usages and student.config.position_embedding_type == "relative":  # one table for all blocks
         kept_heads = _most_important(usages[0].heads, student.config.num_attention_heads)
         changed[id(embeddings.distances)] = embeddings.distances.numpy()[:, kept_heads]
@@ -88,7 +88,7 @@ def _most_important(usage: Usage, count: int) -> np.ndarray:
     return np.sort(np.argsort(-usage.importance)[:count])
 
 
-def _thinned_block(block: TransformerEncoder, usage: BlockUsage, config: AlbertConfig) -> dict[int, np.ndarray]:
+def _pruned_block(block: TransformerEncoder, usage: BlockUsage, config: AlbertConfig) -> dict[int, np.ndarray]:
     """The new value of each weight that changes, by the `id` of the teacher's."""
     kept_heads = _most_important(usage.heads, config.num_attention_heads)
     channels = (kept_heads[:, None] * config.head_size + np.arange(config.head_size)).ravel()

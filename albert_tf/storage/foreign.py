@@ -4,12 +4,12 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from albert_tf.card import Card
-from albert_tf.config import AlbertConfig
-from albert_tf.disk import read_json
-from albert_tf.errors import AlbertError
-from albert_tf.families import ALBERT, CLASS_PREFIXES
-from albert_tf.hub import CONFIG
+from albert_tf.core.disk import read_json
+from albert_tf.core.errors import AlbertError
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.families import ALBERT, CLASS_PREFIXES
+from albert_tf.storage.hub import CONFIG
 from albert_tf.tasks import TRAINABLE
 from albert_tf.tasks.embed import Embed
 

@@ -4,10 +4,10 @@ import contextlib
 import re
 from pathlib import Path
 
-from albert_tf.card import CARD
-from albert_tf.config import require_known_family
-from albert_tf.disk import StrPath, read_json_object
-from albert_tf.errors import AlbertError, first_line
+from albert_tf.core.disk import StrPath, read_json_object
+from albert_tf.core.errors import AlbertError, first_line
+from albert_tf.schema.card import CARD
+from albert_tf.schema.config import require_known_family
 from albert_tf.text.loading import VOCABULARY_FILES
 from albert_tf.text.marks import SETTINGS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 
 
 def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], writer: str, flag: str = "--out") -> None:

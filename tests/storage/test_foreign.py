@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.folder import ModelFolder
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.text import vocabulary
 from albert_tf.text.loading import open_tokenizer
 from tests import toy

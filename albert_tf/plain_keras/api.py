@@ -8,23 +8,23 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from albert_tf.card import Card
-from albert_tf.config import AlbertConfig
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError, require_choice, require_positive
 from albert_tf.data.dataset import ENDLESS, Batch, step_dataset
 from albert_tf.data.prepare import too_little_text
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
-from albert_tf.disk import StrPath
-from albert_tf.errors import AlbertError, require_choice, require_positive
 from albert_tf.export.text_graph import padded_rows
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import locate
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.options.shared import MIN_LENGTH
 from albert_tf.pretraining.command import initialise
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import locate
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import INPUTS
@@ -84,7 +84,7 @@ def save_keras(model: TaskModel, out: StrPath, vocabulary: StrPath) -> None:
         raise AlbertError("save_keras takes a model from new_task_model, new_pretrainer or load_keras")
     path, tokenizer = Path(out), _open_vocabulary(vocabulary)
     if len(tokenizer) != model.config.vocab_size:
-        raise AlbertError(f"{vocabulary}: {len(tokenizer):,} pieces, but the model has {model.config.vocab_size:,}")
+        raise AlbertError(f"{vocabulary}: {len(tokenizer):,} tokens, but the model has {model.config.vocab_size:,}")
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise AlbertError(f"{out}: this exists already; choose a new folder")
     save_folder(model, tokenizer, path)

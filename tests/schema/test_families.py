@@ -9,9 +9,9 @@ from albert_tf.export.savedmodel import predict_text
 from safetensors.numpy import load_file, save_file
 
 import albert_tf
-from albert_tf.card import Card
-from albert_tf.folder import ModelFolder
-from albert_tf.hub import locate
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import locate
 from albert_tf.tasks.features import Example, make_row, pad_rows
 from albert_tf.text.loading import open_tokenizer
 from tests import toy, wordpiece

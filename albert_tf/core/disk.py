@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.errors import AlbertError
-from albert_tf.stopping import unwind_on_signals
+from albert_tf.core.errors import AlbertError
+from albert_tf.core.stopping import unwind_on_signals
 
 PARTIAL = ".partial"
 HALF_FINGERPRINT = 16  # characters

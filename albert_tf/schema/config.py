@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from albert_tf.errors import AlbertError, note, require_choice
-from albert_tf.families import ALBERT, CLASS_PREFIXES, DISTILBERT, config_keys, fields_from_config
+from albert_tf.core.errors import AlbertError, note, require_choice
+from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, DISTILBERT, config_keys, fields_from_config
 
 SHARING = ("all", "attention", "feed-forward", "none")
 POSITIONS = ("absolute", "sinusoidal", "relative")
@@ -105,7 +105,7 @@ class AlbertConfig:
         return self.copies("attention") == self.copies("feed-forward") == self.inner_group_num == 1
 
     @property
-    def has_block_for_each_pass(self) -> bool:
+    def has_block_for_each_layer(self) -> bool:
         return (
             self.copies("attention") == self.copies("feed-forward") == self.num_hidden_layers
             and self.inner_group_num == 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.errors import AlbertError
+from albert_tf.core.errors import AlbertError
 
 ALBERT, BERT, DISTILBERT = "albert", "bert", "distilbert"
 CLASS_PREFIXES = {ALBERT: "Albert", BERT: "Bert", DISTILBERT: "DistilBert"}  # in transformers

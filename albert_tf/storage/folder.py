@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.card import CARD, Card
-from albert_tf.config import AlbertConfig
-from albert_tf.disk import StrPath, has_json_keys, json_bytes, read_json, read_json_object, replacing, write_whole
-from albert_tf.errors import AlbertError, first_line, note
-from albert_tf.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
-from albert_tf.foreign import foreign_card
-from albert_tf.hub import CONFIG, WEIGHTS, locate
+from albert_tf.core.disk import StrPath, has_json_keys, json_bytes, read_json, read_json_object, replacing, write_whole
+from albert_tf.core.errors import AlbertError, first_line, note
+from albert_tf.schema.card import CARD, Card
+from albert_tf.schema.config import AlbertConfig
+from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
+from albert_tf.storage.foreign import foreign_card
+from albert_tf.storage.hub import CONFIG, WEIGHTS, locate
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
 from albert_tf.text.loading import added_tokens, open_tokenizer
@@ -51,8 +51,8 @@ class ModelFolder:
             card = foreign_card(str(model), path, values, config, shapes)
         return cls(str(model), path, config, card, naming)
 
-    def told(self, pair: bool, abstain: bool) -> "ModelFolder":
-        return dataclasses.replace(self, card=self.card.told(pair, abstain))
+    def with_flags(self, pair: bool, abstain: bool) -> "ModelFolder":
+        return dataclasses.replace(self, card=self.card.with_flags(pair, abstain))
 
     def tokenizer(self) -> Tokenizer:
         tokenizer = open_tokenizer(self.path)
@@ -64,7 +64,7 @@ class ModelFolder:
             )
         if len(tokenizer) != self.config.vocab_size:
             raise AlbertError(
-                f"{self.path / tokenizer.file_name}: {len(tokenizer):,} pieces, but the model has "
+                f"{self.path / tokenizer.file_name}: {len(tokenizer):,} tokens, but the model has "
                 f"{self.config.vocab_size:,}: this is another model's vocabulary"
             )
         return tokenizer

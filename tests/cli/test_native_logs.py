@@ -10,7 +10,9 @@ from tests.checks import ROOT
 
 
 def run(body, folder):
-    code = f"import os, sys\nfrom albert_tf.native_logs import native_logs_kept_aside as aside\nwith aside(): {body}"
+    code = (
+        f"import os, sys\nfrom albert_tf.core.native_logs import native_logs_kept_aside as aside\nwith aside(): {body}"
+    )
     environment = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
     environment["TMPDIR"] = str(folder)
     return subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, capture_output=True, text=True)

@@ -108,7 +108,7 @@ class PredictResult(TypedDict, total=False):
     choice: str | None
     index: int | None
     embedding: list[float]
-    pieces: list[str]
+    tokens: list[str]
     embeddings: list[list[float]]
     masks: list[Table]
     in_order: float

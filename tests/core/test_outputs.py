@@ -12,9 +12,9 @@ import pytest
 
 import albert_tf
 from albert_tf.cli.main import main
+from albert_tf.core.errors import ResumableError
+from albert_tf.core.outputs import OutputFile
 from albert_tf.data.prepare import written_files
-from albert_tf.errors import ResumableError
-from albert_tf.outputs import OutputFile
 from albert_tf.runtime.engines import is_export
 from albert_tf.training.run_files import require_own_files
 from tests import toy

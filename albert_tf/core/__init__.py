@@ -1,0 +1,1 @@
+"""Errors, and writing files safely."""

@@ -1,0 +1,1 @@
+"""For those who train with their own `compile` and `fit`."""

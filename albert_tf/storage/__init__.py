@@ -1,0 +1,1 @@
+"""The model folder: ours, transformers' and the hub's."""

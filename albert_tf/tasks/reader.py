@@ -1,0 +1,107 @@
+"""How a task reads a user's file, and what a model that is trained on it is for."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
+from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.reading import is_table, read_table
+from albert_tf.tables.rows import Rows, Source
+from albert_tf.tasks.features import Example
+from albert_tf.text import files
+from albert_tf.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from albert_tf.tasks.base import Task
+
+MAX_LABELS = 10_000
+
+
+def check_label_count(count: int, where: str) -> None:
+    if count > MAX_LABELS:
+        raise AlbertError(f"{where}: over {MAX_LABELS:,} different labels; is this the right column?")
+
+
+class Reader:
+    """The defaults suit a table with a text or pair, and a label, in each row."""
+
+    numeric: ClassVar[bool] = False  # whether its label column holds numbers
+
+    def __init__(self, task: "Task") -> None:
+        self.task, self.card = task, task.card
+
+    @property
+    def reads_pair(self) -> bool | None:
+        """As the model was trained. None, where its card names no columns, leaves that to the file."""
+        return True if self.task.takes_pair else False if self.card.columns else self.task.pair
+
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        """Examples with their targets."""
+        for line, cells, _ in read_table(path, columns, Wanted(self.reads_pair, True, self.numeric)):
+            where = f"{path}:{line}"
+            if not cells["label"].strip():
+                raise AlbertError(f"{where}: the label is empty")
+            yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
+
+    def tidy(self, examples: list[Example]) -> list[Example]:
+        """The examples of one file, once its targets have been looked at together."""
+        return examples
+
+    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
+        """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
+        if isinstance(path, Rows) or columns.given or is_table(path):
+            for line, cells, record in read_table(path, columns, Wanted(self.reads_pair, False, every_row=True)):
+                yield Example(cells["text"], cells.get("text_b"), where=f"{path}:{line}", record=record)
+            return
+        answered = 0  # blank lines wait for a later text, so that those at the end are no rows
+        for line, content in enumerate(files.read_lines(path, any_encoding=True), 1):
+            if content.strip():
+                for blank in range(answered + 1, line):
+                    yield Example("", "" if self.task.takes_pair else None, where=f"{path}:{blank}")
+                texts = content.rstrip("\n").split("\t", 1 if self.task.takes_pair else 0)
+                yield Example(texts[0], texts[1] if texts[1:] else None, where=f"{path}:{line}")
+                answered = line
+
+    def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
+        """That of a model that is trained on these examples. Its ids are the same."""
+        return self.task.tokenizer
+
+    def describe(self, examples: list[Example]) -> Card:
+        """The card of a model that is trained on these examples."""
+        return dataclasses.replace(self.card, task=self.task.name, pair=examples[0].text_b is not None)
+
+    def check_target(self, example: Example) -> None:
+        """Refuses a target that the model cannot be scored on."""
+
+    def require_label(self, label: str, where: str) -> None:
+        if label not in self.task.label_ids:
+            known = ", ".join(map(repr, self.card.labels[:10]))
+            raise AlbertError(f"{where}: the label {label!r} was not seen in training, which had {known}")
+
+    def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
+        """An input made of plain sentences, to check an export on."""
+        return Example(text, following[0] if self.task.takes_pair else None)
+
+    def read_labelled(
+        self, path: Source, columns: Columns, check: bool = True, most: int | None = None
+    ) -> list[Example]:
+        """A whole file. `check` refuses a target that the model cannot be scored on."""
+        if not self.task.metric:
+            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
+        examples = list(itertools.islice(self.read(path, columns), most))
+        if not examples:
+            raise AlbertError(f"{path}: there are no examples in it")
+        empty = [
+            e for e in examples if not e.choices and not (e.text.strip() and (e.text_b is None or e.text_b.strip()))
+        ]
+        if len(empty) == len(examples):
+            raise AlbertError(f"{empty[0].where}: a text is empty in every row; is this the right column?")
+        if empty:
+            note(f"Warning: {empty[0].where}: a text is empty, as in {len(empty):,} of {len(examples):,} rows")
+        examples = self.tidy(examples)
+        for example in examples if check else ():
+            self.check_target(example)
+        return examples

@@ -1,0 +1,45 @@
+"""How a task's answers are shown: on a line, in a table and in a report."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from albert_tf.tasks.features import Example, Prediction
+
+if TYPE_CHECKING:
+    from albert_tf.tasks.base import Task
+
+NO_ANSWER = "(no answer)"
+
+Mistake = tuple[float, Example, Any, Any]  # how bad it is, its example, what was expected and what was predicted
+
+
+class Reporter:
+    """The defaults show an answer as it is, and add nothing to a report."""
+
+    mistake_score: ClassVar[str] = "the probability that the model gave its wrong answer"  # for a report
+
+    def __init__(self, task: "Task") -> None:
+        self.task, self.card = task, task.card
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        """For people. With `all_scores`, its `scores` have the best first, and are shown."""
+        raise NotImplementedError
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        """Its columns in a CSV file."""
+        return prediction
+
+    def sample_answer(self, prediction: Prediction) -> Prediction:
+        """What of it an export stores, for checking an app."""
+        return prediction
+
+    def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
+        """Expected and predicted values, where a report can plot them against each other."""
+        return []
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        """The tables that `evaluate` adds to the scores."""
+        return {}
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        return iter(())

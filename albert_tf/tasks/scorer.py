@@ -1,0 +1,97 @@
+"""How a task's answers are scored: against labels, against chance and against another model's."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from albert_tf.core.errors import AlbertError
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row
+from albert_tf.tasks.intervals import accuracy_interval, bootstrap_interval
+
+if TYPE_CHECKING:
+    from albert_tf.tasks.base import Task
+
+CLEAR_SCORE = 0.6  # no other answer is then within 0.2 of it
+
+
+class Scorer:
+    """The defaults suit a metric that is a mean of values from 0 to 1."""
+
+    def __init__(self, task: "Task") -> None:
+        self.task, self.card = task, task.card
+
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        """Empty for a task without labels."""
+        return Counter()
+
+    def group_key(self, example: Example) -> tuple[str, ...]:
+        """Examples with the same key give each other away, so they are trained on, or held out, together."""
+        return example.key
+
+    def class_of(self, example: Example) -> str | None:
+        """What a split keeps in proportion, if anything."""
+        return None
+
+    def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
+        """For examples that were not trained on."""
+        return ()
+
+    def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
+        """The outputs that decoding reads, as one vector, by which an export is compared with its model."""
+        count = len(row.ids) if self.task.per_token else None
+        return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        """Whether it is an answer that an export must keep: neither a near tie, nor the lack of an answer."""
+        return True
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        """How far two predictions for the same input are the same answer, from 0 to 1."""
+        raise NotImplementedError
+
+    def for_scoring(self, prediction: Prediction) -> Prediction:
+        """What must be kept of it, for every row of a file at once."""
+        return prediction
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        raise AlbertError(f"{self.task.name} has no metric")
+
+    def metric_for(self, examples: list[Example]) -> str:
+        return self.task.metric
+
+    def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
+        """The metric's 95% interval. This one suits a mean of values from 0 to 1."""
+        return accuracy_interval(self.score(examples, predictions)[self.metric_for(examples)], len(examples))
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """The metric of the best answer that takes no understanding."""
+        return 0.0
+
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
+        """How often answers that take no understanding would do as well."""
+        from scipy.stats import binom
+
+        right = round(self.score(examples, predictions)[self.metric_for(examples)] * len(examples))
+        return float(binom.sf(right - 1, len(examples), self.trivial_score(examples)))
+
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        """[tallies, examples]: what `measure` needs, so that examples can be resampled quickly."""
+        raise NotImplementedError
+
+    def measure(self, *tallies: np.ndarray) -> float:
+        """The metric."""
+        return float(tallies[0].mean())
+
+    def lead(self, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> list[float]:
+        """The 95% interval of the metric of `ours` less that of `theirs`, on the same examples."""
+        first, second = self.tallies(examples, ours), self.tallies(examples, theirs)
+
+        def difference(drawn: np.ndarray) -> float:
+            return self.measure(*first[:, drawn]) - self.measure(*second[:, drawn])
+
+        return bootstrap_interval(difference, np.arange(len(examples)), lowest=-1.0)
+
+    def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
+        """The answers of TF-IDF with logistic regression, where that is a baseline for the task."""
+        return None

@@ -12,7 +12,6 @@ from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from onnx import helper, numpy_helper
 
-from albert_tf.core.errors import quiet_logging
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import ONNX_PACKED
 from albert_tf.schema.card import CARD
@@ -35,8 +34,7 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
     import tf2onnx  # slow to import, and no other format needs it
 
     network = Network(model, task, (None, None))
-    with quiet_logging():
-        proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
+    proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
     for value in proto.graph.input:
         for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=True):
             axis.dim_param = name
@@ -47,9 +45,8 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
         from onnxruntime.quantization import QuantType, quantize_dynamic
 
         # Unsigned weights: with signed ones, the runtime's sums saturate on x86 CPUs that lack VNNI.
-        with quiet_logging():
-            options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
-            quantize_dynamic(path, path, ["MatMul"], **options)
+        options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
+        quantize_dynamic(path, path, ["MatMul"], **options)
         proto = onnx.load(path)
     entries = {CARD: description(model, task, form)}
     for name, content in task.tokenizer.packed_files().items():

@@ -42,7 +42,7 @@ def test_a_mistyped_option_gets_the_right_one_suggested():
 
 
 def test_every_public_name_is_listed_and_shows_its_parameters():
-    assert set(dir(albert_tf)) > set(albert_tf.__all__) == albert_tf._HOMES.keys()
+    assert dir(albert_tf) == albert_tf.__all__ and all(callable(getattr(albert_tf, name)) for name in dir(albert_tf))
     assert inspect.signature(albert_tf.finetune).parameters["epochs"].annotation == float | None
 
 

@@ -6,14 +6,20 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-from albert_tf.export.command import export_model
+import albert_tf
+from albert_tf.core.errors import note
+from albert_tf.options.flags import takes
 from albert_tf.options.training import DemoOptions
-from albert_tf.pretraining.command import pretrain
 from albert_tf.runtime.engines import find_export
-from albert_tf.runtime.predictor import load
 from albert_tf.text.graph_ops import has_text_ops
 
 PROMPT = "Otherwise, an exception is [MASK]."
+NEXT_STEPS = """Next:
+  python train.py predict {tflite} "A class is [MASK]."
+  python train.py pretrain --corpus YOUR_TEXT --preset tiny
+  python train.py finetune --train YOUR_FILE.csv --out runs/mine
+  python train.py export runs/mine --out mine.tflite
+"""
 
 
 def reference_text() -> str:
@@ -24,18 +30,22 @@ def reference_text() -> str:
     return "\n".join(dict.fromkeys(prose))
 
 
+@takes(DemoOptions)
 def demo(options: DemoOptions) -> dict[str, Any]:
     out, steps, force = options.out, options.steps, options.force
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Path(scratch) / "reference.txt"
         corpus.write_text(reference_text(), encoding="utf-8")
-        result = pretrain(corpus, out=out, steps=steps, length=32, vocab_size=1500, layout="paragraphs", force=force)
+        result = albert_tf.pretrain(
+            corpus, out=out, steps=steps, length=32, vocab_size=1500, layout="paragraphs", force=force
+        )
     if not result["finished"]:
         return dict(result)
     exports = {"tflite": Path(out) / "model.tflite", "savedmodel": Path(out) / "serving"}
     if force or not find_export(exports["tflite"]):
-        export_model(out, exports["tflite"], force=force)
+        albert_tf.export_model(out, exports["tflite"], force=force)
     if force or not find_export(exports["savedmodel"]):
-        export_model(out, exports["savedmodel"], ids_only=not has_text_ops())
-    answer = load(exports["tflite"]).predict(PROMPT)
+        albert_tf.export_model(out, exports["savedmodel"], ids_only=not has_text_ops())
+    answer = albert_tf.load(exports["tflite"]).predict(PROMPT)
+    note(NEXT_STEPS.format(**exports))
     return {**result, **{kind: str(path) for kind, path in exports.items()}, "prompt": PROMPT, **answer}

@@ -1,13 +1,17 @@
-"""`tokenize` and `info`, which need no TensorFlow."""
+"""The commands that look at a model: `evaluate`, and `tokenize` and `info`, which need no TensorFlow."""
 
 import dataclasses
+import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from albert_tf.options.inference import TokenizeOptions
+from albert_tf.cli.printing import print_line
+from albert_tf.options.flags import takes
+from albert_tf.options.inference import EvaluateOptions, TokenizeOptions
 from albert_tf.runtime.engines import find_export, read_packed
+from albert_tf.runtime.predictor import load
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import PRESETS, AlbertConfig
 from albert_tf.storage.folder import ModelFolder
@@ -20,7 +24,14 @@ from albert_tf.tasks.features import Example, make_row
 from albert_tf.text.loading import open_tokenizer
 
 
-def tokenize(options: TokenizeOptions) -> Iterator[dict[str, Any]]:
+@takes(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Mapping[str, Any]:
+    predictor = load(options.model, options.task, pair=options.pair, abstain=options.abstain)
+    source = as_source(options.data)
+    return predictor.evaluate_rows(source, options.columns, options.max_examples, options.report, options.force)
+
+
+def tokenize(options: TokenizeOptions, as_json: bool) -> None:
     path = find_export(Path(options.model))
     tokenizer = read_packed(path)[1] if path else open_tokenizer(locate(options.model, weights=False))
     examples: Iterable[Example] = [Example(options.text or "", options.text_b)]
@@ -29,7 +40,9 @@ def tokenize(options: TokenizeOptions) -> Iterator[dict[str, Any]]:
     for each in examples:
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
         ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
-        yield {"ids": ids, "pieces": tokenizer.tokens(ids)}
+        tokens = tokenizer.tokens(ids)
+        plain = f"{' '.join(tokens)}\t{' '.join(map(str, ids))}"
+        print_line(json.dumps({"ids": ids, "pieces": tokens}) if as_json else plain)
 
 
 def info(model: str) -> dict[str, Any]:

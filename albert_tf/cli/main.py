@@ -3,35 +3,43 @@
 import io
 import os
 import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import albert_tf
 from albert_tf.cli.arguments import parse
+from albert_tf.cli.demo import demo
+from albert_tf.cli.inspect import evaluate, info, tokenize
+from albert_tf.cli.predict import predict
 from albert_tf.cli.printing import ReaderGoneError, flush_lines, show
+from albert_tf.cli.quiet import discard, hide_library_logs
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.core.native_logs import native_logs_kept_aside
 from albert_tf.core.stopping import unwind_on_signals
-from albert_tf.options.inference import EvaluateOptions, InfoOptions, PredictOptions, TokenizeOptions
-from albert_tf.options.training import DemoOptions
-from albert_tf.tables.rows import as_source
+from albert_tf.options.inference import PredictOptions, TokenizeOptions
 
 BROKEN_PIPE = 141  # as for SIGPIPE
 UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
 
-NEXT_STEPS = """
-Next:
-  python train.py predict {tflite} "A class is [MASK]."
-  python train.py pretrain --corpus YOUR_TEXT --preset tiny
-  python train.py finetune --train YOUR_FILE.csv --out runs/mine
-  python train.py export runs/mine --out mine.tflite"""
+PRINT_EACH_ROW: dict[str, Callable[[dict[str, Any], bool], None]] = {
+    "predict": lambda options, as_json: predict(PredictOptions(**options), as_json),
+    "tokenize": lambda options, as_json: tokenize(TokenizeOptions(**options), as_json),
+}
+GIVE_ONE_RESULT: dict[str, Callable[..., Mapping[str, Any]]] = {
+    "demo": demo,
+    "evaluate": evaluate,
+    "info": info,
+    # Naming one of these imports it, and TensorFlow with it.
+    "prepare": lambda **options: albert_tf.prepare(**options),
+    "pretrain": lambda **options: albert_tf.pretrain(**options),
+    "finetune": lambda **options: albert_tf.finetune(**options),
+    "compress": lambda **options: albert_tf.compress(**options),
+    "export": lambda **options: albert_tf.export_model(**options),
+}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    for name, value in {
-        "KERAS_BACKEND": "tensorflow",
-        "HF_HUB_VERBOSITY": "error",
-    }.items():
-        os.environ.setdefault(name, value)
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    hide_library_logs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of the answer
     command = ""
@@ -40,59 +48,31 @@ def main(arguments: list[str] | None = None) -> int:
         command = options.pop("command")
         if command == "export" and "tensorflow" not in sys.modules:
             os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or TensorFlow would reserve their memory, and never use it
-        with unwind_on_signals(), native_logs_kept_aside():
+        with unwind_on_signals():
             status = _run(command, options.pop("json", False), options)
         flush_lines()
         return status
     except (ReaderGoneError, BrokenPipeError) as error:
-        for descriptor in (1, 2):  # or Python would fail again, as it flushes them
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        only_prints = command in ("predict", "tokenize") and isinstance(error, ReaderGoneError)
-        return 0 if only_prints else BROKEN_PIPE
+        for stream in (sys.stdout, sys.stderr):  # or Python would fail again, as it flushes them
+            discard(stream.fileno())
+        return 0 if command in PRINT_EACH_ROW and isinstance(error, ReaderGoneError) else BROKEN_PIPE
     except AlbertError as error:
         note(f"Error: {error}")
     except OSError as error:
         note(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
     except ModuleNotFoundError as error:
-        note(f"Error: this needs {error.name}, which a full install has: pip install -r requirements.txt")
+        note(f"Error: this needs {error.name}, which a full install has: pip install .")
     except KeyboardInterrupt:
         return 130
     return 1
 
 
-def _evaluate(options: EvaluateOptions) -> dict[str, Any]:
-    predictor = albert_tf.load(options.model, options.task, pair=options.pair, abstain=options.abstain)
-    source = as_source(options.data)
-    return dict(predictor.evaluate_rows(source, options.columns, options.max_examples, options.report, options.force))
-
-
 def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
-    if command == "predict":
-        from albert_tf.cli.predict import predict
-
-        predict(PredictOptions(**options), as_json)
+    if command in PRINT_EACH_ROW:
+        PRINT_EACH_ROW[command](options, as_json)
         return 0
-    if command == "tokenize":
-        from albert_tf.cli.inspect import tokenize
-
-        for tokens in tokenize(TokenizeOptions(**options)):
-            show(tokens, as_json)
-        return 0
-    if command == "info":
-        from albert_tf.cli.inspect import info
-
-        result = info(InfoOptions(**options).model)
-    elif command == "evaluate":
-        result = _evaluate(EvaluateOptions(**options))
-    elif command == "demo":
-        from albert_tf.cli.demo import demo
-
-        result = demo(DemoOptions(**options))
-    else:
-        result = getattr(albert_tf, "export_model" if command == "export" else command)(**options)
+    result = GIVE_ONE_RESULT[command](**options)
     show(result, as_json)
-    if command == "demo" and "tflite" in result:
-        note(NEXT_STEPS.format(**result))
     if result.get("within_max_drop") is False:
         lost = f"{result['points_lost']:.1f} points were lost, past --max-drop"
         raise AlbertError(f"{lost}; {result['out']} is kept; {result['next_step']}")

@@ -1,7 +1,9 @@
 """Results on stdout: JSON lines, or text for people."""
 
+import io
 import json
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from albert_tf.core.errors import for_terminal
@@ -33,7 +35,7 @@ def flush_lines() -> None:
         raise ReaderGoneError from None
 
 
-def show(result: dict[str, Any], as_json: bool) -> None:
+def show(result: Mapping[str, Any], as_json: bool) -> None:
     print_line(json.dumps(result) if as_json else _for_people(result))
 
 
@@ -47,31 +49,35 @@ def _value(value: Any) -> str:
     return f"{value:,}" if type(value) is int else str(value)
 
 
-def _table(rows: list[list[Any]]) -> list[str]:
-    cells = [[_value(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.rjust, row, widths)) for row in cells]
+def _table(header: list[str], rows: list[list[Any]]) -> str:
+    from rich.console import Console  # the light install has no rich
+    from rich.table import Column, Table
+
+    table = Table(*(Column(for_terminal(name), justify="right") for name in header), box=None)
+    for row in rows:
+        table.add_row(*(for_terminal(_value(cell)) for cell in row))
+    text = io.StringIO()  # labels are not markup, and are never cut to the terminal's width
+    Console(file=text, width=100_000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def _records(records: list[dict[str, Any]]) -> list[str]:
-    return _table([list(records[0]), *(list(record.values()) for record in records)])
+def _records(records: list[dict[str, Any]]) -> str:
+    return _table(list(records[0]), [list(record.values()) for record in records])
 
 
-def _for_people(result: dict[str, Any]) -> str:
-    if "pieces" in result:
-        return f"{' '.join(result['pieces'])}\t{' '.join(map(str, result['ids']))}"
+def _for_people(result: Mapping[str, Any]) -> str:
     lines, width = [], max(map(len, result))
     for name, value in result.items():
         if name == "confusion":
             rows = [[label, *counts] for label, counts in zip(value["labels"], value["counts"], strict=True)]
-            lines += ["confusion (rows expected, columns predicted)", *_table([["", *value["labels"]], *rows])]
+            lines += ["confusion (rows expected, columns predicted)", _table(["", *value["labels"]], rows)]
         elif name == "table":
-            lines += _records(value)
+            lines.append(_records(value))
         elif name == "per_label" and len(value) > MOST_LABELS:
             lines += [f"per_label, the weakest {MOST_LABELS} of {len(value):,} (--json and --report have all)"]
-            lines += _records(value[:MOST_LABELS])
+            lines.append(_records(value[:MOST_LABELS]))
         elif name in TABLES:
-            lines += [TABLES[name], *_records(value)] if value else []
+            lines += [TABLES[name], _records(value)] if value else []
         else:
             lines.append(f"{name:<{width}}  {format_masks(value) if name == 'masks' else _value(value)}")
     return "\n".join(lines)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.core.stopping import unwind_on_signals
 
 PARTIAL = ".partial"
 HALF_FINGERPRINT = 16  # characters
@@ -69,8 +68,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".", suffix=PARTIAL, dir=parent))
     try:
-        with unwind_on_signals():
-            yield folder
+        yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,12 +1,9 @@
 """What we tell the user: errors that stop a command, and notes on stderr."""
 
-import contextlib
-import logging
 import math
 import numbers
 import re
 import sys
-from collections.abc import Iterator
 
 
 class AlbertError(Exception):
@@ -27,17 +24,6 @@ def for_terminal(text: str) -> str:
 
 def note(message: str) -> None:
     print(for_terminal(message), file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def quiet_logging() -> Iterator[None]:
-    """Around library calls that log warnings on which the user cannot act."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C unwind the stack, so that workers are stopped and scratch files are removed."""
+"""How a command stops: SIGTERM and Ctrl-C unwind the stack, which stops workers and removes scratch files."""
 
 import contextlib
 import signal
@@ -25,9 +25,8 @@ def deferred() -> Iterator[threading.Event]:
 
 @contextlib.contextmanager
 def unwind_on_signals() -> Iterator[None]:
-    """A program's own handlers stay as they are."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [number for number, usual in _DEFAULTS.items() if on_main_thread and signal.getsignal(number) == usual]
+    """Only the command line calls this. A signal that the shell has set to be ignored stays so."""
+    taken = [number for number, usual in _DEFAULTS.items() if signal.getsignal(number) == usual]
     for number in taken:
         signal.signal(number, _unwind)
     try:

@@ -10,7 +10,6 @@ from typing import Any
 from albert_tf.core.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import require_replaceable
-from albert_tf.core.stopping import unwind_on_signals
 from albert_tf.data.documents import corpus_documents
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
 from albert_tf.schema.card import FORMAT_VERSION
@@ -103,8 +102,7 @@ def prepare_folder(
         # Twice its share of threads, so that the last shards still fill the machine.
         threads = min(cores, 2 * cores // jobs)
         write = joblib.delayed(write_shard)
-        with unwind_on_signals():
-            joblib.Parallel(jobs)(write(folder, i, groups[i], layout, threads, os.getpid()) for i in todo)
+        joblib.Parallel(jobs)(write(folder, i, groups[i], layout, threads, os.getpid()) for i in todo)
 
 
 def written_files(folder: Path) -> set[Path]:

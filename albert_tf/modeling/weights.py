@@ -8,7 +8,6 @@ import numpy as np
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.core.native_logs import native_logs_kept_aside
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
@@ -112,9 +111,8 @@ def load_into(model: TaskModel | AlbertBackbone, folder: ModelFolder) -> None:
 def load_keras(model: StrPath | ModelFolder, dtype: str = "float32") -> TaskModel:
     """Returns a model folder or hub id as a Keras model; its `.backbone` is one too."""
     folder = model if isinstance(model, ModelFolder) else ModelFolder.open(model)
-    with native_logs_kept_aside():
-        loaded = new_model(folder.config, folder.card, dtype)
-        load_into(loaded, folder)
+    loaded = new_model(folder.config, folder.card, dtype)
+    load_into(loaded, folder)
     return loaded
 
 

@@ -14,7 +14,6 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from albert_tf.core.errors import AlbertError, require_choice, require_positive
-from albert_tf.core.native_logs import native_logs_kept_aside
 
 
 class WrongArgumentsError(AlbertError, TypeError):
@@ -134,8 +133,7 @@ def takes(kind: Callable[Arguments, Given]) -> Callable[[Callable[[Given], Resul
             except TypeError as error:
                 raise WrongArgumentsError(f"{run.__name__}: {error}") from None
             options = kind(*args, **kwargs)
-            with native_logs_kept_aside():
-                return run(options)
+            return run(options)
 
         plain = [each.replace(annotation=typing.get_args(each.annotation)[0]) for each in signature.parameters.values()]
         returned = inspect.signature(run).return_annotation

@@ -1,1 +1,3 @@
-"""For those who train with their own `compile` and `fit`."""
+"""For those who train with their own `compile` and `fit`. Importing it lets Keras load our `.keras` files."""
+
+import albert_tf.modeling.heads  # noqa: F401

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from albert_tf.core.errors import AlbertError, first_line, quiet_logging, tensorflow_cause
+from albert_tf.core.errors import AlbertError, first_line, tensorflow_cause
 from albert_tf.schema.card import CARD, Card
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks import TASKS
@@ -145,7 +145,7 @@ class SavedModelEngine(ExportEngine):
         if uses_text_ops((path / "saved_model.pb").read_bytes()):
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
-        with self.session.graph.as_default(), quiet_logging(), tempfile.TemporaryDirectory() as scratch:
+        with self.session.graph.as_default(), tempfile.TemporaryDirectory() as scratch:
             is_pattern = any(mark in str(path) for mark in "[]*?")  # as TensorFlow would take it
             plain = shutil.copytree(path, Path(scratch) / "model") if is_pattern else path
             try:

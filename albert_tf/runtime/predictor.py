@@ -11,7 +11,6 @@ import numpy as np
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note, require_choice, require_positive
-from albert_tf.core.native_logs import native_logs_kept_aside
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
 from albert_tf.runtime.progress import Meter
 from albert_tf.schema.card import Card
@@ -35,11 +34,6 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
     """
     if not isinstance(model, str | os.PathLike):
         raise AlbertError(f"the model must be a path or a hub id, not {model!r:.60}")
-    with native_logs_kept_aside():
-        return _load(model, task, pair, abstain)
-
-
-def _load(model: StrPath, task: str | None, pair: bool, abstain: bool) -> "Predictor":
     if task is not None:
         require_choice("--task", task, tuple(TASKS))
     if path := find_export(Path(model)):

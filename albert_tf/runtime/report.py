@@ -26,10 +26,6 @@ _STYLE = (
     "<style>body{font:15px sans-serif;margin:1em;overflow-wrap:anywhere}img{max-width:100%}figure{margin:1em 0}"
     "div{overflow-x:auto}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd;min-width:4em}</style>"
 )
-_EARLIER_STYLE = (  # by which the reports of earlier releases are known
-    "<style>body{font:15px sans-serif;margin:2em}"
-    "td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}</style>"
-)
 _VIEWPORT = '<meta name="viewport" content="width=device-width">'
 
 
@@ -40,7 +36,7 @@ def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFi
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 14).decode(errors="replace")
-    return start.startswith(_START) and any(f"{style}<h1>" in start for style in (_STYLE, _EARLIER_STYLE))
+    return start.startswith(_START) and f"{_STYLE}<h1>" in start
 
 
 def write_report(

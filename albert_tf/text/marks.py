@@ -3,5 +3,6 @@
 SPECIAL_TOKENS = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")  # its first five
 WORD_START = "▁"
 SELF_NORMALISING = "albert_tf"  # the name of the normaliser in a file that needs nothing else
+LONGEST_WORD = 100  # characters; to WordPiece, a longer word is one unknown token
 
 SETTINGS, DESCRIPTION, TOKEN_LIST = "tokenizer_config.json", "tokenizer.json", "vocab.txt"

@@ -4,11 +4,13 @@ tensorflow-text's own BERT normalisers differ from transformers' on control char
 character is replaced by a table that is read off the Python tokenizer, and tensorflow-text cuts the words into tokens.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
 from albert_tf.text.graph_ops import import_text_ops
-from albert_tf.text.wordpiece_tokenizer import LONGEST_WORD, WordPieceTokenizer
+from albert_tf.text.marks import LONGEST_WORD
 
 ITSELF = "\0"  # in a replacement, stands for the character that is replaced
 STRIPPED = "\1"  # the replacement of a mark that counts as part of the character before it
@@ -19,17 +21,16 @@ BLOCK_STARTS = (*range(0, 0x41000, BLOCK), 0xE0000, 0xF0000, 0xFF000, 0x100000, 
 LONGEST_BYTES = 4 * LONGEST_WORD
 
 
-def replacement_table(tokenizer: WordPieceTokenizer) -> tuple[list[int], list[str]]:
+def replacement_table(spaced: Callable[[str], str], strips: Callable[[str], bool]) -> tuple[list[int], list[str]]:
     """The first code point of each run that is treated alike, and its replacement, with spaces where words end."""
     starts: list[int] = []
     replacements: list[str] = []
     for first in BLOCK_STARTS:
         block = [chr(code) for code in range(first, first + BLOCK)]
-        text = tokenizer.normalize(SEPARATOR.join(["", *block, ""]))
-        words = " ".join(word for word, _ in tokenizer.library.pre_tokenizer.pre_tokenize_str(text))
+        words = spaced(SEPARATOR.join(["", *block, ""]))
         for character, found in zip(block, words.split(SEPARATOR)[1:-1], strict=True):
             replacement = found.replace(character, ITSELF) if character != " " else found
-            if not found and tokenizer.strips(character):
+            if not found and strips(character):
                 replacement = STRIPPED
             if not replacements or replacement != replacements[-1]:
                 starts.append(ord(character))
@@ -40,16 +41,13 @@ def replacement_table(tokenizer: WordPieceTokenizer) -> tuple[list[int], list[st
 class GraphWordPiece(tf.Module):
     """Offsets are in bytes, as tensorflow-text's are."""
 
-    def __init__(self, tokenizer: WordPieceTokenizer) -> None:
+    def __init__(self, tokens: list[str], run_starts: list[int], replacements: list[str]) -> None:
         super().__init__()
         ops = import_text_ops()
-        run_starts, replacements = replacement_table(tokenizer)
         before, itself, after = zip(*(replacement.partition(ITSELF) for replacement in replacements), strict=True)
         self.run_starts, self.keeps_itself = np.array(run_starts, np.int32), np.array(list(map(bool, itself)))
         self.before, self.after = np.array(before, object), np.array(after, object)
         self.is_stripped = self.before == STRIPPED
-        # It refuses a token that is listed twice, of which the library takes the last.
-        tokens = [p if tokenizer.ids[p] == i and p else f"[unused {i}]" for i, p in enumerate(tokenizer.all_tokens)]
         self.spaces = ops.WhitespaceTokenizer()
         self.wordpiece = ops.FastWordpieceTokenizer(
             tokens, max_bytes_per_word=LONGEST_BYTES + 1, token_out_type=tf.int32, no_pretokenization=True

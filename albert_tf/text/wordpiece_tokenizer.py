@@ -11,12 +11,11 @@ import numpy as np
 
 from albert_tf.core.disk import json_bytes
 from albert_tf.core.errors import AlbertError
-from albert_tf.text.marks import DESCRIPTION, SETTINGS, TOKEN_LIST
+from albert_tf.text.marks import DESCRIPTION, LONGEST_WORD, SETTINGS, TOKEN_LIST
 from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer, encodable, transformers_inputs
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")  # anywhere in the vocabulary
 CONTINUES = "##"  # starts a token that is not the first of its word
-LONGEST_WORD = 100  # characters; a longer word is one unknown token
 
 
 @dataclass(frozen=True)
@@ -142,6 +141,11 @@ class WordPieceTokenizer(Tokenizer):
         return "accents, capitals outside ASCII, or unusual spaces and control characters"
 
     def in_graph(self, with_offsets: bool) -> Any:
-        from albert_tf.text.wordpiece_graph import GraphWordPiece
+        from albert_tf.text.wordpiece_graph import GraphWordPiece, replacement_table
 
-        return GraphWordPiece(self)
+        def spaced(text: str) -> str:
+            return " ".join(word for word, _ in self.library.pre_tokenizer.pre_tokenize_str(self.normalize(text)))
+
+        # The op refuses a token that is listed twice, of which the library takes the last.
+        tokens = [each if self.ids[each] == i and each else f"[unused {i}]" for i, each in enumerate(self.all_tokens)]
+        return GraphWordPiece(tokens, *replacement_table(spaced, self.strips))

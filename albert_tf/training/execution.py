@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from albert_tf.core.errors import AlbertError, first_line, note
-from albert_tf.core.native_logs import kept_log
 from albert_tf.options.shared import Execution
 from albert_tf.schema.config import AlbertConfig
 
@@ -28,8 +27,7 @@ class Devices:
         self.chief, self.kind = True, "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
         has_unused_gpu = self.kind == "CPU" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ
         if has_unused_gpu and kind != "tpu":
-            log = kept_log()
-            note("Warning: TensorFlow finds no GPU, though a driver is installed" + (f"; see {log}" if log else ""))
+            note("Warning: TensorFlow finds no GPU, though a driver is installed; TF_CPP_MIN_LOG_LEVEL=0 shows why")
         if kind == "tpu":
             self.strategy, self.kind = _tpu_strategy(execution.tpu or "local"), "TPU"
         elif kind == "multi-worker":

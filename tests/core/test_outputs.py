@@ -114,14 +114,10 @@ def test_force_replaces_what_the_command_wrote(cli, desk, name, out):
     assert result.read_bytes() != first[result]
 
 
-def test_force_replaces_an_earlier_releases_report_but_not_a_page_that_only_starts_like_one(cli, desk):
+def test_force_does_not_replace_a_page_that_only_starts_like_a_report(cli, desk):
     start = '<!doctype html><meta charset="utf-8"><title>a</title><style>body{font:15px sans-serif;margin:2em}'
     mine = written(desk / "mine.html", f"{start}</style><h1>My notes</h1>")
     assert "did not write this" in cli(*LIGHT["evaluate"].split(), mine, "--force", fails=True)
-    cells = "td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd}"
-    earlier = written(desk / "earlier.html", f"{start}{cells}</style><h1>classify: a</h1>")
-    cli(*LIGHT["evaluate"].split(), earlier, "--force")
-    assert "Worst mistakes" in earlier.read_text()
 
 
 def test_force_starts_a_run_again_and_leaves_what_was_put_into_it(cli, desk):

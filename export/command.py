@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 import tensorflow as tf
+from albert_tf.export.decoders import DECODERS
 from albert_tf.export.equalize import equalize, unit_word_rows
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form
@@ -20,7 +21,6 @@ from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice
 from albert_tf.export import sample, verify
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import MASKED
 from albert_tf.modeling.weights import load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.inference import ExportOptions
@@ -33,13 +33,11 @@ from albert_tf.storage.folder import ModelFolder
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Row, pad_rows
+from albert_tf.tasks.features import Arrays, Row, pad_rows
 
 FORMATS = {format.name: format for format in (TfLite(), Onnx(), SavedModel())}
 OTHER_SUFFIXES = (".bin", ".h5", ".keras", ".litert", ".ort", ".pb", ".pt", ".task", ".zip")  # never meant as a folder
 CALIBRATION_ROWS = 32
-# With int8 activations, padding shares one range with the scores, so -10000 would leave them one step.
-FULL_INTEGER_MASKED = -40.0
 
 
 @takes(ExportOptions)
@@ -68,10 +66,9 @@ def _export(options: ExportOptions) -> ExportResult:
     note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {len(examples):,} examples")
     model = load_keras(folder)
     reference = verify.Reference(task, KerasEngine(model, task), examples, labelled)
-    calibration = _calibration_rows(reference.rows)
     with scratch_folder(out.parent) as scratch:
         written = scratch / "model"
-        format.write(written, converted_copy(model, format, form, calibration), task, form, calibration)
+        format.write(written, converted_copy(model, format, form, reference.rows), task, form)
         engine = open_engine(written)
         max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
         report = reference.compare(engine, max_drift, options.max_drop, options.min_agreement)
@@ -108,32 +105,33 @@ def _checked_length(options: ExportOptions, folder: ModelFolder) -> int:
 def _choose_form(options: ExportOptions, format: Format, task: Task, config: AlbertConfig) -> Form:
     quantize = options.quantize or format.quantizations[0]
     require_choice(f"--quantize for {format.name}", quantize, format.quantizations)
-    switches = {switch: getattr(options, switch) for other in FORMATS.values() for switch in other.switches}
-    for switch, is_on in switches.items():
-        if is_on and switch not in format.switches:
+    for switch in ("looped", "padded", "ids_only"):
+        if getattr(options, switch) and switch not in format.switches:
             owners = " or ".join(other.name for other in FORMATS.values() if switch in other.switches)
             raise AlbertError(f"--{switch.replace('_', '-')} is for {owners}, not for {format.name}")
     if options.looped and not config.has_one_block:
         raise AlbertError("--looped is for a model with one shared block")
-    asked = Form(format.name, task.name, quantize, task.length, dynamic=options.length == "dynamic", **switches)
-    return format.settle(asked, task)
+    dynamic = options.length == "dynamic" or not format.fixes_length
+    if dynamic and options.padded:
+        raise AlbertError("--padded needs a fixed --length")
+    ids_only = options.ids_only or ("ids_only" in format.switches and DECODERS[task.name] is None)
+    return Form(format.name, task.name, quantize, task.length, dynamic, options.looped, ids_only, options.padded)
 
 
-def _calibration_rows(rows: list[Row]) -> list[Row]:
+def _calibration_batches(rows: list[Row]) -> list[Arrays]:
     chosen = np.random.default_rng(0).permutation(len(rows))[:CALIBRATION_ROWS]
-    return sorted((rows[index] for index in chosen), key=lambda row: len(row.ids))
+    by_length = sorted((rows[index] for index in chosen), key=lambda row: len(row.ids))
+    return [pad_rows(by_length[start : start + 8]) for start in range(0, len(by_length), 8)]
 
 
-def converted_copy(model: TaskModel, format: Format, form: Form, calibration: list[Row]) -> TaskModel:
-    """What is written. `model` stays as it was trained."""
+def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]) -> TaskModel:
+    """What is written, calibrated on some of `rows`. `model` stays as it was trained."""
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
-    masked = FULL_INTEGER_MASKED if form.quantize == "int8-full" else MASKED
-    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded, masked))
+    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded))
     for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
         target.assign(source)
     if levels := LEVELS.get(form.quantize):
-        batches = [pad_rows(calibration[start : start + 8]) for start in range(0, len(calibration), 8)]
-        equalize(copy, batches, levels)
+        equalize(copy, _calibration_batches(rows), levels)
         unit_word_rows(copy, levels)
     for attention in copy.backbone.attentions if form.padded else ():
         # Without an op between them, the converter merges the heads' reshape into the matmul, and drops the first axis.

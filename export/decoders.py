@@ -1,183 +1,106 @@
-"""For each task, how the SavedModel's text signature turns the network's outputs into answers.
+"""For each task, how the SavedModel's text signature answers a batch of texts.
 
 A nested answer (`masks`, `entities`) is a JSON string, so that every output has one element for each text, as REST and
 server-side batching need.
 """
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
-from albert_tf.export.span_ops import ANSWER_TYPES, ENTITY_TYPES, row_answer, row_entities
+from albert_tf.export.span_ops import answers, entities
+from albert_tf.export.text_graph import TextGraph
 
-from albert_tf.core.errors import AlbertError
 from albert_tf.modeling.layers import Tensors
-from albert_tf.tasks.answer import question_limit
-from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Prediction
 from albert_tf.tasks.multilabel import Multilabel
 from albert_tf.tasks.pretrained import MAX_MASKS
 from albert_tf.text.tokenizer import MASK_TEXT
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """A batch of texts, as the network read it."""
-
-    inputs: Tensors
-    text: tf.Tensor  # the last text of each row, which spans point into
-    kept: tf.Tensor  # how many of its tokens the row holds
-    truncated: tf.Tensor
+def _classify(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
+    batch, labels = graph.run_texts(*texts), graph.task.card.labels
+    scores = batch["scores"]
+    best = {"label": tf.gather(labels, tf.argmax(scores, -1)), "score": tf.reduce_max(scores, -1)}
+    return _answer(batch, **best, scores=scores, labels=tf.broadcast_to(labels, tf.shape(scores)))
 
 
-class Decoder:
-    """`tokenizer` is the one in the graph."""
-
-    needs_offsets = False
-    ragged = False  # whether its outputs' shapes depend on the batch's longest text
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-
-    def tokenize(self, tokenizer: Any, text: tf.Tensor) -> tf.RaggedTensor:
-        return tokenizer.tokenize(text)
-
-    def room_for_first(self, room: int, second_sizes: tf.Tensor) -> tf.Tensor | int:
-        """The most tokens that the first text of a pair keeps."""
-        return tf.maximum(room - second_sizes, (room + 1) // 2)
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        raise NotImplementedError
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        """One text's answer in the form of `predict`'s."""
-        return answer
+def _multilabel(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
+    batch, names = graph.run_texts(*texts), graph.task.card.labels
+    scores = batch["scores"]
+    best_first = tf.argsort(scores, direction="DESCENDING", stable=True)  # [batch, labels]
+    is_answered = tf.gather(scores >= cast(Multilabel, graph.task).thresholds, best_first, batch_dims=1)
+    answered = tf.ragged.boolean_mask(tf.gather([json.dumps(name) for name in names], best_first), is_answered)
+    return _answer(batch, labels=json_list(answered), scores=scores, names=tf.broadcast_to(names, tf.shape(scores)))
 
 
-class ClassifyDecoder(Decoder):
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        scores, labels = outputs["scores"], self.task.card.labels
-        return {
-            "label": tf.gather(labels, tf.argmax(scores, -1)),
-            "score": tf.reduce_max(scores, -1),
-            "scores": scores,
-            "labels": tf.broadcast_to(labels, tf.shape(scores)),
-        }
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        scores = dict(zip(answer.pop("labels"), answer["scores"], strict=True))
-        return {**answer, "scores": scores}
+def _regress(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
+    batch = graph.run_texts(*texts)
+    return _answer(batch, value=batch["value"][:, 0])
 
 
-class MultilabelDecoder(Decoder):
-    task: Multilabel
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        scores, names = outputs["scores"], self.task.card.labels
-        best_first = tf.argsort(scores, direction="DESCENDING", stable=True)  # [batch, labels]
-        is_answered = tf.gather(scores >= self.task.thresholds, best_first, batch_dims=1)
-        answered = tf.ragged.boolean_mask(tf.gather([json.dumps(name) for name in names], best_first), is_answered)
-        return {"labels": json_list(answered), "scores": scores, "names": tf.broadcast_to(names, tf.shape(scores))}
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        scores = dict(zip(answer.pop("names"), answer["scores"], strict=True))
-        return {**answer, "labels": json.loads(answer["labels"]), "scores": scores}
+def _order(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
+    batch = graph.run_texts(*texts)
+    return _answer(batch, in_order=batch["scores"][:, 0])
 
 
-class RegressDecoder(Decoder):
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        return {"value": outputs["value"][:, 0]}
+def _embed(graph: TextGraph, text: tf.Tensor) -> Tensors:
+    batch = graph.run_texts(text)
+    return _answer(batch, embedding=batch["embedding"])
 
 
-class OrderDecoder(Decoder):
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        return {"in_order": outputs["scores"][:, 0]}
+def _embed_tokens(graph: TextGraph, text: tf.Tensor) -> Tensors:
+    batch = graph.run_texts(text)
+    is_real = batch["mask"] > 0
+    tokens = tf.where(is_real, tf.gather(graph.task.tokenizer.all_tokens, batch["ids"]), "")
+    return _answer(batch, pieces=tokens, embeddings=batch["hidden"] * tf.cast(is_real, tf.float32)[..., None])
 
 
-class EmbedDecoder(Decoder):
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        return outputs
+def _fill_masks(graph: TextGraph, text: tf.Tensor, *others: tf.Tensor) -> Tensors:
+    own, parts = graph.task.tokenizer, tf.strings.split(text, MASK_TEXT)
+    masks = tf.fill([tf.size(parts.values), 1], own.special.mask)
+    marked = tf.concat([masks, graph.tokenizer.tokenize(parts.values)], 1)  # a mask before each part
+    joined = tf.RaggedTensor.from_row_splits(marked.values, tf.gather(marked.row_splits, parts.row_splits))
+    batch = graph.run(joined[:, 1:], *map(graph.tokenizer.tokenize, others))
+
+    counts = tf.math.count_nonzero(tf.equal(batch["ids"], own.special.mask), 1, dtype=tf.int32)
+    tokens = tf.gather([json.dumps(own.plain_text(token)) for token in own.all_tokens], batch["token_ids"])
+    guesses = json_list(json_objects(id=batch["token_ids"], token=tokens, score=batch["scores"]))  # [batch, masks]
+    found = json_list(tf.RaggedTensor.from_tensor(guesses, tf.minimum(counts, MAX_MASKS)))
+    return {"masks": found, "truncated": batch["truncated"] | (counts > MAX_MASKS)}
 
 
-class EmbedTokensDecoder(Decoder):
-    ragged = True
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        is_real = encoded.inputs["mask"] > 0
-        tokens = tf.where(is_real, tf.gather(self.task.tokenizer.all_tokens, encoded.inputs["ids"]), "")
-        return {"pieces": tokens, "embeddings": outputs["hidden"] * tf.cast(is_real, tf.float32)[..., None]}
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        tokens = [token for token in answer["pieces"] if token]
-        return {**answer, "pieces": tokens, "embeddings": answer["embeddings"][: len(tokens)]}
+def _answer(batch: Tensors, **outputs: tf.Tensor) -> Tensors:
+    return {**outputs, "truncated": batch["truncated"]}
 
 
-class FillMaskDecoder(Decoder):
-    def tokenize(self, tokenizer: Any, text: tf.Tensor) -> tf.RaggedTensor:
-        parts = tf.strings.split(text, MASK_TEXT)
-        masks = tf.fill([tf.size(parts.values), 1], self.task.tokenizer.special.mask)
-        marked = tf.concat([masks, tokenizer.tokenize(parts.values)], 1)  # a mask before each part
-        joined = tf.RaggedTensor.from_row_splits(marked.values, tf.gather(marked.row_splits, parts.row_splits))
-        return joined[:, 1:]
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        own, ids = self.task.tokenizer, outputs["token_ids"]
-        counts = tf.math.count_nonzero(tf.equal(encoded.inputs["ids"], own.special.mask), 1, dtype=tf.int32)
-        tokens = tf.gather([json.dumps(own.plain_text(token)) for token in own.all_tokens], ids)
-        guesses = json_list(json_objects(id=ids, token=tokens, score=outputs["scores"]))  # [batch, masks]
-        masks = json_list(tf.RaggedTensor.from_tensor(guesses, tf.minimum(counts, MAX_MASKS)))
-        return {"masks": masks, "truncated": encoded.truncated | (counts > MAX_MASKS)}
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        return {**answer, "masks": json.loads(answer["masks"])}
+class Decoder(NamedTuple):
+    answer: Callable[..., Tensors]  # takes the `TextGraph`, and one batch of texts or two
+    needs_offsets: bool = False
+    ragged: bool = False  # whether its outputs' shapes depend on the batch's longest text
 
 
-class TagDecoder(Decoder):
-    needs_offsets = True
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        rows = _rows_with_spans(outputs, encoded, tokenizer)
-        return tf.map_fn(lambda row: row_entities(self.task, row), rows, fn_output_signature=ENTITY_TYPES)
-
-    def as_prediction(self, answer: dict[str, Any]) -> Prediction:
-        return {**answer, "entities": json.loads(answer["entities"])}
-
-
-class AnswerDecoder(Decoder):
-    needs_offsets = True
-
-    def room_for_first(self, room: int, second_sizes: tf.Tensor) -> int:
-        return question_limit(self.task.length)
-
-    def decode(self, outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-        rows = _rows_with_spans(outputs, encoded, tokenizer)
-        return tf.map_fn(lambda row: row_answer(self.task, row), rows, fn_output_signature=ANSWER_TYPES)
-
-
-def _rows_with_spans(outputs: Tensors, encoded: Encoded, tokenizer: Any) -> Tensors:
-    _, starts, ends = tokenizer.tokenize_with_offsets(encoded.text)
-    spans = {"starts": tf.cast(starts.to_tensor(), tf.int32), "ends": tf.cast(ends.to_tensor(), tf.int32)}
-    return {**outputs, **encoded.inputs, **spans, "text": encoded.text, "kept": encoded.kept}
-
-
-DECODERS: dict[str, type[Decoder] | None] = {
-    "classify": ClassifyDecoder,
-    "multilabel": MultilabelDecoder,
-    "regress": RegressDecoder,
-    "tag": TagDecoder,
-    "answer": AnswerDecoder,
+DECODERS = {
+    "classify": Decoder(_classify),
+    "multilabel": Decoder(_multilabel),
+    "regress": Decoder(_regress),
+    "tag": Decoder(entities, needs_offsets=True),
+    "answer": Decoder(answers, needs_offsets=True),
     "choose": None,  # it has only the signature that takes ids
-    "embed": EmbedDecoder,
-    "embed-tokens": EmbedTokensDecoder,
-    "fill-mask": FillMaskDecoder,
-    "order": OrderDecoder,
+    "embed": Decoder(_embed),
+    "embed-tokens": Decoder(_embed_tokens, ragged=True),
+    "fill-mask": Decoder(_fill_masks),
+    "order": Decoder(_order),
 }
 
 
-def decoder_for(task: Task) -> Decoder:
-    kind = DECODERS[task.name]
-    if kind is None:
-        raise AlbertError(f"{task.name} has no text signature")
-    return kind(task)
+def as_prediction(answer: dict[str, Any]) -> Prediction:
+    """One text's answer in the form of `predict`'s."""
+    if "scores" in answer:
+        answer["scores"] = dict(zip(answer.pop("names", None) or answer.pop("labels"), answer["scores"], strict=True))
+    if "pieces" in answer:
+        answer["pieces"] = [token for token in answer["pieces"] if token]
+        answer["embeddings"] = answer["embeddings"][: len(answer["pieces"])]
+    return answer | {key: json.loads(answer[key]) for key in answer.keys() & {"labels", "masks", "entities"}}

@@ -3,7 +3,7 @@
 A few channels of ALBERT's activations are a hundred times the median, and one int8 scale for a row
 rounds the rest to nothing. The feed-forward units that do so get matmuls of their own. Before the
 other matrices, each channel is divided by a factor and the matrix's row is multiplied by it
-(SmoothQuant). One arrangement serves every pass of the block.
+(SmoothQuant). One arrangement serves every layer that shares the block.
 """
 
 import functools
@@ -43,7 +43,7 @@ class _Seen:
         return _Seen((self.peak / factors)[order], (self.total / factors)[order], gram, self.rows)
 
 
-def unit_word_rows(model: TaskModel, levels: int = LEVELS["int8"]) -> None:
+def unit_word_rows(model: TaskModel, levels: int) -> None:
     """Gives each word its own scale, and the lookup and the tied output layer the same bytes."""
     embeddings = model.backbone.embeddings
     words = embeddings.words.numpy()
@@ -56,7 +56,7 @@ def unit_word_rows(model: TaskModel, levels: int = LEVELS["int8"]) -> None:
     model.backbone.embeddings = ScaledEmbeddings(embeddings, rows, scales)
 
 
-def equalize(model: TaskModel, batches: list[Arrays], levels: int = LEVELS["int8"]) -> None:
+def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
     backbone = model.backbone
     seen = _watch_inputs(model, batches, with_gram=levels < LEVELS["int8"])
@@ -135,7 +135,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
     with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):
         for batch in batches:
             real = batch["mask"].ravel() > 0
-            hidden = AlbertBackbone.encode(backbone, batch)  # pass by pass, even where the export loops
+            hidden = AlbertBackbone.encode(backbone, batch)  # layer by layer, even where the export loops
             is_read = np.asarray(model.head_input_weights(batch["mask"])) > 0
             read.append(np.asarray(model.head_inputs(hidden, batch["mask"]))[is_read])
     if head:

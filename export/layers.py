@@ -6,7 +6,6 @@ from keras import ops
 from albert_tf.modeling.backbone import AlbertBackbone, Embeddings, Inputs
 from albert_tf.modeling.layers import (
     ACTIVATIONS,
-    MASKED,
     BaseLayer,
     FeedForward,
     Linear,
@@ -21,25 +20,22 @@ FLOAT16_SAFE = 60000.0
 
 
 class ExportedBackbone(AlbertBackbone):
-    """`looped` runs one loop body in place of the passes. `masked` is the attention score of padding.
+    """`looped` runs one loop body in place of the layers.
 
     With `padded`, every activation keeps a first dimension of 1: the OpenGL delegate takes it for the batch.
     """
 
-    def __init__(self, config: AlbertConfig, looped: bool, padded: bool, masked: float = MASKED) -> None:
+    def __init__(self, config: AlbertConfig, looped: bool, padded: bool) -> None:
         super().__init__(config, name="backbone")
-        self.looped, self.padded, self.masked = looped, padded, masked
+        self.looped, self.padded = looped, padded
 
     def as_rows(self, x: Tensor, width: int) -> Tensor:
         return ops.reshape(x, (1, -1, width)) if self.padded else super().as_rows(x, width)
 
-    def padding_bias(self, mask: Tensor) -> Tensor:
-        return padding_bias(mask, self.masked)
-
     def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
         if not self.looped:
             return super().encode(inputs, seed, positions)
-        bias = self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
+        bias = self.embeddings.attention_bias(padding_bias(inputs["mask"]))
         x = self.embed(inputs, None)
         x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_layer(0, x, x, bias, None), x)
         return self.as_batch(x, inputs) if positions is None else take_rows(self.as_batch(x, inputs), positions)

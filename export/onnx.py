@@ -16,7 +16,6 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import ONNX_PACKED
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Row
 
 OPSET = 17
 
@@ -26,33 +25,29 @@ class Onnx(Format):
     suffix = ".onnx"
     quantizations = ("int8", "none")
 
-    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
-        _write(path, model, task, form)
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
+        import tf2onnx  # slow to import, and no other format needs it
 
+        network = Network(model, task, (None, None))
+        proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
+        for value in proto.graph.input:
+            for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=True):
+                axis.dim_param = name
+        words = model.backbone.embeddings.words.numpy()
+        _store_words_once(proto.graph, words, as_int8=form.quantize == "int8")
+        onnx.save(proto, path)
+        if form.quantize == "int8":
+            from onnxruntime.quantization import QuantType, quantize_dynamic
 
-def _write(path: Path, model: TaskModel, task: Task, form: Form) -> None:
-    import tf2onnx  # slow to import, and no other format needs it
-
-    network = Network(model, task, (None, None))
-    proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
-    for value in proto.graph.input:
-        for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=True):
-            axis.dim_param = name
-    words = model.backbone.embeddings.words.numpy()
-    _store_words_once(proto.graph, words, as_int8=form.quantize == "int8")
-    onnx.save(proto, path)
-    if form.quantize == "int8":
-        from onnxruntime.quantization import QuantType, quantize_dynamic
-
-        # Unsigned weights: with signed ones, the runtime's sums saturate on x86 CPUs that lack VNNI.
-        options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
-        quantize_dynamic(path, path, ["MatMul"], **options)
-        proto = onnx.load(path)
-    entries = {CARD: description(model, task, form)}
-    for name, content in task.tokenizer.packed_files().items():
-        entries[name + ONNX_PACKED] = base64.b64encode(gzip.compress(content, mtime=0))
-    helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
-    onnx.save(proto, path)
+            # Unsigned weights: with signed ones, the runtime's sums saturate on x86 CPUs that lack VNNI.
+            options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
+            quantize_dynamic(path, path, ["MatMul"], **options)
+            proto = onnx.load(path)
+        entries = {CARD: description(model, task, form)}
+        for name, content in task.tokenizer.packed_files().items():
+            entries[name + ONNX_PACKED] = base64.b64encode(gzip.compress(content, mtime=0))
+        helper.set_model_props(proto, {name: content.decode() for name, content in entries.items()})
+        onnx.save(proto, path)
 
 
 def _narrow(graph: Any) -> list[str]:

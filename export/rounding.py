@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LEVELS = {"int8": 127, "int8-full": 127, "int4": 7}  # on each side of zero, by --quantize
+LEVELS = {"int8": 127, "int4": 7}  # on each side of zero, by --quantize
 CLIPS = np.linspace(1, 0.4, 13)  # of a column's peak
 DAMPING = 0.3  # of each input's variance: the covariance comes from a few hundred tokens
 

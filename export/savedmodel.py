@@ -1,6 +1,5 @@
 """A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
 
-import dataclasses
 import functools
 import shutil
 import tempfile
@@ -10,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.decoders import DECODERS, decoder_for
+from albert_tf.export.decoders import DECODERS, as_prediction
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.sample import built_in
-from albert_tf.export.text_graph import TextOps, serve_text
+from albert_tf.export.text_graph import TextGraph
 from albert_tf.export.verify import Reference
 
 from albert_tf.core.disk import read_json
@@ -24,26 +23,22 @@ from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
 from albert_tf.schema.card import CARD
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Prediction, Row, pad_rows
+from albert_tf.tasks.features import Example, Prediction, pad_rows
 
 DEFAULT_SIGNATURE = "serving_default"
 WARM_UP = "tf_serving_warmup_requests"
 BATCH, LARGEST_REQUEST = 32, 1024  # texts
-# `max_batch_size` also caps one request. The first releases wrote this for every task.
-PLAIN_BATCHING = f"""\
-max_batch_size {{ value: {BATCH} }}
-batch_timeout_micros {{ value: 2000 }}
-max_enqueued_batches {{ value: 256 }}
-num_batch_threads {{ value: 2 }}
+_QUEUE = """\
+batch_timeout_micros { value: 2000 }
+max_enqueued_batches { value: 256 }
+num_batch_threads { value: 2 }
 """
+PLAIN_BATCHING = f"max_batch_size {{ value: {BATCH} }}\n{_QUEUE}"  # which also caps one request
 SPLIT_BATCHING = f"""\
 max_batch_size {{ value: {LARGEST_REQUEST} }}
 enable_large_batch_splitting {{ value: true }}
 max_execution_batch_size {{ value: {BATCH} }}
-batch_timeout_micros {{ value: 2000 }}
-max_enqueued_batches {{ value: 256 }}
-num_batch_threads {{ value: 2 }}
-"""
+{_QUEUE}"""
 
 
 class SavedModel(Format):
@@ -52,9 +47,6 @@ class SavedModel(Format):
     quantizations = ("none",)
     switches = ("ids_only",)
 
-    def settle(self, form: Form, task: Task) -> Form:
-        return dataclasses.replace(form, dynamic=True, ids_only=form.ids_only or DECODERS[task.name] is None)
-
     def target(self, out: Path, inputs: tuple[object, ...], force: bool) -> Callable[[Path], Path]:
         if out.is_file() or (out / "saved_model.pb").exists():
             raise AlbertError(f"{out}: a SavedModel's --out is the folder that holds the numbered versions")
@@ -62,8 +54,27 @@ class SavedModel(Format):
             raise AlbertError(f"{out}: this is a model folder, whose export would go stale in it; choose another --out")
         return functools.partial(_add_version, out)
 
-    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
-        _write(path, model, task, form, built_in(task)[:4])
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
+        network, warm_up = Network(model, task, (None, None)), built_in(task)[:4]
+        signatures = dict.fromkeys((DEFAULT_SIGNATURE, IDS_SIGNATURE), network.run)
+        requests: dict[str, dict[str, Any]] = {IDS_SIGNATURE: pad_rows([task.rows(e)[0] for e in warm_up])}
+        if not form.ids_only and (decoder := DECODERS[task.name]):
+            network.text_graph = graph = TextGraph(task, network.run, decoder.needs_offsets)
+            requests[DEFAULT_SIGNATURE] = texts = text_inputs(task, warm_up)
+            specs = [tf.TensorSpec([None], tf.string, name) for name in texts]
+            signatures[DEFAULT_SIGNATURE] = tf.function(lambda *x: decoder.answer(graph, *x), specs, autograph=False)
+        with tempfile.TemporaryDirectory() as plain:  # TensorFlow takes a [ or a * in a path for a pattern
+            written = Path(plain) / "model"
+            try:
+                options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+                tf.saved_model.save(network, str(written), signatures, options)
+                (written / EXTRA).mkdir()
+                _write_warm_up(written / EXTRA / WARM_UP, requests)
+                shutil.move(written, path)
+            except (tf.errors.OpError, shutil.Error) as error:
+                raise AlbertError(f"the SavedModel cannot be written: {tensorflow_cause(error)}") from None
+        for name, content in {CARD: description(model, task, form), **task.tokenizer.packed_files()}.items():
+            (path / EXTRA / name).write_bytes(content)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         if not form.ids_only:
@@ -105,31 +116,6 @@ def _check_text_signature(engine: SavedModelEngine, reference: Reference) -> Non
             raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
 
 
-def _write(path: Path, model: TaskModel, task: Task, form: Form, warm_up: list[Example]) -> None:
-    network = Network(model, task, (None, None))
-    signatures = dict.fromkeys((DEFAULT_SIGNATURE, IDS_SIGNATURE), network.run)
-    requests: dict[str, dict[str, Any]] = {IDS_SIGNATURE: pad_rows([task.rows(e)[0] for e in warm_up])}
-    if not form.ids_only:
-        network.text_ops = ops = TextOps(task)
-        requests[DEFAULT_SIGNATURE] = texts = text_inputs(task, warm_up)
-        specs = [tf.TensorSpec([None], tf.string, name) for name in texts]
-        signatures[DEFAULT_SIGNATURE] = tf.function(
-            lambda *texts: serve_text(task, ops, network.run, *texts), specs, autograph=False
-        )
-    with tempfile.TemporaryDirectory() as plain:  # TensorFlow takes a [ or a * in a path for a pattern
-        written = Path(plain) / "model"
-        try:
-            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(network, str(written), signatures, options)
-            (written / EXTRA).mkdir()
-            _write_warm_up(written / EXTRA / WARM_UP, requests)
-            shutil.move(written, path)
-        except (tf.errors.OpError, shutil.Error) as error:
-            raise AlbertError(f"the SavedModel cannot be written: {tensorflow_cause(error)}") from None
-    for name, content in {CARD: description(model, task, form), **task.tokenizer.packed_files()}.items():
-        (path / EXTRA / name).write_bytes(content)
-
-
 def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:
     names = ("text", "text_b") if task.takes_pair else ("text",)
     return {name: [getattr(example, name).encode(errors="replace") for example in examples] for name in names}
@@ -139,7 +125,7 @@ def predict_text(engine: SavedModelEngine, task: Task, examples: list[Example]) 
     """Calls the text signature, and gives its answers in the form of `predict`'s."""
     outputs = engine.run(DEFAULT_SIGNATURE, text_inputs(task, examples))
     answers = [{name: _plain(output[index]) for name, output in outputs.items()} for index in range(len(examples))]
-    return list(map(decoder_for(task).as_prediction, answers))
+    return list(map(as_prediction, answers))
 
 
 def _plain(value: Any) -> Any:

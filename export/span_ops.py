@@ -1,14 +1,39 @@
-"""Entities and answers of one row, in TensorFlow ops."""
+"""The entities and the answers of texts, in TensorFlow ops."""
 
 import json
 
 import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
+from albert_tf.export.text_graph import TextGraph
 
+from albert_tf.data.masking import word_starts
 from albert_tf.modeling.layers import Tensors
-from albert_tf.tasks.answer import MAX_ANSWER
+from albert_tf.tasks.answer import MAX_ANSWER, question_limit
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.tag_schemes import tag_parts
+
+
+def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
+    rows = _rows_with_spans(graph, text)
+    found = tf.map_fn(lambda row: _row_entities(graph.task, row), rows, fn_output_signature=tf.string)
+    return {"entities": found, "truncated": rows["truncated"]}
+
+
+def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensors:
+    whole, limit = graph.tokenizer.tokenize(question), question_limit(graph.task.length)
+    rows = _rows_with_spans(graph, context, whole[:, :limit])
+    types = {"answer": tf.string, "start": tf.int32, "end": tf.int32, "score": tf.float32}
+    found = tf.map_fn(lambda row: _row_answer(graph.task, row), rows, fn_output_signature=types)
+    return {**found, "truncated": rows["truncated"] | (whole.row_lengths() > limit)}
+
+
+def _rows_with_spans(graph: TextGraph, text: tf.Tensor, *before: tf.RaggedTensor) -> Tensors:
+    """With the bytes of each token of `text`, and how many of them the row has `kept`."""
+    ids, starts, ends = graph.tokenizer.tokenize_with_offsets(text)
+    rows = graph.run(*before, ids)
+    kept = tf.reduce_sum(rows["segment_ids"], 1) - 1 if before else tf.reduce_sum(rows["mask"], 1) - 2
+    spans = {"starts": tf.cast(starts.to_tensor(), tf.int32), "ends": tf.cast(ends.to_tensor(), tf.int32)}
+    return {**rows, **spans, "text": text, "kept": kept}
 
 
 def _character_spans(row: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -22,15 +47,10 @@ def _character_spans(row: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return codes, tf.minimum(tf.searchsorted(visible, before, side="right"), ends), ends
 
 
-ENTITY_TYPES = {"entities": tf.string}
-
-
-def row_entities(task: Task, row: Tensors) -> Tensors:
+def _row_entities(task: Task, row: Tensors) -> tf.Tensor:
     codes, starts, ends = _character_spans(row)
     ids, labels = row["ids"][1 : 1 + row["kept"]], task.card.labels
-    opens, closes = (tf.constant(table) for table in task.tokenizer.word_edges)
-    previous = tf.pad(ids, [[1, 0]], constant_values=task.tokenizer.special.cls)[:-1]
-    begins_word = (tf.gather(opens, ids) | tf.gather(closes, previous)) & (previous != task.tokenizer.bare_space)
+    begins_word = word_starts(ids[None], task.tokenizer)[0, : row["kept"]]
     firsts = tf.cast(tf.where(begins_word)[:, 0], tf.int32)
     lasts = tf.concat([firsts, [row["kept"]]], 0)[1:] - 1
     scores = tf.gather(row["scores"], firsts + 1)
@@ -54,14 +74,10 @@ def row_entities(task: Task, row: Tensors) -> Tensors:
     plain = tf.strings.unicode_encode(codes[:, None], "UTF-8")
     escaped = tf.where(codes < 128, tf.gather(escapes, tf.minimum(codes, 127)), plain)
     texts = '"' + tf.strings.reduce_join(tf.gather(escaped, tf.ragged.range(start, end)), -1) + '"'
-    found = json_objects(text=texts, label=tf.gather(kinds, first_words), start=start, end=end, score=score)
-    return {"entities": json_list(found)}
+    return json_list(json_objects(text=texts, label=tf.gather(kinds, first_words), start=start, end=end, score=score))
 
 
-ANSWER_TYPES = {"answer": tf.string, "start": tf.int32, "end": tf.int32, "score": tf.float32}
-
-
-def row_answer(task: Task, row: Tensors) -> Tensors:
+def _row_answer(task: Task, row: Tensors) -> Tensors:
     codes, starts, ends = _character_spans(row)
     size = tf.reduce_sum(row["mask"])
     second, places = size - 1 - row["kept"], tf.range(size)

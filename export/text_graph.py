@@ -1,59 +1,41 @@
-"""The TensorFlow twin of `tasks/`, for a SavedModel that takes text. Property tests hold the two equal.
-
-A text gets one window.
-"""
+"""The TensorFlow twin of the rows that `tasks/` makes of a text. Property tests hold the two equal."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
-from albert_tf.export.decoders import Encoded, decoder_for
 
+from albert_tf.data.pairs import pair_lengths
 from albert_tf.modeling.layers import Tensors
 from albert_tf.tasks.base import Task
 
 
-class TextOps(tf.Module):
-    """Holds the tokenizer, so that the SavedModel stores it."""
-
-    def __init__(self, task: Task) -> None:
-        super().__init__()
-        self.tokenizer = task.tokenizer.in_graph(decoder_for(task).needs_offsets)
-
-
-def serve_text(
-    task: Task, ops: TextOps, network: Callable[..., Tensors], text: tf.Tensor, text_b: tf.Tensor | None = None
-) -> Tensors:
-    decoder = decoder_for(task)
-    first = decoder.tokenize(ops.tokenizer, text)
-    second = None if text_b is None else ops.tokenizer.tokenize(text_b)
-    inputs, kept, truncated = padded_rows(task, first, second)
-    encoded = Encoded(inputs, text if text_b is None else text_b, kept, truncated)
-    return {"truncated": truncated, **decoder.decode(network(**inputs), encoded, ops.tokenizer)}
-
-
-def padded_rows(
-    task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None
-) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
-    """The network's inputs, how many tokens of the last text they hold, and whether anything was cut."""
-    sides = [first] if second is None else [first, second]
+def padded_rows(task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None = None) -> tuple[Tensors, tf.Tensor]:
+    """The network's inputs, and whether anything was cut from each row."""
+    sides, special = [first] if second is None else [first, second], task.tokenizer.special
     sizes = [tf.cast(side.row_lengths(), tf.int32) for side in sides]
-    room = task.length - 1 - len(sides)
-    if second is None:
-        kept = [tf.minimum(sizes[0], room)]
-    else:
-        most = decoder_for(task).room_for_first(room, sizes[1])
-        kept = [tf.minimum(sizes[0], most)]
-        kept.append(tf.minimum(sizes[1], room - kept[0]))
-    count = tf.size(sizes[0])
-    parts = [tf.fill([count, 1], task.tokenizer.special.cls)]
+    room, count = task.length - 1 - len(sides), tf.size(sizes[0])
+    kept = [tf.minimum(sizes[0], room)] if second is None else pair_lengths(sizes[0], sizes[1], room)
+    parts = [tf.fill([count, 1], special.cls)]
     for side, keep in zip(sides, kept, strict=True):
-        parts += [
-            tf.RaggedTensor.from_tensor(side[:, :room].to_tensor(), keep),
-            tf.fill([count, 1], task.tokenizer.special.sep),
-        ]
-    rows = tf.concat(
-        [part.with_row_splits_dtype(tf.int64) if isinstance(part, tf.RaggedTensor) else part for part in parts], 1
-    )
+        cut = tf.RaggedTensor.from_tensor(side[:, :room].to_tensor(), keep)
+        parts += [cut.with_row_splits_dtype(tf.int64), tf.fill([count, 1], special.sep)]
+    rows = tf.concat(parts, 1)
     ids, mask = rows.to_tensor(), tf.ones_like(rows).to_tensor()
     segments = mask * tf.cast(tf.range(tf.shape(ids)[1]) >= kept[0][:, None] + 2, tf.int32)
-    return {"ids": ids, "mask": mask, "segment_ids": segments}, kept[-1], tf.add_n(kept) < tf.add_n(sizes)
+    return {"ids": ids, "mask": mask, "segment_ids": segments}, tf.add_n(kept) < tf.add_n(sizes)
+
+
+class TextGraph(tf.Module):
+    """Holds the tokenizer, so that the SavedModel stores it."""
+
+    def __init__(self, task: Task, network: Callable[..., Tensors], with_offsets: bool) -> None:
+        super().__init__()
+        self.task, self.network, self.tokenizer = task, network, task.tokenizer.in_graph(with_offsets)
+
+    def run(self, *sides: tf.RaggedTensor) -> Tensors:
+        """The network's inputs and outputs for a row of each text or pair, and whether that is `truncated`."""
+        inputs, truncated = padded_rows(self.task, *sides)
+        return {**inputs, **self.network(**inputs), "truncated": truncated}
+
+    def run_texts(self, *texts: tf.Tensor) -> Tensors:
+        return self.run(*map(self.tokenizer.tokenize, texts))

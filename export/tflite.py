@@ -1,7 +1,6 @@
 """TFLite: built-in ops only, with the vocabulary, labels and metadata inside the file."""
 
 import contextlib
-import dataclasses
 import io
 import warnings
 import zipfile
@@ -12,6 +11,7 @@ import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
 from albert_tf.export.app_samples import app_samples
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
@@ -19,35 +19,35 @@ from albert_tf.export.int4 import pack_int4
 from albert_tf.export.metadata import LABELS, task_metadata
 from albert_tf.export.verify import Reference
 
-from albert_tf.core.errors import AlbertError, first_line, note
+from albert_tf.core.errors import AlbertError, first_line
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Row, pad_rows
 
 
 class TfLite(Format):
     name = "tflite"
     suffix = ".tflite"
-    quantizations = ("int8", "none", "float16", "int8-full", "int4")
+    quantizations = ("int8", "none", "float16", "int4")
     switches = ("looped", "padded")
+    fixes_length = True
     least_epsilon = 1e-7  # a GPU delegate, in float16, would round a smaller one to 0
 
-    def settle(self, form: Form, task: Task) -> Form:
-        if form.looped and form.quantize == "int8-full":
-            raise AlbertError("--looped is not for int8-full")
-        padded, card = form.padded or form.quantize == "int8-full", task.card
-        if form.dynamic and padded:
-            raise AlbertError("--padded and int8-full need a fixed --length")
-        if padded and card.longest and card.longest < form.length == card.length:
-            note(
-                f"Every text will take the time of {form.length} tokens; the longest in training had {card.longest}, "
-                "so a shorter --length may do"
-            )
-        return dataclasses.replace(form, padded=padded)
-
-    def write(self, path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
-        _write(path, model, task, form, calibration)
+    def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
+        graph = _convert(model, task, form)
+        if form.quantize == "int4":
+            pack_int4(graph)
+        _slim(graph)
+        signature, main = graph.signatureDefs[0], graph.subgraphs[0]
+        names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
+        labelled = task.mediapipe == "TextClassifier"
+        inputs, outputs = [names[i] for i in main.inputs], [names[i] for i in main.outputs]
+        _add_metadata(graph, task_metadata(inputs, outputs, task.tokenizer, labelled))
+        flatbuffer_utils.write_model(graph, path)
+        files = {**task.tokenizer.packed_files(), CARD: description(model, task, form)}
+        if labelled:
+            files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
+        append_files(path, files)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         append_files(path, {"samples.json": app_samples(reference.task, engine)})
@@ -59,7 +59,7 @@ class TfLite(Format):
         return result
 
 
-def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: list[Row]) -> None:
+def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
     shape = (1, None if form.dynamic else form.length)
     network = Network(model, task, shape, cut_padding=not (form.dynamic or form.padded))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([network.run.get_concrete_function()], network)
@@ -67,29 +67,11 @@ def _write(path: Path, model: TaskModel, task: Task, form: Form, calibration: li
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if form.quantize == "float16":
         converter.target_spec.supported_types = [tf.float16]
-    if form.quantize == "int8-full":
-        converter.representative_dataset = lambda: (pad_rows([row], form.length) for row in calibration)
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            graph = schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
+            return schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
     except Exception as error:  # its ConverterError is not public
         raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
-
-    if form.quantize == "int4":
-        pack_int4(graph)
-    _slim(graph)
-    signature, main = graph.signatureDefs[0], graph.subgraphs[0]
-    names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
-    labelled = task.mediapipe == "TextClassifier"
-    inputs, outputs = [names[i] for i in main.inputs], [names[i] for i in main.outputs]
-    _add_metadata(graph, task_metadata(inputs, outputs, task.tokenizer, labelled))
-    builder = flatbuffers.Builder(1 << 20)
-    builder.Finish(graph.Pack(builder), b"TFL3")
-    path.write_bytes(builder.Output())
-    files = {**task.tokenizer.packed_files(), CARD: description(model, task, form)}
-    if labelled:
-        files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
-    append_files(path, files)
 
 
 def append_files(path: Path, files: dict[str, bytes]) -> None:

@@ -14,7 +14,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
-MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int8-full": 0.2, "int4": 0.2}
+MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int4": 0.2}
 TIMED_ROWS = 30
 MILDER = "a milder --quantize or --data"
 
@@ -45,16 +45,9 @@ class Reference:
                 f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
                 f"the model reads {task.card.length} tokens"
             )
-        self.as_trained = self._as_trained(engine) if labelled else []
-
-    def _as_trained(self, engine: Engine) -> list[Prediction]:
-        """Only the inputs that the export's length changes are run again."""
-        task, predictions = type(self.task)(self.task.tokenizer, self.task.card), list(self.predictions)
-        changed = [index for index, example in enumerate(self.inputs) if task.rows(example) != self.groups[index]]
-        answers = Predictor(task, engine).run_with_progress([self.inputs[index] for index in changed])
-        for index, answer in zip(changed, answers, strict=True):
-            predictions[index] = answer
-        return predictions
+        self.as_trained = self.predictions
+        if labelled and task.length != task.card.length:
+            self.as_trained = Predictor(type(task)(task.tokenizer, task.card), engine).run_with_progress(self.inputs)
 
     def _decode(self, outputs: list[Arrays], who: str) -> list[Prediction]:
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):

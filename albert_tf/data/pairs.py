@@ -70,5 +70,11 @@ def fit_pair(first: Segment, second: Segment, room: tf.Tensor, draws: Draws) -> 
     def trimmed(segment: Segment, keep: tf.Tensor) -> Segment:
         return Segment(segment.start + draws.below(segment.size - keep + 1), keep)
 
-    kept = tf.minimum(first.size, tf.maximum(room - second.size, (room + 1) // 2))
-    return trimmed(first, kept), trimmed(second, tf.minimum(second.size, room - kept))
+    kept = pair_lengths(first.size, second.size, room)
+    return trimmed(first, kept[0]), trimmed(second, kept[1])
+
+
+def pair_lengths(first: tf.Tensor, second: tf.Tensor, room: tf.Tensor | int) -> list[tf.Tensor]:
+    """The twin of `tasks.features.pair_lengths`."""
+    kept = tf.minimum(first, tf.maximum(room - second, (room + 1) // 2))
+    return [kept, tf.minimum(second, room - kept)]

@@ -28,7 +28,7 @@ from albert_tf.schema.config import AlbertConfig
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
 POOLER_ACTIVATIONS = {"tanh": ops.tanh, "relu": ops.relu}
-DROPOUT_SITES = 4  # seeds that one pass may use
+DROPOUT_SITES = 4  # seeds that one layer may use
 
 
 def sinusoids(length: int, frequencies: np.ndarray) -> np.ndarray:
@@ -86,9 +86,9 @@ class Embeddings(BaseLayer):
 
 
 def part_of_each_layer(config: AlbertConfig, part: str) -> list[int]:
-    """The sharing: which of the "attention" or "feed-forward" layers each pass runs.
+    """The sharing: which of the "attention" or "feed-forward" parts each layer runs.
 
-    Consecutive passes form a group, whose `inner_group_num` layers they all use. Most ALBERTs give [0, 0, 0, ...].
+    Consecutive layers form a group, whose `inner_group_num` parts they all use. Most ALBERTs give [0, 0, 0, ...].
     """
     indices = []
     for layer in range(config.num_hidden_layers):
@@ -108,7 +108,7 @@ class AlbertBackbone(keras.Model):
     def __init__(self, config: AlbertConfig | dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.config = config = as_config(config)
-        self.recompute = False  # keep only the input of each pass for the backward pass
+        self.recompute = False  # keep only the input of each layer for the backward pass
         self.embeddings = Embeddings(config)
         if config.projects:
             self.projection = Linear(config, config.embedding_size, config.hidden_size, "projection")
@@ -122,7 +122,7 @@ class AlbertBackbone(keras.Model):
             TransformerEncoder(config, attentions[a], feeds[f], name=f"block_{i}", dtype=self.dtype_policy)
             for i, (a, f) in enumerate(distinct)
         ]
-        self.order = tuple(distinct.index(pair) for pair in pairs)  # the block of each pass
+        self.order = tuple(distinct.index(pair) for pair in pairs)  # the block of each layer
         self.pooler = Linear(config, config.hidden_size, config.hidden_size, "pooler")
         self.seeds = keras.random.SeedGenerator()
         self.built = True
@@ -147,13 +147,13 @@ class AlbertBackbone(keras.Model):
     def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
         """Final hidden states in float32, [batch, length, H], or only those at `positions` (see `take_rows`)."""
         x = self.embed(inputs, seed)  # [rows, H]
-        padding = self.padding_bias(inputs["mask"])  # [batch, 1, 1, length]
+        padding = padding_bias(inputs["mask"])  # [batch, 1, 1, length]
         bias = self.embeddings.attention_bias(padding)
         with cast_once():
             for number in range(len(self.order) - 1):
                 x = self.run_layer(number, x, x, bias, seed)
             queries = x
-            if positions is not None:  # the last pass needs no other queries, nor their feed-forward
+            if positions is not None:  # the last layer needs no other queries, nor their feed-forward
                 queries = self.as_rows(take_rows(self.as_batch(x, inputs), positions), self.config.hidden_size)
                 bias = self.embeddings.attention_bias(padding, positions)
             x = self.run_layer(len(self.order) - 1, queries, x, bias, seed)
@@ -164,9 +164,6 @@ class AlbertBackbone(keras.Model):
         x = self.as_rows(x, self.config.embedding_size)  # [rows, E]
         x = ops.cast(dropout(x, self.config.hidden_dropout_prob, seed, 0), self.compute_dtype)
         return self.projection(x) if self.config.projects else x
-
-    def padding_bias(self, mask: Tensor) -> Tensor:
-        return padding_bias(mask)
 
     def run_layer(self, number: int, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> Tensor:
         block, seed = self.blocks[self.order[number]], _layer_seed(seed, number)
@@ -180,8 +177,8 @@ class AlbertBackbone(keras.Model):
         return keras.remat(recomputed)(queries, x, bias)
 
     def trace(self, inputs: Inputs, seed: Tensor | None) -> dict[str, list[Tensor]]:
-        """The states before each pass and after the last, and each pass's attention weights."""
-        x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(self.padding_bias(inputs["mask"]))
+        """The states before each layer and after the last, and each layer's attention weights."""
+        x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(padding_bias(inputs["mask"]))
         states, attentions = [self.as_batch(x, inputs)], []
         for number, index in enumerate(self.order):
             x, weights = self.blocks[index].update(x, x, bias, _layer_seed(seed, number))

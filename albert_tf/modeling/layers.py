@@ -229,9 +229,9 @@ class TransformerEncoder(BaseLayer):
         return {**super().get_config(), "config": dataclasses.asdict(self.config)}
 
 
-def padding_bias(mask: Tensor, masked: float = MASKED) -> Tensor:
+def padding_bias(mask: Tensor) -> Tensor:
     """[batch, length] of 1 and 0 to [batch, 1, 1, length], added to the attention scores."""
-    return ops.expand_dims(ops.expand_dims((1.0 - ops.cast(mask, "float32")) * masked, 1), 1)
+    return ops.expand_dims(ops.expand_dims((1.0 - ops.cast(mask, "float32")) * MASKED, 1), 1)
 
 
 def as_config(config: AlbertConfig | dict[str, Any]) -> AlbertConfig:

@@ -28,7 +28,7 @@ _REDUNDANT = (
 )
 
 
-def backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
+def _backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
     """Each layer or bare weight under its stored name."""
     embeddings, inner = backbone.embeddings, backbone.config.inner_group_num
     tables = {"words": "word", "positions": "position", "segments": "token_type", "distances": "distance"}
@@ -50,17 +50,10 @@ def backbone_parts(backbone: AlbertBackbone) -> Iterator[tuple[str, Any]]:
     yield "albert.pooler", backbone.pooler
 
 
-def model_parts(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any]]:
-    if isinstance(model, TaskModel):
-        yield from backbone_parts(model.backbone)
-        yield from model.stored_parts().items()
-    else:
-        yield from backbone_parts(model)
-
-
 def _slots(model: TaskModel | AlbertBackbone) -> Iterator[tuple[str, Any, bool]]:
     """Name, variable, and whether it is stored transposed."""
-    for name, part in model_parts(model):
+    backbone, head = (model.backbone, model.stored_parts()) if isinstance(model, TaskModel) else (model, {})
+    for name, part in (*_backbone_parts(backbone), *head.items()):
         if isinstance(part, Linear):
             yield from ((f"{name}.weight", part.kernel, True), (f"{name}.bias", part.bias, False))
         elif isinstance(part, Norm):

@@ -26,7 +26,7 @@ class ExportOptions(ReadsTables, OpensModel):
     _: KW_ONLY
     format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", parse=str.lower)] = None
     quantize: Annotated[
-        str | None, Flag("none, float16, int8, int8-full or int4", "int8 for tflite and onnx", parse=str.lower)
+        str | None, Flag("none, float16, int8 or int4", "int8 for tflite and onnx", parse=str.lower)
     ] = None
     length: Annotated[
         int | str | None, Flag(decided="as the model was trained", metavar="N|dynamic", parse=_length)

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 import threading
 import zipfile
-from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,7 +17,7 @@ from albert_tf.core.errors import AlbertError, first_line, tensorflow_cause
 from albert_tf.schema.card import CARD, Card
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.features import INPUTS, Arrays
+from albert_tf.tasks.features import Arrays
 from albert_tf.text.graph_ops import import_text_ops, uses_text_ops
 from albert_tf.text.loading import unpack_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
@@ -49,39 +48,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class ExportEngine(ABC):
-    """An engine for one export format."""
-
-    length: int | None = None
+class LiteRtEngine:
     batch_tokens = 1
 
-    @abstractmethod
-    def __init__(self, path: Path, threads: int | None = None) -> None: ...
-
-    @abstractmethod
-    def __call__(self, inputs: Arrays) -> Arrays: ...
-
-    @staticmethod
-    @abstractmethod
-    def recognises(path: Path) -> bool: ...
-
-    @staticmethod
-    @abstractmethod
-    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
-        """The files that an export carries. `engine` is its engine, if that is open already."""
-
-
-def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(8)
-
-
-class LiteRtEngine(ExportEngine):
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
         try:
-            self.interpreter = Interpreter(str(path), num_threads=threads or min(usable_cores(), 4))
+            self.interpreter = Interpreter(str(path), num_threads=min(usable_cores(), 4))
             self.interpreter.allocate_tensors()
             self.runner = self.interpreter.get_signature_runner()
         except (ValueError, RuntimeError) as error:
@@ -94,24 +68,16 @@ class LiteRtEngine(ExportEngine):
         with self._lock:
             return self.runner(**inputs)
 
-    @staticmethod
-    def recognises(path: Path) -> bool:
-        return path.is_file() and _first_bytes(path)[4:] == b"TFL3"
 
-    @staticmethod
-    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
-        with zipfile.ZipFile(path) as archive:
-            return {name: archive.read(name) for name in archive.namelist()}
-
-
-class OnnxEngine(ExportEngine):
+class OnnxEngine:
+    length = None
     batch_tokens = 1  # int8 scales its activations by batch, so a row alone gets its own answer
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), 3
+        options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
         try:
             self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         except Exception as error:  # its errors share no narrower base class
@@ -121,25 +87,21 @@ class OnnxEngine(ExportEngine):
     def __call__(self, inputs: Arrays) -> Arrays:
         return dict(zip(self.names, self.session.run(self.names, inputs), strict=True))
 
-    @staticmethod
-    def recognises(path: Path) -> bool:
-        return path.is_file() and _first_bytes(path)[:1] == b"\x08"  # the tag of its first field, ir_version
-
-    @staticmethod
-    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
+    def packed_files(self) -> dict[str, bytes]:
         files = {}
-        for key, value in (engine or OnnxEngine(path)).session.get_modelmeta().custom_metadata_map.items():
+        for key, value in self.session.get_modelmeta().custom_metadata_map.items():
             content = gzip.decompress(base64.b64decode(value)) if key.endswith(ONNX_PACKED) else value.encode()
             files[key.removesuffix(ONNX_PACKED)] = content
         return files
 
 
-class SavedModelEngine(ExportEngine):
+class SavedModelEngine:
     """Loads as TF Serving does, into a session: `tf.saved_model.load` accepts files that it refuses."""
 
+    length = None
     batch_tokens = 1024
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         import tensorflow as tf
 
         if uses_text_ops((path / "saved_model.pb").read_bytes()):
@@ -161,18 +123,7 @@ class SavedModelEngine(ExportEngine):
         return self.session.run({name: output.name for name, output in definition.outputs.items()}, feeds)
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        return self.run(IDS_SIGNATURE, {name: inputs[name] for name in INPUTS})
-
-    @staticmethod
-    def recognises(path: Path) -> bool:
-        return path.is_dir()
-
-    @staticmethod
-    def packed_files(path: Path, engine: Any) -> dict[str, bytes]:
-        return {file.name: file.read_bytes() for file in (path / EXTRA).iterdir() if file.is_file()}
-
-
-ENGINES: tuple[type[ExportEngine], ...] = (LiteRtEngine, OnnxEngine, SavedModelEngine)
+        return self.run(IDS_SIGNATURE, inputs)
 
 
 def find_export(path: Path) -> Path | None:
@@ -185,38 +136,48 @@ def find_export(path: Path) -> Path | None:
     return max(versions, key=lambda version: int(version.name), default=None)
 
 
-def _engine_for(path: Path) -> type[ExportEngine]:
-    for engine in ENGINES:
-        if engine.recognises(path):
-            return engine
+def _engine_for(path: Path) -> type[LiteRtEngine | OnnxEngine | SavedModelEngine]:
+    if path.is_dir():
+        return SavedModelEngine
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start[4:] == b"TFL3":
+        return LiteRtEngine
+    if start[:1] == b"\x08":  # the tag of its first field, ir_version
+        return OnnxEngine
     raise AlbertError(f"{path}: not a TFLite or ONNX file; for a model folder, give the folder")
+
+
+def open_engine(path: Path) -> Engine:
+    return _engine_for(path)(path)
+
+
+def _packed_files(path: Path, engine: Engine | None = None) -> dict[str, bytes]:
+    """The files that an export carries. Only ONNX needs its runtime for that: `engine`, if it is open already."""
+    if path.is_dir():
+        return {file.name: file.read_bytes() for file in (path / EXTRA).iterdir() if file.is_file()}
+    if _engine_for(path) is OnnxEngine:
+        return (engine if isinstance(engine, OnnxEngine) else OnnxEngine(path)).packed_files()
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
 def is_export(path: Path) -> bool:
     """Whether `export` wrote it."""
     try:
-        return CARD in _engine_for(path).packed_files(path, None)
+        return CARD in _packed_files(path)
     except (AlbertError, OSError, ValueError, zipfile.BadZipFile):
         return False
 
 
-def open_engine(path: Path, threads: int | None = None) -> ExportEngine:
-    return _engine_for(path)(path, threads)
-
-
-def read_packed(path: Path, engine: ExportEngine | None = None) -> tuple[dict[str, Any], Tokenizer]:
+def read_packed(path: Path, engine: Engine | None = None) -> tuple[dict[str, Any], Tokenizer]:
     """The description and the tokenizer inside an export."""
-    kind = _engine_for(path)
     try:
-        files = kind.packed_files(path, engine)
+        files = _packed_files(path, engine)
         description = json.loads(files[CARD])
         Card.from_json(description, path)
         about = description["export"]
-        if (
-            about["task"] not in TASKS
-            or type(about["length"]) is not int
-            or not isinstance(description["config"], dict)
-        ):
+        if about["task"] not in TASKS or (type(about["length"]), type(description["config"])) != (int, dict):
             raise AlbertError(f"{path}: its {CARD} is damaged, or of a later release")
         return description, unpack_tokenizer(files, path)
     except (OSError, KeyError, TypeError, ValueError, RecursionError, zipfile.BadZipFile):

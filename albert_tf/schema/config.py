@@ -2,7 +2,9 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from albert_tf.core.errors import AlbertError, note, require_choice
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, DISTILBERT, config_keys, fields_from_config
@@ -22,6 +24,8 @@ _INERT_KEYS = frozenset(
 )
 OWN_TYPE = "albert_tf"  # the model_type of an architecture that transformers lacks
 _OWN_KEYS = ("sharing", "head_dim", "embedding_projection", "max_relative_distance")
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 
 @dataclass(frozen=True)
@@ -31,26 +35,26 @@ class AlbertConfig:
     >>> AlbertConfig.preset("small", sharing="attention")
     """
 
-    vocab_size: int = 30000
-    embedding_size: int = 128
-    hidden_size: int = 768
-    num_hidden_layers: int = 12
-    num_attention_heads: int = 12
-    intermediate_size: int = 3072
-    num_hidden_groups: int = 1
-    inner_group_num: int = 1
-    max_position_embeddings: int = 512
-    type_vocab_size: int = 2
+    vocab_size: Count = 30000
+    embedding_size: Count = 128
+    hidden_size: Count = 768
+    num_hidden_layers: Count = 12
+    num_attention_heads: Count = 12
+    intermediate_size: Count = 3072
+    num_hidden_groups: Count = 1
+    inner_group_num: Count = 1
+    max_position_embeddings: Count = 512
+    type_vocab_size: Count = 2
     hidden_act: str = "gelu_new"
     position_embedding_type: str = "absolute"
-    hidden_dropout_prob: float = 0.0
-    attention_probs_dropout_prob: float = 0.0
-    classifier_dropout_prob: float = 0.1
-    initializer_range: float = 0.02
-    layer_norm_eps: float = 1e-12
+    hidden_dropout_prob: Fraction = 0.0
+    attention_probs_dropout_prob: Fraction = 0.0
+    classifier_dropout_prob: Fraction = 0.1
+    initializer_range: Fraction = 0.02
+    layer_norm_eps: Fraction = 1e-12
     sharing: str = "all"
-    max_relative_distance: int = 32
-    head_dim: int | None = None  # None: hidden_size / num_attention_heads
+    max_relative_distance: Count = 32
+    head_dim: Count | None = None  # None: hidden_size / num_attention_heads
     embedding_projection: bool | None = None  # None: only where E differs from H
     family: str = ALBERT  # of the checkpoint that it comes from
 
@@ -61,11 +65,10 @@ class AlbertConfig:
         require_choice("hidden_act", self.hidden_act, ACTIVATIONS)
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            whole = field.type is int or (field.name == "head_dim" and value is not None)
-            if whole and not (type(value) is int and value > 0):
-                raise AlbertError(f"{field.name} is {value!r}; it must be a whole number above 0")
-            if field.type is float and not (isinstance(value, int | float) and 0 <= value < 1):
-                raise AlbertError(f"{field.name} is {value!r}; it must be from 0 to below 1")
+            try:  # msgspec does not take NumPy's float64 for a float
+                msgspec.convert(float(value) if isinstance(value, float) else value, field.type)
+            except msgspec.ValidationError as error:
+                raise AlbertError(f"{field.name} is {value!r:.60}: {error}") from None
         if self.head_dim is None and self.hidden_size % self.num_attention_heads:
             raise AlbertError("num_attention_heads must divide hidden_size, or head_dim be given")
         if self.num_hidden_groups > self.num_hidden_layers:
@@ -146,7 +149,7 @@ class AlbertConfig:
         }
 
     def flops_per_token(self, length: int) -> int:
-        """Forward arithmetic of the encoder with every pass run on every token."""
+        """Forward arithmetic of the encoder with every layer run on every token."""
         h, a = self.hidden_size, self.attention_size
         block = 4 * h * a + 2 * h * self.intermediate_size + 2 * length * a
         return 2 * block * self.num_hidden_layers * self.inner_group_num

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from albert_tf.export.rounding import best_peaks, rounded
+from albert_tf.export.rounding import best_peaks, rounded, rounded_in_turn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +16,18 @@ def test_clipping_never_adds_error_and_each_column_reaches_its_last_level(seed):
     clipped, plain = rounded(matrix, peaks, 7), rounded(matrix, np.abs(matrix).max(0), 7)
     assert (np.square(clipped - matrix).sum(0) <= np.square(plain - matrix).sum(0) + 1e-6).all()
     np.testing.assert_allclose(np.abs(clipped).max(0), peaks, rtol=1e-6)  # from which the converter finds the step
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_in_turn_gives_less_output_error_on_new_inputs_with_the_same_levels(seed):
+    random = np.random.default_rng(seed)
+    inputs = random.normal(size=(1000, 8)) @ random.normal(size=(8, 64)) + random.normal(0, 0.5, (1000, 64))
+    kernel = random.normal(size=(64, 32)).astype("float32")
+    peaks = best_peaks(kernel, 7)
+    plain, in_turn = rounded(kernel, peaks, 7), rounded_in_turn(kernel, peaks, 7, np.cov(inputs[:500].T))
+    plain_error, error = (np.linalg.norm(inputs[500:] @ (stored - kernel)) for stored in (plain, in_turn))
+    assert error < 0.75 * plain_error
+    np.testing.assert_allclose(in_turn, rounded(in_turn, peaks, 7), atol=1e-5)
 
 
 def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained, exported, tmp_path, monkeypatch):

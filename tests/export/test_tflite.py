@@ -96,16 +96,14 @@ def test_the_file_reads_as_much_as_the_model_and_a_shorter_length_is_held_to_the
 
 @pytest.mark.parametrize(
     "options",
-    [{"quantize": "float16"}, {"quantize": "int8-full"}, {"length": "dynamic"}, {"looped": True, "length": "dynamic"}],
+    [{"quantize": "float16"}, {"length": "dynamic"}, {"looped": True, "length": "dynamic"}],
     ids=str,
 )
 @pytest.mark.slow
 def test_each_form_keeps_the_accuracy_and_holds_none_of_the_users_text(trained, tmp_path, options):
     data = toy.write_task("classify", tmp_path, 60, seed=1)
     report = albert_tf.export_model(trained("classify"), tmp_path / "m.tflite", data=data, **options)
-    # Full-integer is lossy, by an amount that depends on the CPU that trained the toy; a broken file scores 0.5.
-    changed = 0.1 if options.get("quantize") == "int8-full" else 0.02
-    assert report["accuracy_after"] >= report["accuracy_before"] - changed and report["agreement"] >= 1 - changed
+    assert report["accuracy_after"] >= report["accuracy_before"] - 0.02 and report["agreement"] >= 0.98
     assert albert_tf.load(tmp_path / "m.tflite").evaluate(data)["accuracy"] == report["accuracy_after"]
     assert ("MediaPipe TextClassifier" in report["clients"]) == ("looped" not in options)
     assert ("LiteRT.js" in report["clients"]) == ("length" not in options)

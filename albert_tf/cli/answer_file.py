@@ -1,7 +1,7 @@
 """`predict --out`: each input row with its answer, as a table or as JSON lines."""
 
 import csv
-import io
+import hashlib
 import json
 import re
 import tempfile
@@ -12,7 +12,6 @@ from typing import Any, TextIO
 from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError
 from albert_tf.core.outputs import OutputFile
-from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.files import STANDARD_INPUT
@@ -23,6 +22,8 @@ PREFIX = "predicted_"
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a cell starts that a spreadsheet would run
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+# Version 0.1 wrote no receipt. Its classifiers' tables are known where their input had a label too.
+_HEADER_OF_0_1 = re.compile(rb'"predicted_label"[,\t]"predicted_score"([,\t]"predicted_\w+_\d+")*\r\n')
 
 Record = dict[str, Any]
 
@@ -33,26 +34,21 @@ def answer_file(out: Path, input: str | None, force: bool) -> OutputFile:
     return OutputFile(out, "predict", _holds_answers, ("/dev/stdin" if input == STANDARD_INPUT else input,), force)
 
 
-def _holds_answers(path: Path) -> bool:
-    """Its first row ends with a task's keys, and is written to the byte as `write_answers` does it."""
+def _receipt(path: Path) -> Path:
+    """A table has no place for a mark of ours, so a hidden file beside it holds its checksum."""
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _checksum(path: Path) -> bytes:
     with path.open("rb") as file:
-        line = file.readline(1 << 26).decode(errors="replace")
-    separator, again = SEPARATORS.get(path.suffix.lower()), io.StringIO(newline="")
-    try:
-        if separator:
-            names = next(csv.reader([line], delimiter=separator))
-            csv.writer(again, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerow(names)
-        else:
-            names = list(dict(record := json.loads(line)))
-            again.write(json.dumps(record, ensure_ascii=False) + "\n")
-    except (ValueError, TypeError, RecursionError, csv.Error):
-        return False
-    names = [name.replace(PREFIX, "") for name in names if not re.search(r"(label|score)_\d+$", name)]
-    endings = [
-        task.answer_keys + (("scores",) if task.has_labels and not task.per_token and not separator else ())
-        for task in TASKS.values()
-    ]
-    return line == "\r\n" or (again.getvalue() == line and any(tuple(names[-len(keys) :]) == keys for keys in endings))
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def _holds_answers(path: Path) -> bool:
+    if _receipt(path).is_file():
+        return _receipt(path).read_bytes() == _checksum(path)
+    with path.open("rb") as file:
+        return bool(_HEADER_OF_0_1.search(file.readline(1 << 20)))
 
 
 def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
@@ -82,7 +78,7 @@ def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example,
                     _write_table(file, separator, [*input_names, *(prefix + name for name in answer_names)], records)
                 else:
                     file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-            out.publish(scratch / "answers")
+            _receipt(out.path).write_bytes(_checksum(out.publish(scratch / "answers")))
     return count
 
 

@@ -14,7 +14,7 @@ def corpus_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
     if layout != "auto" or files.suffix(path) not in TABLE_SUFFIXES:
         return read_documents(path, layout)
     try:
-        rows = read_table(path, Columns(), Wanted(pair=False, label=False))
+        rows = read_table(path, Columns(), Wanted())
     except AlbertError as error:
         cause = str(error).split("; give ")[0]
         raise AlbertError(f"{cause}; a table in a corpus needs a column named {TEXTS[0]!r}, or a --layout") from None

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -12,13 +11,11 @@ from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.text import files
 
 MAX_WORKBOOK = 1 << 25  # bytes, unpacked
-WORKBOOKS = (".xlsx", ".xlsm")
-PARQUET = (".parquet", ".pq")
-OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # how they start; the second is .xls
 
 
 @contextlib.contextmanager
-def _explained(path: files.File, kind: str) -> Iterator[None]:
+def _explained(path: files.Opened, kind: str) -> Iterator[None]:
     try:
         yield
     except (AlbertError, ImportError):
@@ -27,15 +24,15 @@ def _explained(path: files.File, kind: str) -> Iterator[None]:
         raise AlbertError(f"{path}: cannot be read as {kind}: {first_line(error)}") from None
 
 
-def sheet_rows(path: files.File) -> Iterator[list[Any]]:
+def sheet_rows(path: files.Opened) -> Iterator[list[Any]]:
     """Of the first visible sheet. A formula gives the value that was last calculated."""
     import openpyxl
 
-    with _explained(path, "a workbook"), open(path, "rb") as file:
-        if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK:
+    with _explained(path, "a workbook (save .xls and .ods as .xlsx)"):
+        if sum(entry.file_size for entry in zipfile.ZipFile(path.bytes).infolist()) > MAX_WORKBOOK:
             raise AlbertError(f"{path}: over the limit of {MAX_WORKBOOK:,} bytes unpacked; save it as CSV")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            workbook = openpyxl.load_workbook(path.bytes, read_only=True, data_only=True)
         sheet, *others = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
         if others:
             note(f"{path}: reading the sheet {sheet.title!r}, and not {', '.join(repr(each.title) for each in others)}")
@@ -43,10 +40,10 @@ def sheet_rows(path: files.File) -> Iterator[list[Any]]:
         yield from map(list, sheet.iter_rows(values_only=True))
 
 
-def parquet_records(path: files.File) -> Iterator[dict[str, Any]]:
+def parquet_records(path: files.Opened) -> Iterator[dict[str, Any]]:
     from pyarrow import parquet
 
-    with _explained(path, "Parquet"), parquet.ParquetFile(os.fspath(path), buffer_size=1 << 20) as file:
+    with _explained(path, "Parquet"), parquet.ParquetFile(path.bytes, buffer_size=1 << 20) as file:
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
             if group.total_byte_size > files.MAX_LINE * max(group.num_rows, 1):
                 raise AlbertError(f"{path}: its rows are over the limit of {files.MAX_LINE:,} bytes")

@@ -30,7 +30,7 @@ class Columns:
     """Names or 1-based numbers for the roles "text", "text_b" and "label"."""
 
     given: dict[str, str] = field(default_factory=dict)  # by the user: these must exist
-    found: dict[str, str] = field(default_factory=dict)  # in the last table read: tried next
+    found: dict[str, str] = field(default_factory=dict)  # what the last table gave; it never steers the reading
     several_labels: tuple[str, ...] = ()  # given in place of one "label"
 
     @classmethod
@@ -51,61 +51,52 @@ class Columns:
 
 @dataclass(frozen=True)
 class Wanted:
-    pair: bool | None = None  # None: as the file has it
-    label: bool | None = True  # None: if the file has one
+    """The roles that a task reads."""
+
+    needed: tuple[str, ...] = ("text",)
+    optional: tuple[str, ...] = ()  # taken if the file has them
+    trained: Mapping[str, str] = field(default_factory=dict)  # the model's columns, which are tried first
     numeric: bool = False
     every_row: bool = False  # empty ones too, so that answers line up with the file
 
+    def roles(self, given: Mapping[str, str]) -> list[str]:
+        """Those that a table must have."""
+        return [*self.needed, *(role for role in given if role == "text_b" or role in self.optional)]
+
 
 def key(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", name.lower())
+    return re.sub(r'[\s_."-]+', "", name.lower())
 
 
 KNOWN = frozenset(map(key, [*TEXTS, *LABELS, *VALUES, *(name for pair in PAIRS for name in pair), "id", "tags"]))
 
 
-def match(names: Sequence[str], columns: Columns, wanted: Wanted) -> dict[str, int]:
+def match(names: Sequence[str], given: Mapping[str, str], wanted: Wanted) -> dict[str, int]:
     """The index of each role that this header fills."""
     places = {key(name): index for index, name in reversed(list(enumerate(names)))}
-    roles = {role: places[key(name)] for role, name in columns.given.items() if key(name) in places}
-
-    def take(needed: tuple[str, ...], usual: Sequence[Sequence[str]]) -> None:
-        if any(role in columns.given or role in roles for role in needed):
-            return
-        as_before = [[columns.found[role] for role in needed]] if columns.found.keys() >= set(needed) else []
-        for option in [*as_before, *usual]:
-            indices = [places[key(name)] for name in option if key(name) in places]
-            if len(indices) == len(needed) and not set(indices) & set(roles.values()):
-                roles.update(zip(needed, indices, strict=True))
-                return
-
-    if wanted.pair is not False:
-        take(("text", "text_b"), PAIRS)
-    take(("text",), [[name] for name in TEXTS])
-    if wanted.label is False:
-        roles.pop("label", None)
-    else:
-        take(("label",), [[name] for name in (VALUES + LABELS if wanted.numeric else LABELS + VALUES)])
-    return roles
+    roles = {role: places.get(key(name), -1) for role, name in given.items() if role in wanted.roles(given)}
+    labels = VALUES + LABELS if wanted.numeric else LABELS + VALUES
+    for group, usual in ((("text", "text_b"), PAIRS), (("text",), zip(TEXTS)), (("label",), zip(labels))):
+        if not set(group) <= {*wanted.needed, *wanted.optional} - set(roles):
+            continue
+        for option in ([wanted.trained.get(role) for role in group], *usual):
+            indices = [places[key(name)] for name in option if name and key(name) in places]
+            if len(indices) == len(group) and not set(indices) & set(roles.values()):
+                roles.update(zip(group, indices, strict=True))
+                break
+    return {role: roles[role] for role in ROLES if roles.get(role, -1) >= 0}
 
 
-def missing(roles: dict[str, int], columns: Columns, wanted: Wanted) -> list[str]:
-    needed = {"text": True, "text_b": wanted.pair or "text_b" in columns.given}
-    needed["label"] = wanted.label or (wanted.label is None and "label" in columns.given)
-    return [role for role, is_needed in needed.items() if is_needed and role not in roles]
-
-
-def require_roles(
-    where: str, names: Sequence[str], columns: Columns, wanted: Wanted, or_number: bool
-) -> dict[str, int]:
+def require_roles(where: str, names: Sequence[str], given: Mapping[str, str], wanted: Wanted) -> dict[str, int]:
     """As `match`, but a missing or doubtful column is an error."""
-    roles = match(names, columns, wanted)
-    for role in missing(roles, columns, wanted):
-        what = f"named {columns.given[role]!r}" if role in columns.given else f"for the {role}"
-        shown = ", ".join(repr(name[:30]) for name in names[:20])
-        how = "its name (or, with no header, its number)" if or_number else "its name"
-        raise AlbertError(f"{where}: no column {what} among {shown}; give {how} with --{role.replace('_', '-')}-column")
-    keys = list(map(key, names))
+    roles, keys = match(names, given, wanted), list(map(key, names))
+    for role in wanted.roles(given):
+        if role not in roles:
+            what = f"named {given[role]!r}" if role in given else f"for the {role}"
+            raise AlbertError(
+                f"{where}: no column {what} among {', '.join(repr(name[:30]) for name in names[:20])}; give its name "
+                f"(or, in a table with no header, its number) with --{role.replace('_', '-')}-column"
+            )
     for role, index in roles.items():
         if keys.count(keys[index]) > 1:
             raise AlbertError(f"{where}: two columns are named {names[index]!r}; which is the {role}?")

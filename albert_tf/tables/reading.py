@@ -8,48 +8,60 @@ from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables import binary
-from albert_tf.tables.columns import KNOWN, Columns, Wanted, key, require_roles
+from albert_tf.tables.columns import Columns, Wanted, key, require_roles
 from albert_tf.tables.delimited import Numbered, read_cells
-from albert_tf.tables.layout import HEADER_WITHIN, SAMPLE_ROWS, Layout, find_layout, find_sheet_layout, has_header
-from albert_tf.tables.records import Record, Records, read_records
-from albert_tf.tables.rows import Rows, Source
-from albert_tf.text import files
+from albert_tf.tables.layout import (
+    SAMPLE_ROWS,
+    Layout,
+    count_known,
+    find_layout,
+    is_blank,
+    looks_like_table,
+    split_start,
+)
+from albert_tf.tables.records import Record, Records, is_text, read_records
+from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.text.files import Opened
 
-TABLE_SUFFIXES = (".csv", ".tsv", *binary.WORKBOOKS, *binary.PARQUET, *binary.OTHER_SHEETS)
-LAYOUT_SAMPLE = 1 << 16  # characters
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 PROSE_WORDS = 3  # on average, in a column that may be text
 
 
 class TableRow(NamedTuple):
-    line: int
+    where: str
     cells: dict[str, str]  # by role
     record: Record  # the whole row, by column
 
 
-def is_table(source: Source) -> bool:
+def is_table(source: Source, wanted: Wanted | None = None) -> bool:
     """Or else it has a text on each line."""
-    if isinstance(source, Rows) or files.suffix(source) in (*TABLE_SUFFIXES, ".json"):
+    file = open_source(source)
+    if isinstance(file, Rows) or file.suffix in TABLE_SUFFIXES or not is_text(file):
         return True
-    if files.is_json_lines(source, any_encoding=True):
-        return True
-    return isinstance(source, files.Piped) and has_header(files.head(source, any_encoding=True))
+    return bool(read_records(file)) or looks_like_table(split_start(file.start), wanted or Wanted())
 
 
 def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
     """The columns that are taken go into `columns.found`."""
-    if columns.several_labels and wanted.label is not False:
+    file, two = open_source(source), wanted.needed[:2] if len(wanted.needed) > 1 else ("text", "label")
+    if columns.several_labels and "label" in wanted.needed + wanted.optional:
         raise AlbertError("this task takes one --label-column; several are for --task multilabel")
-    two = ("text", "text_b") if wanted.pair else ("text", "label")
-    if records := read_records(source, [two, ("text", "text_b", "label")], labelled=not wanted.every_row):
-        return _from_records(source, records, columns, wanted)
-    assert not isinstance(source, Rows)
-    if files.suffix(source) in binary.WORKBOOKS:
-        return _from_sheet(source, columns, wanted)
-    start = files.head(source, LAYOUT_SAMPLE, any_encoding=True)
-    if not start.strip():
-        raise AlbertError(f"{source}: the file is empty")
-    layout = find_layout(source, start, files.suffix(source), columns, wanted)
-    return _from_cells(source, read_cells(source, start, layout), layout, columns, wanted)
+    if records := read_records(file, [two, ("text", "text_b", "label")], labelled=not wanted.every_row):
+        return _from_records(file, records, columns, wanted)
+    assert isinstance(file, Opened)
+    if not file.magic.startswith(binary.WORKBOOK):
+        grids = split_start(file.start)
+        layout = find_layout(file, grids, file.suffix, columns.given, wanted)
+        sample = [cells for line, cells in grids.get(layout.separator, ()) if line > layout.header_line]
+        return _from_cells(file, read_cells(file, layout), sample, layout, columns, wanted)
+    rows = enumerate((list(map(as_text, values)) for values in binary.sheet_rows(file)), 1)
+    top = list(itertools.islice(rows, SAMPLE_ROWS))
+    layout = find_layout(file, {"": [row for row in top if not is_blank(row[1])]}, "", columns.given, wanted)
+    width, below = len(layout.names), top[layout.header_line :]
+    fitted = (
+        (line, (cells + [""] * width)[:width] if any(cells) else []) for line, cells in itertools.chain(below, rows)
+    )
+    return _from_cells(file, fitted, [cells for _, cells in below], layout, columns, wanted)
 
 
 def as_text(value: Any) -> str:
@@ -60,34 +72,29 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _announce(where: str, taken: dict[str, str], sample: list[Record], columns: Columns) -> None:
+def _announce(where: str, names: list[str], roles: dict[str, int], sample: list[list[Any]], columns: Columns) -> None:
+    taken = {role: names[index].strip() for role, index in roles.items()}
     if not taken.items() <= columns.found.items():
+        cells = itertools.zip_longest(*sample)
+        words = [sum(len(cell[:1000].split()) for cell in column if isinstance(cell, str)) for column in cells]
+        prose = [name for name, count in zip(names, words, strict=False) if count >= PROSE_WORDS * len(sample)]
+        left = ", ".join([repr(name) for name in prose if name.strip() not in taken.values()][:5])
         said = ", ".join(f"{role} from {name!r}" for role, name in taken.items())
-        left = [name for record in sample[:1] for name in record if name.strip() not in taken.values()]
-        prose = [name for name in left if _is_prose(name, sample)]
-        note(f"{where}: {said}" + (f"; not used: {', '.join(map(repr, prose[:5]))}" if prose else ""))
+        note(f"{where}: {said}" + (f"; not used: {left}" if left else ""))
     columns.found = taken
 
 
-def _is_prose(name: str, sample: list[Record]) -> bool:
-    words = [len(value[:1000].split()) for record in sample if isinstance(value := record.get(name), str)]
-    return sum(words) >= PROSE_WORDS * len(sample)
-
-
-def _from_records(source: Source, records: Records, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
+def _from_records(file: object, records: Records, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
     keys: dict[str, str] = {}
     for line, record in records:
+        where = f"{file}:{line}"
         if not keys:
             names = list(record)
-            roles = require_roles(f"{source}:{line}", names, columns, wanted, or_number=False)
-            _announce(
-                f"{source}:{line}", {role: names[index].strip() for role, index in roles.items()}, [record], columns
-            )
+            roles = require_roles(where, names, columns.given, wanted)
+            _announce(where, names, roles, [list(record.values())], columns)
             keys = {role: key(names[index]) for role, index in roles.items()}
         values = {key(name): value for name, value in record.items()}
-        yield TableRow(
-            line, {role: _one_value(f"{source}:{line}", role, name, values) for role, name in keys.items()}, record
-        )
+        yield TableRow(where, {role: _one_value(where, role, name, values) for role, name in keys.items()}, record)
 
 
 def _one_value(where: str, role: str, name: str, values: Record) -> str:
@@ -101,69 +108,35 @@ def _one_value(where: str, role: str, name: str, values: Record) -> str:
     return as_text(value)
 
 
-def _from_sheet(path: files.File, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
-    rows = (list(map(as_text, values)) for values in binary.sheet_rows(path))
-    top = list(itertools.islice(rows, 2 * HEADER_WITHIN))
-    if not any(map(any, top)):
-        raise AlbertError(f"{path}: the first sheet is empty")
-    layout = find_sheet_layout(path, top, columns, wanted)
-    width = len(layout.names)
-    fitted = ((cells + [""] * width)[:width] if any(cells) else [] for cells in itertools.chain(top, rows))
-    return _from_cells(path, itertools.islice(enumerate(fitted, 1), layout.header_line, None), layout, columns, wanted)
-
-
 def _from_cells(
-    path: files.File, rows: Numbered, layout: Layout, columns: Columns, wanted: Wanted
+    file: Opened, rows: Numbered, sample: list[list[str]], layout: Layout, columns: Columns, wanted: Wanted
 ) -> Iterator[TableRow]:
-    names, width = _distinct(layout.names), len(layout.names)
-    rows = _with_blank_rows(rows, layout) if wanted.every_row else _filled_rows(rows, layout)
-    first = _first_rows(rows)
-    taken = {role: layout.names[index].strip() for role, index in layout.roles.items()}
-    sample = [dict(zip(names, cells, strict=False)) for _, cells in first]
-    _announce(f"{path}:{layout.header_line or 1}", taken, sample, columns)
+    names, width, last_role = _distinct(layout.names), len(layout.names), max(layout.roles.values())
+    _announce(f"{file}:{layout.header_line or 1}", layout.names, layout.roles, sample, columns)
     if layout.header_line > 1:
-        note(f"{path}: the header is on line {layout.header_line}, and what stands above it is left out")
-    elif not layout.header_line and first and sum(key(cell) in KNOWN for cell in first[0][1]) > 1:
-        note(f"Warning: {path}:1: this looks like a header, but numbers mean that there is none; give the names")
-
-    last_role = max(layout.roles.values())
-    has_spare_column = last_role < width - 1 and 2 * sum(_ends_filled(cells, width) for _, cells in first) < len(first)
-    for line, cells in itertools.chain(first, rows):
-        if len(cells) <= last_role or any(cell.strip() for cell in cells[width:]):
+        note(f"{file}: the header is on line {layout.header_line}, and what stands above it is left out")
+    elif not layout.header_line and sample and count_known(sample[0]) > 1:
+        note(f"Warning: {file}:1: this looks like a header, but numbers mean that there is none; give the names")
+    # An unquoted comma pushes a row into a last column that is mostly empty, and leaves a space behind.
+    is_spare = last_role < width - 1 and 2 * sum(is_blank(cells[width - 1 :]) for cells in sample) > len(sample)
+    for line, cells in _with_blank_rows(rows, layout) if wanted.every_row else _filled_rows(rows, layout):
+        if len(cells) <= last_role or not is_blank(cells[width:]):
             expected = "the header has" if layout.header_line else "most rows have"
             raise AlbertError(
-                f"{path}:{line}: {len(cells)} fields where {expected} {width}; "
+                f"{file}:{line}: {len(cells)} fields where {expected} {width}; "
                 f"a text that holds {layout.separator!r} needs quotes"
             )
-        # An unquoted comma pushes a row into a last column that is mostly empty, and leaves a space behind.
-        after_text = cells[layout.roles["text"] + 1 :]
-        is_pushed = has_spare_column and _ends_filled(cells, width) and after_text[0].startswith(" ")
+        is_pushed = is_spare and not is_blank(cells[width - 1 :]) and cells[layout.roles["text"] + 1].startswith(" ")
         if is_pushed and layout.separator == ",":
-            raise AlbertError(
-                f"{path}:{line}: the text seems to go on in the next field; a text that holds ',' needs quotes"
-            )
+            raise AlbertError(f"{file}:{line}: the text seems to go on in the next field; one with ',' needs quotes")
         by_role = {role: cells[index] for role, index in layout.roles.items()}
-        yield TableRow(line, by_role, dict(zip(names, cells, strict=False)))
-
-
-def _ends_filled(cells: list[str], width: int) -> bool:
-    return len(cells) >= width and bool(cells[width - 1].strip())
-
-
-def _first_rows(rows: Numbered) -> list[tuple[int, list[str]]]:
-    first, size = [], 0
-    for row in rows:
-        first.append(row)
-        size += sum(map(len, row[1]))
-        if len(first) == SAMPLE_ROWS or size > LAYOUT_SAMPLE:
-            break
-    return first
+        yield TableRow(f"{file}:{line}", by_role, dict(zip(names, cells, strict=False)))
 
 
 def _filled_rows(rows: Numbered, layout: Layout) -> Numbered:
     """Without empty rows, and without the header where joined files repeat it."""
     repeated = layout.names if layout.header_line and len(layout.names) > 1 else None
-    return ((line, cells) for line, cells in rows if cells != repeated and any(cell.strip() for cell in cells))
+    return ((line, cells) for line, cells in rows if cells != repeated and not is_blank(cells))
 
 
 def _with_blank_rows(rows: Numbered, layout: Layout) -> Numbered:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables import binary
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Rows
 from albert_tf.text import files
 
 Record = dict[str, Any]
@@ -16,40 +16,37 @@ _PRODIGY_KEYS = frozenset(("_task_hash", "label", "spans", "accept"))
 _FASTTEXT_LABEL = re.compile(r"(?:^|(?<=\s))__label__(\S+)\s*")
 
 
-def read_records(source: Source, tuple_names: Sequence[Sequence[str]] = (), labelled: bool = True) -> Records | None:
+def is_text(file: files.Opened | Rows) -> TypeGuard[files.Opened]:
+    return isinstance(file, files.Opened) and not file.magic.startswith((binary.PARQUET, *binary.WORKBOOK))
+
+
+def read_records(
+    file: files.Opened | Rows, tuple_names: Sequence[Sequence[str]] = (), labelled: bool = True
+) -> Records | None:
     """None for any other kind of file. With `labelled`, rows that an annotator did not accept are left out."""
-    records = _plain_records(source, tuple_names)
-    return records and _from_tools(source, records, labelled)
-
-
-def _plain_records(source: Source, tuple_names: Sequence[Sequence[str]]) -> Records | None:
-    if isinstance(source, Rows):
-        return source.records(tuple_names)
-    suffix = files.suffix(source)
-    if suffix in binary.OTHER_SHEETS:
-        raise AlbertError(f"{source}: {suffix} is not read; save it as .xlsx or CSV")
-    if suffix in binary.WORKBOOKS:
+    if isinstance(file, Rows) or file.magic.startswith(binary.PARQUET):
+        return _from_tools(file, read_items(file, tuple_names), labelled)
+    if not is_text(file):
         return None
-    if suffix in binary.PARQUET:
-        return enumerate(binary.parquet_records(source), 1)
-    if files.is_json_lines(source, any_encoding=True):
-        return files.json_lines(source, any_encoding=True)
-    start = files.head(source, 4096, any_encoding=True).lstrip()
-    if start and (suffix == ".json" or re.match(r'\[\s*\{\s*"', start)):
-        listed = files.json_document(source)
-        if not isinstance(listed, list) or not all(isinstance(item, dict) for item in listed):
-            raise AlbertError(f"{source}: expected a list of objects, or one object a line")
-        return enumerate(listed, 1)
-    return _fasttext(source) if start.startswith("__label__") else None
+    if file.is_json:
+        return _from_tools(file, file.json_records(), labelled)
+    return _fasttext(file) if file.start.lstrip().startswith("__label__") else None
 
 
-def _fasttext(path: files.File) -> Records:
-    for number, line in enumerate(files.read_lines(path, any_encoding=True), 1):
+def read_items(file: files.Opened | Rows, tuple_names: Sequence[Sequence[str]] = ()) -> Iterator[tuple[int, Any]]:
+    """Of rows in Python, Parquet, or else JSON of any shape."""
+    if isinstance(file, Rows):
+        return file.records(tuple_names)
+    return enumerate(binary.parquet_records(file), 1) if file.magic.startswith(binary.PARQUET) else file.json_items()
+
+
+def _fasttext(file: files.Opened) -> Records:
+    for number, line in enumerate(file.lines(), 1):
         if line.strip():
             yield number, {"text": _FASTTEXT_LABEL.sub("", line).strip(), "label": _FASTTEXT_LABEL.findall(line)}
 
 
-def _from_tools(source: Source, records: Records, labelled: bool) -> Records:
+def _from_tools(source: object, records: Records, labelled: bool) -> Records:
     left_out = total = 0
     for number, record in records:
         total += 1

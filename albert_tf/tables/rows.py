@@ -8,7 +8,7 @@ from typing import Any
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
-from albert_tf.text.files import File, as_file
+from albert_tf.text.files import Opened, is_pipe
 
 Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame
 
@@ -41,12 +41,18 @@ class Rows:
             yield number, row
 
 
-Source = File | Rows
+Source = Path | Opened | Rows
+
+
+def open_source(source: Source) -> Opened | Rows:
+    return source if isinstance(source, Opened | Rows) else Opened(source, encoding=None)
 
 
 def as_source(data: Data) -> Source:
     """What can be read more than once."""
-    return as_file(Path(data)) if isinstance(data, str | os.PathLike) else Rows(list(as_records(data)))
+    if not isinstance(data, str | os.PathLike):
+        return Rows(list(as_records(data)))
+    return open_source(Path(data)) if is_pipe(Path(data)) else Path(data)
 
 
 def as_records(rows: Any) -> Iterable[Any]:

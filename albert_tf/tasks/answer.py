@@ -12,14 +12,13 @@ import numpy as np
 from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax, window_starts
 from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
-from albert_tf.tasks.squad import questions, read_squad
-from albert_tf.text import files
+from albert_tf.tasks.squad import is_nested, questions, read_squad
 from albert_tf.text.tokenizer import Span
 
 MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in tokens
@@ -78,7 +77,7 @@ class AnswerReader(Reader):
         return read_squad(path)
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        if isinstance(path, Rows) or files.suffix(path) != ".json":
+        if not is_nested(path := open_source(path)):
             yield from super().read_inputs(path, columns)
             return
         for where, record in questions(path):

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.binary import PARQUET
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.records import read_records
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.records import read_items
+from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import coverage
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
@@ -60,13 +59,7 @@ def _example(record: dict[str, Any], where: str) -> Example:
 def _items(path: Source) -> Iterator[tuple[str, Any]]:
     """Each JSON item, and where it stands."""
     sources: Iterable[Source] = files.files_under(path) if isinstance(path, Path) and path.is_dir() else [path]
-    for file in sources:
-        if isinstance(file, Rows) or files.suffix(file) in PARQUET or files.is_json_lines(file, any_encoding=True):
-            yield from ((f"{file}:{line}", record) for line, record in read_records(file) or ())
-        else:
-            document = files.json_document(file)
-            listed = document if isinstance(document, list) else [document]
-            yield from ((f"{file}: item {number}", item) for number, item in enumerate(listed, 1))
+    return ((f"{file}:{number}", item) for file in sources for number, item in read_items(open_source(file)))
 
 
 class ChooseReader(Reader):

@@ -38,15 +38,10 @@ def _sides(predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
 
 class EmbedReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        rows = read_table(path, columns, Wanted(pair=True, label=None, numeric=True))
+        wanted = Wanted(("text", "text_b"), ("label",), self.card.columns, numeric=True)
         examples = (
-            Example(
-                cells["text"],
-                cells["text_b"],
-                cells["label"].strip() if "label" in cells else None,
-                where=f"{path}:{line}",
-            )
-            for line, cells, _ in rows
+            Example(cells["text"], cells["text_b"], cells["label"].strip() if "label" in cells else None, where=where)
+            for where, cells, _ in read_table(path, columns, wanted)
         )
         for first in examples:  # it tells whether the pairs have scores
             again = itertools.chain([first], examples)

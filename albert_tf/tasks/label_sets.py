@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.reading import TableRow, as_text
 
@@ -19,24 +20,25 @@ MARKS |= dict.fromkeys(("0", "0.0", "", "n", "no", "false"), False)
 LabelSet = tuple[str, ...]
 
 
-def read_label_sets(source: object, rows: list[TableRow], columns: Columns, known: Sequence[str]) -> list[LabelSet]:
-    """`known` are the labels of a trained model. A single column that is taken goes into `columns.found`."""
-    names = _label_columns(f"{source}:{rows[0].line}", rows, columns, known)
+def read_label_sets(source: object, rows: list[TableRow], columns: Columns, card: Card) -> list[LabelSet]:
+    """A single column that is taken goes into `columns.found`."""
+    known = card.labels
+    names = _label_columns(rows[0].where, rows, columns, card)
     if not known:
         note(f"{source}: labels from {', '.join(map(repr, names))}")
     if len(names) > 1:
-        return [tuple(name.strip() for name in names if _is_marked(source, row, name)) for row in rows]
+        return [tuple(name.strip() for name in names if _is_marked(row, name)) for row in rows]
     columns.found["label"] = names[0]
     cells = [row.record.get(names[0]) for row in rows]
     joiner = next((mark for mark in JOINERS if any(isinstance(cell, str) and mark in cell for cell in cells)), ",")
-    lists = [_split(cell, joiner, known, f"{source}:{row.line}") for cell, row in zip(cells, rows, strict=True)]
+    lists = [_split(cell, joiner, known, row.where) for cell, row in zip(cells, rows, strict=True)]
     if _are_marks(lists) and not (set(lists[0]) <= set(known) and len(lists[0]) != len(known)):
         labels = known if len(known) == len(lists[0]) else [str(index) for index in range(len(lists[0]))]
         lists = [[label for label, mark in zip(labels, marks, strict=True) if MARKS[mark]] for marks in lists]
     return [tuple(dict.fromkeys(labels)) for labels in lists]
 
 
-def _label_columns(where: str, rows: list[TableRow], columns: Columns, known: Sequence[str]) -> list[str]:
+def _label_columns(where: str, rows: list[TableRow], columns: Columns, card: Card) -> list[str]:
     texts = {columns.found.get(role) for role in ("text", "text_b")}
     present = {name.strip().lower(): name for row in rows for name in row.record if name.strip() not in texts}
     given = list(columns.several_labels)
@@ -48,10 +50,10 @@ def _label_columns(where: str, rows: list[TableRow], columns: Columns, known: Se
     if given:
         return [present[name.strip().lower()] for name in given]
 
-    if before := present.get(columns.found.get("label", "").strip().lower()):
+    if before := present.get(card.columns.get("label", "").strip().lower()):
         return [before]
-    if known and all(label.lower() in present for label in known):
-        return [present[label.lower()] for label in known]
+    if card.labels and all(label.lower() in present for label in card.labels):
+        return [present[label.lower()] for label in card.labels]
     marked = [name for name in present.values() if all(_text(row.record.get(name)).lower() in MARKS for row in rows)]
     for name in NAMES:
         if name in present and present[name] not in marked:
@@ -68,10 +70,10 @@ def _text(value: Any) -> str:
     return as_text(value).strip()
 
 
-def _is_marked(source: object, row: TableRow, name: str) -> bool:
+def _is_marked(row: TableRow, name: str) -> bool:
     cell = _text(row.record.get(name))
     if cell.lower() not in MARKS:
-        raise AlbertError(f"{source}:{row.line}: {name!r} is {cell[:40]!r}; one of several label columns holds 0 or 1")
+        raise AlbertError(f"{row.where}: {name!r} is {cell[:40]!r}; one of several label columns holds 0 or 1")
     return MARKS[cell.lower()]
 
 

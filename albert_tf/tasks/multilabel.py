@@ -11,7 +11,7 @@ import numpy as np
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
-from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.columns import Columns
 from albert_tf.tables.layout import SAMPLE_ROWS
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
@@ -47,13 +47,13 @@ def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
 
 class MultilabelReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        of_texts = Columns(_without_label(columns.given), _without_label(columns.found))
-        stream = read_table(path, of_texts, Wanted(self.reads_pair, label=False))
+        of_texts = Columns({role: name for role, name in columns.given.items() if role != "label"}, columns.found)
+        stream = read_table(path, of_texts, self.wanted())
         # A trained model's labels settle how the cells are read; a new one's file is looked at whole.
         while rows := list(itertools.islice(stream, SAMPLE_ROWS if self.card.labels else None)):
-            columns.found = columns.found | of_texts.found
-            for row, labels in zip(rows, read_label_sets(path, rows, columns, self.card.labels), strict=True):
-                yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=f"{path}:{row.line}")
+            columns.found = dict(of_texts.found)
+            for row, labels in zip(rows, read_label_sets(path, rows, columns, self.card), strict=True):
+                yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=row.where)
 
     def describe(self, examples: list[Example]) -> Card:
         labels: set[str] = set()
@@ -201,10 +201,6 @@ class Multilabel(Task):
         scores = dict(Counter(prediction["scores"]).most_common(top)) if top else prediction["scores"]
         labels = [label for label in prediction["labels"] if label in scores and scores[label] >= min_score]
         return {"labels": labels, "scores": scores}
-
-
-def _without_label(names: dict[str, str]) -> dict[str, str]:
-    return {role: name for role, name in names.items() if role != "label"}
 
 
 def _scores(predictions: list[Prediction]) -> np.ndarray:

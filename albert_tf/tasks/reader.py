@@ -9,9 +9,8 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
 from albert_tf.tables.reading import is_table, read_table
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Rows, Source, open_source
 from albert_tf.tasks.features import Example
-from albert_tf.text import files
 from albert_tf.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -38,10 +37,15 @@ class Reader:
         """As the model was trained. None, where its card names no columns, leaves that to the file."""
         return True if self.task.takes_pair else False if self.card.columns else self.task.pair
 
+    def wanted(self, *more: str, every_row: bool = False) -> Wanted:
+        """The columns of its texts, and those of `more` roles."""
+        texts = ("text", "text_b") if self.reads_pair else ("text",)
+        optional = ("text_b",) if self.reads_pair is None else ()
+        return Wanted(texts + more, optional, self.card.columns, self.numeric, every_row)
+
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """Examples with their targets."""
-        for line, cells, _ in read_table(path, columns, Wanted(self.reads_pair, True, self.numeric)):
-            where = f"{path}:{line}"
+        for where, cells, _ in read_table(path, columns, self.wanted("label")):
             if not cells["label"].strip():
                 raise AlbertError(f"{where}: the label is empty")
             yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
@@ -52,12 +56,13 @@ class Reader:
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
-        if isinstance(path, Rows) or columns.given or is_table(path):
-            for line, cells, record in read_table(path, columns, Wanted(self.reads_pair, False, every_row=True)):
-                yield Example(cells["text"], cells.get("text_b"), where=f"{path}:{line}", record=record)
+        file, wanted = open_source(path), self.wanted(every_row=True)
+        if isinstance(file, Rows) or columns.given or is_table(file, wanted):
+            for where, cells, record in read_table(file, columns, wanted):
+                yield Example(cells["text"], cells.get("text_b"), where=where, record=record)
             return
         answered = 0  # blank lines wait for a later text, so that those at the end are no rows
-        for line, content in enumerate(files.read_lines(path, any_encoding=True), 1):
+        for line, content in enumerate(file.lines(), 1):
             if content.strip():
                 for blank in range(answered + 1, line):
                     yield Example("", "" if self.task.takes_pair else None, where=f"{path}:{blank}")

@@ -5,33 +5,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.binary import PARQUET
-from albert_tf.tables.records import Record, read_records
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.records import Record, is_text, read_items
+from albert_tf.tables.rows import Rows, Source, open_source
 from albert_tf.tasks.features import Example
 from albert_tf.text import files
 
 NESTING = ("data", "paragraphs", "qas")
 
 
+def is_nested(file: files.Opened | Rows) -> bool:
+    return is_text(file) and file.is_json and bool(re.search(r'(?i)"(paragraphs|qas)"\s*:\s*\[', file.start))
+
+
 def questions(source: Source) -> Iterator[tuple[str, Record]]:
     """Each question with its context, and where it stands."""
-    if isinstance(source, Rows) or files.suffix(source) in PARQUET or _is_flat_lines(source):
-        items = ((f"{source}:{number}", record) for number, record in read_records(source) or ())
-    else:
-        items = (item for item in [(str(source), files.json_document(source))])
-    for where, item in items:
+    for number, item in read_items(open_source(source)):
         try:
             for record in _unnested(item, NESTING):
                 name = str(record.get("id") or record.get("question"))[:80]
-                yield f"{source}: question {name!r}" if where == str(source) else where, record
+                is_flat = isinstance(item, dict) and "question" in item
+                yield f"{source}:{number}" if is_flat else f"{source}: question {name!r}", record
         except (TypeError, AttributeError, RecursionError) as error:
-            raise AlbertError(f"{where}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
-
-
-def _is_flat_lines(path: files.File) -> bool:
-    is_nested = re.search(r'(?i)"(data|paragraphs)"\s*:\s*\[', files.head(path, any_encoding=True))
-    return files.is_json_lines(path, any_encoding=True) and (not is_nested or files.suffix(path) == ".jsonl")
+            raise AlbertError(f"{source}:{number}: not SQuAD's data/paragraphs/qas layout ({error!r})") from None
 
 
 def _unnested(item: Any, levels: tuple[str, ...]) -> Iterator[Record]:

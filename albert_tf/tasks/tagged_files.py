@@ -8,7 +8,7 @@ from typing import Any
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import TEXTS, Columns
 from albert_tf.tables.records import Record, read_records
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Rows, Source, open_source
 from albert_tf.tasks.features import MAX_TEXT, Example
 from albert_tf.tasks.tag_schemes import TAG, TAG_FORMS, Entity, runs
 from albert_tf.text import files
@@ -26,6 +26,7 @@ Line = tuple[int, list[str]]  # its number and its cells
 
 
 def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
+    source = open_source(source)
     if records := read_records(source, [("tokens", "tags")]):
         return (_from_record(f"{source}:{line}", files.lower_keys(record), columns) for line, record in records)
     assert not isinstance(source, Rows)
@@ -134,10 +135,10 @@ def _cells(line: str) -> list[str]:
     return re.findall(r"[^ \t\n\xa0]+", line) if line.strip() else []
 
 
-def _sentences(path: files.File) -> Iterator[list[Line]]:
+def _sentences(path: files.Opened) -> Iterator[list[Line]]:
     lines: list[Line] = []
     size = 0
-    for number, line in enumerate(files.read_lines(path, any_encoding=True), 1):
+    for number, line in enumerate(path.lines(), 1):
         cells = _cells(line)
         if not cells or cells[0].startswith("-DOCSTART-"):
             if lines:
@@ -160,7 +161,7 @@ def _is_numbered(sentence: list[Line]) -> bool:
     return any(firsts == [str(start + index) for index in range(len(firsts))] for start in (0, 1))
 
 
-def _places(path: files.File, sample: list[list[Line]], columns: Columns) -> tuple[int, int]:
+def _places(path: files.Opened, sample: list[list[Line]], columns: Columns) -> tuple[int, int]:
     """The index of the word and of the tag; the last cell is -1."""
     numbered = 2 * sum(map(_is_numbered, sample)) > len(sample)
     lines = [cells for sentence in sample for _, cells in sentence]
@@ -179,7 +180,7 @@ def _places(path: files.File, sample: list[list[Line]], columns: Columns) -> tup
     return places["text"], places["label"]
 
 
-def _from_conll(path: files.File, columns: Columns) -> Iterator[Example]:
+def _from_conll(path: files.Opened, columns: Columns) -> Iterator[Example]:
     sentences = _sentences(path)
     sample: list[list[Line]] = []
     while sum(map(len, sample)) < 1000 and (sentence := next(sentences, None)):

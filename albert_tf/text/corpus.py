@@ -48,7 +48,7 @@ def find_files(paths: Iterable[StrPath]) -> list[Path]:
 def detect_layout(path: Path, start: str) -> str:
     if re.match(r"\s*<doc[ >]", start):
         return "wikiextractor"
-    if files.suffix(path) == ".json" or files.is_json_lines(path):
+    if files.Opened(path).is_json:
         return "json"
     if _WIKITEXT_TITLE.match(start.lstrip("\n ")):
         return "wikitext"
@@ -69,7 +69,7 @@ def detect_layout(path: Path, start: str) -> str:
 
 def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
     require_choice("--layout", layout, LAYOUTS)
-    start = files.head(path)
+    start = files.Opened(path).start
     layout = detect_layout(path, start) if layout == "auto" else layout
     if layout == "json":
         return _gather(_json(path), PART)
@@ -166,7 +166,7 @@ def _wikitext(lines: Iterator[str]) -> Paragraphs:
 
 
 def _json(path: Path) -> Paragraphs:
-    for number, record in files.json_lines(path):
+    for number, record in files.Opened(path).json_records():
         record = files.lower_keys(record)
         text = record.get("text", record.get("content"))
         if not isinstance(text, str):

@@ -1,9 +1,9 @@
-"""Users' text files: with or without a BOM, any line ending, gzipped or not, on disk or from a pipe."""
+"""Users' files: in any usual encoding, with any line ending, gzipped or not, on disk or from a pipe."""
 
 import contextlib
 import functools
 import gzip
-import itertools
+import io
 import json
 import os
 import re
@@ -18,116 +18,131 @@ from typing import Any
 from albert_tf.core.errors import AlbertError, note
 
 MAX_LINE = 1 << 24  # characters in a line that must be read whole
-MAX_DOCUMENT = 1 << 27  # bytes of JSON that is one value
-ENCODING_SAMPLE = 200_000  # bytes
+MAX_DOCUMENT = 1 << 27  # characters of JSON that is one value
+ENCODING_SAMPLE = 1 << 23  # bytes
 STANDARD_INPUT = "-"
+GZIP = b"\x1f\x8b"
+# Unicode, and one code page for each script: a few accents cannot tell the Latin ones apart, and "naïve" would suffer.
+ENCODINGS = (
+    "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp1253 cp1255 cp1256 cp874 cp932 cp949 gb18030 big5"
+).split()
 
 # Bytes that cannot be decoded are read as these surrogates, so that their line can be named.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
-
-
-class Piped:
-    """What came through a pipe, kept in a temporary file: a pipe can be read only once, and only forwards."""
-
-    def __init__(self, pipe: Path) -> None:
-        self.name, self.shown = pipe.name, "the input" if str(pipe) == STANDARD_INPUT else str(pipe)
-        descriptor, self.copy = tempfile.mkstemp()
-        weakref.finalize(self, os.unlink, self.copy)
-        opened = contextlib.nullcontext(sys.stdin.buffer) if str(pipe) == STANDARD_INPUT else pipe.open("rb")
-        with open(descriptor, "wb") as target, opened as source:
-            unbroken = 0  # bytes since the last line end
-            while block := source.read(1 << 20):
-                target.write(block)
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                if unbroken > MAX_DOCUMENT:
-                    raise AlbertError(f"{self}: a line is over the limit of {MAX_LINE:,} characters")
-
-    def __fspath__(self) -> str:
-        return self.copy
-
-    def __str__(self) -> str:
-        return self.shown
-
-
-File = Path | Piped
 
 
 def is_pipe(path: Path) -> bool:
     return str(path) == STANDARD_INPUT or path.is_fifo() or path.is_char_device() or path.is_socket()
 
 
-def as_file(path: Path) -> File:
-    return Piped(path) if is_pipe(path) else path
-
-
-def suffix(path: File) -> str:
+def suffix(path: Path) -> str:
     """The lower-case suffix under any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _open(path: File, mode: str, **options: Any) -> Any:
-    return (gzip.open if path.name.lower().endswith(".gz") else open)(os.fspath(path), mode, **options)
+class Opened:
+    """A file that is opened once, and read from its start as often as needed. With no `encoding`, chardet finds it."""
+
+    def __init__(self, path: Path, encoding: str | None = "utf-8-sig") -> None:
+        self._shown = "the input" if str(path) == STANDARD_INPUT else str(path)
+        self.suffix, self._encoding = suffix(path), encoding
+        with self._explained():
+            self._file: Any = self._copy(path) if is_pipe(path) else path.open("rb")
+            weakref.finalize(self, self._file.close)
+            self.bytes = gzip.GzipFile(fileobj=self._file, mode="rb") if self._file.peek()[:2] == GZIP else self._file
+            self.magic: bytes = self.bytes.peek(8)[:8]
+
+    def _copy(self, pipe: Path) -> Any:
+        """In a temporary file: a pipe can be read only once, and only forwards."""
+        copy = tempfile.NamedTemporaryFile(delete=False)  # noqa: SIM115 - Windows could not open it again otherwise
+        weakref.finalize(self, os.unlink, copy.name)
+        with contextlib.nullcontext(sys.stdin.buffer) if str(pipe) == STANDARD_INPUT else pipe.open("rb") as source:
+            while line := source.readline(MAX_DOCUMENT + 1):
+                if copy.write(line) > MAX_DOCUMENT:
+                    raise AlbertError(f"{self}: a line is over the limit of {MAX_LINE:,} characters")
+        copy.seek(0)
+        return copy
+
+    def __fspath__(self) -> str:
+        return self._file.name
+
+    def __str__(self) -> str:
+        return self._shown
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, UnicodeError, zlib.error) as error:
+            raise AlbertError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+    @functools.cached_property
+    def _text(self) -> io.TextIOWrapper:
+        encoding = self._encoding
+        if not encoding:
+            import chardet
+
+            sample = self.bytes.read(ENCODING_SAMPLE)
+            found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)
+            encoding = found["encoding"] or "utf-8"  # None is for binary data, whose line `lines` names
+            if not encoding.lower().startswith("utf"):
+                note(f"{self}: not UTF-8, so it is read as {encoding}; if that is wrong, save it as UTF-8")
+        return io.TextIOWrapper(self.bytes, encoding, "surrogateescape")
+
+    def lines(self, split_at: int | None = None) -> Iterator[str]:
+        """Each with its "\\n"; one that is longer than `split_at` comes in parts."""
+        number = 1
+        with self._explained():
+            self._text.seek(0)
+            while line := self._text.readline(split_at or MAX_LINE + 1):
+                if "\x00" in line or (not line.isascii() and _NOT_TEXT.search(line)):
+                    raise AlbertError(f"{self}:{number}: not UTF-8 text (binary, or another encoding)")
+                if len(line) > MAX_LINE:
+                    raise AlbertError(f"{self}:{number}: the line is over the limit of {MAX_LINE:,} characters")
+                yield line
+                number += line[-1] == "\n"
+
+    def _read(self, characters: int) -> str:
+        """Lines, until there are more characters than that."""
+        text = io.StringIO()
+        for part in self.lines(split_at=1 << 20):
+            text.write(part)
+            if text.tell() > characters:
+                break
+        return text.getvalue()
+
+    @functools.cached_property
+    def start(self) -> str:
+        """The lines from which the layout is told."""
+        return self._read(1 << 16)
+
+    @property
+    def is_json(self) -> bool:
+        return self.suffix in (".json", ".jsonl", ".ndjson") or bool(re.match(r'\s*(\[\s*)?\{\s*"', self.start))
+
+    def json_items(self) -> Iterator[tuple[int, Any]]:
+        """The value on each line, or else each item of the file's one value, with its number."""
+        first = self.start.lstrip().partition("\n")
+        if not first[0].startswith("[") and (self.suffix == ".jsonl" or (first[1] and first[0].rstrip()[-1:] == "}")):
+            return ((n, parse_json(line, self, n)) for n, line in enumerate(self.lines(), 1) if line.strip())
+        if len(text := self._read(MAX_DOCUMENT)) > MAX_DOCUMENT:
+            raise AlbertError(f"{self}: over the limit of {MAX_DOCUMENT:,} characters for one value; use JSON lines")
+        value = parse_json(text, self) if text.strip() else []
+        return enumerate(value if isinstance(value, list) else [value], 1)
+
+    def json_records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, item in self.json_items():
+            if not isinstance(item, dict):
+                raise AlbertError(f"{self}:{number}: each line, or each item of the list, must be a JSON object")
+            yield number, item
 
 
-def read_lines(path: File, split_at: int | None = None, any_encoding: bool = False) -> Iterator[str]:
-    """Yields lines with their "\\n"; one longer than `split_at` comes in parts. It is UTF-8, unless `any_encoding`."""
-    number, parts, is_ascii = 1, 0, True
-    with _explained(path):
-        lines = _decoded(path, "utf-8-sig", split_at)
-        while line := next(lines, ""):
-            if "\x00" in line or (not line.isascii() and _NOT_TEXT.search(line)):
-                encoding = _encoding_of(path, os.stat(path).st_mtime_ns) if any_encoding and is_ascii else None
-                if not encoding:
-                    raise AlbertError(f"{path}:{number}: not UTF-8 text (binary, or another encoding)")
-                lines, is_ascii = itertools.islice(_decoded(path, encoding, split_at), parts, None), False
-                continue
-            if len(line) > MAX_LINE:
-                raise AlbertError(f"{path}:{number}: the line is over the limit of {MAX_LINE:,} characters")
-            yield line
-            number, parts, is_ascii = number + (line[-1] == "\n"), parts + 1, is_ascii and line.isascii()
+def read_lines(path: Path, split_at: int | None = None) -> Iterator[str]:
+    """Of a file that must be UTF-8."""
+    return Opened(path).lines(split_at)
 
 
-@contextlib.contextmanager
-def _explained(path: File) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise AlbertError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _decoded(path: File, encoding: str, split_at: int | None) -> Iterator[str]:
-    with _open(path, "rt", encoding=encoding, errors="surrogateescape") as file:
-        while line := file.readline(split_at or MAX_LINE + 1):
-            yield line
-
-
-@functools.lru_cache(4)
-def _encoding_of(path: File, modified: int) -> str | None:
-    """From the file's start and its lines that are not ASCII. It is said once, however often the file is read."""
-    import chardet
-
-    sample = b""
-    with _open(path, "rb") as file:
-        while len(sample) < ENCODING_SAMPLE and (line := file.readline(ENCODING_SAMPLE)):
-            if len(sample) < ENCODING_SAMPLE // 10 or not line.isascii() or b"\x00" in line:
-                sample += line
-    if encoding := chardet.detect(sample)["encoding"]:
-        note(f"{path}: not UTF-8, so it is read as {encoding}; if that is wrong, save it as UTF-8")
-    return encoding
-
-
-def head(path: File, characters: int = 1 << 16, any_encoding: bool = False) -> str:
-    """The start of a file, from which its layout is told."""
-    parts, size = [], 0
-    for line in read_lines(path, characters, any_encoding):
-        parts.append(line)
-        size += len(line)
-        if size >= characters:
-            break
-    return "".join(parts)
-
-
-def parse_json(text: str, path: File, line: int = 1) -> Any:
+def parse_json(text: str, path: object, line: int = 1) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -135,34 +150,6 @@ def parse_json(text: str, path: File, line: int = 1) -> Any:
         raise AlbertError(f"{path}:{line}: not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError):
         raise AlbertError(f"{path}:{line}: the JSON is nested too deeply, or has a number that is too long") from None
-
-
-def json_lines(path: File, any_encoding: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(read_lines(path, any_encoding=any_encoding), 1):
-        if line.strip():
-            record = parse_json(line, path, number)
-            if not isinstance(record, dict):
-                raise AlbertError(f"{path}:{number}: each line must be a JSON object")
-            yield number, record
-
-
-def json_document(path: File) -> Any:
-    with _explained(path), _open(path, "rb") as file:
-        size = 0
-        while block := file.read(1 << 20):
-            if (size := size + len(block)) > MAX_DOCUMENT:
-                raise AlbertError(
-                    f"{path}: over the limit of {MAX_DOCUMENT:,} bytes for one JSON value; use JSON lines"
-                )
-    return parse_json("".join(read_lines(path, split_at=1 << 20, any_encoding=True)), path)
-
-
-def is_json_lines(path: File, any_encoding: bool = False) -> bool:
-    """Whether the first line is a whole JSON object, or the name says so."""
-    first = next((line.strip() for line in read_lines(path, 1 << 20, any_encoding) if line.strip()), "")
-    if suffix(path) in (".jsonl", ".ndjson"):
-        return not re.match(r"\[\s*(\{|$)", first)  # or it is a list of objects, under the wrong name
-    return bool(re.match(r'\{\s*"', first)) and (first.endswith("}") or len(first) >= 1 << 19)
 
 
 def lower_keys(record: dict[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 from albert_tf import AlbertError
 from albert_tf.data.documents import corpus_documents
-from albert_tf.tables.columns import Columns, Wanted
-from albert_tf.tables.layout import find_layout
+from albert_tf.tables.columns import Wanted
+from albert_tf.tables.layout import find_layout, split_start
 from tests.checks import read_file, texts_and_targets, written
 
 PROSE = {  # enough of a language for its encoding to be told
@@ -68,7 +68,8 @@ def test_a_table_without_a_header_is_read_back_exactly_unless_it_is_ambiguous(wo
 
 
 def test_the_layout_is_found_from_the_start_alone():
-    layout = find_layout("x", "Tickets\n\nID; Class; Message\n1; a; b\n", "", Columns(), Wanted())
+    grids = split_start("Tickets\n\nID; Class; Message\n1; a; b\n")
+    layout = find_layout("x", grids, "", {}, Wanted(("text", "label")))
     assert (layout.separator, layout.header_line, layout.roles) == (";", 3, {"text": 2, "label": 1})
 
 
@@ -181,10 +182,12 @@ def test_parquet_is_read_with_the_tag_names_of_hugging_face(tmp_path):
     assert texts_and_targets(tmp_path / "b.parquet", "tag") == [("in Oslo", [("LOC", 3, 7)])]
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.xls"])
-def test_a_binary_file_that_cannot_be_read_gets_one_line(tmp_path, name):
-    with pytest.raises(AlbertError, match=name):
-        read_file(written(tmp_path / name, "text,label\na,b\n"))
+@pytest.mark.parametrize(
+    "name, start", [("a.xlsx", b"PK\3\4"), ("a.parquet", b"PAR1\x15"), ("a.xls", b"\xd0\xcf\x11\xe0")]
+)
+def test_a_binary_file_that_cannot_be_read_gets_one_line(tmp_path, name, start):
+    with pytest.raises(AlbertError, match=f"{name}: cannot be read as"):
+        read_file(written(tmp_path / name, start + b"text,label\na,b\n"))
 
 
 def test_of_a_table_in_a_corpus_only_the_text_is_prose(tmp_path):

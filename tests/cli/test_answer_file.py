@@ -1,0 +1,28 @@
+import pytest
+
+from albert_tf import AlbertError
+from albert_tf.cli.answer_file import answer_file, write_answers
+from albert_tf.schema.card import Card
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Example
+
+
+def write(path, label="up", **record):
+    answered = [(Example("fine", record=record), {"label": label, "score": 0.5, "scores": {}})]
+    write_answers(answer_file(path, None, force=True), Classify(None, Card()), answered, all_scores=False)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_force_replaces_answers_but_no_file_of_the_users_however_like_them(tmp_path, name):
+    assert write(tmp_path / name) != (second := write(tmp_path / name, "down"))
+    for path, content in ((tmp_path / f"my-{name}", second), (tmp_path / name, second.replace(b"down", b"mended"))):
+        path.write_bytes(content)
+        with pytest.raises(AlbertError, match="did not write this file"):
+            write(path)
+        assert path.read_bytes() == content
+
+
+def test_force_replaces_the_table_that_version_0_1_wrote_for_labelled_rows(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b'"text","label","predicted_label","predicted_score"\r\n"a","b","b",0.75\r\n')
+    assert b"fine" in write(tmp_path / "a.csv")

@@ -1,0 +1,30 @@
+import gzip
+
+import pytest
+
+from albert_tf import AlbertError
+from albert_tf.text import files
+
+
+def read(path, content):
+    path.write_bytes(content)
+    return "".join(files.Opened(path, encoding=None).lines())
+
+
+@pytest.mark.parametrize("plain_rows", [0, 3, 20_000])
+@pytest.mark.parametrize("words", ["naïve", "a naïve plot", "£5 or €3", "5°C", "São João", "it’s “fine”", "Straße"])
+def test_a_few_accents_of_windows_1252_stay_as_they_are(tmp_path, words, plain_rows):
+    text = "text,label\n" + "the bus was late,a\n" * plain_rows + f"{words},b\n"
+    assert read(tmp_path / "a.csv", text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize("text", ["a\x1b[2J\n", "a +AGE- b ~{ab~}\n", "é\n", "東" * 40 + "\n"])
+def test_utf8_is_never_taken_for_another_encoding_even_if_the_sample_cuts_it(tmp_path, monkeypatch, text):
+    monkeypatch.setattr(files, "ENCODING_SAMPLE", 100)
+    assert read(tmp_path / "a.txt", text.encode()) == text
+
+
+def test_gzip_is_told_by_the_bytes_and_binary_data_is_named(tmp_path):
+    assert read(tmp_path / "a", gzip.compress(b"one\r\ntwo\r")) == "one\ntwo\n"
+    with pytest.raises(AlbertError, match="a.png:.: not UTF-8 text"):
+        read(tmp_path / "a.png", b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR")

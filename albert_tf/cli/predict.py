@@ -18,7 +18,7 @@ def predict(options: PredictOptions, as_json: bool) -> None:
     out = answer_file(Path(options.out), options.input, options.force) if options.out else None
     predictor = load(options.model, options.task, pair=options.pair, abstain=options.abstain)
     task, limit = predictor.definition, predictor.limiter(options.top, options.min_score)
-    if options.choice and "choice" not in task.answer_keys:
+    if options.choice and "choice" not in task.options:
         raise AlbertError(f"--choice is not for {task.name}")
     given: Iterable[Example] = [Example(options.text or "", options.text_b, choices=tuple(options.choice))]
     if options.input is not None:

@@ -1,34 +1,23 @@
 """Excel workbooks and Parquet files, through their libraries, which are imported only here."""
 
-import contextlib
 import json
 import warnings
 import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from albert_tf.core.errors import AlbertError, first_line, note
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.text import files
 
 MAX_WORKBOOK = 1 << 25  # bytes, unpacked
 WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # how they start; the second is .xls
 
 
-@contextlib.contextmanager
-def _explained(path: files.Opened, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (AlbertError, ImportError):
-        raise
-    except Exception as error:  # a damaged file raises errors of the zip, XML and Arrow layers alike
-        raise AlbertError(f"{path}: cannot be read as {kind}: {first_line(error)}") from None
-
-
 def sheet_rows(path: files.Opened) -> Iterator[list[Any]]:
     """Of the first visible sheet. A formula gives the value that was last calculated."""
     import openpyxl
 
-    with _explained(path, "a workbook (save .xls and .ods as .xlsx)"):
+    with path.explained(" as a workbook (save .xls and .ods as .xlsx)"):
         if sum(entry.file_size for entry in zipfile.ZipFile(path.bytes).infolist()) > MAX_WORKBOOK:
             raise AlbertError(f"{path}: over the limit of {MAX_WORKBOOK:,} bytes unpacked; save it as CSV")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
@@ -43,7 +32,7 @@ def sheet_rows(path: files.Opened) -> Iterator[list[Any]]:
 def parquet_records(path: files.Opened) -> Iterator[dict[str, Any]]:
     from pyarrow import parquet
 
-    with _explained(path, "Parquet"), parquet.ParquetFile(path.bytes, buffer_size=1 << 20) as file:
+    with path.explained(" as Parquet"), parquet.ParquetFile(path.bytes, buffer_size=1 << 20) as file:
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
             if group.total_byte_size > files.MAX_LINE * max(group.num_rows, 1):
                 raise AlbertError(f"{path}: its rows are over the limit of {files.MAX_LINE:,} bytes")

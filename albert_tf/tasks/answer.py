@@ -134,7 +134,6 @@ class Answer(Task):
     """`text` is the question, and `text_b` the context."""
 
     name = "answer"
-    answer_keys = ("answer", "start", "end", "score")
     metric = "f1"
     pair = True
     per_token = gives_probabilities = True

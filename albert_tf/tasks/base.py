@@ -31,7 +31,6 @@ class Task:
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
     options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
-    answer_keys: ClassVar[tuple[str, ...]]  # those that `predict --out` always writes
     architecture: ClassVar[str]  # transformers' class for it, after the family's name
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input

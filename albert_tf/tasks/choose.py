@@ -119,13 +119,12 @@ class Choose(Task):
     """`text` is the passage, and `text_b` the question."""
 
     name = "choose"
-    answer_keys = ("choice", "index", "scores")
     metric = "accuracy"
     pair = True
     default_length = 256
     default_batch = 8
     gives_probabilities = True
-    options = ("min_score", "pooling")
+    options = ("choice", "min_score", "pooling")
     architecture = "ForMultipleChoice"
     reader_class, scorer_class, reporter_class = ChooseReader, ChooseScorer, ChooseReporter
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
 from albert_tf.tasks.class_names import tidy_classes
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import shuffled_p_value
-from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.tfidf import predict_by_tfidf
@@ -39,22 +39,10 @@ class ClassifyReader(Reader):
         return tidy_classes(examples, self.card.labels)
 
     def describe(self, examples: list[Example]) -> Card:
-        first_seen: dict[str, str] = {}
-        spellings: dict[str, str] = {}
-        for example in examples:
-            if example.target not in first_seen:
-                first_seen[example.target] = example.where
-                check_label_count(len(first_seen), example.where)
-                if "\n" in example.target:
-                    raise AlbertError(f"{example.where}: the label has a line break in it")
-                other = spellings.setdefault(example.target.casefold(), example.target)
-                if other != example.target:
-                    note(f"Warning: {example.where}: {example.target!r} and {other!r} are two classes")
-        if len(first_seen) < 2:
-            raise AlbertError(
-                f"{examples[0].where}: every row has the label {examples[0].target!r}; two classes are needed"
-            )
-        return dataclasses.replace(super().describe(examples), labels=tuple(sorted(first_seen)))
+        labels = label_names((example.target, example.where) for example in examples)
+        if len(labels) < 2:
+            raise AlbertError(f"{examples[0].where}: every row has the label {labels[0]!r}; two classes are needed")
+        return dataclasses.replace(super().describe(examples), labels=tuple(sorted(labels)))
 
     def check_target(self, example: Example) -> None:
         self.require_label(example.target, example.where)
@@ -146,7 +134,6 @@ class ClassifyReporter(Reporter):
 
 class Classify(Task):
     name = "classify"
-    answer_keys = ("label", "score")
     metric = "accuracy"
     has_labels = gives_probabilities = True
     probe_target = "label"

@@ -113,7 +113,6 @@ class Embed(Task):
     """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
 
     name = "embed"
-    answer_keys = ("embedding",)
     metric = "spearman"
     pair = False
     has_head = False
@@ -149,7 +148,6 @@ class EmbedTokensReporter(Reporter):
 
 class EmbedTokens(Task):
     name = "embed-tokens"
-    answer_keys = ("pieces", "embeddings")
     per_token = True
     has_head = False
     scorer_class, reporter_class = EmbedTokensScorer, EmbedTokensReporter

@@ -20,7 +20,7 @@ from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
 from albert_tf.tasks.label_sets import read_label_sets
-from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tfidf import predict_by_tfidf
@@ -56,20 +56,12 @@ class MultilabelReader(Reader):
                 yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=row.where)
 
     def describe(self, examples: list[Example]) -> Card:
-        labels: set[str] = set()
-        for example in examples:
-            labels.update(example.target)
-            check_label_count(len(labels), example.where)
-            if any("\n" in label for label in example.target):
-                raise AlbertError(f"{example.where}: a label has a line break in it")
+        labels = label_names((label, example.where) for example in examples for label in example.target)
         if len(labels) < 2:
             raise AlbertError(f"{examples[0].where}: the rows have {len(labels)} different labels; two are needed")
         if all(len(example.target) == 1 for example in examples):
             note("Warning: every row has one label. Join several with a comma, ; or |, or else use --task classify")
-        order = sorted(labels)
-        if all(label.isdecimal() for label in labels):
-            order.sort(key=float)  # `int` refuses very long numbers
-        return dataclasses.replace(super().describe(examples), labels=tuple(order))
+        return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:
         for label in example.target:
@@ -162,7 +154,6 @@ class MultilabelReporter(Reporter):
 
 class Multilabel(Task):
     name = "multilabel"
-    answer_keys = ("labels",)
     metric = "f1_micro"
     has_labels = gives_probabilities = has_thresholds = True
     probe_target = "labels"

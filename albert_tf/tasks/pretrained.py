@@ -63,7 +63,6 @@ class FillMaskReporter(Reporter):
 
 class FillMask(PretrainingTask):
     name = "fill-mask"
-    answer_keys = ("masks",)
     head = "mlm"
     options = ("top", "min_score")
     needs_marked_text = True
@@ -121,7 +120,6 @@ class OrderReporter(Reporter):
 
 class Order(PretrainingTask):
     name = "order"
-    answer_keys = ("in_order",)
     head = "sop"
     pair = True
     scorer_class, reporter_class = OrderScorer, OrderReporter

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from albert_tf.core.errors import AlbertError, note
@@ -19,9 +19,16 @@ if TYPE_CHECKING:
 MAX_LABELS = 10_000
 
 
-def check_label_count(count: int, where: str) -> None:
-    if count > MAX_LABELS:
-        raise AlbertError(f"{where}: over {MAX_LABELS:,} different labels; is this the right column?")
+def label_names(uses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """A new model's labels, in order, from each use of one and its place."""
+    labels: set[str] = set()
+    for label, where in uses:
+        labels.add(label)
+        if len(labels) > MAX_LABELS:
+            raise AlbertError(f"{where}: over {MAX_LABELS:,} different labels; is this the right column?")
+        if "\n" in label:
+            raise AlbertError(f"{where}: the label has a line break in it")
+    return tuple(sorted(sorted(labels), key=float if all(map(str.isdecimal, labels)) else str))
 
 
 class Reader:

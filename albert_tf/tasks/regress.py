@@ -108,7 +108,6 @@ class RegressReporter(Reporter):
 
 class Regress(Task):
     name = "regress"
-    answer_keys = ("value",)
     metric = "spearman"
     probe_target = "value"
     default_batch = 16

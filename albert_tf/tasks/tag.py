@@ -16,7 +16,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
-from albert_tf.tasks.reader import Reader, check_label_count
+from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag_schemes import Entity, runs
@@ -91,11 +91,10 @@ class TagReader(Reader):
         return tokenizer
 
     def describe(self, examples: list[Example]) -> Card:
-        kinds = sorted({kind for example in examples for kind, _, _ in example.target})
+        kinds = sorted(label_names((kind, example.where) for example in examples for kind, _, _ in example.target))
         if not kinds:
             raise AlbertError(f"{examples[0].where}: every tag is O, so there is no entity to learn")
         labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
-        check_label_count(len(labels), examples[0].where)
         return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:
@@ -161,7 +160,6 @@ class TagReporter(Reporter):
 
 class Tag(Task):
     name = "tag"
-    answer_keys = ("entities",)
     metric = "f1"
     pair = False
     has_labels = per_token = gives_probabilities = True

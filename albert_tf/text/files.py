@@ -10,12 +10,11 @@ import re
 import sys
 import tempfile
 import weakref
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError, first_line, note
 
 MAX_LINE = 1 << 24  # characters in a line that must be read whole
 MAX_DOCUMENT = 1 << 27  # characters of JSON that is one value
@@ -46,7 +45,7 @@ class Opened:
     def __init__(self, path: Path, encoding: str | None = "utf-8-sig") -> None:
         self._shown = "the input" if str(path) == STANDARD_INPUT else str(path)
         self.suffix, self._encoding = suffix(path), encoding
-        with self._explained():
+        with self.explained():
             self._file: Any = self._copy(path) if is_pipe(path) else path.open("rb")
             weakref.finalize(self, self._file.close)
             self.bytes = gzip.GzipFile(fileobj=self._file, mode="rb") if self._file.peek()[:2] == GZIP else self._file
@@ -70,11 +69,14 @@ class Opened:
         return self._shown
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self, as_what: str = "") -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError, UnicodeError, zlib.error) as error:
-            raise AlbertError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        except (AlbertError, ImportError):
+            raise
+        except Exception as error:  # a damaged file raises errors of the gzip, zip, XML and Arrow layers alike
+            cause = getattr(error, "strerror", None) or first_line(error)
+            raise AlbertError(f"{self}: cannot be read{as_what}: {cause}") from None
 
     @functools.cached_property
     def _text(self) -> io.TextIOWrapper:
@@ -92,7 +94,7 @@ class Opened:
     def lines(self, split_at: int | None = None) -> Iterator[str]:
         """Each with its "\\n"; one that is longer than `split_at` comes in parts."""
         number = 1
-        with self._explained():
+        with self.explained():
             self._text.seek(0)
             while line := self._text.readline(split_at or MAX_LINE + 1):
                 if "\x00" in line or (not line.isascii() and _NOT_TEXT.search(line)):

@@ -13,12 +13,11 @@ import statistics
 import sys
 from pathlib import Path
 
-from albert_tf.finetuning.start import open_small
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import DEFAULT_MODEL
+from albert_tf.storage.hub import DEFAULT_MODEL, SMALL_MODEL
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import make_row
 from albert_tf.text.files import read_lines
@@ -40,7 +39,7 @@ def make_files(work: str) -> dict[str, list[str]]:
     for task, card in CARDS.items():
         path = folder / card.task
         if not path.exists():
-            encoder = ModelFolder.open(DEFAULT_MODEL) if task == "classify" else open_small()
+            encoder = ModelFolder.open(DEFAULT_MODEL) if task == "classify" else ModelFolder.open(SMALL_MODEL)
             model = new_model(encoder.config, card)
             load_into(model.backbone, encoder)
             save_folder(model, encoder.tokenizer(), path)

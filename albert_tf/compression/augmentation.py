@@ -34,10 +34,18 @@ def augment(samples: list[Sample], words: np.ndarray, special: SpecialIds, amoun
         ids[places] = nearest[ids[places], rng.integers(nearest.shape[1], size=len(places))]
         return dataclasses.replace(row, ids=ids.tolist())
 
-    sizes = np.array([sum(len(row.ids) for row in sample.rows) for sample in samples], float)
-    shares = sizes / sizes.sum()
-    drawn = rng.choice(len(samples), round(amount * sizes.sum() / (sizes @ shares)), p=shares)
+    sizes = _sizes(samples)
+    drawn = rng.choice(len(samples), augmented_count(samples, amount), p=sizes / sizes.sum())
     return [Sample([changed(row) for row in samples[index].rows]) for index in drawn]
+
+
+def augmented_count(samples: list[Sample], amount: float) -> int:
+    sizes = _sizes(samples)
+    return round(amount * sizes.sum() / (sizes @ (sizes / sizes.sum())))
+
+
+def _sizes(samples: list[Sample]) -> np.ndarray:
+    return np.array([sum(len(row.ids) for row in sample.rows) for sample in samples], float)
 
 
 def _nearest(words: np.ndarray, used: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def factorize(
 
 def _fitted_inputs(samples: list[Sample], vocab_size: int, seed: int) -> dict[str, np.ndarray]:
     """Rows of the user's, with half of their tokens drawn anew, so that the words they lack count too."""
-    rng = np.random.default_rng(abs(seed))
+    rng = np.random.default_rng(seed)
     rows = [samples[index].rows[0] for index in rng.integers(len(samples), size=FITTED_ROWS)]
     inputs = pad_rows(rows[: np.searchsorted(np.cumsum([len(row.ids) for row in rows]), FITTED_TOKENS) + 1])
     drawn = rng.integers(vocab_size, size=inputs["ids"].shape, dtype=np.int32)

@@ -1,7 +1,6 @@
-"""A thinner copy of a model: fewer passes or layers, heads, feed-forward units and tokens."""
+"""A pruned copy of a model: fewer layers, heads, feed-forward units and tokens."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +10,13 @@ from albert_tf.modeling.layers import Linear, TransformerEncoder
 from albert_tf.modeling.weights import weights_by_name
 from albert_tf.schema.config import AlbertConfig
 
-LAYER_EXPONENT = 0.45  # of the speed-up, won by fewer passes; width wins the rest
-LAYER_OVERHEAD = 300  # the time of a pass's norms and rounding, in multiply-adds for each hidden channel
-FEWEST_LAYERS = 3  # where they are not shared; past that, they get narrower
+LAYER_OVERHEAD = 300  # the time of a layer's norms and rounding, in multiply-adds for each hidden channel
 RIDGE = 0.01
 
 
 @dataclass
 class Usage:
-    """Of the inputs of one matrix, over all passes."""
+    """Of the inputs of one matrix, over all layers."""
 
     importance: np.ndarray  # of each head or unit
     gram: np.ndarray  # of the inputs, and a last one that is always 1
@@ -32,33 +29,28 @@ class BlockUsage:
 
 
 def _cost(config: AlbertConfig, reads_all: bool) -> float:
-    """Multiply-adds for one token. Where a head reads [CLS] alone, the last pass needs only keys and values."""
+    """Multiply-adds for one token. Where a head reads [CLS] alone, the last layer needs only keys and values."""
     hidden = config.hidden_size
     block = hidden * (4 * config.attention_size + 2 * config.intermediate_size + LAYER_OVERHEAD)
     return (config.num_hidden_layers - 1) * block + (block if reads_all else 2 * hidden * config.attention_size)
 
 
-def shape_for(config: AlbertConfig, speedup: float, reads_all: bool) -> AlbertConfig:
-    """The widest block that is `speedup` times cheaper, at the number of passes that suits it."""
-    layers = config.num_hidden_layers
-    if config.has_one_block:
-        passes = max(round(layers / speedup**LAYER_EXPONENT), min(layers, 2))
-    else:
-        passes = max(math.ceil(layers / speedup), min(layers, FEWEST_LAYERS))
+def narrowed(config: AlbertConfig, layers: int, speedup: float, reads_all: bool) -> AlbertConfig:
+    """The widest block that is `speedup` times cheaper with that many layers."""
     step = min(64, config.intermediate_size // 16 or 1)
     for units in range(config.intermediate_size, 0, -step):
         heads = max(round(config.num_attention_heads * units / config.intermediate_size), 1)
-        thin = dataclasses.replace(
+        pruned = dataclasses.replace(
             config,
-            num_hidden_layers=passes,
-            num_hidden_groups=min(config.num_hidden_groups, passes),
+            num_hidden_layers=layers,
+            num_hidden_groups=min(config.num_hidden_groups, layers),
             num_attention_heads=heads,
             intermediate_size=units,
             head_dim=config.head_size,
         )
-        if _cost(thin, reads_all) * speedup <= _cost(config, reads_all):
+        if _cost(pruned, reads_all) * speedup <= _cost(config, reads_all):
             break
-    return thin
+    return pruned
 
 
 def is_narrower(student: AlbertConfig, teacher: AlbertConfig) -> bool:

@@ -72,7 +72,7 @@ class TeacherBatches:
     """
 
     def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
-        self.batches, self.size, self.version = batches, batches.size, batches.version
+        self.batches, self.size = batches, batches.size
         self.positions, width = teacher.head_positions(), teacher.config.hidden_size
         rows = [row for row in batches.table.rows if row.ids]
         sizes = [min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows]
@@ -80,7 +80,7 @@ class TeacherBatches:
         if not path.exists():
             note(f"Running the teacher once on {len(rows):,} rows ({sum(sizes) * width * 2 / 1e6:,.0f} MB on disk)")
             engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
-            with replacing(path) as partial, partial.open("wb") as file:
+            with meter.shown(), replacing(path) as partial, partial.open("wb") as file:
                 for start in range(0, len(rows), CHUNK):
                     chunk = rows[start : start + CHUNK]
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):

@@ -1,19 +1,17 @@
 """Reading JSON, and writing files so that they appear whole or not at all."""
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from albert_tf.core.errors import AlbertError
 
 PARTIAL = ".partial"
-HALF_FINGERPRINT = 16  # characters
 StrPath = str | os.PathLike[str]
 
 
@@ -49,14 +47,26 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 @contextlib.contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """A write to a full disk fails without a file's name; this adds it."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a name to write to; on success the file is synced and renamed to `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + PARTIAL)
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        with naming(path):
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -68,31 +78,11 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=".", suffix=PARTIAL, dir=parent))
     try:
-        yield folder
+        with naming(parent):
+            yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "albert-tf"
-
-
-def fingerprint(paths: Iterable[Path]) -> str:
-    """Tells inputs apart by their content, wherever they now lie. Compare two with `same_fingerprint`.
-
-    Its first half reads only sizes, starts and ends. That is all that the first releases stored.
-    """
-    partial, whole = hashlib.sha256(), hashlib.sha256()
-    for count, path in enumerate(paths):
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            partial.update(str(size).encode() + file.read(1 << 22 if count < 100 else 0))
-            file.seek(max(size - (1 << 16), file.tell()))
-            partial.update(file.read())
-            file.seek(0)
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return partial.hexdigest()[:HALF_FINGERPRINT] + whole.hexdigest()[:HALF_FINGERPRINT]
-
-
-def same_fingerprint(stored: object, now: object) -> bool:
-    return stored == now or (isinstance(now, str) and stored == now[:HALF_FINGERPRINT])

@@ -17,8 +17,6 @@ LARGEST_PLAN = 1 << 24  # samples; a longer run meets the orders of its first ep
 class LengthBatches:
     """Every sample once an epoch. `shapes` is how many a compiled step gets: "any", a "few" or "one"."""
 
-    version = 1
-
     def __init__(self, samples: list[Sample], size: int, seed: int, shapes: str = "any") -> None:
         self.samples, self.size, self.seed, self.shapes = samples, size, seed, shapes
         self.lengths = np.array([max(len(row.ids) for row in sample.rows) for sample in samples])

@@ -18,10 +18,6 @@ class Batches(Protocol):
     @property
     def size(self) -> int: ...
 
-    @property
-    def version(self) -> int:
-        """Rises with a release that gives other batches for the same seed and step."""
-
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
         """Those rows of each step's batch."""
 

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from albert_tf.core.disk import PARTIAL, fingerprint, json_bytes, read_json, same_fingerprint, write_whole
+from albert_tf.core.disk import PARTIAL, json_bytes, read_json, write_whole
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.documents import corpus_documents
 from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
 from albert_tf.schema.card import FORMAT_VERSION
+from albert_tf.storage.fingerprints import fingerprint
+from albert_tf.storage.migrate import has_fingerprint
 from albert_tf.text.corpus import SECTION
 from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
@@ -76,7 +78,7 @@ def prepare_folder(
     if file_name != VOCABULARY:
         settings["vocabulary_file"] = file_name
     manifest = {"format_version": FORMAT_VERSION, "shards": len(groups), "settings": settings}
-    if not _resumes(folder, manifest, force):
+    if not _resumes(folder, manifest, files, force):
         stale = written_files(folder)
         for path in [*_corpus_files(folder / file_name, len(groups)), *stale]:
             require_replaceable(path, path in stale, files, "prepare")
@@ -121,12 +123,12 @@ def _corpus_files(vocabulary: Path, shards: int) -> list[Path]:
     return [folder / MANIFEST, vocabulary, *parts]
 
 
-def _resumes(folder: Path, manifest: dict[str, Any], force: bool) -> bool:
+def _resumes(folder: Path, manifest: dict[str, Any], files: list[Path], force: bool) -> bool:
     if force or not folder.exists():
         return False
     if written_files(folder):
         stored = read_json(folder / MANIFEST)
-        if same_fingerprint(stored["settings"].get("text"), manifest["settings"]["text"]):
+        if has_fingerprint(stored["settings"].get("text"), files):
             stored["settings"]["text"] = manifest["settings"]["text"]
         if stored != manifest:
             raise AlbertError(f"{folder}: prepared from other text or settings; choose another --out, or add --force")

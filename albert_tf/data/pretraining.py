@@ -28,7 +28,6 @@ class PretrainingBatches:
     mask_cap: int | None = None  # 0 masks nothing
     sentence_task: str = "sop"
     whole_sentences: bool = False  # fill half of the row, so that few pairs need trimming
-    version = 2
 
     @property
     def most_masks(self) -> int:

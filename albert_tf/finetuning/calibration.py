@@ -1,11 +1,14 @@
 """Temperature scaling, folded into the head's weights, so that every export has calibrated scores."""
 
+from collections import Counter
+from dataclasses import dataclass
+
 import numpy as np
 from keras import ops
 
+from albert_tf.core.errors import note
 from albert_tf.data.samples import SampleTable
-from albert_tf.finetuning.linear import Affine, best_gain
-from albert_tf.finetuning.probe import Probe
+from albert_tf.finetuning.linear import best_gain
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Finetuning
@@ -15,7 +18,19 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 MOST_ROWS = 500
-MATCHED_EXAMPLES = 200
+SKEWED_FROM, FEWEST_COUNTED = 3, 5  # times as many rows in the commonest class as in the rarest, taken as at least 5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The logits become `gain * logits + shift`."""
+
+    gain: float
+    shift: np.ndarray | float = 0.0
+
+    def fold_into(self, model: TaskModel) -> None:
+        kernel, bias = model.classifier.get_weights()
+        model.classifier.set_weights([self.gain * kernel, self.gain * bias + self.shift])
 
 
 class _Logits(KerasEngine):
@@ -23,8 +38,8 @@ class _Logits(KerasEngine):
         return {"logits": self.model.forward(inputs, None)}
 
 
-def calibrate_on(model: TaskModel, task: Task, unseen: list[Example]) -> None:
-    """To the least loss on examples that were not trained on."""
+def calibrate(model: TaskModel, task: Task, unseen: list[Example], class_counts: Counter[str] | None) -> Calibration:
+    """For the least loss on examples that were not trained on. With `class_counts`, rare classes are favoured."""
     chosen = [unseen[index] for index in np.random.default_rng(0).permutation(len(unseen))[:MOST_ROWS]]
     samples = [sample for example in chosen for sample in task.samples(example)][:MOST_ROWS]
     rows_each = max(len(sample.rows) for sample in samples)
@@ -37,29 +52,23 @@ def calibrate_on(model: TaskModel, task: Task, unseen: list[Example]) -> None:
     logits, batch = np.stack(outputs), SampleTable(samples).batch(np.arange(len(samples), dtype=np.int32), length)
     objective = Finetuning(model)
     weights = objective.weights(batch)["loss"]
-    _scale_head(model, best_gain(lambda gain: float(ops.sum(objective.loss(gain * logits, batch) * weights))))
+
+    def gain_for(logits: np.ndarray) -> float:
+        return best_gain(lambda gain: float(ops.sum(objective.loss(gain * logits, batch) * weights)))
+
+    gain = gain_for(logits)
+    shift = rare_class_shift([class_counts[label] for label in task.card.labels]) if class_counts else None
+    if shift is None:
+        return Calibration(gain)
+    note("Some labels are rare, so the answers lean towards them")
+    again = gain_for(gain * logits + shift)
+    return Calibration(again * gain, again * shift)
 
 
-def calibrate_like(model: TaskModel, task: Task, probe: Probe) -> None:
-    """Where every row was trained on: until its logits on them are as large as the probe's.
+def rare_class_shift(class_counts: list[int]) -> np.ndarray | None:
+    """Takes half of the classes' prior out of calibrated logits; None where they are about even.
 
-    The probe was calibrated by cross-validation. Tuning widens the logits far more than it adds accuracy.
+    On few rows, a rare class is otherwise almost never the best guess. This costs next to no accuracy.
     """
-    chosen = np.random.default_rng(0).permutation(len(probe.examples))[:MATCHED_EXAMPLES]
-    rows = [row for index in chosen for row in task.rows(probe.examples[index])]
-    outputs = run_with_progress(_Logits(model, task), rows, "Calibrating")
-    tuned = [np.atleast_2d(output["logits"])[: len(row.ids)] for row, output in zip(rows, outputs, strict=True)]
-    fitted = [probe.fitted_outputs[index] for index in chosen]
-    fold_into_head(model, probe.target.matching(np.concatenate(tuned), np.concatenate(fitted)))
-
-
-def fold_into_head(model: TaskModel, change: Affine) -> None:
-    """Folds a map of the logits into the head."""
-    head = model.classifier
-    head.kernel.assign(head.kernel.numpy() @ change.kernel)
-    head.bias.assign(change(head.bias.numpy()))
-
-
-def _scale_head(model: TaskModel, gain: float) -> None:
-    for weight in model.classifier.weights:
-        weight.assign(weight.numpy() * gain)
+    counts = np.array(class_counts, np.float32).clip(FEWEST_COUNTED)
+    return -0.5 * np.log(counts / counts.max()) if counts.max() >= SKEWED_FROM * counts.min() else None

@@ -1,39 +1,46 @@
-"""Fine-tuning on the user's own rows."""
+"""`finetune`: read, plan, build, fit, finish."""
 
 import dataclasses
+import functools
 import math
-from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
 import keras
 
-from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.finetuning import defaults
-from albert_tf.finetuning.finish import HeldOutScorer, calibrate, judge
-from albert_tf.finetuning.plan import Plan, Request, has_same_head, make_plan
-from albert_tf.finetuning.splits import a_tenth
+from albert_tf.finetuning.batches import TwoStageBatches, balance_classes
+from albert_tf.finetuning.finish import finish, scored_rows
+from albert_tf.finetuning.linear import Affine
+from albert_tf.finetuning.plan import FinetunePlan, Given, decide
+from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.start import further_training
 from albert_tf.modeling.heads import new_model
-from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
-from albert_tf.modeling.weights import load_into, save_folder
+from albert_tf.modeling.weights import assign_weights, load_into
 from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
+from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import DEFAULT_MODEL
+from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Source, as_source
+from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.execution import Devices
-from albert_tf.training.harness import Recipe, Validation, fit
-from albert_tf.training.inputs import check_examples_vocabulary, checked_length, data_fingerprint, make_samples
+from albert_tf.training.harness import Validation, fit
+from albert_tf.training.inputs import check_examples_vocabulary, checked_length, make_samples
+from albert_tf.training.plan import Request
 from albert_tf.training.remote import local_copy
-from albert_tf.training.run import RECIPE, Run
+from albert_tf.training.run import open_run
+
+SHOWN_LABELS = 100
 
 
 @takes(FinetuneOptions)
@@ -42,106 +49,53 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
 
     >>> finetune("reviews.csv", out="runs/reviews")["learnt"]
     """
-    devices, kind = Devices(options), TASKS[options.task]
-    devices.check_batch(options.batch_size or kind.default_batch)
-    source = ModelFolder.open(DEFAULT_MODEL if options.start is None else local_copy(options.start))
-    train = as_source(options.train)
-    has_eval = bool(options.eval) if isinstance(options.eval, str) else options.eval is not None
-    eval = as_source(options.eval) if options.eval is not None and has_eval else None
-    task, examples, eval_examples = _read(options, source, train, eval)
+    devices = Devices(options)
+    devices.check_batch(options.batch_size or TASKS[options.task].default_batch)
+    given, request = _read(options)
 
-    settings = {
-        "command": "finetune",
-        "recipe": RECIPE,
-        "data": data_fingerprint(train, eval),
-        "columns": task.card.columns,
-        "labels": task.card.labels,
-        **options.settings(),
-        "length": task.length,
-    }
-    out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
-    with Run(out, settings, devices, inputs=[source.path, train, eval]) as run:
-        if run.has_first_recipe and options.pooling:
-            raise AlbertError(f"{out}: this run has no --pooling; choose another --out, or start again with --force")
-        plan = make_plan(run, task, Request(options, source, examples, eval_examples))
-        samples = make_samples(task, plan.trained)
-        if options.class_weights:
-            _balance(samples)
-        recipe = _recipe(run, options, task, plan, len(samples))
-        regularizes = defaults.is_small_classifier(task, len(examples)) and not run.has_first_recipe
-        options = _decided(run, options, task, plan, regularizes)
-        run.add_settings({**options.settings(), **dataclasses.asdict(recipe), "length": task.length})
-        if run.result is not None:
+    @functools.cache  # planning and building use the same ones
+    def frozen(name: str, rows: tuple[int, ...]) -> FrozenEncoder:
+        source = given.source if name == given.source.name else ModelFolder.open(name)
+        return FrozenEncoder(source, given.task, request.rows(rows), options.seed, devices.policy(source.config))
+
+    parts = devices.replicas * options.accumulate
+    with open_run(request, devices, FinetunePlan, lambda: decide(given, parts, frozen)) as run:
+        if run.result:
             return cast(FinetuneResult, run.result)
-
-        scoring = f"{len(plan.held_out):,} {'to evaluate' if eval else 'held out'}"
-        note(f"{len(plan.trained):,} training examples, and {scoring if plan.held_out else 'none held out'}")
-        batches = LengthBatches(samples, recipe.batch_size, options.seed, devices.shapes)
-        keras.utils.set_random_seed(options.seed)
-        model = _starting_model(devices, task, plan, batches.longest)
-        scorer, keep = HeldOutScorer(model, task, plan.held_out), options.keep or "last"
-        validation = _validation(run, scorer, keep, recipe, batches.steps_per_epoch)
-        objective = _objective(model, task, plan, options.label_smoothing or 0.0, regularizes)
-        result = fit(run, devices, objective, batches, recipe, validation)
-        if result["finished"] and run.chief:
-            result.setdefault("best_step", result["steps"])
-            if not run.has_first_recipe:
-                calibrate(scorer, plan)
-            result |= judge(scorer, plan, result["best_step"], bool(eval), keep, options.seed)
-            model.card = dataclasses.replace(
-                model.card, learnt=result["learnt"], thresholds=scorer.task.card.thresholds
-            )
-        elif plan.probe and not plan.held_out:
-            result |= {"examples": len(plan.trained), **task.scorer.score(plan.trained, plan.probe.predictions)}
-            result["scored_on"] = "all rows, cross-validated before tuning"
-        save_folder(model, task.tokenizer, run.path)
+        plan = run.plan
+        source = given.source if options.start else ModelFolder.open(plan.start)
+        given = dataclasses.replace(given, source=source, task=type(given.task)(given.task.tokenizer, plan.card))
+        batches = _batches(given, request, plan, devices)
+        objective = _objective(given, plan, devices, batches.longest, lambda: frozen(source.name, plan.trained))
+        frozen.cache_clear()
+        fitted = fit(run, devices, objective, batches, _validation(given, plan, objective))
+        result = finish(run, given, objective.model, fitted) if run.chief else fitted.summary
         return cast(FinetuneResult, run.close(result))
 
 
-def _read(
-    options: FinetuneOptions, source: ModelFolder, train: Source, eval: Source | None
-) -> tuple[Task, list[Example], list[Example]]:
-    """The task as the training rows describe it, those rows, and the rows of --eval."""
-    kind, tokenizer, columns = TASKS[options.task], source.tokenizer(), Columns.of(options.columns)
+def _read(options: FinetuneOptions) -> tuple[Given, Request]:
+    source = ModelFolder.open(DEFAULT_MODEL if options.start is None else local_copy(options.start))
+    train, eval = as_source(options.train), None if options.eval is None else as_source(options.eval)
+    kind, columns = TASKS[options.task], Columns.of(options.columns)
     length = checked_length(options.length, kind.default_length, source.config.max_position_embeddings)
-    blank = kind(tokenizer, _new_card(kind, source, length, options.pooling))
+    blank = kind(source.tokenizer(), _new_card(kind, source, length, options.pooling))
     examples = blank.reader.read_labelled(train, columns, check=False)
     card = dataclasses.replace(blank.reader.describe(examples), columns=columns.found)
     task = kind(blank.reader.tokenizer_for(examples), card)
     check_examples_vocabulary(task, examples, source.name)
-    eval_examples = task.reader.read_labelled(eval, columns) if eval else []
     if counts := task.scorer.label_counts(examples):
-        note(f"{len(counts):,} labels: " + ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common()))
-    return task, examples, eval_examples
+        shown = ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
+        note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
+    if kept := further_training(task, source.card):
+        task = kind(task.tokenizer, kept)
+    eval_examples = task.reader.read_labelled(eval, columns) if eval else []
 
-
-def _decided(run: Run, options: FinetuneOptions, task: Task, plan: Plan, regularizes: bool) -> FinetuneOptions:
-    """With the defaults that depend on the rows."""
-    can_tell = run.has_first_recipe or len(plan.held_out) >= a_tenth(defaults.LARGE_FILE)
-    smoothing = options.label_smoothing
-    if smoothing is None:
-        smoothing = defaults.LABEL_SMOOTHING if regularizes and "label_smoothing" in task.options else 0.0
-    return dataclasses.replace(
-        options, keep=options.keep or ("best" if can_tell else "last"), label_smoothing=smoothing
+    out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
+    inputs: dict[str, Sources] = {"data": [train, eval], "start": [source.path / WEIGHTS] if options.start else []}
+    request = Request(
+        "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
     )
-
-
-def _starting_model(devices: Devices, task: Task, plan: Plan, longest_trained: int) -> TaskModel:
-    rows = [row for example in plan.held_out for part in task.scored_inputs(example) for row in task.rows(part)]
-    card = dataclasses.replace(task.card, longest=max([longest_trained, *(len(row.ids) for row in rows)]))
-    with devices.strategy.scope():
-        model = new_model(plan.source.config, card, devices.policy(plan.source.config))
-    load_into(model if has_same_head(plan.source, task) else model.backbone, plan.source)
-    if plan.probe and plan.probe.helps:
-        plan.probe.start(model)
-    return model
-
-
-def _objective(model: TaskModel, task: Task, plan: Plan, label_smoothing: float, regularizes: bool) -> Finetuning:
-    token_dropout, special = defaults.TOKEN_DROPOUT if regularizes else 0.0, task.tokenizer.special
-    if plan.mean_probe:
-        return TaughtByMean(model, label_smoothing, token_dropout, special, mean_head=plan.mean_probe.logits)
-    return Finetuning(model, label_smoothing, token_dropout, special)
+    return Given(options, source, task, examples, eval_examples, keeps_head=kept is not None), request
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
@@ -152,34 +106,50 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
     return dataclasses.replace(card, head_pooling=pooling or inherited)
 
 
-def _recipe(run: Run, options: FinetuneOptions, task: Task, plan: Plan, samples: int) -> Recipe:
-    epochs, batch_size, rate = options.epochs, options.batch_size, options.learning_rate
-    config, devices = plan.source.config, run.devices
-    if run.has_first_recipe:
-        epochs, batch_size = epochs or 3, batch_size or task.default_batch
-        rate = rate or defaults.rate_for_width(config)
-    parts = devices.replicas * devices.execution.accumulate
-    size = batch_size or defaults.default_batch(task, len(plan.trained), parts)
-    steps_per_epoch = math.ceil(samples / size)
-    steps = math.ceil(epochs * steps_per_epoch) if epochs else defaults.default_steps(samples, steps_per_epoch)
-    warmup_steps = steps // 10 if options.warmup_steps is None else options.warmup_steps
-    return Recipe(steps, size, rate or defaults.default_rate(config), warmup_steps, seed=options.seed)
+def _batches(given: Given, request: Request, plan: FinetunePlan, devices: Devices) -> LengthBatches:
+    samples, recipe = make_samples(given.task, request.rows(plan.trained)), plan.recipe
+    late = [s for example in request.rows(plan.held_out) if recipe.last_stage for s in given.task.samples(example)]
+    if given.options.class_weights:
+        balance_classes(samples + late)
+    held_out = f"{len(plan.held_out):,} held out" + (" until the last steps" if late else "")
+    scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else held_out
+    note(f"{len(plan.trained):,} training examples, and {scoring}")
+    if late:
+        return TwoStageBatches(samples, late, recipe, devices.shapes)
+    return LengthBatches(samples, recipe.batch_size, recipe.seed, devices.shapes)
 
 
-def _validation(run: Run, scorer: HeldOutScorer, keep: str, recipe: Recipe, epoch: int) -> Validation | None:
-    if not scorer.held_out:
+def _objective(
+    given: Given, plan: FinetunePlan, devices: Devices, longest: int, frozen: Callable[[], FrozenEncoder]
+) -> Finetuning:
+    """With the model as tuning begins."""
+    task, source, balanced = given.task, given.source, given.options.class_weights
+    probe = frozen().probe(balanced=balanced) if plan.head == "probe" else None
+    mean_probe = frozen().probe("mean", balanced) if plan.taught_by_mean else None
+    tensors = source.tensors() if plan.head == "kept" else None
+    if tensors and len(task.card.labels) > len(source.card.labels):
+        head = frozen().extended(Affine(tensors["classifier.weight"].T, tensors["classifier.bias"]))
+        tensors |= {"classifier.weight": head.kernel.T, "classifier.bias": head.bias}
+
+    keras.utils.set_random_seed(plan.recipe.seed)
+    with devices.strategy.scope():
+        model = new_model(source.config, dataclasses.replace(task.card, longest=longest), devices.policy(source.config))
+    if tensors:
+        assign_weights(model, tensors, source.path / WEIGHTS)
+    else:
+        load_into(model.backbone, source)
+    if probe:
+        probe.write_into(model)
+    settings = model, plan.label_smoothing, plan.token_dropout, task.tokenizer.special
+    return TaughtByMean(*settings, mean_head=mean_probe.logits) if mean_probe else Finetuning(*settings)
+
+
+def _validation(given: Given, plan: FinetunePlan, objective: Finetuning) -> Validation | None:
+    """Only for --keep best: otherwise the rows are scored once, at the end."""
+    if not plan.keeps_best or not (scored := scored_rows(given, plan)[0]):
         return None
-    if keep == "last":
-        return Validation(scorer, recipe.steps)
-    metric = scorer.task.scorer.metric_for(scorer.held_out)
-    if run.has_first_recipe:
-        return Validation(scorer, epoch * math.ceil(recipe.steps / epoch / 10), metric)
+    predictor, recipe = Predictor(given.task, KerasEngine(objective.model, given.task)), plan.recipe
     # Scoring a row takes a third of the time of training on it, so this adds about a sixth.
-    affordable = recipe.steps * recipe.batch_size // (2 * len(scorer.held_out))
-    return Validation(scorer, math.ceil(recipe.steps / min(max(affordable, 2), 4)), metric)
-
-
-def _balance(samples: list[Sample]) -> None:
-    counts = Counter(sample.targets["label"] for sample in samples)
-    for sample in samples:
-        sample.targets["weight"] = len(samples) / (len(counts) * counts[sample.targets["label"]])
+    affordable = recipe.steps * recipe.batch_size // (2 * len(scored))
+    every = math.ceil(recipe.steps / min(max(affordable, 2), 4))
+    return Validation(lambda _: predictor.score(scored), every, given.task.scorer.metric_for(scored))

@@ -6,14 +6,11 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT
 from albert_tf.tasks.base import Task
 
-LARGE_FILE = 1500  # examples; a tenth of these can tell one checkpoint from another
+LARGE_FILE = 1500  # examples; from here on, the held-out ones are not worth training on
 SMALL_BATCH = 16
-FEWEST_STEPS = 60
+EPOCHS, FEWEST_STEPS = 4.4, 66
+LAST_STAGE = 0.2  # of the steps on a small file: these add its held-out rows
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
-
-
-def is_small_classifier(task: Task, examples: int) -> bool:
-    return bool(task.card.labels) and not task.per_token and examples < LARGE_FILE
 
 
 def default_batch(task: Task, examples: int, parts: int) -> int:
@@ -23,8 +20,8 @@ def default_batch(task: Task, examples: int, parts: int) -> int:
 
 
 def default_steps(samples: int, steps_per_epoch: int) -> int:
-    """Four epochs of up to 800 samples and fewer of more, but never under one, nor too few steps to learn in."""
-    epochs = max(4 * min(800 / samples, 1) ** 0.5, 1)
+    """`EPOCHS` of up to 800 samples and fewer of more, but never under one, nor too few steps to learn in."""
+    epochs = max(EPOCHS * min(800 / samples, 1) ** 0.5, 1)
     return max(math.ceil(epochs * steps_per_epoch), FEWEST_STEPS)
 
 
@@ -34,6 +31,6 @@ def rate_for_width(config: AlbertConfig) -> float:
 
 
 def default_rate(config: AlbertConfig) -> float:
-    """2.5e-5 for base. A shared block's update acts once in each pass, so half the passes take twice the rate."""
-    passes = max(config.num_hidden_layers, 6) if config.family == ALBERT else 12
-    return rate_for_width(config) * 10 / passes
+    """2.5e-5 for base. A shared block's update acts once in each layer, so half the layers take twice the rate."""
+    layers = max(config.num_hidden_layers, 6) if config.family == ALBERT else 12
+    return rate_for_width(config) * 10 / layers

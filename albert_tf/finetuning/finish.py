@@ -1,69 +1,92 @@
-"""After tuning: calibration, thresholds and the verdict."""
+"""After tuning, or a stop: calibration, thresholds and the verdict, and the model's folder."""
 
+import dataclasses
 import itertools
 from typing import Any
 
-from albert_tf.core.errors import note
-from albert_tf.finetuning import calibration, verdict
-from albert_tf.finetuning.plan import Plan
-from albert_tf.finetuning.splits import unseen
+import numpy as np
+
+from albert_tf.finetuning import verdict
+from albert_tf.finetuning.calibration import calibrate
+from albert_tf.finetuning.plan import FinetunePlan, Given
+from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
+from albert_tf.training.harness import Fitted, assign
+from albert_tf.training.run import Run
 
-CALIBRATES_FROM = 50  # unseen examples; with fewer, the probe is the better guide
-
-
-class HeldOutScorer:
-    """Scores the held-out examples, and keeps the latest predictions, which the verdict mostly needs again."""
-
-    def __init__(self, model: TaskModel, task: Task, held_out: list[Example]) -> None:
-        self.model, self.task, self.held_out = model, task, held_out
-        self.engine = KerasEngine(model, task)
-        self._predictions: dict[int, list[Prediction]] = {}
-
-    def predictions(self, step: int) -> list[Prediction]:
-        if step not in self._predictions:
-            self._predictions = {step: Predictor(self.task, self.engine).run_scored(self.held_out)}
-        return self._predictions[step]
-
-    def forget(self) -> None:
-        """For when the answers have changed since the last step."""
-        self._predictions = {}
-
-    def __call__(self, step: int) -> dict[str, Any]:
-        return {"examples": len(self.held_out), **self.task.scorer.score(self.held_out, self.predictions(step))}
+CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
 
 
-def calibrate(scorer: HeldOutScorer, plan: Plan) -> None:
-    model, task = scorer.model, scorer.task
-    new = list(itertools.compress(plan.held_out, unseen(plan.held_out, plan.trained)))
-    if not task.gives_probabilities or not (new or plan.probe):
-        return
-    if plan.probe and len(new) < CALIBRATES_FROM:
-        calibration.calibrate_like(model, task, plan.probe)
-        scorer.task = task.with_thresholds(plan.probe.thresholds)
+def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
+    """The rows that neither this run's first stage nor an earlier model was trained on, and what they are."""
+    task, earlier = given.task, given.source.trained_rows()
+    rows = given.eval_examples if plan.uses_eval else [given.examples[index] for index in plan.held_out]
+    is_new = earlier.plus(task, [given.examples[index] for index in plan.trained]).unseen(task, rows)
+    new = list(itertools.compress(rows, is_new))
+    if not new:
+        return [], "no rows: the model was trained on all of them; evaluate it on new ones"
+    said = f"{len(new):,} {'rows of --eval' if plan.uses_eval else 'held-out rows'}"
+    said += " that chose the checkpoint" if plan.keeps_best else ""
+    said += ", not trained on" if earlier.complete else f", which {given.source.name} may have seen: it has no record"
+    if len(new) < len(rows):
+        said += f"; {len(rows) - len(new):,} more repeat rows that were trained on, and are left out"
+    covered, classes = (len(set(map(task.scorer.class_of, each))) for each in (new, given.examples))
+    if 2 * covered < classes:
+        said += f"; they have only {covered:,} of the {classes:,} labels"
+    return new, said
+
+
+def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitted) -> dict[str, Any]:
+    """Judges the weights that have not seen the scored rows, and saves the last ones with the same calibration."""
+    plan, task = run.plan, given.task
+    trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
+    last = [weight.numpy() for weight in model.trainable_weights] if fitted.first_stage_weights else []
+    assign(model, fitted.first_stage_weights)
+    calibration = None
+    if scored and task.gives_probabilities:
+        counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
+        calibration = calibrate(model, task, scored, counts)
+        calibration.fold_into(model)
+
+    # Rows that were trained on can show no score, but they can show that training failed.
+    checked = scored or [trained[i] for i in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
+    predictions = Predictor(task, KerasEngine(model, task)).run_scored(checked)
+    thresholds = task.scorer.best_thresholds(checked, predictions)
+    if thresholds:
+        predictions = _by_others_thresholds(task, checked, predictions)
+    learnt = verdict.has_learnt(task, checked, predictions, plan.probe_p_value)
+
+    if last:
+        assign(model, last)
+        if calibration:
+            calibration.fold_into(model)
+        trained_on = trained + run.request.rows(plan.held_out)
+        scored_on = (
+            scored_on.replace(", not trained on", "") + f", before the last {plan.recipe.last_stage:,} steps added them"
+        )
     else:
-        calibration.calibrate_on(model, task, new)
-        if task.has_thresholds:
-            predictions = Predictor(task, scorer.engine).run_scored(new)
-            scorer.task = task.with_thresholds(task.scorer.best_thresholds(new, predictions))
-    if task.has_thresholds:
-        scorer.forget()
-    if plan.probe and plan.probe.lean:
-        note("Some labels are rare, so the answers lean towards them")
-        calibration.fold_into_head(model, plan.probe.lean)
-        scorer.forget()
+        trained_on = trained
+    model.card = dataclasses.replace(model.card, learnt=learnt if scored or not learnt else None, thresholds=thresholds)
+    run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on))
+
+    result = {**fitted.summary, "best_step": fitted.kept_step}
+    if scored:
+        result |= verdict.scores(task, scored, predictions)
+        result["baseline"] = verdict.baselines(task, trained, scored, predictions)
+    if not learnt:
+        verdict.warn_of_nothing_learnt(task, given.examples, len(checked))
+    return result | {"scored_on": scored_on} | ({} if model.card.learnt is None else {"learnt": learnt})
 
 
-def judge(scorer: HeldOutScorer, plan: Plan, step: int, has_eval: bool, keep: str, seed: int) -> dict[str, Any]:
-    task = scorer.task
-    if plan.probe and not plan.held_out:
-        return verdict.cross_validated(Predictor(task, scorer.engine), plan.probe, seed)
-    origin = "rows of --eval" if has_eval else "held-out rows"
-    uses = {"the checkpoint": keep == "best", "the thresholds": task.has_thresholds}
-    if chosen := " and ".join(name for name, is_used in uses.items() if is_used):
-        origin += f" that chose {chosen}"
-    return verdict.on_held_out(task, plan.trained, plan.held_out, scorer.predictions(step), origin)
+def _by_others_thresholds(task: Task, examples: list[Example], predictions: list[Prediction]) -> list[Prediction]:
+    """Each row's answer with the thresholds that the other folds choose, so that no row chooses its own."""
+    folds, tasks = assign_folds(task, examples, 0), []
+    for fold in range(FOLDS):
+        others = [list(itertools.compress(column, folds != fold)) for column in (examples, predictions)]
+        tasks.append(task.with_thresholds(task.scorer.best_thresholds(*others)) if others[0] else task)  # type: ignore[arg-type]
+    answers = (tasks[fold].decode(e, [], [p]) for fold, e, p in zip(folds, examples, predictions, strict=True))
+    return list(map(task.scorer.for_scoring, answers))

@@ -3,17 +3,25 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
 
-CLASS_PENALTIES, VALUE_PENALTIES = (10.0, 100.0), (30.0, 300.0, 3000.0)  # for features of unit variance
+from albert_tf.finetuning.splits import FOLDS
+from albert_tf.tasks.intervals import shuffled_p_value
+
 ABSENT_MARGIN = 5.0  # how far a class that has no row starts below the others
 LEAST_PROBABILITY = 1e-3  # so that a class with a single row, which no fold can get right, does not rule the loss
-SKEWED_FROM, FEWEST_COUNTED = 3, 5  # times as many rows in the commonest class as in the rarest, taken as at least 5
 GAIN_PRIOR = 2.0  # in nats: pulls a gain towards 1, which matters only where there are few rows
+START_GAIN = 0.6  # a head that is less sure than it could be leaves the encoder something to learn
+MOST_ITERATED = 100  # classes; more are fitted in closed form, as iterating would take longer than tuning
+MOST_OUTPUTS = 5_000_000  # that are cross-validated, over all rows
 
 
 @dataclass(frozen=True)
@@ -28,13 +36,6 @@ class Affine:
         return Affine(self.kernel * gain, self.bias * gain)
 
 
-@dataclass(frozen=True)
-class CrossValidated:
-    head: Affine  # fitted on all rows
-    outputs: np.ndarray  # [rows, outputs], each row's from a head that had not seen its fold
-    loss: float  # of those, as a share of the loss of a constant answer
-
-
 def best_gain(total_loss: Callable[[float], float]) -> float:
     """The factor for logits, 1 over the temperature, that has the least loss."""
 
@@ -44,78 +45,121 @@ def best_gain(total_loss: Callable[[float], float]) -> float:
     return float(np.exp(minimize_scalar(with_prior, bounds=(-4, 3), method="bounded", options={"xatol": 1e-3}).x))
 
 
-def fit_classes(
-    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, classes: int, balanced: bool = False
-) -> CrossValidated:
-    """Logistic regression with calibrated logits. Rows with a negative label get outputs, but are not fitted."""
-    known = labels >= 0
-    counts = np.bincount(labels[known], minlength=classes)
-    weights = np.where(known, known.sum() / (classes * counts[labels].clip(1)) if balanced else 1.0, 0.0)
+@dataclass
+class Target:
+    """How a head is fitted to one kind of target. The defaults suit values of unit variance."""
 
-    def fit(rows: np.ndarray, penalty: float) -> Affine:
-        return _logistic(features[rows & known], labels[rows & known], weights[rows & known], classes, penalty)
+    features: np.ndarray  # [rows, features], of unit variance
+    targets: np.ndarray
+    weights: np.ndarray  # [rows]
+    width: int  # of the outputs
+    penalties: ClassVar[tuple[float, ...]] = (30.0, 300.0, 3000.0)
 
-    def total_loss(logits: np.ndarray) -> float:
-        return float(weights @ _class_losses(logits, labels))
-
-    def trial(penalty: float) -> tuple[float, float, float, np.ndarray]:
-        logits = out_of_fold(lambda rows: fit(rows, penalty), features, folds, classes)
-        gain = best_gain(lambda gain: total_loss(gain * logits))
-        return total_loss(gain * logits), penalty, gain, gain * logits
-
-    loss, penalty, gain, logits = min(map(trial, CLASS_PENALTIES), key=lambda result: result[0])
-    prior = np.log(np.bincount(labels[known], weights[known], classes) + 1e-9)
-    constant_loss = total_loss(np.broadcast_to(prior, logits.shape))
-    return CrossValidated(fit(known, penalty).times(gain), logits, loss / max(constant_loss, 1e-9))
-
-
-def lean_to_rare(logits: np.ndarray, labels: np.ndarray) -> Affine | None:
-    """A map of calibrated logits that takes out half of the classes' prior; None where they are about even.
-
-    On few rows, a rare class is otherwise almost never the best guess. This costs next to no accuracy.
-    """
-    counts = np.bincount(labels, minlength=logits.shape[1]).clip(FEWEST_COUNTED)
-    if counts.max() < SKEWED_FROM * counts.min():
-        return None
-    lean = Affine(np.eye(len(counts)), -0.5 * np.log(counts / counts.max()))
-    return lean.times(best_gain(lambda gain: float(_class_losses(gain * lean(logits), labels).sum())))
-
-
-def _class_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    log_probabilities = log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
-    return -np.logaddexp(log_probabilities, np.log(LEAST_PROBABILITY))
-
-
-def fit_values(features: np.ndarray, values: np.ndarray, folds: np.ndarray) -> CrossValidated:
-    """Ridge regression."""
-
-    def fit(rows: np.ndarray, penalty: float) -> Affine:
-        ridge = Ridge(penalty).fit(features[rows], values[rows])
+    def fit(self, rows: np.ndarray, penalty: float) -> Affine:
+        ridge = Ridge(penalty).fit(self.features[rows], self.targets[rows])
         return Affine(ridge.coef_[:, None], np.array([ridge.intercept_]))
 
-    def trial(penalty: float) -> tuple[float, float, np.ndarray]:
-        outputs = out_of_fold(lambda rows: fit(rows, penalty), features, folds, 1)
-        return float(np.mean((outputs[:, 0] - values) ** 2)), penalty, outputs
+    def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (outputs[:, 0] - targets) ** 2
 
-    loss, penalty, outputs = min(map(trial, VALUE_PENALTIES), key=lambda result: result[0])
-    return CrossValidated(fit(np.ones(len(values), bool), penalty), outputs, loss / max(float(values.var()), 1e-9))
+    def constant(self) -> np.ndarray:
+        """The best outputs that ignore the features."""
+        return np.array([self.targets.mean()])
+
+    def softened(self, head: Affine) -> Affine:
+        """The head that tuning starts with."""
+        return head
+
+    def cross_validate(self, folds: np.ndarray) -> tuple[Affine, float, float]:
+        """The head to start from; its loss on unseen rows, as a share of a constant answer's; and that loss's p-value.
+
+        `cross_val_predict` cannot serve: it gives no usable logit for a class that a fold's training rows lack.
+        """
+        scored = np.random.default_rng(0).permutation(len(folds))[: MOST_OUTPUTS // self.width]
+        targets, weights = self.targets[scored], self.weights[scored]
+
+        def total_loss(outputs: np.ndarray) -> float:
+            return float(weights @ self.losses(outputs, targets))
+
+        def trial(penalty: float) -> tuple[float, float, float, np.ndarray]:
+            outputs = np.zeros((len(scored), self.width))
+            for fold in range(FOLDS):
+                if (inside := folds[scored] == fold).any() and (folds != fold).any():
+                    outputs[inside] = self.fit(folds != fold, penalty)(self.features[scored[inside]])
+            gain = best_gain(lambda gain: total_loss(gain * outputs))
+            return total_loss(gain * outputs), penalty, gain, gain * outputs
+
+        # On matrices this small, threads spend their time waiting. The warnings are about stopping before convergence.
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            loss, penalty, gain, outputs = min(map(trial, self.penalties), key=lambda result: result[0])
+            head = self.softened(self.fit(folds >= 0, penalty).times(gain))
+        constant_loss = total_loss(np.broadcast_to(self.constant(), outputs.shape))
+        p_value = shuffled_p_value(
+            lambda truth, answers: -self.losses(answers, truth).sum(), targets[:200], outputs[:200]
+        )
+        return head, loss / max(constant_loss, 1e-9), p_value if loss < constant_loss else 1.0
 
 
-def out_of_fold(fit: Callable[[np.ndarray], Affine], features: np.ndarray, folds: np.ndarray, width: int) -> np.ndarray:
-    outputs = np.zeros((len(features), width))
-    for fold in np.unique(folds):
-        if (others := folds != fold).any():
-            outputs[~others] = fit(others)(features[~others])
-    return outputs
+class Classes(Target):
+    penalties = (10.0, 100.0)
 
-
-def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int, penalty: float) -> Affine:
-    kernel, bias = np.zeros((features.shape[1], classes)), np.zeros(classes)
-    present = np.unique(labels)
-    if len(present) > 1:
-        with warnings.catch_warnings(action="ignore"):  # about many classes, or stopping before it has converged
+    def fit(self, rows: np.ndarray, penalty: float) -> Affine:
+        features, labels, weights = self.features[rows], self.targets[rows], self.weights[rows]
+        kernel, bias = np.zeros((features.shape[1], self.width)), np.zeros(self.width)
+        present, places = np.unique(labels, return_inverse=True)
+        if self.width > MOST_ITERATED:
+            kernel[:, present], bias[present] = _discriminant(features, places, penalty)
+        elif len(present) > 1:
             fitted = LogisticRegression(C=1 / penalty, max_iter=200, tol=1e-3).fit(features, labels, weights)
-        sides = np.array([-0.5, 0.5]) if len(present) == 2 else 1.0  # two classes come as one difference
-        kernel[:, present], bias[present] = fitted.coef_.T * sides, fitted.intercept_ * sides
-    bias[~np.isin(np.arange(classes), present)] = bias.min() - ABSENT_MARGIN
-    return Affine(kernel, bias)
+            sides = np.array([-0.5, 0.5]) if len(present) == 2 else 1.0  # two classes come as one difference
+            kernel[:, present], bias[present] = fitted.coef_.T * sides, fitted.intercept_ * sides
+        bias[~np.isin(np.arange(self.width), present)] = bias.min() - ABSENT_MARGIN
+        return Affine(kernel, bias)
+
+    def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        log_probabilities = log_softmax(outputs, axis=1)[np.arange(len(targets)), targets]
+        return -np.logaddexp(log_probabilities, np.log(LEAST_PROBABILITY))
+
+    def constant(self) -> np.ndarray:
+        return np.log(np.bincount(self.targets, self.weights, self.width) + 1e-9)
+
+    def softened(self, head: Affine) -> Affine:
+        return head.times(START_GAIN)
+
+
+def _discriminant(features: np.ndarray, labels: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """Linear discriminant analysis. scikit-learn's makes a covariance matrix for each class, which takes minutes."""
+    counts = np.bincount(labels)
+    members = sparse.csr_array((1 / counts[labels], (labels, np.arange(len(labels)))))
+    means = members @ features  # [classes, features]
+    within = features - means[labels]
+    covariance = within.T @ within / len(labels) + penalty / 100 * np.eye(features.shape[1])
+    kernel = np.linalg.solve(covariance, means.T)
+    return kernel, np.log(counts) - 0.5 * np.sum(means.T * kernel, axis=0)
+
+
+class LabelSets(Target):
+    """A logistic regression for each label, all fitted at once."""
+
+    penalties = (30.0, 300.0)
+
+    def fit(self, rows: np.ndarray, penalty: float) -> Affine:
+        model = MLPClassifier(hidden_layer_sizes=(), solver="lbfgs", alpha=penalty, random_state=0)
+        model.fit(self.features[rows], self.targets[rows].astype(int))
+        is_constant = np.ptp(self.targets[rows], axis=0) == 0  # such a label's bias would grow without end
+        prior = _log_odds(self.targets[rows])
+        return Affine(model.coefs_[0] * ~is_constant, np.where(is_constant, prior, model.intercepts_[0]))
+
+    def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.sum(np.logaddexp(0, outputs) - targets * outputs, axis=1)
+
+    def constant(self) -> np.ndarray:
+        return _log_odds(self.targets)
+
+    def softened(self, head: Affine) -> Affine:
+        """The bias stays: it says how rare each label is."""
+        return Affine(START_GAIN * head.kernel, head.bias)
+
+
+def _log_odds(marks: np.ndarray) -> np.ndarray:
+    return np.log((marks.sum(0) + 0.5) / (len(marks) - marks.sum(0) + 0.5))

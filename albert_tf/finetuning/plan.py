@@ -1,102 +1,108 @@
-"""How a fine-tuning run uses its rows and where it starts: decided once, and read back when the run resumes."""
+"""What a fine-tuning run decides: its rows, its encoder, its recipe and each switch."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
-from albert_tf.core.errors import note
-from albert_tf.finetuning.defaults import LARGE_FILE, is_small_classifier
-from albert_tf.finetuning.probe import FrozenEncoder, Probe, can_probe
-from albert_tf.finetuning.splits import a_tenth, held_out_size, split
-from albert_tf.finetuning.start import choose_start, open_small, stored_start, trial_sample, weights_fingerprint
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.finetuning import defaults
+from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.splits import held_out_size, split
+from albert_tf.finetuning.start import choose_encoder
 from albert_tf.options.training import FinetuneOptions
+from albert_tf.schema.card import Card
+from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.training.run import Run
-
-SECOND_LOOK_FROM = 50  # rows outside the commonest class; with fewer, a held-out part could show nothing
-WEAK_ABOVE = 0.8  # of the loss of a constant answer
+from albert_tf.training.plan import Recipe, RowsPlan
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the user gave."""
+class Given:
+    """What was read."""
 
     options: FinetuneOptions
     source: ModelFolder  # of --from, or else the default
+    task: Task
     examples: list[Example]
     eval_examples: list[Example]
+    keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
 
 
-@dataclass(frozen=True)
-class Plan:
-    source: ModelFolder
-    trained: list[Example]
-    held_out: list[Example]  # or those of --eval; none where the score is cross-validated
-    probe: Probe | None
-    mean_probe: Probe | None  # a better one than that of [CLS], to teach it
+@dataclass(frozen=True, kw_only=True)
+class FinetunePlan(RowsPlan):
+    """Where its recipe has a last stage, the held-out rows are scored before that, and then trained on too."""
+
+    start: str  # the encoder, unless --from names it
+    card: Card
+    head: Literal["kept", "probe", "new"]
+    taught_by_mean: bool  # whether a probe on the mean of the states teaches [CLS]
+    keeps_best: bool
+    label_smoothing: float
+    token_dropout: float
+    favours_rare: bool
+    probe_p_value: float = 1.0  # of a probe on the trained rows, if they are new to the encoder
 
 
-def has_same_head(source: ModelFolder, task: Task) -> bool:
-    ours, theirs = task.card, source.card
-    return (ours.task, ours.labels, ours.head_pooling) == (theirs.task, theirs.labels, theirs.head_pooling)
+def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], FrozenEncoder]) -> FinetunePlan:
+    """`parts` is how many ways a batch is split. `frozen` gives an encoder, by its name, for those rows."""
+    options, task, examples = given.options, given.task, given.examples
+    earlier = given.source.trained_rows()
+    is_new = earlier.unseen(task, examples)
+    if not all(is_new):
+        note(f"{given.source.name} was trained on {is_new.count(False):,} of these rows, so they are not held out")
+    uses_eval = bool(given.eval_examples) and any(earlier.plus(task, examples).unseen(task, given.eval_examples))
+    if given.eval_examples and not uses_eval:
+        note("Warning: every row of --eval repeats one that is trained on, so rows of --train are held out instead")
+    wanted = 0 if uses_eval else held_out_size(len(examples))
+    trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
+    if not (uses_eval or held_out) and all(is_new):
+        raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
 
-
-def make_plan(run: Run, task: Task, request: Request) -> Plan:
-    """Records the start and the number of held-out rows among the run's settings."""
-    options, source, seed, count = request.options, request.source, request.options.seed, len(request.examples)
-    probes = can_probe(task) and not has_same_head(source, task) and not run.has_first_recipe
-    if request.eval_examples:
-        held_out_count = 0
-    elif run.has_first_recipe:
-        held_out_count = a_tenth(count)
-    else:
-        has_spare_rows = count >= LARGE_FILE or count > (options.max_examples or count)
-        cross_validates = probes and not has_spare_rows and options.keep != "best"
-        held_out_count = run.stored.get("held_out", 0 if cross_validates else held_out_size(count))
-    trained, held_out = split(task, request.examples, held_out_count, options.max_examples, seed)
-
-    dtype, encoder = run.devices.policy(source.config), None
-    if options.start is None and "start" in run.stored:
-        source = stored_start(source, run.stored["start"])
-    elif options.start is None:
-        encoder = choose_start(source, task, trained, seed, dtype)
-        if run.devices.chief_says(encoder.source is not source):
-            source = open_small()
-    run.add_settings({"start": weights_fingerprint(source)})
-
+    start = given.source.name
+    if options.start is None:
+        start = choose_encoder(start, task, lambda name: frozen(name, trained))
+    is_small = len(examples) < defaults.LARGE_FILE
+    is_small_classifier = is_small and task.has_labels and not task.per_token
     probe = mean_probe = None
-    if probes and run.result is None:
-        if encoder is None or encoder.source.path != source.path:
-            encoder = FrozenEncoder(source, task, dtype)
-        scored_elsewhere = bool(held_out or request.eval_examples)
-        rows = trial_sample(task, trained, seed) if scored_elsewhere else trained
-        leans = is_small_classifier(task, count) and "class_weights" in task.options and not options.class_weights
-        probe = encoder.probe(rows, seed, options.class_weights, leans=leans)
-        is_open = not scored_elsewhere and "held_out" not in run.stored
-        if is_open and run.devices.chief_says(_needs_second_look(task, probe)):
-            note("The frozen encoder shows little on these rows, so some are held out to judge the tuned one")
-            held_out_count = held_out_size(count)
-            trained, held_out = split(task, request.examples, held_out_count, options.max_examples, seed)
-            probe = encoder.probe(trained, seed, options.class_weights, leans=leans)
-        if is_small_classifier(task, count) and task.card.head_pooling == "cls":
-            mean_probe = encoder.probe(probe.examples, seed, options.class_weights, "mean")
-            leads = run.devices.chief_says(mean_probe.helps and mean_probe.loss < probe.loss)
-            mean_probe = mean_probe if run.stored.get("taught_by_mean", leads) else None
-            run.add_settings({"taught_by_mean": mean_probe is not None})
-    if not run.has_first_recipe:
-        run.add_settings({"held_out": held_out_count})
-    return Plan(source, trained, request.eval_examples or held_out, probe, mean_probe)
+    if task.probe_target and not given.keeps_head:
+        probe = frozen(start, trained).probe(balanced=options.class_weights)
+        if is_small_classifier and task.card.head_pooling == "cls":
+            mean_probe = frozen(start, trained).probe("mean", options.class_weights)
 
-
-def _needs_second_look(task: Task, probe: Probe) -> bool:
-    """Tuning can learn what no probe can, such as whether one text follows from another.
-
-    A weak probe would then understate the score, and its calibration would make the model too unsure.
-    """
-    counts = task.scorer.label_counts(probe.examples)
-    informative = len(probe.examples)
-    if task.scorer.class_of(probe.examples[0]) is not None:
-        informative -= max(counts.values())
-    return informative >= SECOND_LOOK_FROM and (
-        probe.loss > WEAK_ABOVE or not (task.scorer.p_value(probe.examples, probe.predictions) <= 0.025)
+    keeps_best = options.keep == "best"
+    ends_on_all = is_small and not keeps_best and len(examples) <= (options.max_examples or len(examples))
+    rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
+    config = (given.source if start == given.source.name else frozen(start, trained).source).config
+    smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
+    p_values = [each.p_value for each in (probe, mean_probe) if each and earlier.complete and all(is_new)]
+    return FinetunePlan(
+        recipe=_recipe(options, task, config, rows, parts, has_last_stage=ends_on_all and bool(held_out)),
+        trained=trained,
+        held_out=held_out,
+        uses_eval=uses_eval,
+        start=start,
+        card=task.card,
+        head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
+        taught_by_mean=bool(probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
+        keeps_best=keeps_best,
+        label_smoothing=smoothing if options.label_smoothing is None else options.label_smoothing,
+        token_dropout=defaults.TOKEN_DROPOUT if is_small_classifier else 0.0,
+        favours_rare=is_small_classifier and "class_weights" in task.options and not options.class_weights,
+        probe_p_value=min(p_values, default=1.0),
     )
+
+
+def _recipe(
+    options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, has_last_stage: bool
+) -> Recipe:
+    samples = sum(len(task.samples(example)) for example in rows)
+    size = options.batch_size or defaults.default_batch(task, len(rows), parts)
+    epoch = math.ceil(samples / size)
+    steps = math.ceil(options.epochs * epoch) if options.epochs else defaults.default_steps(samples, epoch)
+    last_stage = int(defaults.LAST_STAGE * steps) if has_last_stage else 0
+    warmup_steps = (steps - last_stage) // 10 if options.warmup_steps is None else options.warmup_steps
+    rate = options.learning_rate or defaults.default_rate(config)
+    return Recipe(steps, size, rate, warmup_steps, seed=options.seed, last_stage=last_stage)

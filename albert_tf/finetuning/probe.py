@@ -1,16 +1,18 @@
-"""A head fitted on a frozen encoder: a start for tuning, and a score for which no row is given up."""
+"""A head fitted on a frozen encoder, from which tuning starts."""
 
+import functools
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from keras import ops
-from threadpoolctl import threadpool_limits
+from sklearn.linear_model import Ridge
+from sklearn.utils.class_weight import compute_sample_weight
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.finetuning import linear
-from albert_tf.finetuning.multilabel import LabelSets
-from albert_tf.finetuning.splits import assign_folds
-from albert_tf.finetuning.targets import Classes, Target, Values
+from albert_tf.finetuning.defaults import LARGE_FILE
+from albert_tf.finetuning.linear import Affine, Classes, LabelSets, Target
+from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel, pool_states
@@ -21,62 +23,67 @@ from albert_tf.runtime.predictor import run_with_progress
 from albert_tf.schema.card import POOLINGS
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Prediction, Row
+from albert_tf.tasks.features import IGNORED, Example, Sample
 
-MOST_LABELS = 300  # with more, fitting takes longer than it saves
+TRIAL_TOKENS, TRIAL_FEWEST = 20_000, 200  # a sample has this many tokens, but at least this many examples
+MOST_POSITIONS = 30_000  # states that a head is fitted on, where each token has one
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
 HELPS_BELOW = 0.97  # of the loss of a constant answer
+NEW_LABEL_MARGIN, NEW_LABEL_PENALTY = 2.0, 0.1  # in logits; and as a share of the features' sum of squares
 # By `Task.probe_target`.
-TARGETS: dict[str | None, Target] = {"label": Classes(), "labels": LabelSets(), "tags": Classes(), "value": Values()}
+TARGETS: dict[str | None, type[Target]] = {"label": Classes, "labels": LabelSets, "tags": Classes, "value": Target}
 
 
-def can_probe(task: Task) -> bool:
-    return task.probe_target is not None and len(task.card.labels) <= MOST_LABELS
+def trial_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:
+    """Enough to compare encoders on, with a few examples of every class."""
+    chosen, tokens, counts = list[int](), 0, Counter[str | None]()
+    for index in np.random.default_rng(seed).permutation(len(examples)):
+        label = task.scorer.class_of(examples[index])
+        if tokens < TRIAL_TOKENS or len(chosen) < TRIAL_FEWEST or counts[label] < FOLDS:
+            chosen.append(index)
+            counts[label] += 1
+            tokens += sum(len(row.ids) for part in task.scored_inputs(examples[index]) for row in task.rows(part))
+    return [examples[index] for index in sorted(chosen)]
 
 
 @dataclass(frozen=True)
 class Probe:
-    examples: list[Example]
-    predictions: list[Prediction]  # cross-validated
-    loss: float  # cross-validated, as a share of the loss of a constant answer
-    fitted_outputs: list[np.ndarray]  # for each example, the logits [positions, labels] of the head that saw it
-    pooler: linear.Affine | None
+    pooler: Affine | None
     pooler_act: Function
-    head: linear.Affine
-    lean: linear.Affine | None  # towards rare classes: `predictions` have it, and the tuned head must get it
-    target: Target
-    thresholds: tuple[float, ...]  # that `predictions` have
+    head: Affine
+    loss: float  # cross-validated, as a share of the loss of a constant answer
+    p_value: float  # how often luck would give so low a loss
 
     @property
     def helps(self) -> bool:
         return self.loss < HELPS_BELOW
 
     def logits(self, states: Tensor) -> Tensor:
-        """What it answers at the start of tuning, for pooled states [batch, H]."""
+        """What it answers for pooled states [batch, H]."""
 
-        def apply(layer: linear.Affine, x: Tensor) -> Tensor:
+        def apply(layer: Affine, x: Tensor) -> Tensor:
             return ops.matmul(x, layer.kernel.astype("float32")) + layer.bias.astype("float32")
 
-        pooled = self.pooler_act(apply(self.pooler, states)) if self.pooler else states
-        return apply(self.target.softened(self.head), pooled)
+        return apply(self.head, self.pooler_act(apply(self.pooler, states)) if self.pooler else states)
 
-    def start(self, model: TaskModel) -> None:
-        """Writes itself into the model's own layers, so that the architecture stays standard."""
-        head = self.target.softened(self.head)
-        for layer, fitted in ((model.backbone.pooler, self.pooler), (model.classifier, head)):
+    def write_into(self, model: TaskModel) -> None:
+        """Into the model's own layers, so that the architecture stays standard."""
+        for layer, fitted in ((model.backbone.pooler, self.pooler), (model.classifier, self.head)):
             if fitted:
-                layer.kernel.assign(fitted.kernel)
-                layer.bias.assign(fitted.bias)
+                layer.set_weights([fitted.kernel, fitted.bias])
 
 
 class FrozenEncoder(KerasEngine):
-    """Gives the states that a task's head reads. Each row is run once, however often it is asked for."""
+    """Fits heads to the rows that a run trains on. Each row is run once, and each head fitted once."""
 
-    def __init__(self, source: ModelFolder, task: Task, dtype: str) -> None:
+    def __init__(self, source: ModelFolder, task: Task, examples: list[Example], seed: int, dtype: str) -> None:
         super().__init__(new_model(source.config, task.card, dtype), task)
         load_into(self.model.backbone, source)
-        self.source, self.definition = source, task
+        self.source, self.definition, self.seed = source, task, seed
+        self.trial = trial_sample(task, examples, seed)
+        self.examples = examples if len(examples) < LARGE_FILE else self.trial
         self._states: dict[tuple[int, ...], np.ndarray] = {}
+        self._fit = functools.cache(self._fit_probe)
 
     def outputs(self, inputs: Tensors) -> Tensors:
         hidden = self.model.backbone.encode(inputs)
@@ -84,67 +91,64 @@ class FrozenEncoder(KerasEngine):
             return {"states": hidden}
         return {"states": ops.stack([pool_states(hidden, inputs["mask"], pooling) for pooling in POOLINGS], axis=1)}
 
-    def states(self, rows: list[Row]) -> list[np.ndarray]:
-        """For each row, [tokens, H] or [poolings, H]."""
-        new = list({tuple(row.ids): row for row in rows if tuple(row.ids) not in self._states}.values())
+    def _read(self, samples: list[Sample]) -> list[np.ndarray]:
+        """For each sample, [tokens, H] or [poolings, H]."""
+        rows = {tuple(sample.rows[0].ids): sample.rows[0] for sample in samples}
+        new = [row for ids, row in rows.items() if ids not in self._states]
         for row, output in zip(new, run_with_progress(self, new, f"Reading with {self.source.name}"), strict=True):
             if not np.isfinite(output["states"][: len(row.ids)]).all():
                 raise AlbertError(f"{self.source.name} gives NaN or infinity; try --precision float32")
             self._states[tuple(row.ids)] = output["states"][: len(row.ids)]
-        return [self._states[tuple(row.ids)] for row in rows]
+        return [self._states[tuple(sample.rows[0].ids)] for sample in samples]
 
-    def probe(
-        self,
-        examples: list[Example],
-        seed: int,
-        balanced: bool = False,
-        pooling: str | None = None,
-        leans: bool = False,
-    ) -> Probe:
-        task, card, target = self.definition, self.definition.card, TARGETS[self.definition.probe_target]
-        groups = [task.samples(example) for example in examples]
-        samples = [sample for group in groups for sample in group]
-        states = self.states([sample.rows[0] for sample in samples])
+    def _table(self, examples: list[Example], pooling: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """States, targets and folds, with a row for each text, or for each token that has a target."""
+        task, folds = self.definition, assign_folds(self.definition, examples, self.seed)
+        pairs = [(sample, fold) for e, fold in zip(examples, folds, strict=True) for sample in task.samples(e)]
+        if task.per_token:
+            order = np.random.default_rng(self.seed).permutation(len(pairs))
+            fits = np.cumsum([len(pairs[index][0].rows[0].ids) for index in order]) <= MOST_POSITIONS
+            pairs = [pairs[index] for index in np.sort(order[fits])]
+        samples, folds = [sample for sample, _ in pairs], np.array([fold for _, fold in pairs])
+        states, targets = self._read(samples), [sample.targets[task.probe_target or ""] for sample in samples]
         if not task.per_token:
-            states = [pooled[[POOLINGS.index(pooling or card.head_pooling)]] for pooled in states]
-        # From here on, arrays have a row for each position: one for a text, or one for each token.
-        sample_sizes = [len(state) for state in states]
-        owners = np.repeat(np.repeat(range(len(examples)), list(map(len, groups))), sample_sizes)
-        sample_targets = [sample.targets[task.probe_target or ""] for sample in samples]
-        targets = np.concatenate(sample_targets) if task.per_token else np.array(sample_targets)
-        folds = assign_folds(task, examples, seed)[owners]
+            found = np.array(targets)
+            if not task.has_labels:
+                found = (found - task.card.value_mean) / task.card.value_scale
+            return np.stack(states)[:, POOLINGS.index(pooling)], found, folds
+        tags = np.concatenate(targets)
+        known = tags != IGNORED
+        return np.concatenate(states)[known], tags[known], np.repeat(folds, list(map(len, states)))[known]
 
-        stacked = np.concatenate(states)
-        mean, scale = stacked.mean(0), 1 / np.maximum(stacked.std(0), 1e-2 * stacked.std())
-        features = (stacked - mean) * scale
-        activate = POOLER_ACTIVATIONS[self.source.config.pooler_act]
+    def probe(self, pooling: str | None = None, balanced: bool = False, on_trial: bool = False) -> Probe:
+        is_sample = on_trial and len(self.trial) < len(self.examples)
+        return self._fit(pooling or self.definition.card.head_pooling, balanced, is_sample)
+
+    def _fit_probe(self, pooling: str, balanced: bool, is_sample: bool) -> Probe:
+        task, activate = self.definition, POOLER_ACTIVATIONS[self.source.config.pooler_act]
+        states, targets, folds = self._table(self.trial if is_sample else self.examples, pooling)
+        mean, scale = states.mean(0), 1 / np.maximum(states.std(0), 1e-2 * states.std())
+        features = (states - mean) * scale
         if not task.per_token:
             features = np.asarray(activate(POOLER_GAIN * features)) / POOLER_GAIN
-        with threadpool_limits(1):  # on matrices this small, threads spend their time waiting
-            fitted = target.fit(features, targets, folds, card, balanced)
-
-        kernel, bias = fitted.head.kernel, fitted.head.bias
+        weights = compute_sample_weight("balanced", targets) if balanced else np.ones(len(targets))
+        target = TARGETS[task.probe_target](features, targets, weights, len(task.card.labels) or 1)
+        head, loss, p_value = target.cross_validate(folds)
         if task.per_token:
-            pooler, head = None, linear.Affine(kernel * scale[:, None], bias - (mean * scale) @ kernel)
-        else:
-            pooler = linear.Affine(np.diag(scale), -mean * scale).times(POOLER_GAIN)
-            head = linear.Affine(kernel / POOLER_GAIN, bias)
-        lean = linear.lean_to_rare(fitted.outputs, targets) if leans else None
-        outputs = (lean(fitted.outputs) if lean else fitted.outputs) * card.value_scale + card.value_mean
-        predictions = self._decode(task, examples, outputs, sample_sizes)
-        if thresholds := task.scorer.best_thresholds(examples, predictions):
-            predictions = self._decode(task.with_thresholds(thresholds), examples, outputs, sample_sizes)
-        fitted_outputs = np.split(fitted.head(features), np.flatnonzero(np.diff(owners)) + 1)
-        return Probe(
-            examples, predictions, fitted.loss, fitted_outputs, pooler, activate, head, lean, target, thresholds
-        )
+            head = Affine(head.kernel * scale[:, None], head.bias - (mean * scale) @ head.kernel)
+            return Probe(None, activate, head, loss, p_value)
+        pooler = Affine(np.diag(scale), -mean * scale).times(POOLER_GAIN)
+        return Probe(pooler, activate, Affine(head.kernel / POOLER_GAIN, head.bias), loss, p_value)
 
-    def _decode(self, task: Task, examples: list[Example], logits: np.ndarray, sizes: list[int]) -> list[Prediction]:
-        ((name, values),) = self.model.name_outputs(logits).items()
-        parts = iter(np.split(np.asarray(values), np.cumsum(sizes)[:-1]))
-        predictions = []
-        for example in examples:
-            rows = task.rows(example)
-            outputs = [{name: next(parts) if task.per_token else next(parts)[0]} for _ in rows]
-            predictions.append(task.decode(example, rows, outputs))
-        return predictions
+    def extended(self, head: Affine) -> Affine:
+        """A trained head, with outputs for the task's further labels, each fitted to lead the rest on its rows."""
+        task = self.definition
+        states, targets, _ = self._table(self.examples, task.card.head_pooling)
+        features = states if task.per_token else np.asarray(self.model.backbone.through_pooler(states), np.float32)
+        added, logits = np.arange(len(head.bias), len(task.card.labels)), head(features)
+        is_right = targets[:, added] > 0 if targets.ndim == 2 else targets[:, None] == added
+        lead = logits.max(1, keepdims=True).clip(0) + NEW_LABEL_MARGIN
+        wanted = np.where(is_right, lead, logits.mean(1, keepdims=True) - NEW_LABEL_MARGIN)
+        ridge = Ridge(NEW_LABEL_PENALTY * len(features) * features.var(0).mean()).fit(features, wanted)
+        kernel = np.hstack([head.kernel, ridge.coef_.reshape(len(added), -1).T])
+        return Affine(kernel, np.append(head.bias, ridge.intercept_))

@@ -1,75 +1,60 @@
-"""Which pre-trained encoder a run starts from, where the user names none."""
+"""What a run starts from: which encoder, where the user names none, and which labels and head."""
 
-import numpy as np
+import dataclasses
+from collections.abc import Callable
 
-from albert_tf.core.disk import fingerprint, same_fingerprint
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.finetuning.probe import FrozenEncoder, can_probe
+from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
-from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import WEIGHTS
+from albert_tf.schema.card import Card
+from albert_tf.storage.hub import SMALL_MODEL
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example
 
-SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the vocabulary of base
-TRIAL_TOKENS, TRIAL_FEWEST = 20_000, 200  # the trial reads this many tokens, but at least this many examples
 CLEAR_LEAD = 0.8  # base gains more from tuning, so the small model must have under this share of its loss
 
 
-def weights_fingerprint(source: ModelFolder) -> str:
-    return fingerprint([source.path / WEIGHTS])
-
-
-def open_small() -> ModelFolder:
-    return ModelFolder.open(SMALL_MODEL)
-
-
-def stored_start(base: ModelFolder, stored: str) -> ModelFolder:
-    """The one that an existing run took; its trial is not repeated, as a close one could end otherwise."""
-    return base if same_fingerprint(stored, weights_fingerprint(base)) else open_small()
-
-
-def trial_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:
-    chosen: list[int] = []
-    tokens = 0
-    for index in np.random.default_rng(seed).permutation(len(examples)):
-        if tokens >= TRIAL_TOKENS and len(chosen) >= TRIAL_FEWEST:
-            break
-        chosen.append(index)
-        tokens += sum(len(row.ids) for part in task.scored_inputs(examples[index]) for row in task.rows(part))
-    return [examples[index] for index in sorted(chosen)]
-
-
-def choose_start(base: ModelFolder, task: Task, examples: list[Example], seed: int, dtype: str) -> FrozenEncoder:
+def choose_encoder(base: str, task: Task, frozen: Callable[[str], FrozenEncoder]) -> str:
     """Tries both encoders, frozen, on a sample of the examples, and says which is taken and why."""
-    large = FrozenEncoder(base, task, dtype)
-    if not can_probe(task) and task.has_head:
-        note(f"Starting from {base.name}, the deeper encoder: no quick trial can compare them on this task")
-        return large
+    if task.has_head and not task.probe_target:
+        note(f"Starting from {base}, the deeper encoder: no quick trial can compare them on this task")
+        return base
     try:
-        small = FrozenEncoder(open_small(), task, dtype)
+        small = frozen(SMALL_MODEL)
     except AlbertError as error:
-        note(f"Warning: starting from {base.name}, as the other encoder cannot be tried ({error})")
-        return large
-    sample = trial_sample(task, examples, seed)
-    note(f"Trying two encoders, frozen, on {len(sample):,} rows (--from skips this)")
-    large_loss, small_loss = (_trial_loss(encoder, sample, seed) for encoder in (large, small))
-    if small_loss < CLEAR_LEAD * large_loss:
+        note(f"Warning: starting from {base}, as the other encoder cannot be tried ({error})")
+        return base
+    note(f"Trying two encoders, frozen, on {len(small.trial):,} rows (--from skips this)")
+    if CLEAR_LEAD * _trial_loss(frozen(base)) > _trial_loss(small):
         note(f"Starting from {SMALL_MODEL}: it leads clearly, and is twice as fast")
-        return small
-    note(f"Starting from {base.name}: it gains more from tuning, and the small one has no clear lead")
-    return large
+        return str(SMALL_MODEL)
+    note(f"Starting from {base}: it gains more from tuning, and the small one has no clear lead")
+    return base
 
 
-def _trial_loss(encoder: FrozenEncoder, sample: list[Example], seed: int) -> float:
-    task = encoder.definition
-    metric = task.scorer.metric_for(sample)
+def _trial_loss(encoder: FrozenEncoder) -> float:
+    task, sample = encoder.definition, encoder.trial
     if task.has_head:
-        probe = encoder.probe(sample, seed)
-        score, loss = task.scorer.score(sample, probe.predictions)[metric], probe.loss
+        loss = encoder.probe(on_trial=True).loss
     else:  # nothing is fitted, so every row is unseen
-        score = Predictor(task, KerasEngine(encoder.model, task)).score(sample)[metric]
-        loss = 1 - score
-    note(f"  {encoder.source.name}: {metric} {score:.3f}, loss {loss:.3f}")
+        loss = 1 - Predictor(task, KerasEngine(encoder.model, task)).score(sample)[task.scorer.metric_for(sample)]
+    note(f"  {encoder.source.name}: loss {loss:.3f}")
     return loss
+
+
+def further_training(task: Task, earlier: Card) -> Card | None:
+    """The card with which `earlier`'s head is kept, with all of its labels; None where a new head loses nothing."""
+    card = task.card
+    if card.task != earlier.task:
+        return None
+    added = tuple(label for label in card.labels if label not in earlier.labels)
+    lacking = [label for label in earlier.labels if label not in card.labels]
+    shown = ", ".join(map(repr, lacking[:5])) + (f" and {len(lacking) - 5:,} more" if lacking[5:] else "")
+    if not lacking and (added or card.head_pooling != earlier.head_pooling):
+        return None
+    if lacking and len(card.labels) - len(added) <= task.per_token:  # any two taggers share "O"
+        note(f"The rows have none of the model's labels ({shown}), so it gets a new head")
+        return None
+    if lacking:
+        note(f"Warning: no row has {shown}. The model keeps such labels, but they fade without rows: add a few of each")
+    return dataclasses.replace(card, labels=earlier.labels + added)

@@ -1,109 +1,60 @@
 """Whether a run learnt anything: its score on unseen rows, with an interval, beside baselines."""
 
-import itertools
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from albert_tf.core.errors import note
-from albert_tf.finetuning.probe import MOST_LABELS, Probe
-from albert_tf.finetuning.splits import FOLDS, assign_folds, unseen
-from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
-CHECKED_EXAMPLES = 200
-FEW_ROWS = 30  # of one label
+# Together, these let luck through about 3 times in 100.
+SIGNIFICANT, PROBE_SIGNIFICANT = 0.025, 0.005
+TOO_FEW_TO_TELL = 25  # scored rows outside the commonest class
+FEW_ROWS, MISSED_FROM = 30, 5  # of one label
+MOST_BASELINE_LABELS = 300
 
 
-def on_held_out(
-    task: Task, trained: list[Example], held_out: list[Example], predictions: list[Prediction], origin: str
-) -> dict[str, Any]:
-    """Rows that are also in the training data are scored, but have no say in the verdict."""
-    is_new = unseen(held_out, trained)
-    new, stream = list(itertools.compress(held_out, is_new)), iter(predictions)
-    by_example = [[next(stream) for _ in task.scored_inputs(example)] for example in held_out]
-    new_predictions = [prediction for own in itertools.compress(by_example, is_new) for prediction in own]
-    repeated = len(held_out) - len(new)
-    result = _scores(task, held_out, predictions, lambda: task.scorer.tfidf_predictions(trained, held_out))
-    result["scored_on"] = f"{len(held_out):,} {origin}, " + (
-        f"of which {repeated:,} were trained on and do not count for `learnt`" if repeated else "not trained on"
-    )
-    result["learnt"] = bool(new) and (task.scorer.p_value(new, new_predictions) <= 0.025)
-    if not new:
-        _warn("every row of --eval was trained on; give other rows, or leave --eval out")
-    elif not result["learnt"]:
-        _warn(_advice(task, trained))
-    return result
+def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction], probe_p_value: float) -> bool:
+    """Very few rows cannot rule out luck by themselves. A probe on all the others then can, if these rows agree."""
+    p_value, informative = task.scorer.p_value(scored, predictions), len(scored)
+    if task.scorer.class_of(scored[0]) is not None:
+        informative -= max(task.scorer.label_counts(scored).values())
+    probe_vouches = informative < TOO_FEW_TO_TELL and probe_p_value <= PROBE_SIGNIFICANT
+    return p_value <= (0.5 if probe_vouches else SIGNIFICANT)
 
 
-def cross_validated(predictor: Predictor, probe: Probe, seed: int) -> dict[str, Any]:
-    """The probe's score stands for the tuned model's only if that is no worse on the rows that it was trained on."""
-    task, examples = predictor.definition, probe.examples
-    folds = assign_folds(task, examples, seed)
-    result = _scores(task, examples, probe.predictions, lambda: _cross_validated_tfidf(task, examples, folds))
-    result["scored_on"] = (
-        f"all {len(examples):,} rows, cross-validated in {FOLDS} folds before tuning; the model was then trained on all"
-    )
-    result["learnt"] = task.scorer.p_value(examples, probe.predictions) <= 0.025
-    if not result["learnt"]:
-        _warn(_advice(task, examples))
-        return result
-
-    chosen = np.random.default_rng(seed).permutation(len(examples))[:CHECKED_EXAMPLES]
-    checked = [examples[index] for index in chosen]
-    tuned, before = predictor.run_scored(checked), [probe.predictions[index] for index in chosen]
-    score = task.scorer.score(checked, tuned)[task.metric]
-    collapsed = (task.scorer.p_value(checked, before) <= 0.025) and not (task.scorer.p_value(checked, tuned) <= 0.025)
-    if collapsed or score < task.scorer.interval(checked, before)[0]:
-        _warn(f"tuning did harm, to {task.metric} {score:.3f} on rows that it trained on; try a lower --learning-rate")
-        result = _scores(task, checked, tuned, None)
-        result |= {"scored_on": f"{len(checked):,} rows that were trained on", "learnt": False}
-    return result
-
-
-def _cross_validated_tfidf(task: Task, examples: list[Example], folds: np.ndarray) -> list[Prediction] | None:
-    answers: dict[int, Prediction] = {}
-    for fold in np.unique(folds):
-        inside, outside = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        found = task.scorer.tfidf_predictions([examples[i] for i in outside], [examples[i] for i in inside])
-        if found is None:
-            return None
-        answers.update(zip(inside.tolist(), found, strict=True))
-    return [answers[index] for index in range(len(examples))]
-
-
-def _scores(
-    task: Task,
-    examples: list[Example],
-    predictions: list[Prediction],
-    tfidf: Callable[[], list[Prediction] | None] | None,
-) -> dict[str, Any]:
-    scores, baseline = task.scorer.score(examples, predictions), {"trivial": task.scorer.trivial_score(examples)}
-    if tfidf and len(task.card.labels) <= MOST_LABELS and (answers := tfidf()):
-        baseline["tfidf"] = task.scorer.score(examples, answers)[task.metric]
-        if scores[task.metric] < baseline["tfidf"]:
-            note(f"Warning: TF-IDF scores higher on these rows: {baseline['tfidf']:.3f} to {scores[task.metric]:.3f}")
-    labels = task.reporter.breakdown(examples, predictions).get("per_label", ())
-    if missed := [row["label"] for row in labels if row["count"] >= FOLDS and not row["recall"]]:
+def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+    labels = task.reporter.breakdown(scored, predictions).get("per_label", ())
+    if missed := [row["label"] for row in labels if row["count"] >= MISSED_FROM and not row["recall"]]:
         shown = ", ".join(map(repr, missed[:5])) + (f" and {len(missed) - 5:,} more" if missed[5:] else "")
         note(f"Warning: no row of {shown} was got right")
-    return {
-        "examples": len(examples),
-        **scores,
-        "interval": task.scorer.interval(examples, predictions),
-        "baseline": baseline,
-    }
+    interval = task.scorer.interval(scored, predictions)
+    return {"examples": len(scored), **task.scorer.score(scored, predictions), "interval": interval}
 
 
-def _advice(task: Task, trained: list[Example]) -> str:
+def baselines(
+    task: Task, trained: list[Example], scored: list[Example], predictions: list[Prediction]
+) -> dict[str, float]:
+    """Fitted to the rows that the scored model was trained on, and scored on the same rows as it."""
+    found = {"trivial": task.scorer.trivial_score(scored)}
+    try:
+        answers = len(task.card.labels) <= MOST_BASELINE_LABELS and task.scorer.tfidf_predictions(trained, scored)
+    except MemoryError:
+        note("There is too little memory for the TF-IDF baseline")
+        return found
+    if answers:
+        found["tfidf"] = task.scorer.score(scored, answers)[task.metric]
+        if task.scorer.lead(scored, predictions, answers)[1] < 0:
+            note(
+                f"Warning: TF-IDF scores higher on these rows, beyond noise: {found['tfidf']:.3f}. Try more --epochs; "
+                "for long texts, a greater --length; for another language than English, --from a BERT of that language"
+            )
+    return found
+
+
+def warn_of_nothing_learnt(task: Task, trained: list[Example], scored: int) -> None:
     counts = task.scorer.label_counts(trained).most_common()
     remedy = "check that the labels fit their texts, and add rows"
     if counts and counts[-1][1] < FEW_ROWS:
         remedy += f", first of {counts[-1][0]!r}, which has {counts[-1][1]}"
-    return f"on unseen rows it is not clearly better than a trivial answer; {remedy}"
-
-
-def _warn(reason: str) -> None:
-    note(f"Warning: nothing was learnt that can be shown: {reason}")
+    cause = f"on {scored:,} rows it is not clearly better than a trivial answer"
+    note(f"Warning: nothing was learnt that can be shown: {cause}; {remedy}")

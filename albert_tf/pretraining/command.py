@@ -1,12 +1,12 @@
 """Pre-training: masked words and sentence order, from scratch or from a model."""
 
 import dataclasses
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import keras
 
-from albert_tf.core.disk import fingerprint
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.dataset import checked_service
 from albert_tf.data.prepare import open_for_training, prepare_folder
@@ -14,7 +14,7 @@ from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus, vocabulary_file
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.objectives import Pretraining
-from albert_tf.modeling.weights import load_into, save_folder
+from albert_tf.modeling.weights import load_into
 from albert_tf.options.flags import takes
 from albert_tf.options.training import PretrainOptions
 from albert_tf.pretraining.neighbour_start import start_at_neighbours
@@ -26,17 +26,36 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import PretrainResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import WEIGHTS
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import VOCABULARY
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.execution import Devices
-from albert_tf.training.harness import Recipe, Validation, fit
+from albert_tf.training.harness import Validation, fit
 from albert_tf.training.inputs import check_unknown_share, checked_length
+from albert_tf.training.plan import Plan, Recipe, Request
 from albert_tf.training.remote import local_copy, open_corpus_path
-from albert_tf.training.run import Run
+from albert_tf.training.run import open_run
 
 STEPS, CONTINUED_STEPS, BATCH_SIZE = 6000, 1000, 32
 STALLED_WITHIN = 0.1  # nats of the unigram loss
+
+
+@dataclass(frozen=True)
+class Given:
+    """What was read."""
+
+    source: ModelFolder | None
+    config: AlbertConfig
+    urls: dict[Path, str | None]  # each --corpus, and its address if it is remote
+    prepared: Path | None
+    files: list[Path]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainPlan(Plan):
+    length: int
+    mask_cap: int | None
 
 
 @takes(PretrainOptions)
@@ -45,68 +64,76 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
 
     >>> pretrain("books/", preset="tiny", out="runs/books")["mlm_loss"]
     """
-    devices, preset = Devices(options), options.preset or "tiny"
-    source = ModelFolder.open(local_copy(options.start)) if options.start else None
-    config = source.config if source else AlbertConfig.preset(preset, **(options.architecture or {}))
-    length = checked_length(options.length, 64 if config.hidden_size <= 128 else 128, config.max_position_embeddings)
-    card, recipe = _card(source, length, options.mask_cap, options.only_order_head), _recipe(options, config)
-    devices.check_batch(recipe.batch_size)
+    devices = Devices(options)
+    devices.check_batch(options.batch_size or BATCH_SIZE)
     service = checked_service(options.data_service) if options.data_service else None
-
-    out = options.out or Path("runs") / (f"{Path(options.start).name}-continued" if options.start else preset)
-    urls = dict(map(open_corpus_path, as_list(options.corpus)))
-    paths = list(urls)
-    prepared = next((path for path in paths if (path / MANIFEST).is_file()), None)
-    if prepared and (len(paths) > 1 or options.shapes_vocabulary):
-        raise AlbertError(f"{prepared}: a prepared corpus has its vocabulary, and must be the only --corpus")
-    files = [prepared / MANIFEST, vocabulary_file(prepared)] if prepared else _raw_files(paths, Path(out))
-    settings = {
-        "command": "pretrain",
-        "corpus": fingerprint(files),
-        "start": source and fingerprint([source.path / WEIGHTS]),
-        **options.settings(),
-        **dataclasses.asdict(config),
-        **dataclasses.asdict(recipe),
-        "length": length,
-        "mask_cap": card.mask_cap,
-        "vocabulary": [options.vocab_size, options.cased, options.keep_accents],
-    }
-    tokenizer = source.tokenizer() if source else None
-
-    with Run(out, settings, devices, inputs=[source and source.path, prepared, *files]) as run:
-        if run.result is not None:
+    given, request = _read(options)
+    with open_run(request, devices, PretrainPlan, lambda: _decide(options, given.source, given.config)) as run:
+        if run.result:
             return cast(PretrainResult, run.result)
-        if not prepared:
-            _prepare_in(run.work, files, tokenizer, options.vocab_size or config.vocab_size, options)
-        text = open_for_training(prepared or run.work, paths, urls[prepared] if prepared else None)
+        plan, source, text = run.plan, given.source, _corpus(given, options, run.work)
         run.vocabulary = text.tokenizer.digest
-        if tokenizer and tokenizer.digest != run.vocabulary:
-            raise AlbertError(
-                f"{prepared}: prepared with another vocabulary; run prepare again with --from {options.start}"
-            )
-        if source:
-            check_unknown_share(text.unknown_share, source.name)
         if devices.json_from_chief(run.vocabulary) != run.vocabulary:
             raise AlbertError("the workers' vocabularies differ; give all of them one prepared corpus")
 
         keras.utils.set_random_seed(options.seed)
-        config = dataclasses.replace(config, vocab_size=len(text.tokenizer))
+        config = dataclasses.replace(given.config, vocab_size=len(text.tokenizer))
         with devices.strategy.scope():
-            model = AlbertPretrainer(config, card, dtype=devices.policy(config))
+            model = AlbertPretrainer(config, _card(source, plan, options.only_order_head), dtype=devices.policy(config))
         initialise(model, source, text)
+        size, steps, sentence_task = plan.recipe.batch_size, plan.recipe.steps, options.sentence_task
         batches = PretrainingBatches(
-            text.train, text.tokenizer, recipe.batch_size, length, options.seed, card.mask_cap, options.sentence_task
+            text.train, text.tokenizer, size, plan.length, options.seed, plan.mask_cap, sentence_task
         )
         held_out = dataclasses.replace(batches, stream=text.held_out)
+
         if options.only_order_head:
-            result = fit_order_head(model, batches, recipe.steps, held_out, options.held_out_pairs)
+            result = fit_order_head(model, batches, steps, held_out, options.held_out_pairs)
         else:
-            validation = _validation(Scorer(model, text), held_out, options.held_out_pairs, recipe.steps)
-            result = fit(run, devices, Pretraining(model), batches, recipe, validation, service)
-        if options.sentence_task == "nsp":  # that head does not answer `order`
-            model.card = dataclasses.replace(card, heads=("mlm",))
-        save_folder(model, text.tokenizer, run.path)
+            validation = _validation(Scorer(model, text), held_out, options.held_out_pairs, steps)
+            fitted = fit(run, devices, Pretraining(model), batches, validation, service)
+            result = fitted.summary | fitted.scores
+
+        if sentence_task == "nsp":  # that head does not answer `order`
+            model.card = dataclasses.replace(model.card, heads=("mlm",))
+        run.save_model(model, text.tokenizer, source.trained_rows() if source else TrainedRows())
         return cast(PretrainResult, run.close(result))
+
+
+def _read(options: PretrainOptions) -> tuple[Given, Request]:
+    source, preset = ModelFolder.open(local_copy(options.start)) if options.start else None, options.preset or "tiny"
+    config = source.config if source else AlbertConfig.preset(preset, **(options.architecture or {}))
+    checked_length(options.length, 0, config.max_position_embeddings)  # before --force clears anything
+    out = options.out or Path("runs") / (f"{Path(options.start).name}-continued" if options.start else preset)
+    urls = dict(map(open_corpus_path, as_list(options.corpus)))
+    prepared = next((path for path in urls if (path / MANIFEST).is_file()), None)
+    if prepared and (len(urls) > 1 or options.shapes_vocabulary):
+        raise AlbertError(f"{prepared}: a prepared corpus has its vocabulary, and must be the only --corpus")
+    files = [prepared / MANIFEST, vocabulary_file(prepared)] if prepared else _raw_files(list(urls), Path(out))
+    inputs = {"corpus": files, "start": [source.path / WEIGHTS] if source else []}
+    found = {**dataclasses.asdict(config), "vocabulary": [options.vocab_size, options.cased, options.keep_accents]}
+    return Given(source, config, urls, prepared, files), Request("pretrain", options, out, inputs, found)
+
+
+def _decide(options: PretrainOptions, source: ModelFolder | None, config: AlbertConfig) -> PretrainPlan:
+    length = checked_length(options.length, 64 if config.hidden_size <= 128 else 128, config.max_position_embeddings)
+    mask_cap = options.mask_cap or (source.card.mask_cap if source else None)
+    return PretrainPlan(recipe=_recipe(options, config), length=length, mask_cap=mask_cap)
+
+
+def _corpus(given: Given, options: PretrainOptions, work: Path) -> Corpus:
+    prepared, source = given.prepared, given.source
+    tokenizer = source.tokenizer() if source else None
+    if not prepared:
+        _prepare_in(work, given.files, tokenizer, options.vocab_size or given.config.vocab_size, options)
+    text = open_for_training(prepared or work, list(given.urls), given.urls[prepared] if prepared else None)
+    if tokenizer and tokenizer.digest != text.tokenizer.digest:
+        raise AlbertError(
+            f"{prepared}: prepared with another vocabulary; run prepare again with --from {options.start}"
+        )
+    if source:
+        check_unknown_share(text.unknown_share, source.name)
+    return text
 
 
 def _recipe(options: PretrainOptions, config: AlbertConfig) -> Recipe:
@@ -140,12 +167,10 @@ def default_rate(config: AlbertConfig, optimizer: str, batch_size: int, continue
     return rate / 5 if continued else rate
 
 
-def _card(source: ModelFolder | None, length: int, mask_cap: int | None, only_order_head: bool) -> Card:
-    if source is None:
-        return Card(length=length, longest=length, mask_cap=mask_cap, heads=("mlm", "sop"))
-    heads = ("mlm", "sop") if "mlm" in source.card.heads or not only_order_head else ("sop",)
-    cap = mask_cap or source.card.mask_cap
-    return Card(length=max(length, source.card.length), longest=length, mask_cap=cap, heads=heads)
+def _card(source: ModelFolder | None, plan: PretrainPlan, only_order_head: bool) -> Card:
+    heads = ("sop",) if source and only_order_head and "mlm" not in source.card.heads else ("mlm", "sop")
+    length = max(plan.length, source.card.length if source else 0)
+    return Card(length=length, longest=plan.length, mask_cap=plan.mask_cap, heads=heads)
 
 
 def initialise(model: AlbertPretrainer, source: ModelFolder | None, text: Corpus) -> None:

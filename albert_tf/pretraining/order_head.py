@@ -13,7 +13,7 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.runtime.pretraining_scores import scored_batches
-from albert_tf.runtime.progress import duration
+from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
 
@@ -33,27 +33,27 @@ def fit_order_head(
     def features(batches: Iterable[Arrays]) -> tuple[np.ndarray, np.ndarray]:
         vectors, labels = [], []
         for batch in batches:
-            started = time.monotonic()
             vectors.append(pooled({name: batch[name] for name in INPUTS}).numpy())
             labels.append(batch["swapped"])
-            if len(labels) == 2:
-                note(f"{duration((time.monotonic() - started) * 1000 / len(labels[-1]))} for each 1,000 pairs")
+            meter.advance(len(labels[-1]))
         return np.concatenate(vectors), np.concatenate(labels)
 
+    meter = Meter("Encoding", steps * train.size + pairs)
     note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
-    vectors, labels = features(train.dataset(0, steps, range(train.size)).as_numpy_iterator())
+    with meter.shown():
+        vectors, labels = features(train.dataset(0, steps, range(train.size)).as_numpy_iterator())
+        new_vectors, new_labels = features(scored_batches(held_out, pairs))
     if labels.min() == labels.max():
         raise AlbertError("too few pairs to fit the order head; raise --steps")
     fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)
     model.order.kernel.assign(np.stack([-fitted.coef_[0], fitted.coef_[0]], 1) / 2)
     model.order.bias.assign(np.array([-1, 1]) * fitted.intercept_ / 2)
-    vectors, labels = features(scored_batches(held_out, pairs))
-    accuracy = float(np.mean(model.order(vectors).numpy().argmax(1) == labels))
+    accuracy = float(np.mean(model.order(new_vectors).numpy().argmax(1) == new_labels))
     return {
         "finished": True,
         "steps": steps,
         "minutes": round((time.monotonic() - began) / 60, 1),
-        "examples": len(labels),
+        "examples": len(new_labels),
         "sop_accuracy": accuracy,
-        "sop_interval": accuracy_interval(accuracy, len(labels)),
+        "sop_interval": accuracy_interval(accuracy, len(new_labels)),
     }

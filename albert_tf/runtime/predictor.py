@@ -16,6 +16,7 @@ from albert_tf.runtime.progress import Meter
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import EvaluateResult, PredictResult
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import ColumnNames, Columns
 from albert_tf.tables.rows import Data, Rows, Source, as_records, as_source
 from albert_tf.tasks import TASKS, tasks_that_take
@@ -48,17 +49,23 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
-    return Predictor(definition, KerasEngine(load_keras(folder), definition), str(model))
+    return Predictor(definition, KerasEngine(load_keras(folder), definition), str(model), folder.trained_rows)
 
 
 class Predictor:
     """Made by `albert_tf.load`. Public: `task`, `predict`, `predict_many`, `predict_file`, `evaluate`."""
 
-    def __init__(self, definition: Task, engine: Engine, name: str = "") -> None:
+    def __init__(
+        self,
+        definition: Task,
+        engine: Engine,
+        name: str = "",
+        trained_rows: Callable[[], TrainedRows] = lambda: TrainedRows(complete=False),
+    ) -> None:
         """`name` is the model as the user gave it. Such a predictor warns of doubtful inputs."""
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.truncated = 0  # examples so far that did not fit
-        self._name = name
+        self._name, self._trained_rows = name, trained_rows
         self._warned: set[str] = set()
 
     def predict(
@@ -127,14 +134,31 @@ class Predictor:
 
             out = report_file(Path(report), (source,), force)
         examples = task.reader.read_labelled(source, self.columns(columns), most=most and min(int(most), sys.maxsize))
+        examples, provenance = self._new_rows(examples)
         predictions = self.run_scored(examples)
         scores = {"examples": len(examples), **task.scorer.score(examples, predictions)}
         inputs = (part for example in examples for part in task.scored_inputs(example))
         scores["truncated"] = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
-        scores |= task.reporter.breakdown(examples, predictions)
+        scores |= provenance | task.reporter.breakdown(examples, predictions)
         if report:
             write_report(out, self._name, str(source), task, examples, predictions, scores)
         return cast(EvaluateResult, scores)
+
+    def _new_rows(self, examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
+        """Those that the model was not trained on, or all if there are none; and the keys that say so."""
+        record = self._trained_rows()
+        new = list(itertools.compress(examples, record.unseen(self.definition, examples)))
+        seen = len(examples) - len(new)
+        if not new:
+            said = f"the training file: all {seen:,} rows were trained on, so new text will score lower"
+            note(f"Warning: this is {said}")
+            return examples, {"trained_on": seen, "scored_on": said}
+        said = f"{len(new):,} rows, " + (
+            "not trained on" if record.complete else "which may have been trained on: no record tells"
+        )
+        if seen:
+            said += f"; {seen:,} more were trained on, and are left out"
+        return new, {"scored_on": said} | ({"trained_on": seen} if seen or record.complete else {})
 
     def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
         """Checks the two limits, and returns what applies them to a prediction."""
@@ -164,7 +188,8 @@ class Predictor:
 
     def run_with_progress(self, inputs: list[Example]) -> list[Prediction]:
         tokens = sum(len(row.ids) for example in inputs for row in self.definition.rows(example))
-        return list(map(self.definition.scorer.for_scoring, self.run(inputs, Meter("Scoring", tokens))))
+        with Meter("Scoring", tokens).shown() as meter:
+            return list(map(self.definition.scorer.for_scoring, self.run(inputs, meter)))
 
     def score(self, examples: list[Example]) -> dict[str, Any]:
         return {"examples": len(examples), **self.definition.scorer.score(examples, self.run_scored(examples))}
@@ -226,7 +251,8 @@ def _example(item: Any, number: int) -> Example:
 
 
 def run_with_progress(engine: Engine, rows: Sequence[Row], work: str) -> list[Arrays]:
-    return run_rows(engine, rows, Meter(work, sum(len(row.ids) for row in rows)))
+    with Meter(work, sum(len(row.ids) for row in rows)).shown() as meter:
+        return run_rows(engine, rows, meter)
 
 
 def run_rows(engine: Engine, rows: Sequence[Row], meter: Meter | None = None) -> list[Arrays]:

@@ -1,30 +1,42 @@
-"""Lines of progress on stderr for work that turns out to be long."""
+"""Progress on stderr: a bar on a terminal, and elsewhere a line now and then."""
 
+import contextlib
+import sys
 import time
+from collections.abc import Iterator
+from typing import Any
+
+from rich import progress
+from rich.console import Console
 
 from albert_tf.core.errors import note
 
-FIRST_LINE_AFTER, LINE_EVERY = 5.0, 20.0  # seconds
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+FIRST_LINE_AFTER, LINE_EVERY = 5.0, 30.0  # seconds
 
 
 class Meter:
-    """Counts the tokens that have been run, out of `total`."""
+    """Counts work up to `total`. rich draws nothing into a log, so the lines are ours."""
 
-    def __init__(self, work: str, total: int) -> None:
-        self.work, self.total, self.done = work, total, 0
-        self.began = time.monotonic()
-        self.next_line = self.began + FIRST_LINE_AFTER
+    def __init__(self, work: str, total: int, done: int = 0) -> None:
+        columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
+        options: dict[str, Any] = {"transient": True, "redirect_stdout": False, "disable": not sys.stderr.isatty()}
+        self.bar = progress.Progress(*columns, console=Console(stderr=True), speed_estimate_period=300, **options)
+        self.work, self.task = work, self.bar.tasks[self.bar.add_task(work, total=total, completed=done)]
+        self.next_line = time.monotonic() + FIRST_LINE_AFTER
 
-    def advance(self, tokens: int) -> None:
-        self.done += tokens
-        now = time.monotonic()
-        if now >= self.next_line and self.done < self.total:
-            left = (now - self.began) * (self.total - self.done) / self.done
-            note(f"{self.work}: {self.done / self.total:.0%}, about {duration(left)} left")
-            self.next_line = now + LINE_EVERY
+    def advance(self, amount: int, details: str = "") -> None:
+        task = self.task
+        self.bar.advance(task.id, amount)
+        if task.time_remaining:
+            left = (
+                f"{task.time_remaining:.0f} s" if task.time_remaining < 90 else f"{task.time_remaining / 60:,.0f} min"
+            )
+            self.bar.update(task.id, description=f"{self.work}: {task.percentage:.0f}%{details}, about {left} left")
+            if self.bar.disable and time.monotonic() >= self.next_line:
+                note(task.description)
+                self.next_line = time.monotonic() + LINE_EVERY
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator["Meter"]:
+        with contextlib.nullcontext() if self.bar.disable else self.bar:
+            yield self

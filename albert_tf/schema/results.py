@@ -29,6 +29,8 @@ class Metrics(TypedDict, total=False):
 
 class EvaluateResult(Metrics, total=False):
     truncated: int
+    trained_on: int
+    scored_on: str
     per_label: Table
     confusions: Table
     coverage: Table

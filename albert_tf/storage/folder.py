@@ -7,16 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.core.disk import StrPath, has_json_keys, json_bytes, read_json, read_json_object, replacing, write_whole
+from albert_tf.core.disk import (
+    StrPath,
+    has_json_keys,
+    json_bytes,
+    read_json,
+    read_json_object,
+    scratch_folder,
+    write_whole,
+)
 from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.schema.card import CARD, Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
 from albert_tf.storage.foreign import foreign_card
 from albert_tf.storage.hub import CONFIG, WEIGHTS, locate
+from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
-from albert_tf.text.loading import added_tokens, open_tokenizer
+from albert_tf.text.loading import WRITTEN_FILES, added_tokens, open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 
@@ -77,6 +86,14 @@ class ModelFolder:
             names = our_names(file.keys(), self.naming, self.config.num_hidden_layers)
             return {ours: file.get_tensor(stored).astype(np.float32) for stored, ours in names.items()}
 
+    def trained_rows(self) -> TrainedRows:
+        """Without a record, only a model that is known to have seen no labelled rows counts as complete."""
+        if (self.path / TRAINED_ROWS).is_file():
+            return TrainedRows.read(self.path / TRAINED_ROWS)
+        if not self.card.is_finetuned:
+            return TrainedRows()
+        return TrainedRows(complete=not TASKS[self.card.task].has_head and not (self.path / CARD).is_file())
+
     def warn_if_not_learnt(self) -> None:
         if self.card.learnt is False:
             note(f"Warning: {self.name} has not been shown to have learnt anything: finetune gave it `learnt` false")
@@ -108,8 +125,14 @@ def is_model_folder(path: Path) -> bool:
 
 
 def write_folder(
-    path: Path, config: AlbertConfig, card: Card, tensors: dict[str, np.ndarray], tokenizer: Tokenizer
+    path: Path,
+    config: AlbertConfig,
+    card: Card,
+    tensors: dict[str, np.ndarray],
+    tokenizer: Tokenizer,
+    rows: TrainedRows | None = None,
 ) -> None:
+    """Whole or not at all: a failure leaves the model that was there."""
     from safetensors.numpy import save
 
     values, special = config.to_json(standard_head=card.head_pooling == "cls"), tokenizer.special
@@ -121,14 +144,18 @@ def write_folder(
         head = "ForPreTraining" if {"sop", "nsp"} & set(card.heads) and config.has_segments else "ForMaskedLM"
     values["architectures"] = [CLASS_PREFIXES[config.family] + head]
     tensors = under_their_names(tensors, _naming(values), config.num_hidden_layers)
-    with replacing(path / WEIGHTS) as partial:
-        contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
-        partial.write_bytes(save(contiguous, metadata={"format": "pt"}))
-    # config.json goes last: it is what makes the folder a model.
-    files = tokenizer.folder_files(card.length, config.has_segments)
+    contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
+    files = {WEIGHTS: save(contiguous, metadata={"format": "pt"}), **({TRAINED_ROWS: rows.to_json()} if rows else {})}
+    files |= tokenizer.folder_files(card.length, config.has_segments)
     files |= {CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
-    for name, content in files.items():
-        write_whole(path / name, content)
+    with scratch_folder(path) as scratch:
+        for name, content in files.items():
+            write_whole(scratch / name, content)
+        # config.json is what makes the folder a model, so it goes first and comes last.
+        for name in (CONFIG, TRAINED_ROWS, *WRITTEN_FILES):
+            (path / name).unlink(missing_ok=True)
+        for name in files:
+            (scratch / name).replace(path / name)
 
 
 def _open_weights(folder: Path) -> Any:

@@ -13,6 +13,7 @@ from albert_tf.text.marks import SETTINGS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 DEFAULT_MODEL = "albert/albert-base-v2"
+SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the same vocabulary
 _HUB_FILES = [CARD, SETTINGS, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
 
 

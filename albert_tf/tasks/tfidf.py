@@ -8,6 +8,7 @@ import numpy as np
 from albert_tf.tasks.features import Example
 
 MOST_FEATURES = 30_000  # of words, and of characters
+MOST_WEIGHTS = 3_000_000  # the solver holds about 300 bytes for each
 MOST_CHARACTERS = 5000  # of a text: more than the 512 tokens that a model can read
 
 
@@ -24,7 +25,8 @@ def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]
 
     if not any(text.strip() for text in _texts(trained)):
         return None
-    common = {"sublinear_tf": True, "max_features": MOST_FEATURES}
+    outputs = 1 if np.ndim(targets) == 2 else len(set(targets))  # that are fitted at once
+    common = {"sublinear_tf": True, "max_features": min(MOST_FEATURES, MOST_WEIGHTS // (2 * outputs))}
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **common)
     classifier = LogisticRegression(C=10, class_weight="balanced")

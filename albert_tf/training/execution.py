@@ -68,11 +68,9 @@ class Devices:
                 f"--batch-size {size} must be a multiple of {self.replicas} devices x --accumulate {accumulate}"
             )
 
-    def chief_says(self, answer: bool) -> bool:
-        """For a decision on which workers could differ."""
-        return bool(self.from_chief([float(answer)])[0])
-
     def json_from_chief(self, value: Any) -> Any:
+        if not isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy):
+            return value
         codes = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.float32)
         size = int(self.from_chief([float(len(codes))])[0])
         return json.loads(self.from_chief([np.resize(codes, size)])[0].astype(np.uint8).tobytes())

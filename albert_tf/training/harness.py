@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,8 +13,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from albert_tf.core import stopping
 from albert_tf.core.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.data.dataset import Batches, step_dataset
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -24,18 +25,7 @@ from albert_tf.training.run import Run
 from albert_tf.training.step import Trainer
 
 CHECKPOINT_EVERY = 200
-STORED_FINITE_STEPS = "calm_steps"  # its name in a checkpoint
 LOSS_POINTS = 500  # in the plot and in TensorBoard
-
-
-@dataclass(frozen=True)
-class Recipe:
-    steps: int
-    batch_size: int
-    learning_rate: float
-    warmup_steps: int
-    optimizer: str = "adamw"
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,27 +44,39 @@ class State:
     loss_scale: float = 1.0
     finite_steps: int = 0  # in a row, since the last overflow
     best_step: int = 0
-    batch_version: int = 1
     losses: list[list[float]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Fitted:
+    summary: dict[str, Any]  # the keys that every command's result has
+    scores: dict[str, Any]  # the validation's, of the weights that the model now has
+    kept_step: int  # of those weights
+    first_stage_weights: list[np.ndarray]  # if the last stage has begun
+
+
+def assign(model: TaskModel, values: list[np.ndarray]) -> None:
+    for weight, value in zip(model.trainable_weights, values, strict=bool(values)):
+        weight.assign(value)
+
+
 def fit(
-    run: Run,
+    run: Run[Any],
     devices: Devices,
     objective: Objective,
     batches: Batches,
-    recipe: Recipe,
     validation: Validation | None,
     service: str | None = None,
-) -> dict[str, Any]:
-    """Trains the objective's model in place, from the run's checkpoint if it has one."""
+) -> Fitted:
+    """Trains the objective's model in place by the run's recipe, from its checkpoint if it has one."""
+    recipe = run.plan.recipe
     with devices.strategy.scope():
-        schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.steps)
+        schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.first_stage, recipe.last_stage)
         optimizer = AlbertOptimizer(schedule, lamb=recipe.optimizer == "lamb")
         trainer = Trainer(objective, optimizer, devices, recipe.seed)
-    supervisor = _Supervisor(run, trainer, recipe, validation)
-    start = supervisor.restore(batches.version)
+    supervisor = _Supervisor(run, trainer, validation)
+    start = supervisor.restore()
     note(
         f"Training on {devices.replicas} x {devices.kind} in {objective.model.compute_dtype}"
         f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
@@ -93,7 +95,11 @@ def fit(
             data = dataset(tf.distribute.InputContext())
         else:
             data = devices.strategy.distribute_datasets_from_function(dataset)
-        with _explained_errors(devices), _stop_on_signals(trainer), supervisor.progress.bar:
+        with (
+            _explained_errors(devices),
+            stopping.deferred() as supervisor.stop_asked,
+            supervisor.progress.meter.shown(),
+        ):
             steps = recipe.steps - start
             trainer.fit(data, steps_per_epoch=steps, callbacks=[supervisor], shuffle=False, verbose=0)
     return supervisor.conclude()
@@ -102,40 +108,38 @@ def fit(
 class _Supervisor(keras.callbacks.Callback):
     """Between steps: stops on a non-finite loss, reports, validates and saves."""
 
-    def __init__(self, run: Run, trainer: Trainer, recipe: Recipe, validation: Validation | None) -> None:
+    def __init__(self, run: Run[Any], trainer: Trainer, validation: Validation | None) -> None:
         super().__init__()
-        self.run, self.trainer, self.recipe, self.validation = run, trainer, recipe, validation
+        self.run, self.trainer, self.recipe, self.validation = run, trainer, run.plan.recipe, validation
         self.execution = trainer.devices.execution
         self.weights = trainer.network.trainable_weights
         self.variables = {f"weight.{i}": weight for i, weight in enumerate(self.weights)}
         self.variables |= {f"optimizer.{i}": slot for i, slot in enumerate(trainer.optimizer.variables)}
-        self.best: dict[str, np.ndarray] = {}
+        self.kept: list[np.ndarray] = []  # the best weights, or those at the end of the first stage
+        self.stop_asked = threading.Event()
         self.state = State(loss_scale=float(trainer.loss_scale))
         self.recent: list[float] = []
         self.began = time.monotonic()
         self.unread_seconds = 0.0
 
-    def restore(self, batch_version: int) -> int:
+    def restore(self) -> int:
         """Gives every worker the chief's state, and returns its step."""
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
         if checkpoint := self.run.load_checkpoint():
             stored, values = checkpoint
-            values["finite_steps"] = values[STORED_FINITE_STEPS]
             self.state = State(**{key: values[key] for key in State.__dataclass_fields__ if key in values})
-            if self.state.batch_version != batch_version:
-                note("An earlier release began this run. It resumes from its checkpoint, with this release's batches")
             if any(name not in stored or stored[name].shape != np.shape(array) for name, array in arrays.items()):
                 raise AlbertError(
                     f"{self.run.name}: the checkpoint has other labels or shapes; start again with --force"
                 )
             arrays = {name: stored.pop(name) for name in arrays}
-            self.best = stored
+            self.kept = [stored[f"best.{index}"] for index in range(len(stored))]
         state, trainer = self.state, self.trainer
         counters = np.array([state.step, state.loss_scale, state.finite_steps], np.float64)
         counters, *shared = trainer.devices.from_chief([counters, *arrays.values()])
         for variable, value in zip(self.variables.values(), shared, strict=True):
             variable.assign(value)
-        state.step, state.batch_version = int(counters[0]), batch_version
+        state.step = int(counters[0])
         if trainer.scales_loss:
             trainer.set_loss_scale(float(counters[1]), int(counters[2]))
         self.saved_step, self.earlier_seconds = state.step, state.seconds
@@ -152,9 +156,12 @@ class _Supervisor(keras.callbacks.Callback):
         last = step == self.recipe.steps
         validates = validation and (last or step % validation.every == 0)
         saves = last or step % (self.execution.checkpoint_every or CHECKPOINT_EVERY) == 0
+        if self.recipe.last_stage and step == self.recipe.first_stage:
+            self.kept = [weight.numpy() for weight in self.weights]
         is_due = saves or validates or batch == 0 or step % trainer.devices.steps_per_read == 0
         steps = trainer.read_logs() if is_due else []
         self.unread_seconds += time.monotonic() - self.step_began
+        trainer.wants_stop |= self.stop_asked.is_set()
         if not steps:
             return
         for each in steps:
@@ -165,7 +172,7 @@ class _Supervisor(keras.callbacks.Callback):
         if saves or trainer.stop_training:
             self.save()
         limit = self.execution.max_minutes
-        if limit and time.monotonic() - self.began > 60 * limit:
+        if self.stop_asked.is_set() or (limit and time.monotonic() - self.began > 60 * limit):
             trainer.wants_stop = True
 
     def record(self, logs: dict[str, float], seconds: float) -> None:
@@ -194,7 +201,7 @@ class _Supervisor(keras.callbacks.Callback):
         self.progress.scalars("held_out", state.step, scores)
         if key and all(scores[key] >= earlier[key] for earlier in state.scores):
             state.best_step = state.step
-            self.best = {f"best.{i}": weight.numpy() for i, weight in enumerate(self.weights)}
+            self.kept = [weight.numpy() for weight in self.weights]
         state.scores.append({"step": state.step, **scores})
 
     def save(self) -> None:
@@ -202,51 +209,27 @@ class _Supervisor(keras.callbacks.Callback):
         state.loss_scale, state.finite_steps = float(self.trainer.loss_scale), int(self.trainer.finite_steps)
         state.seconds = self.earlier_seconds + time.monotonic() - self.began
         arrays = {name: np.asarray(variable.numpy()) for name, variable in self.variables.items()}
-        values = dataclasses.asdict(state)
-        values[STORED_FINITE_STEPS] = values.pop("finite_steps")
-        self.run.save_checkpoint({**arrays, **self.best}, values)
+        kept = {f"best.{index}": value for index, value in enumerate(self.kept)}
+        self.run.save_checkpoint({**arrays, **kept}, dataclasses.asdict(state))
         self.saved_step = state.step
 
-    def conclude(self) -> dict[str, Any]:
-        state = self.state
-        finished = state.step == self.recipe.steps
-        result = {"finished": finished, "steps": state.step, "minutes": round(state.seconds / 60, 1)}
+    def conclude(self) -> Fitted:
+        state, finished = self.state, self.state.step == self.recipe.steps
+        summary: dict[str, Any] = {"finished": finished, "steps": state.step, "minutes": round(state.seconds / 60, 1)}
         if state.losses:
             plot_losses(self.run.path / "loss.png", state.losses, state.scores)
-        if self.trainer.interrupted and not finished:
-            result["interrupted"] = True
-        kept = state.step
-        if self.best and finished:
-            kept = result["best_step"] = state.best_step
-            for index, weight in enumerate(self.weights):
-                weight.assign(self.best[f"best.{index}"])
-        scores = next((scores for scores in state.scores if scores["step"] == kept), {})
-        if not scores and self.validation and self.run.chief and not self.trainer.interrupted:
+        if self.stop_asked.is_set() and not finished:
+            summary["interrupted"] = True
+        kept_step = state.step
+        if state.best_step and finished:
+            kept_step = state.best_step
+            assign(self.trainer.network, self.kept)
+        scores = next((dict(scores) for scores in state.scores if scores["step"] == kept_step), {})
+        scores.pop("step", None)
+        if not scores and self.validation and self.run.chief and not self.stop_asked.is_set():
             scores = self.validation.score(state.step)
         self.progress.writer.close()
-        return {**result, **{name: value for name, value in scores.items() if name != "step"}}
-
-
-@contextlib.contextmanager
-def _stop_on_signals(trainer: Trainer) -> Iterator[None]:
-    """SIGTERM or Ctrl-C ends the step, saves and returns; a second one acts as usual."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT) if on_main_thread}
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def stop(*_: Any) -> None:
-        trainer.wants_stop = trainer.interrupted = True
-        restore()
-
-    for number in before:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        restore()
+        return Fitted(summary, scores, kept_step, self.kept if state.step > self.recipe.first_stage else [])
 
 
 @contextlib.contextmanager

@@ -1,15 +1,9 @@
-"""Checks, fingerprints and samples that the training commands share."""
+"""Checks and samples that the training commands share."""
 
-import hashlib
-from pathlib import Path
-
-from albert_tf.core.disk import HALF_FINGERPRINT, StrPath, fingerprint
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.options.shared import MIN_LENGTH
-from albert_tf.tables.rows import Rows, Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.text.files import files_under
 
 WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
 VOCABULARY_SAMPLE = 2000  # examples
@@ -19,18 +13,6 @@ def checked_length(length: int | None, default: int, limit: int) -> int:
     if length is not None and not MIN_LENGTH <= length <= limit:
         raise AlbertError(f"--length must be from {MIN_LENGTH} to {limit} for this model, not {length}")
     return length or min(default, limit)
-
-
-def data_fingerprint(*sources: StrPath | Source | None) -> str:
-    paths = [Path(source) for source in sources if source and not isinstance(source, Rows)]
-    found = fingerprint(file for path in paths for file in (files_under(path) if path.is_dir() else [path]))
-    halves = found[:HALF_FINGERPRINT], found[HALF_FINGERPRINT:]
-    for rows in (source for source in sources if isinstance(source, Rows)):
-        digest = hashlib.sha256(halves[0].encode())
-        for record in rows.plain():
-            digest.update(ascii(record).encode())
-        halves = digest.hexdigest()[:HALF_FINGERPRINT], halves[1]
-    return "".join(halves)
 
 
 def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
@@ -45,7 +27,7 @@ def check_unknown_share(unknown: float, start: object) -> None:
     if unknown < WARNS_OF_UNKNOWN:
         return
     message = (
-        f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}, which cannot spell this text; start "
+        f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}; start "
         "--from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
     )
     if unknown > STOPS_AT_UNKNOWN:

@@ -9,12 +9,13 @@ from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.prepare import written_files
 from albert_tf.schema.card import CARD
 from albert_tf.storage.hub import CONFIG, WEIGHTS
+from albert_tf.storage.trained_rows import TRAINED_ROWS
 from albert_tf.text.loading import VOCABULARY, WRITTEN_FILES
 from albert_tf.training.remote import WORK
 
-RECORD, CHECKPOINT, LOCK = "run.json", "checkpoint.safetensors", ".albert_tf.lock"
+RECORD, PLAN, CHECKPOINT, LOCK = "run.json", "plan.json", "checkpoint.safetensors", ".albert_tf.lock"
 LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
-MODEL_FILES = (WEIGHTS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
+MODEL_FILES = (WEIGHTS, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
 WORK_FILES = ("teacher", "teacher.tflite", "student.tflite")  # of `compress`; `pretrain` prepares its corpus there
 
 
@@ -25,7 +26,7 @@ def has_record(folder: Path) -> bool:
 def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
     """Refuses a folder in which a run would remove or replace a file that no run wrote."""
     is_run, is_model = has_record(folder), has_json_keys(folder / CARD, "format_version", "task")
-    owned = dict.fromkeys((RECORD, CHECKPOINT, WORK), is_run) | dict.fromkeys(MODEL_FILES, is_run or is_model)
+    owned = dict.fromkeys((RECORD, PLAN, CHECKPOINT, WORK), is_run) | dict.fromkeys(MODEL_FILES, is_run or is_model)
     owned[CARD] = is_model
     owned[CONFIG] = (is_run or is_model) and has_json_keys(folder / CONFIG, "model_type", "max_position_embeddings")
     owned |= {str(path.relative_to(folder)): is_run or is_model for path in folder.glob(LOG_FILES)}

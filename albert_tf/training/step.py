@@ -33,7 +33,6 @@ class Trainer(keras.Model):
         self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)
         self.unread = collections.deque[Tensors]()  # the logs of steps that may still be running
         self.wants_stop = False  # set on any worker, it reaches all of them as the log "stop"
-        self.interrupted = False
         self.built = True
         self.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
         optimizer.build(self.network.trainable_weights)

@@ -1,0 +1,152 @@
+"""Runs, checkpoints and fingerprints of release 0.1.0, in today's form. No other code knows that they differ.
+
+Such a run stored the values that it had come to, and only the number of its held-out rows. The first ones have no
+`recipe` setting; they had no probe, and always held out a tenth.
+"""
+
+import dataclasses
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from albert_tf.core.disk import has_json_keys, read_json
+from albert_tf.storage.fingerprints import Sources, files_of, fingerprint
+from albert_tf.storage.hub import DEFAULT_MODEL, SMALL_MODEL, WEIGHTS, locate
+from albert_tf.tables.rows import Rows
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
+
+Values = dict[str, Any]
+RECIPE = ("steps", "batch_size", "learning_rate", "warmup_steps", "optimizer", "seed")
+DECIDED = (*RECIPE, "keep", "label_smoothing", "length", "variations", "mask_cap")  # stored, whether given or not
+STORED_IF_GIVEN = ("pooling", "embedding_size")
+NOT_COMPARED = ("epochs", "labels", "vocab_size")  # the plan takes its steps, labels and vocabulary from the run
+
+
+def is_earlier(record: Values) -> bool:
+    return record.get("format_version") == 1
+
+
+def checkpoint_state(state: Values) -> Values:
+    renamed = {"calm_steps": "finite_steps"}
+    return {renamed.get(name, name): value for name, value in state.items() if name != "batch_version"}
+
+
+def has_fingerprint(stored: str | None, sources: Sources) -> bool:
+    """An earlier one has 16 characters of the files' sizes, starts and ends, and may have today's after them."""
+    if stored is None or stored == fingerprint(sources):
+        return stored is not None or not sources
+    digest, files = hashlib.sha256(), files_of(sources)
+    for count, path in enumerate(files):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            digest.update(str(size).encode() + file.read(1 << 22 if count < 100 else 0))
+            file.seek(max(size - (1 << 16), file.tell()))
+            digest.update(file.read())
+    for rows in (source for source in sources if isinstance(source, Rows)):
+        digest = hashlib.sha256((digest.hexdigest()[:16] + "".join(map(ascii, rows.plain()))).encode())
+    return stored in (digest.hexdigest()[:16], digest.hexdigest()[:16] + fingerprint(files))
+
+
+def run(
+    old: Values, asked: Values, inputs: Mapping[str, Sources], task: Task | None, examples: list[Example]
+) -> tuple[Values, Values]:
+    """The settings and the plan of a run. The settings equal `asked` where that asks for the same run."""
+    settings = {
+        name: value if name in NOT_COMPARED or (value is None and name in DECIDED) else old.get(name)
+        for name, value in asked.items()
+        if name in old or name in STORED_IF_GIVEN
+    }
+    settings |= {name: asked[name] for name, sources in inputs.items() if has_fingerprint(old.get(name), sources)}
+    plan: Values = {"recipe": {name: old.get(name) for name in RECIPE}}
+    if old["command"] != asked["command"] or task is None:
+        return asked | settings, plan | {"length": old.get("length"), "mask_cap": old.get("mask_cap")}
+    if "model" in inputs:
+        return asked | settings, plan | _compress_plan(old, inputs, task, examples)
+
+    plan |= _finetune_plan(old, inputs, task, examples)
+    if not inputs["start"]:  # the release chose one of these
+        starts = (
+            name for name in (DEFAULT_MODEL, SMALL_MODEL) if has_fingerprint(old["start"], [locate(name) / WEIGHTS])
+        )
+        plan["start"] = next(starts, "")
+        settings["start"] = asked["start"] if plan["start"] else old["start"]
+    epoch = math.ceil(sum(len(task.samples(examples[index])) for index in plan["trained"]) / old["batch_size"])
+    if asked["epochs"] and math.ceil(asked["epochs"] * epoch) != old["steps"]:
+        settings["epochs"] = round(old["steps"] / epoch, 2)
+    return asked | settings, plan
+
+
+def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examples: list[Example]) -> Values:
+    held_out_count = 0 if inputs["data"][1] else old.get("held_out", _a_tenth(examples))
+    trained, held_out = _split(task, examples, list(range(len(examples))), held_out_count, old)
+    has_classes = task.scorer.class_of(examples[0]) is not None
+    labels = old.get("labels") or (sorted(task.card.labels) if has_classes else task.card.labels)
+    is_small_classifier = "recipe" in old and bool(labels) and not task.per_token and len(examples) < 1500
+    return {
+        "start": "",
+        "card": dataclasses.asdict(task.card) | {"labels": labels, "length": old["length"]},
+        "trained": trained,
+        "held_out": held_out,
+        "uses_eval": bool(inputs["data"][1]),
+        "head": "probe" if "taught_by_mean" in old else "new",  # the checkpoint has its weights
+        "taught_by_mean": old.get("taught_by_mean", False),
+        "keeps_best": old.get("keep") == "best",
+        "label_smoothing": old.get("label_smoothing", 0.0),
+        "token_dropout": 0.1 * is_small_classifier,
+        "favours_rare": is_small_classifier and has_classes and not old["class_weights"],
+    }
+
+
+def _compress_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examples: list[Example]) -> Values:
+    train, eval, _ = inputs["data"]
+    record = files_of(inputs["model"])[0].with_name("run.json")
+    teacher = read_json(record)["settings"] if has_json_keys(record, "settings") else {}
+    rest, held_out, teachers = list(range(len(examples))), list[int](), list[int]()
+    if not eval and teacher.get("command") == "finetune" and has_fingerprint(teacher["data"], [train]):
+        count = teacher.get("held_out", _a_tenth(examples))
+        others, teachers = _split(task, examples, rest, count, {"seed": teacher["seed"]})
+        rest = others if "recipe" in old else rest
+    trained, held_out = _split(task, examples, rest, 0 if eval or "recipe" in old else _a_tenth(examples), old)
+    return {
+        "trained": trained,
+        "held_out": teachers if "recipe" in old or held_out == teachers else [],
+        "uses_eval": bool(eval),
+        "vocab_size": old["vocab_size"],
+        "variations": old["variations"],
+    }
+
+
+def _a_tenth(examples: list[Example]) -> int:
+    return min(max(round(0.1 * len(examples)), 1), 1000)
+
+
+def _split(
+    task: Task, examples: list[Example], rows: list[int], wanted: int, old: Values
+) -> tuple[list[int], list[int]]:
+    """The rows that the release trained on, in its order, and those that it held out."""
+    rng, held_out = np.random.default_rng(abs(old["seed"])), list[int]()
+    if wanted:
+        groups: dict[Any, list[int]] = {}
+        for row in rows:
+            text, text_b = examples[row].text, examples[row].text_b
+            key = ((text or text_b) if examples[row].choices else text_b) if task.pair else (text, text_b)
+            groups.setdefault(key, []).append(row)
+
+        def classes(group: list[int]) -> Counter[str]:
+            return Counter(filter(None, (task.scorer.class_of(examples[row]) for row in group)))
+
+        keys, left = list(groups), classes(rows)
+        for index in rng.permutation(len(keys)):
+            taken = classes(groups[keys[index]])
+            if len(held_out) < wanted and len(groups) > 1 and all(left[label] > n for label, n in taken.items()):
+                left.subtract(taken)
+                held_out += groups.pop(keys[index])
+        rows = [row for group in groups.values() for row in group]
+    if old.get("max_examples") and old["max_examples"] < len(rows):
+        rows = [rows[index] for index in np.sort(rng.permutation(len(rows))[: old["max_examples"]])]
+    return rows, held_out

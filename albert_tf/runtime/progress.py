@@ -21,7 +21,8 @@ class Meter:
         columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
         options: dict[str, Any] = {"transient": True, "redirect_stdout": False, "disable": not sys.stderr.isatty()}
         self.bar = progress.Progress(*columns, console=Console(stderr=True), speed_estimate_period=300, **options)
-        self.work, self.task = work, self.bar.tasks[self.bar.add_task(work, total=total, completed=done)]
+        self.bar.add_task(work, total=total, completed=done)
+        self.work, self.task = work, self.bar.tasks[0]
         self.next_line = time.monotonic() + FIRST_LINE_AFTER
 
     def advance(self, amount: int, details: str = "") -> None:

@@ -23,7 +23,7 @@ STANDARD_INPUT = "-"
 GZIP = b"\x1f\x8b"
 # Unicode, and one code page for each script: a few accents cannot tell the Latin ones apart, and "naïve" would suffer.
 ENCODINGS = (
-    "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp1253 cp1255 cp1256 cp874 cp932 cp949 gb18030 big5"
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp1253 cp1255 cp1256 cp874 cp932 cp949 gb18030 big5"
 ).split()
 
 # Bytes that cannot be decoded are read as these surrogates, so that their line can be named.
@@ -86,7 +86,8 @@ class Opened:
 
             sample = self.bytes.read(ENCODING_SAMPLE)
             found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)
-            encoding = found["encoding"] or "utf-8"  # None is for binary data, whose line `lines` names
+            # UTF-8 may follow a sample of ASCII. None is for binary data, whose line `lines` names.
+            encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
             if not encoding.lower().startswith("utf"):
                 note(f"{self}: not UTF-8, so it is read as {encoding}; if that is wrong, save it as UTF-8")
         return io.TextIOWrapper(self.bytes, encoding, "surrogateescape")

@@ -18,10 +18,11 @@ def test_a_few_accents_of_windows_1252_stay_as_they_are(tmp_path, words, plain_r
     assert read(tmp_path / "a.csv", text.encode("cp1252")) == text
 
 
-@pytest.mark.parametrize("text", ["a\x1b[2J\n", "a +AGE- b ~{ab~}\n", "é\n", "東" * 40 + "\n"])
-def test_utf8_is_never_taken_for_another_encoding_even_if_the_sample_cuts_it(tmp_path, monkeypatch, text):
+@pytest.mark.parametrize("text", ["a\x1b[2J\n", "a +AGE- b ~{ab~}\n", "é\n", "東" * 40 + "\n", "a\n" * 60 + "é\n"])
+def test_utf8_is_never_taken_for_another_encoding_even_if_the_sample_cuts_it(tmp_path, monkeypatch, capsys, text):
     monkeypatch.setattr(files, "ENCODING_SAMPLE", 100)
     assert read(tmp_path / "a.txt", text.encode()) == text
+    assert not capsys.readouterr().err
 
 
 def test_gzip_is_told_by_the_bytes_and_binary_data_is_named(tmp_path):

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import albert_tf
-from albert_tf.options.training import FinetuneOptions
 
 SCRIPT = """\
 import albert_tf
@@ -44,9 +43,3 @@ def test_a_mistyped_option_gets_the_right_one_suggested():
 def test_every_public_name_is_listed_and_shows_its_parameters():
     assert dir(albert_tf) == albert_tf.__all__ and all(callable(getattr(albert_tf, name)) for name in dir(albert_tf))
     assert inspect.signature(albert_tf.finetune).parameters["epochs"].annotation == float | None
-
-
-def test_a_run_stores_what_it_is_but_not_how_it_executes_nor_what_is_undecided():
-    settings = FinetuneOptions("a.csv", class_weights=True, batch_size=4, accumulate=2).settings()
-    assert (settings["class_weights"], settings["batch_size"], settings["max_examples"]) == (True, 4, None)
-    assert not settings.keys() & {"accumulate", "keep", "train"}

@@ -1,7 +1,7 @@
 """The command line and settings files, made from the options classes."""
 
 import argparse
-import inspect
+import dataclasses
 import json
 import tomllib
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from albert_tf import __version__
 from albert_tf.core.errors import AlbertError
-from albert_tf.options.flags import Option, Options, did_you_mean, options_of
+from albert_tf.options.flags import Flag, Option, Options, classes_of, did_you_mean, options_of
 from albert_tf.options.inference import EvaluateOptions, ExportOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.shared import ReadsTables, Trains
 from albert_tf.options.training import CompressOptions, DemoOptions, FinetuneOptions, PrepareOptions, PretrainOptions
@@ -27,7 +27,8 @@ COMMANDS: dict[str, type[Options]] = {
     "tokenize": TokenizeOptions,
     "info": InfoOptions,
 }
-COLUMN_FLAGS = {"text": "--text-column", "text_b": "--text-b-column", "label": "--label-column"}
+COLUMNS = "columns (found by name unless given; numbers mean that there is no header)"
+COLUMN_HELP = {"text": "", "text_b": "", "label": "for multilabel, it may be several columns of 0 and 1: a,b"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,27 +41,18 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     if not arguments or arguments[0] not in COMMANDS:
         _root_parser().parse_args(arguments)
     command, *flags = arguments
-    given = _parse_flags(command, flags)
-    if "config" in given:
-        stored = _read_settings(Path(given.pop("config")), command)
-        merged = {name: stored[name] | given[name] for name in given if isinstance(stored.get(name), dict)}
-        given = stored | given | merged
-    for option in options_of(COMMANDS[command]):
-        if option.required and option.name not in given:
-            _parser(command).error(f"{option.flag_name} is required")
-    return {"command": command, **given}
-
-
-def _parse_flags(command: str, flags: list[str]) -> dict[str, Any]:
-    try:  # one label column first, because several would swallow a MODEL that follows them
-        given = vars(_parser(command).parse_intermixed_args(flags))
-    except AlbertError:
-        given = vars(_parser(command, several_labels=True).parse_intermixed_args(flags))
-    if columns := {role: given.pop(flag) for role, flag in COLUMN_FLAGS.items() if flag in given}:
-        given["columns"] = columns
+    parser = _parser(command)
+    given = vars(parser.parse_intermixed_args(flags))
+    settings = _read_settings(Path(given.pop("config")), command) if "config" in given else {}
     if "architecture" in given:
-        given["architecture"] = dict(given["architecture"])
-    return given
+        given["architecture"] = (settings.get("architecture") or {}) | dict(given["architecture"])
+    given = settings | given
+    if columns := {role: given.pop(f"{role}_column") for role in COLUMN_HELP if f"{role}_column" in given}:
+        given["columns"] = columns
+    for option in _options(command):
+        if option.default is dataclasses.MISSING and option.name not in given:
+            parser.error(f"{option.flag_name} is required")
+    return {"command": command, **given}
 
 
 def _root_parser() -> argparse.ArgumentParser:
@@ -68,103 +60,67 @@ def _root_parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=__version__)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
     for name, kind in COMMANDS.items():
-        commands.add_parser(name, help=inspect.getdoc(kind))
+        commands.add_parser(name, help=kind.__doc__)
     return root
 
 
-def _flagged(kind: type[Options]) -> list[Option]:
-    return [option for option in options_of(kind) if option.name != "columns"]
+def _options(command: str) -> list[Option]:
+    """With a flag for each key of `columns`."""
+    options = [option for option in options_of(COMMANDS[command]) if option.name != "columns"]
+    for role, help in COLUMN_HELP.items() if issubclass(COMMANDS[command], ReadsTables) else ():
+        options.append(Option(f"{role}_column", str | int | list, None, Flag(help, group=COLUMNS)))
+    return [*options, Option("json", bool, False, Flag("print one JSON object a line"))]
 
 
-def _parser(command: str, several_labels: bool = False) -> argparse.ArgumentParser:
-    kind = COMMANDS[command]
-    parser = _Parser(
-        f"albert-tf {command}", description=inspect.getdoc(kind), argument_default=argparse.SUPPRESS, allow_abbrev=False
-    )
+def _parser(command: str) -> argparse.ArgumentParser:
+    about = COMMANDS[command].__doc__
+    parser = _Parser(f"albert-tf {command}", description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False)
     groups: dict[str, Any] = {"": parser}
-    for option in _flagged(kind):
+    for option in _options(command):
         if option.flag.group not in groups:
             groups[option.flag.group] = parser.add_argument_group(option.flag.group)
         _add_option(groups[option.flag.group], option)
-    if issubclass(kind, ReadsTables):
-        group = parser.add_argument_group("columns (found by name unless given; numbers mean that there is no header)")
-        for role, flag in COLUMN_FLAGS.items():
-            if role == "label":
-                help = "for multilabel, it may be several columns of 0 and 1"
-                group.add_argument(flag, dest=flag, metavar="NAME", nargs="+" if several_labels else None, help=help)
-            else:
-                group.add_argument(flag, dest=flag, metavar="NAME")
-    if issubclass(kind, Trains):
+    if issubclass(COMMANDS[command], Trains):
         parser.add_argument("--config", metavar="FILE", help="TOML or JSON settings, which flags override")
-    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     return parser
 
 
 def _add_option(group: Any, option: Option) -> None:
-    flag, details = option.flag, dict[str, Any](help=_help(option))
-    if flag.positional:
-        details |= {} if option.required else {"nargs": "?", "default": None}
-        group.add_argument(option.name, metavar=flag.metavar or option.name.upper(), **details)
-        return
-    if bool in option.types:
-        details["action"] = argparse.BooleanOptionalAction if option.default is None else "store_true"
-    elif flag.choices:
-        details |= {"type": str.lower, "metavar": "NAME"}
+    kind, keywords = classes_of(option.hint)[0], {"help": _help(option), **option.flag.keywords}
+    if not option.flag_name.startswith("--"):
+        group.add_argument(option.name, metavar=option.flag_name, **keywords)
+    elif kind is bool:
+        action = argparse.BooleanOptionalAction if option.default is None else "store_true"
+        group.add_argument(option.flag_name, action=action, **keywords)
     else:
-        number = next((kind for kind in (int, float) if kind in option.types), None)
-        details |= {
-            "type": flag.parse or number,
-            "metavar": flag.metavar or {int: "N", float: "X", None: "NAME"}[number],
-        }
-    if flag.several:
-        details["nargs"] = "+"
-    if flag.repeated:
-        details["action"] = "append"
-    group.add_argument(option.flag_name, dest=option.name, **details)
+        convert = str.lower if option.flag.choices else kind if kind in (int, float) else str
+        usual = {"type": convert, "metavar": "N" if kind is int else "X" if kind is float else "NAME"}
+        group.add_argument(option.flag_name, dest=option.name, **usual | keywords)
 
 
 def _help(option: Option) -> str:
-    flag = option.flag
-    text = ": ".join(filter(None, [flag.help, ", ".join(flag.choices)]))
-    if option.required:
-        return text if flag.positional else f"{text} (required)"
-    if flag.decided or option.default is not None and option.default is not False and option.default != ():
-        return f"{text} (default: {flag.decided or option.default})"
-    return text
+    text = ": ".join(filter(None, [option.flag.help, ", ".join(option.flag.choices)]))
+    if option.default is dataclasses.MISSING:
+        return f"{text} (required)"
+    default = option.flag.decided or str(option.default)
+    return text if default in ("None", "False", "()") else f"{text} (default: {default})"
 
 
 def _read_settings(path: Path, command: str) -> dict[str, Any]:
-    """Keys are the flags' names; each value goes through its flag, to be checked the same way."""
+    """Its keys are the flags' names, with hyphens or underscores."""
     text = "".join(read_lines(path))
     try:
         values = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise AlbertError(f"{path}: not valid TOML or JSON: {error}") from None
-    options = _flagged(COMMANDS[command])
-    known = [option.flag_name for option in options if not option.flag.positional] + ["--json"]
-    known += COLUMN_FLAGS.values() if issubclass(COMMANDS[command], ReadsTables) else []
-    opposites = {o.flag_name: f"--no-{o.flag_name[2:]}" for o in options if o.types == (bool, type(None))}
-    positionals = [option.name for option in options if option.flag.positional]
-    flags = list(positionals)  # they cannot be settings, so their names stand in for them
+    known = {option.flag_name[2:]: option for option in _options(command) if option.flag_name.startswith("--")}
+    settings = {}
     for key, value in values.items():
-        flag = "--" + key.lower().replace("_", "-")
-        if flag not in (*known, *opposites.values()):
-            hint = did_you_mean(flag[2:], [name[2:] for name in known])
-            raise AlbertError(f"{path}: {key!r} is not a setting of albert-tf {command}{hint}")
-        flags += _as_arguments(flag, value, opposites.get(flag))
-    try:
-        return {name: value for name, value in _parse_flags(command, flags).items() if name not in positionals}
-    except AlbertError as error:
-        raise AlbertError(f"{path}: {error}") from None
-
-
-def _as_arguments(flag: str, value: Any, opposite: str | None) -> list[str]:
-    if value is True:
-        return [flag]
-    if value is False:
-        return [opposite] if opposite else []
-    if isinstance(value, dict):
-        return _as_arguments(flag, [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()], None)
-    if isinstance(value, list):  # a value that starts with a hyphen would be taken for a flag
-        return [flag, *(f" {item}" if str(item).startswith("-") else str(item) for item in value)]
-    return [f"{flag}={value}"]
+        if not (option := known.get(key.lower().replace("_", "-"))):
+            raise AlbertError(f"{path}: {key!r} is not a setting of albert-tf {command}{did_you_mean(key, known)}")
+        try:
+            option.check(value)
+        except AlbertError as error:
+            raise AlbertError(f"{path}: {error}") from None
+        settings[option.name] = list(map(str, value)) if isinstance(value, list) else value
+    return settings

@@ -7,7 +7,7 @@ from typing import Annotated
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
-from albert_tf.options.shared import ANY_MODEL, MODEL, OpensModel, ReadsTables
+from albert_tf.options.shared import ANY_MODEL, MODEL, Count, Limit, OpensModel, ReadsTables, Share
 from albert_tf.tasks import TASKS
 
 TaskName = Annotated[str | None, Flag(decided="the model's", choices=tuple(TASKS))]
@@ -21,16 +21,16 @@ def _length(text: str) -> int | str:
 class ExportOptions(ReadsTables, OpensModel):
     """Write a SavedModel, TFLite or ONNX file, and check it against Keras."""
 
-    model: Annotated[StrPath, Flag(MODEL, positional=True)]
+    model: Annotated[StrPath, Flag(MODEL, name="MODEL")]
     out: Annotated[StrPath, Flag(metavar="PATH")]
     _: KW_ONLY
-    format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", parse=str.lower)] = None
-    quantize: Annotated[
-        str | None, Flag("none, float16, int8 or int4", "int8 for tflite and onnx", parse=str.lower)
-    ] = None
-    length: Annotated[
-        int | str | None, Flag(decided="as the model was trained", metavar="N|dynamic", parse=_length)
-    ] = None
+    format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", type=str.lower)] = None
+    quantize: Annotated[str | None, Flag("none, float16, int8 or int4", "int8 for tflite and onnx", type=str.lower)] = (
+        None
+    )
+    length: Annotated[int | str | None, Flag(decided="as the model was trained", metavar="N|dynamic", type=_length)] = (
+        None
+    )
     task: TaskName = None
     data: Annotated[
         StrPath | None, Flag("to calibrate and to check on; with labels, also to score", metavar="FILE")
@@ -39,10 +39,10 @@ class ExportOptions(ReadsTables, OpensModel):
     padded: Annotated[bool, Flag("TFLite: static shapes throughout, for GPU delegates; slower on short text")] = False
     ids_only: Annotated[bool, Flag("SavedModel: no text signature, so no text ops")] = False
     max_drift: Annotated[
-        float | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
+        Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None
-    max_drop: Annotated[float, Flag("points of the metric at which it fails")] = 2.0
-    min_agreement: Annotated[float, Flag("share of the clear answers that it must keep", within=(0, 1))] = 0.7
+    max_drop: Annotated[Limit, Flag("points of the metric at which it fails")] = 2.0
+    min_agreement: Annotated[Share, Flag("share of the clear answers that it must keep")] = 0.7
     force: Annotated[bool, Flag("replace an earlier export")] = False
 
 
@@ -50,9 +50,9 @@ class ExportOptions(ReadsTables, OpensModel):
 class TokenizeOptions(ReadsTables):
     """Show the tokens and ids of a text."""
 
-    model: Annotated[str, Flag(ANY_MODEL, positional=True)]
-    text: Annotated[str | None, Flag(positional=True)] = None
-    text_b: Annotated[str | None, Flag(positional=True)] = None
+    model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
+    text: Annotated[str | None, Flag(name="TEXT", nargs="?", default=None)] = None
+    text_b: Annotated[str | None, Flag(name="TEXT_B", nargs="?", default=None)] = None
     input: Annotated[str | None, Flag("a table, or a text on each line; - is standard input", metavar="FILE")] = None
 
     def __post_init__(self) -> None:
@@ -66,7 +66,7 @@ class PredictOptions(TokenizeOptions, OpensModel):
     """Answer a text, a pair, or each row of a file."""
 
     task: TaskName = None
-    choice: Annotated[Sequence[str], Flag("for choose: once for each", metavar="TEXT", repeated=True)] = ()
+    choice: Annotated[Sequence[str], Flag("for choose: once for each", metavar="TEXT", action="append")] = ()
     top: Annotated[int | None, Flag("give the K likeliest labels or words, best first", metavar="K")] = None
     min_score: Annotated[float | None, Flag("give no answer that scores below this, from 0 to 1")] = None
     out: Annotated[str | None, Flag("write each row with its answer, as .csv, .tsv or .jsonl", metavar="FILE")] = None
@@ -77,10 +77,10 @@ class PredictOptions(TokenizeOptions, OpensModel):
 class EvaluateOptions(ReadsTables, OpensModel):
     """Score a model on a labelled file, or a pre-trained one on text."""
 
-    model: Annotated[str, Flag(ANY_MODEL, positional=True)]
+    model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
     data: Annotated[str, Flag(metavar="FILE")]
     task: TaskName = None
-    max_examples: Annotated[int | None, Flag("score only the first ones", positive=True)] = None
+    max_examples: Annotated[Count | None, Flag("score only the first ones")] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
     force: Annotated[bool, Flag("replace an earlier report")] = False
 
@@ -89,4 +89,4 @@ class EvaluateOptions(ReadsTables, OpensModel):
 class InfoOptions(Options):
     """Count parameters."""
 
-    model: Annotated[str, Flag(metavar="MODEL|PRESET", positional=True)]
+    model: Annotated[str, Flag(name="MODEL|PRESET")]

@@ -1,9 +1,12 @@
-"""The options of the commands that train. Of a file or a model, a run stores the fingerprint and not the name."""
+"""The options of the commands that train."""
 
+import functools
 import json
 import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
+
+from msgspec import Meta
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
@@ -11,9 +14,10 @@ from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import (
     EXECUTION,
     HELD_OUT_PAIRS,
-    LARGEST_INTEGER,
     MODEL,
     CorpusPaths,
+    Count,
+    Limit,
     OpensModel,
     ReadsText,
     Restart,
@@ -25,12 +29,11 @@ from albert_tf.schema.config import PRESETS
 from albert_tf.tables.rows import Data
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
 
-TRAIN = Flag("labelled rows", metavar="FILE", stored=False)
-EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE", stored=False)
+TRAIN = Flag("labelled rows", metavar="FILE")
+EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE")
 
 
-def _start(help: str, decided: str = "") -> Flag:
-    return Flag(help, decided, name="--from", metavar="MODEL", stored=False)
+_start = functools.partial(Flag, name="--from", metavar="MODEL")
 
 
 def _field_and_value(text: str) -> tuple[str, Any]:
@@ -46,7 +49,7 @@ class DemoOptions(Options):
     """Train and export a tiny model on text that comes with Python."""
 
     out: Annotated[StrPath, Flag(metavar="DIR")] = "runs/demo"
-    steps: Annotated[int, Flag("of pre-training", within=(1, LARGEST_INTEGER))] = 2000
+    steps: Annotated[Count, Flag("of pre-training")] = 2000
     force: Restart = False
 
 
@@ -80,23 +83,20 @@ class PretrainOptions(ReadsText, Trains):
 
     corpus: CorpusPaths
     _: KW_ONLY
-    preset: Annotated[str | None, Flag(decided="tiny", choices=tuple(PRESETS), stored=False)] = None
+    preset: Annotated[str | None, Flag(decided="tiny", choices=tuple(PRESETS))] = None
     start: Annotated[StrPath | None, _start(f"continue from {MODEL}")] = None
     architecture: Annotated[
         dict[str, Any] | None,
-        Flag(
-            "change the preset: sharing=none", metavar="FIELD=VALUE", parse=_field_and_value, several=True, stored=False
-        ),
+        Flag("change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+"),
     ] = None
-    steps: Annotated[int | None, Flag(decided="6,000, or 1,000 with --from", within=(1, LARGEST_INTEGER))] = None
+    steps: Annotated[Count | None, Flag(decided="6,000, or 1,000 with --from")] = None
     length: Annotated[int | None, Flag("tokens in a row", "128, or 64 for tiny")] = None
     optimizer: Annotated[str, Flag(choices=("adamw", "lamb"))] = "adamw"
     sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
-    mask_cap: Annotated[int | None, Flag("most masks in a row", "the model's", positive=True)] = None
-    held_out_pairs: Annotated[int, Flag("for the final scores", positive=True, stored=False)] = HELD_OUT_PAIRS
+    mask_cap: Annotated[Count | None, Flag("most masks in a row", "the model's")] = None
+    held_out_pairs: Annotated[Count, Flag("for the final scores")] = HELD_OUT_PAIRS
     data_service: Annotated[
-        str | None,
-        Flag("a tf.data dispatcher whose workers make the batches", metavar="ADDRESS", stored=False, group=EXECUTION),
+        str | None, Flag("a tf.data dispatcher whose workers make the batches", metavar="ADDRESS", group=EXECUTION)
     ] = None
     only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
 
@@ -115,25 +115,22 @@ class FinetuneOptions(TrainsOnRows):
     train: Annotated[Data, TRAIN]
     _: KW_ONLY
     eval: Annotated[Data | None, EVAL] = None
-    task: Annotated[str, Flag(choices=FINETUNING_TASKS)] = "classify"
+    task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
     length: Annotated[int | None, Flag("most tokens in a row", "128; choose 256; answer 384")] = None
-    keep: Annotated[
-        str | None, Flag("which checkpoint", "best, given 150 rows to judge by", choices=("best", "last"))
-    ] = None
+    keep: Annotated[str | None, Flag("which checkpoint", "last", choices=("best", "last"))] = None
     pooling: Annotated[
         str | None,
         Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=POOLINGS),
     ] = None
     label_smoothing: Annotated[
-        float | None, Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0")
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0"),
     ] = None
     class_weights: Annotated[bool, Flag("make every class count the same")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= (self.label_smoothing or 0) < 1:
-            raise AlbertError(f"--label-smoothing must be from 0 to below 1, not {self.label_smoothing}")
         for name in ("pooling", "label_smoothing", "class_weights"):
             if getattr(self, name) and name not in TASKS[self.task].options:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
@@ -143,26 +140,23 @@ class FinetuneOptions(TrainsOnRows):
 class CompressOptions(TrainsOnRows, OpensModel):
     """Distil a fine-tuned model into a faster, smaller one."""
 
-    model: Annotated[StrPath, Flag("a fine-tuned model folder", positional=True, stored=False)]
+    model: Annotated[StrPath, Flag("a fine-tuned model folder", name="MODEL")]
     train: Annotated[StrPath, TRAIN]
     _: KW_ONLY
     eval: Annotated[StrPath | None, EVAL] = None
-    speedup: Annotated[float, Flag(within=(1, 100))] = 3
-    max_drop: Annotated[float, Flag("points of the task's metric that may be lost", stored=False)] = 3
-    unlabelled: Annotated[StrPath | None, Flag("more inputs, as for predict --input", metavar="FILE", stored=False)] = (
-        None
-    )
-    # A run stores how many tokens were kept, which can be more.
-    vocab_size: Annotated[int | None, Flag("tokens to keep", "by --speedup", positive=True, stored=False)] = None
+    speedup: Annotated[float, Meta(ge=1, le=100), Flag("how many times as fast the student is to be")] = 3
+    max_drop: Annotated[Limit, Flag("points of the task's metric that may be lost")] = 3
+    unlabelled: Annotated[StrPath | None, Flag("more inputs, as for predict --input", metavar="FILE")] = None
+    vocab_size: Annotated[Count | None, Flag("tokens to keep", "by --speedup")] = None
     embedding_size: Annotated[
-        int | None, Flag("factorize the embedding to this width, for a smaller file", "the teacher's", within=(8, 4096))
+        Annotated[int, Meta(ge=8, le=4096)] | None,
+        Flag("factorize the embedding to this width, for a smaller file", "the teacher's"),
     ] = None
     variations: Annotated[
-        float | None, Flag("changed text to add, as a multiple of yours", "1 to 30", within=(0, 100))
+        Annotated[float, Meta(ge=0, le=100)] | None, Flag("augmented text to add, as a multiple of yours", "1 to 30")
     ] = None
     pooling: Annotated[
-        str | None,
-        Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=POOLINGS),
+        str | None, Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=POOLINGS)
     ] = None
     no_teacher: Annotated[bool, Flag("train the same shape on the labels alone, for comparison")] = False
 

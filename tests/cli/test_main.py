@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 
+import numpy as np
 import pytest
 
 from albert_tf import AlbertError
@@ -76,15 +77,24 @@ def test_the_help_lists_every_option(command, capsys):
     with pytest.raises(SystemExit):
         parse([command, "--help"])
     printed = capsys.readouterr().out
-    flagged = [each for each in options_of(COMMANDS[command]) if not each.flag.positional and each.name != "columns"]
+    flagged = [each for each in options_of(COMMANDS[command]) if each.name != "columns"]
     assert "--json" in printed and all(option.flag_name in printed for option in flagged)
 
 
-def test_several_label_columns_do_not_swallow_the_model():
-    several = parse(["evaluate", "m", "--label-column", "a", "b", "--data", "d"])
-    one = parse(["evaluate", "--label-column", "a", "m", "--data", "d"])
-    assert (several["model"], several["columns"]) == ("m", {"label": ["a", "b"]})
-    assert (one["model"], one["columns"]) == ("m", {"label": "a"})
+def test_a_label_column_does_not_swallow_the_model():
+    given = parse(["evaluate", "--label-column", "a,b", "m", "--data", "d"])
+    assert (given["model"], given["columns"]) == ("m", {"label": "a,b"})
+
+
+@pytest.mark.parametrize("wrong", [{"force": 1}, {"batch_size": 1e3}, {"epochs": float("nan")}, {"start": 3}], ids=str)
+def test_a_value_of_another_type_is_refused_in_python(wrong):
+    with pytest.raises(AlbertError, match="cannot be"):
+        COMMANDS["finetune"]("a.csv", **wrong)
+
+
+def test_numpys_numbers_become_pythons():
+    options = COMMANDS["finetune"]("a.csv", seed=np.int64(3), learning_rate=np.float32(0.5))
+    assert json.dumps([options.seed, options.learning_rate]) == "[3, 0.5]"
 
 
 @pytest.mark.parametrize(

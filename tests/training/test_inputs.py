@@ -71,8 +71,8 @@ def test_a_run_knows_its_label_columns(cli, pretrained, tmp_path):
         tmp_path / "a.csv", "text,a,b,c\n" + "".join(f"film {n},{n % 2},1,{n % 3 % 2}\n" for n in range(30))
     )
     command = ["finetune", "--task", "multilabel", "--train", train, "--from", pretrained, "--out", tmp_path / "run"]
-    cli(*command, "--max-minutes", 1e-6, "--label-column", "a", "b")
-    assert "another labels" in cli(*command, "--label-column", "a", "c", fails=True)
+    cli(*command, "--max-minutes", 1e-6, "--label-column", "a,b")
+    assert "another labels" in cli(*command, "--label-column", "a,c", fails=True)
 
 
 def test_text_that_the_vocabulary_cannot_spell_stops_training(cli, pretrained, tmp_path):

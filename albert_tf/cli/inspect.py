@@ -66,7 +66,7 @@ def info(model: str) -> dict[str, Any]:
         "saved_by_factorizing": count(embedding_size=config.hidden_size, embedding_projection=False) - count(),
         "saved_by_sharing": count(sharing="none") - count(),
         "shape": {
-            "passes": config.num_hidden_layers,
+            "layers": config.num_hidden_layers,
             "hidden": config.hidden_size,
             "embedding": config.embedding_size,
             "heads": config.num_attention_heads,

@@ -1,1 +1,1 @@
-"""Errors, and writing files safely."""
+"""Errors, stopping, and writing files safely."""

@@ -1,7 +1,7 @@
 """A corpus as a sequence of chunks: a few million tokens at a time, from places all over its shards.
 
 TensorFlow reaches an offset in a file only by reading up to it. So each shard is divided into runs, long enough to
-repay that. A visit reads some runs side by side, a block of each for every chunk, and a pass visits each run once.
+repay that. A visit reads some runs side by side, a block of each for every chunk, and an epoch visits each run once.
 """
 
 import math
@@ -30,7 +30,7 @@ class Chunks:
             run = block * self.per_visit
             runs += [(shard, index * run, block, size - (index + 1) * run) for index in range(count) if block]
         self.runs = np.array(runs, np.int64)
-        self.lanes = math.ceil(len(runs) / math.ceil(len(runs) / lanes))  # so that a pass is nearly whole visits
+        self.lanes = math.ceil(len(runs) / math.ceil(len(runs) / lanes))  # so that an epoch is nearly whole visits
         self.mean_tokens = self.lanes * self.runs[:, 2].mean()
 
     def of_visit(self, visit: tf.Tensor) -> tf.data.Dataset:

@@ -1,1 +1,1 @@
-"""One frozen dataclass for each command. Flags, help, settings files and stored settings all come from it."""
+"""One frozen dataclass for each command. Flags, help and settings files all come from it."""

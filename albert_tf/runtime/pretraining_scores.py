@@ -30,7 +30,7 @@ BATCH, SEED = 20, 1
 
 
 def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
-    """The same rows for every model, and at most one pass over the text."""
+    """The same rows for every model, and at most one epoch of the text."""
     pairs = min(pairs, max(len(source.stream) // source.length, 1))
     for step, batch in enumerate(_scored_dataset(source).take(math.ceil(pairs / BATCH)).as_numpy_iterator()):
         yield {name: array[: pairs - step * BATCH] for name, array in batch.items()}

@@ -1,4 +1,4 @@
-"""tensorflow-text, which has no Windows build and must match TensorFlow's minor version."""
+"""tensorflow-text, which has no Windows build."""
 
 import importlib.util
 from typing import Any
@@ -15,20 +15,8 @@ def has_text_ops() -> bool:
 
 
 def import_text_ops() -> Any:
-    from importlib import metadata
-
-    import tensorflow as tf
-
-    minor = ".".join(tf.__version__.split(".")[:2])
-    try:
-        installed = metadata.version("tensorflow-text")
-    except metadata.PackageNotFoundError:
-        installed = "none"
-    if not installed.startswith(f"{minor}."):
-        raise AlbertError(
-            f"text inside a SavedModel needs tensorflow-text {minor} beside TensorFlow {tf.__version__}, and "
-            f"{installed} is installed: pip install 'tensorflow-text=={minor}.*', or export with --ids-only"
-        )
+    if not has_text_ops():
+        raise AlbertError("text inside a SavedModel needs tensorflow-text: install it, or export with --ids-only")
     import tensorflow_text
 
     return tensorflow_text

@@ -1,12 +1,11 @@
 """A SentencePiece tokenizer to and from the files of Hugging Face, with the same ids."""
 
 import base64
-import json
 from typing import Any
 
 from albert_tf.core.disk import json_bytes
 from albert_tf.core.errors import AlbertError
-from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START
+from albert_tf.text.marks import DESCRIPTION, SETTINGS, SPECIAL_TOKENS
 from albert_tf.text.tokenizer import Tokenizer, transformers_inputs
 from albert_tf.text.vocabulary import adopt, default_table, parse
 
@@ -25,8 +24,8 @@ def tokenizer_files(tokenizer: Tokenizer, length: int, has_segments: bool) -> di
         **dict(zip(roles, SPECIAL_TOKENS, strict=True)),
     }
     return {
-        "tokenizer.json": json.dumps(_description(tokenizer), ensure_ascii=False).encode(),
-        "tokenizer_config.json": json_bytes(settings),
+        DESCRIPTION: _in_library(tokenizer).to_str().encode(),
+        SETTINGS: json_bytes(settings),
     }
 
 
@@ -55,48 +54,20 @@ def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
         raise AlbertError(f"{where}: not a tokenizer of Hugging Face, or damaged ({error!r:.80})") from None
 
 
-def _description(tokenizer: Tokenizer) -> dict[str, Any]:
-    model = parse(tokenizer.file_content)
-    table = base64.b64encode(model.normalizer_spec.precompiled_charsmap).decode()
+def _in_library(tokenizer: Tokenizer) -> Any:
+    import tokenizers  # the light install has none
+    from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
+
+    model, special = parse(tokenizer.file_content), tokenizer.special
+    library = tokenizers.Tokenizer(models.Unigram([(each.piece, each.score) for each in model.pieces], special.unk))
+    library.add_special_tokens(list(SPECIAL_TOKENS))
     # Hugging Face applies the table a grapheme at a time, so longer rules have to come before it.
-    quotes = [
-        {"type": "Replace", "pattern": {"String": doubled}, "content": '"'}
-        for doubled in ("``", "''")
-        if '"' in tokenizer.normalize(doubled)
-    ]
-    spaces = {"type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": True}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-
-    def part(name: str, segment: int) -> dict[str, Any]:
-        return {"Sequence" if len(name) == 1 else "SpecialToken": {"id": name, "type_id": segment}}
-
-    single = [part("[CLS]", 0), part("A", 0), part("[SEP]", 0)]
-    return {
-        "version": "1.0",
-        "truncation": None,
-        "padding": None,
-        "added_tokens": [
-            {"id": index, "content": token, "special": True, **flags} for index, token in enumerate(SPECIAL_TOKENS)
-        ],
-        "normalizer": {
-            "type": "Sequence",
-            "normalizers": [*quotes, {"type": "NFC"}, {"type": "Precompiled", "precompiled_charsmap": table}],
-        },
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, spaces]},
-        "post_processor": {
-            "type": "TemplateProcessing",
-            "single": single,
-            "pair": [*single, part("B", 1), part("[SEP]", 1)],
-            "special_tokens": {
-                token: {"id": token, "ids": [index], "tokens": [token]}
-                for index, token in ((tokenizer.special.cls, "[CLS]"), (tokenizer.special.sep, "[SEP]"))
-            },
-        },
-        "decoder": spaces,
-        "model": {
-            "type": "Unigram",
-            "unk_id": tokenizer.special.unk,
-            "vocab": [[token.piece, token.score] for token in model.pieces],
-            "byte_fallback": False,
-        },
-    }
+    quotes = [normalizers.Replace(doubled, '"') for doubled in ("``", "''") if '"' in tokenizer.normalize(doubled)]
+    table = normalizers.Precompiled(model.normalizer_spec.precompiled_charsmap)
+    library.normalizer = normalizers.Sequence([*quotes, normalizers.NFC(), table])
+    library.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    library.post_processor = processors.TemplateProcessing(
+        "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1", [("[CLS]", special.cls), ("[SEP]", special.sep)]
+    )
+    library.decoder = decoders.Metaspace()
+    return library

@@ -91,7 +91,7 @@ def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = T
 
 
 def never_choosing(proto: bytes, ids: list[int]) -> bytes:
-    """These tokens keep their ids, with a score below that of any other spelling."""
+    """These tokens keep their ids, with a score below that of any other segmentation."""
     model = parse(proto)
     for index in ids:
         model.pieces[index].score = -1000.0
@@ -101,7 +101,7 @@ def never_choosing(proto: bytes, ids: list[int]) -> bytes:
 def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:
     """Keeps `size` tokens, and returns the new file and the old id of each.
 
-    Every single character stays, so any word can still be spelt; then come the tokens with the
+    Every single character stays, so no word becomes unknown; then come the tokens with the
     highest count in `used`, then the commonest of the language.
     """
     model = parse(proto)

@@ -42,10 +42,7 @@ class WordPieceTokenizer(Tokenizer):
 
     def _in_library(self) -> Any:
         """It is told of no special token, so that no text yields one."""
-        try:
-            import tokenizers
-        except ImportError:
-            raise AlbertError("this model's vocabulary needs one more package: pip install 'tokenizers<0.24'") from None
+        import tokenizers  # the light install needs it only for these vocabularies
 
         model = tokenizers.models.WordPiece(self.ids, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD)
         library = tokenizers.Tokenizer(model)
@@ -109,7 +106,7 @@ class WordPieceTokenizer(Tokenizer):
         return hashlib.sha256(repr([self.all_tokens, self.normalize("AÉé中")]).encode()).hexdigest()[:16]
 
     def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
-        """Words can still be spelt in ASCII and in the characters of the used tokens. Low ids are common tokens."""
+        """ASCII and the characters of the used tokens stay in the vocabulary. Low ids are common tokens."""
         if size >= len(self):
             return self, np.arange(len(self))
         texts = list(map(self.plain_text, self.all_tokens))

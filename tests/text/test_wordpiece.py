@@ -99,7 +99,7 @@ def test_each_form_of_its_files_gives_it_back(tmp_path, normalisation):
 
 
 @pytest.mark.parametrize(
-    ("pieces", "settings", "cause"),
+    ("tokens", "settings", "cause"),
     [
         (b"a\nb\n", {}, r"it has no \[PAD\]"),
         (b"\xff", {}, "not UTF-8"),

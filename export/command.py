@@ -65,7 +65,7 @@ def _export(options: ExportOptions) -> ExportResult:
         folder.warn_if_not_learnt()
     note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {len(examples):,} examples")
     model = load_keras(folder)
-    reference = verify.Reference(task, KerasEngine(model, task), examples, labelled)
+    reference = verify.Reference(task, KerasEngine(model, task), examples, labelled, folder.trained_rows())
     with scratch_folder(out.parent) as scratch:
         written = scratch / "model"
         format.write(written, converted_copy(model, format, form, reference.rows), task, form)

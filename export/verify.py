@@ -10,12 +10,14 @@ import numpy as np
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int4": 0.2}
 TIMED_ROWS = 30
+NO_RECORD = "that cannot be shown to be new, as it has no whole record of its training rows"
 MILDER = "a milder --quantize or --data"
 
 
@@ -32,8 +34,11 @@ def latency_ms(engine: Engine, rows: list[Row]) -> float:
 class Reference:
     """What Keras answers for the examples: on the export's rows, and at the length that it was trained with."""
 
-    def __init__(self, task: Task, engine: Engine, examples: list[Example], labelled: bool) -> None:
-        self.task, self.examples, self.labelled = task, examples, labelled
+    def __init__(
+        self, task: Task, engine: Engine, examples: list[Example], labelled: bool, trained: TrainedRows
+    ) -> None:
+        self.task, self.examples, self.labelled, self.trained = task, examples, labelled, trained
+        self.trained_task = type(task)(task.tokenizer, task.card)
         self.inputs = [part for e in examples for part in (task.scored_inputs(e) if labelled else [e])]
         self.groups = [task.rows(example) for example in self.inputs]
         self.rows = [row for rows in self.groups for row in rows]
@@ -47,7 +52,7 @@ class Reference:
             )
         self.as_trained = self.predictions
         if labelled and task.length != task.card.length:
-            self.as_trained = Predictor(type(task)(task.tokenizer, task.card), engine).run_with_progress(self.inputs)
+            self.as_trained = Predictor(self.trained_task, engine).run_with_progress(self.inputs)
 
     def _decode(self, outputs: list[Arrays], who: str) -> list[Prediction]:
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
@@ -73,7 +78,7 @@ class Reference:
         if self.labelled:
             before, after = (task.scorer.score(self.examples, answers) for answers in (self.as_trained, predictions))
             metric = task.scorer.metric_for(self.examples)
-            report |= {f"{metric}_before": before[metric], f"{metric}_after": after[metric]}
+            report |= self._scores(predictions, metric)
             said += f", {metric} from {before[metric]:.4f} to {after[metric]:.4f}"
             by_chance = 2 / len(self.examples)  # two examples may flip
             if before[metric] - after[metric] > max_drop / 100 + by_chance:
@@ -84,6 +89,21 @@ class Reference:
             raise _refusal(what, MILDER, "--max-drift")
         self._check_clear_answers(predictions, min_agreement)
         return report
+
+    def _scores(self, predictions: list[Prediction], metric: str) -> dict[str, Any]:
+        """Before and after, on the rows that the model was not trained on, if there are any."""
+        unseen = self.trained.unseen(self.trained_task, self.examples)
+        new, old = unseen.count(True), unseen.count(False)
+        examples = list(itertools.compress(self.examples, unseen)) or self.examples
+        is_scored = np.repeat(unseen, len(self.inputs) // len(self.examples)) | (not new)
+        before, after = (
+            self.task.scorer.score(examples, list(itertools.compress(answers, is_scored)))[metric]
+            for answers in (self.as_trained, predictions)
+        )
+        said = f"{new:,} rows that it was not trained on" if self.trained.complete else f"{new:,} rows {NO_RECORD}"
+        said += f"; {old:,} that it was trained on are left out" if old else ""
+        scored_on = said if new else f"{old:,} rows, all of which it was trained on"
+        return {f"{metric}_before": before, f"{metric}_after": after, "scored_on": scored_on}
 
     def _check_clear_answers(self, predictions: list[Prediction], min_agreement: float) -> None:
         """Near ties flip freely, and rows with no answer agree with a file that answers nothing."""

@@ -86,6 +86,7 @@ class ExportResult(TypedDict, total=False):
     drift: float
     min_runtime: str
     mediapipe_differs: str
+    scored_on: str
     clients: list[str]
     accuracy_before: float
     accuracy_after: float

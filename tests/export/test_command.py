@@ -1,3 +1,4 @@
+import base64
 import shutil
 
 import numpy as np
@@ -7,6 +8,10 @@ from tensorflow.python.eager import context
 
 import albert_tf
 from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Example
 from tests import toy
 from tests.checks import run_python, written
 
@@ -29,6 +34,29 @@ def test_a_loss_of_accuracy_fails_the_export(cli, trained, tmp_path, monkeypatch
         "export", trained("classify"), "--data", data, "--out", tmp_path / "m.onnx", fails=True
     )
     assert list(tmp_path.iterdir()) == [data]
+
+
+def test_rows_that_were_trained_on_are_left_out_of_the_scores(trained, tokenizer, tmp_path):
+    folder = shutil.copytree(trained("classify"), tmp_path / "model")
+    old = [Example(f"{name} saw a great film.", target="pos") for name in toy.NAMES]
+    rows = TrainedRows().plus(Classify(tokenizer, ModelFolder.open(folder).card), old)
+    written(folder / TRAINED_ROWS, rows.to_json())
+    lines = ["text,label", *(f"{example.text},pos" for example in old)]
+    mislabelled = [f"{name} saw a dull film.,pos" for name in toy.NAMES[:4]]
+    data = written(tmp_path / "both.csv", "\n".join(lines + mislabelled))
+    report = albert_tf.export_model(folder, tmp_path / "both.onnx", data=data)
+    assert (report["examples"], report["accuracy_before"], report["accuracy_after"]) == (10, 0, 0)
+    assert report["scored_on"] == "4 rows that it was not trained on; 6 that it was trained on are left out"
+    report = albert_tf.export_model(folder, tmp_path / "old.onnx", data=written(data, "\n".join(lines)))
+    assert (report["accuracy_after"], report["scored_on"]) == (1, "6 rows, all of which it was trained on")
+
+
+@pytest.mark.parametrize("format", ["tflite", "onnx", "savedmodel"])
+def test_no_export_holds_the_hashes_of_the_training_rows(trained, exported, format):
+    hashes, path = ModelFolder.open(trained("classify")).trained_rows().hashes, exported("classify", format)
+    content = b"".join(file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file())
+    assert len(hashes) > 10 and base64.b64encode(hashes.tobytes())[:24] not in content
+    assert not any(each.tobytes() in content for each in hashes[:50])
 
 
 def test_nan_fails_the_export(cli, trained, tmp_path):

@@ -136,8 +136,6 @@ def trained(world, pretrained, made_once):
         if task not in FINETUNING_TASKS:
             return pretrained
         options = {"task": task, **toy.TUNING}
-        if task == "multilabel":  # through the toy's [CLS], three labels in six epochs are learnt only on some seeds
-            options["pooling"] = "mean"
         return made_once(
             task, lambda out: albert_tf.finetune(toy.write_task(task, world), start=pretrained, out=out, **options)
         )

@@ -57,7 +57,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     predictions = Predictor(task, KerasEngine(model, task)).run_scored(checked)
     thresholds = task.scorer.best_thresholds(checked, predictions)
     if thresholds:
-        predictions = _by_others_thresholds(task, checked, predictions)
+        predictions = by_others_thresholds(task, checked, predictions)
     learnt = verdict.has_learnt(task, checked, predictions, plan.probe_p_value)
 
     if last:
@@ -82,7 +82,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     return result | {"scored_on": scored_on} | ({} if model.card.learnt is None else {"learnt": learnt})
 
 
-def _by_others_thresholds(task: Task, examples: list[Example], predictions: list[Prediction]) -> list[Prediction]:
+def by_others_thresholds(task: Task, examples: list[Example], predictions: list[Prediction]) -> list[Prediction]:
     """Each row's answer with the thresholds that the other folds choose, so that no row chooses its own."""
     folds, tasks = assign_folds(task, examples, 0), []
     for fold in range(FOLDS):

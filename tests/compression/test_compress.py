@@ -9,7 +9,8 @@ import albert_tf
 from albert_tf import AlbertConfig
 from albert_tf.compression import teacher as teaching
 from albert_tf.compression.factorizing import factorize
-from albert_tf.compression.pruning import copy_pruned, shape_for
+from albert_tf.compression.methods import method_for
+from albert_tf.compression.pruning import copy_pruned
 from albert_tf.compression.realigning import refit_head
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.modeling.heads import new_model
@@ -24,6 +25,11 @@ from tests import toy, wordpiece
 from tests.checks import micro_config, random_inputs, random_model, read_file, weight_gap
 
 OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
+
+
+def shape_for(config, speedup, reads_all):
+    teacher = ModelFolder("teacher", None, config, Card("tag"))
+    return method_for(teacher)(teacher, TASKS["tag"](None, teacher.card), speedup, None).shape(reads_all)
 
 
 @given(st.floats(1, 15), st.booleans())
@@ -190,7 +196,7 @@ def test_a_model_that_is_not_fine_tuned_is_refused(cli, pretrained):
 
 @pytest.mark.slow
 def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("albert_tf.compression.command.TEXT_BUDGET", 8000)
+    monkeypatch.setattr("albert_tf.compression.plan.TEXT_BUDGET", 8000)
     train = toy.write_task("classify", tmp_path, 40)
     albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
     on_disk = (tmp_path / "run" / ".work" / "teacher").stat().st_size // (2 * toy.MICRO["hidden_size"])
@@ -200,20 +206,20 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_distilling_wins_back_what_thinning_loses(trained, tmp_path, monkeypatch):
+def test_distilling_wins_back_what_pruning_loses(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("albert_tf.compression.command._compare", lambda *_: {})
     teacher, train = albert_tf.load(trained("tag")), toy.write_task("tag", tmp_path)
     unseen = toy.write_task("tag", tmp_path, 100, seed=1)
     inputs = pad_rows([teacher.definition.rows(example)[0] for example in read_file(unseen, "tag")])
     gaps = {}
-    for name, changes in {"thinned": {"epochs": 0.01, "learning_rate": 1e-9}, "distilled": {}}.items():
+    for name, changes in {"pruned": {"epochs": 0.01, "learning_rate": 1e-9}, "distilled": {}}.items():
         options = OPTIONS | {"speedup": 4} | changes  # which keeps the whole vocabulary
         albert_tf.compress(trained("tag"), train, out=tmp_path / name, **options)
         student = albert_tf.load(tmp_path / name)
         gaps[name] = np.abs(student.engine(inputs)["scores"] - teacher.engine(inputs)["scores"])[
             inputs["mask"] > 0
         ].mean()
-    assert gaps["distilled"] < gaps["thinned"] / 2 and student.evaluate(unseen)["f1"] > 0.95, gaps
+    assert gaps["distilled"] < gaps["pruned"] / 2 and student.evaluate(unseen)["f1"] > 0.95, gaps
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)

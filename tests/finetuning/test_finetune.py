@@ -25,7 +25,7 @@ FLOORS = {
 def test_each_task_is_learnt_scored_and_reported(cli, trained, tmp_path, task):
     unseen = toy.write_task(task, tmp_path, count=100, seed=1)
     scores = cli("evaluate", trained(task), "--data", unseen, "--report", tmp_path / "report.html")[0]
-    assert scores["examples"] == 100 and scores.keys() <= EvaluateResult.__optional_keys__
+    assert scores["examples"] + scores["trained_on"] == 100 and scores.keys() <= EvaluateResult.__optional_keys__
     assert all(scores[name] > floor for name, floor in FLOORS[task].items()), scores
     assert "Worst mistakes" in (tmp_path / "report.html").read_text()
 
@@ -52,8 +52,8 @@ def test_predictions_have_the_documented_keys(cli, trained):
 def test_the_best_checkpoint_is_kept_and_truncation_is_reported(pretrained, tmp_path, capsys):
     train = toy.write_task("classify", tmp_path, 200)
     opposite = tmp_path / "opposite.csv"  # so that training makes the score worse
-    opposite.write_text(train.read_text().replace("pos", "_").replace("neg", "pos").replace("_", "neg"))
-    options = {"epochs": 10, "learning_rate": 1e-3, "length": 12}
+    opposite.write_text(toy.write_task("classify", tmp_path, 200, seed=1).read_text().replace("pos", "_").replace("neg", "pos").replace("_", "neg"))
+    options = {"epochs": 10, "learning_rate": 1e-3, "length": 12, "keep": "best"}
     result = albert_tf.finetune(train, eval=opposite, start=pretrained, out=tmp_path / "run", **options)
     assert "200 of 200 training examples are truncated" in capsys.readouterr().err
     assert result["best_step"] < result["steps"]
@@ -63,10 +63,11 @@ def test_the_best_checkpoint_is_kept_and_truncation_is_reported(pretrained, tmp_
 @pytest.mark.slow
 def test_pairs_without_scores_are_learnt_as_matches(pretrained, tmp_path):
     rows = [f"{name} saw a {thing},{thing} {name}\n" for name in toy.NAMES for thing in toy.THINGS]
-    (tmp_path / "pairs.csv").write_text("anchor,positive\n" + "".join(rows), encoding="utf-8")
-    options = {"task": "embed", "eval": tmp_path / "pairs.csv", "start": pretrained, "epochs": 30, "keep": "last"}
+    for name, part in {"pairs.csv": [row for row in rows if row not in rows[::7]], "new.csv": rows[::7]}.items():
+        (tmp_path / name).write_text("anchor,positive\n" + "".join(part), encoding="utf-8")
+    options = {"task": "embed", "eval": tmp_path / "new.csv", "start": pretrained, "epochs": 30, "keep": "last"}
     result = albert_tf.finetune(tmp_path / "pairs.csv", out=tmp_path / "run", learning_rate=2e-3, **options)
-    assert result["accuracy"] > 0.9
+    assert result["accuracy"] > 0.9 and result["examples"] == 6
 
 
 @pytest.mark.slow
@@ -114,7 +115,7 @@ def test_class_weights_and_label_smoothing_reach_the_loss(pretrained, tmp_path, 
     monkeypatch.setattr("albert_tf.finetuning.command.fit", capture)
     rows = [(f"{name} saw {n}", "rare" if n == 0 else "common") for name in toy.NAMES for n in range(4)]
     with pytest.raises(CaptureError) as caught:
-        albert_tf.finetune(rows, start=pretrained, out=tmp_path, batch_size=24, class_weights=True, label_smoothing=0.3)
+        albert_tf.finetune(rows, eval=[("new", "rare")], start=pretrained, out=tmp_path, batch_size=24, class_weights=True, label_smoothing=0.3)
     objective, batch = caught.value.args
     np.testing.assert_allclose(np.bincount(batch["label"], objective.weights(batch)["loss"]), [12, 12], rtol=1e-5)
     logits = np.random.default_rng(0).normal(size=(24, 2)).astype("float32")

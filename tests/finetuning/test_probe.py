@@ -1,89 +1,77 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from sklearn.metrics import f1_score
 
-from albert_tf.finetuning import calibration, linear
+from albert_tf.finetuning import probe as probing
+from albert_tf.finetuning.linear import START_GAIN, Classes
 from albert_tf.finetuning.probe import FrozenEncoder
-from albert_tf.finetuning.targets import START_GAIN
-from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import Predictor, load
-from albert_tf.schema.card import Card
+from albert_tf.runtime.predictor import load
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.tables.columns import Columns
-from albert_tf.tasks.features import pad_rows
+from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
-from tests.checks import quick_for, random_inputs, random_model
+from tests.checks import quick_for, read_file
 
 
-def noisy_classes(count, seed):
+def noisy_classes(count, seed, classes=3, spread=1.5):
     rng = np.random.default_rng(seed)
-    labels = rng.integers(3, size=count)
-    return rng.normal(size=(count, 100)) + 1.5 * np.eye(3, 100)[labels], labels
+    labels, centres = rng.integers(classes, size=count), np.random.default_rng(9).normal(size=(classes, 100)) / 10
+    return rng.normal(size=(count, 100)) + spread * centres[labels], labels
+
+
+def cross_validate(features, labels, classes=3):
+    return Classes(features, labels, np.ones(len(labels)), classes).cross_validate(np.arange(len(labels)) % 5)
 
 
 def test_the_head_is_as_sure_of_new_rows_as_it_is_right():
-    fitted = linear.fit_classes(*noisy_classes(300, 0), np.arange(300) % 5, 3)
+    head, loss, p_value = cross_validate(*noisy_classes(300, 0))
     features, labels = noisy_classes(5000, 1)
-    scores = softmax(fitted.head(features), axis=1)
-    assert scores.max(1).mean() == pytest.approx(np.mean(scores.argmax(1) == labels), abs=0.06) and fitted.loss < 0.9
+    scores = softmax(head(features) / START_GAIN, axis=1)
+    assert scores.max(1).mean() == pytest.approx(np.mean(scores.argmax(1) == labels), abs=0.06)
+    assert loss < 0.9 and p_value < 0.005
 
 
-def test_cross_validated_outputs_have_not_seen_their_labels():
+def test_the_cross_validated_loss_has_not_seen_its_labels():
     features, labels = noisy_classes(100, 0)
-    shuffled = np.random.default_rng(0).permutation(labels)
-    fitted = linear.fit_classes(features, shuffled, np.arange(100) % 5, 3)
-    assert np.mean(fitted.outputs.argmax(1) == shuffled) < 0.45 and fitted.loss > 0.97
+    _, loss, p_value = cross_validate(features, np.random.default_rng(0).permutation(labels))
+    assert loss > 0.97 and p_value > 0.05
 
 
 def test_a_class_with_one_row_or_none_is_no_obstacle():
     features, labels = noisy_classes(100, 0)
     labels[0] = 3
-    fitted = linear.fit_classes(features, labels, np.arange(100) % 5, 5)
-    assert np.isfinite(fitted.outputs).all() and 4 not in fitted.head(features).argmax(1)
+    outputs = cross_validate(features, labels, 5)[0](features)
+    assert np.isfinite(outputs).all() and 4 not in outputs.argmax(1)
+
+
+def test_hundreds_of_classes_get_a_good_head():
+    head = cross_validate(*noisy_classes(2000, 0, 400, spread=8), 400)[0]
+    features, labels = noisy_classes(1000, 1, 400, spread=8)
+    assert np.mean(head(features).argmax(1) == labels) > 0.9
+
+
+def test_a_sample_of_a_large_file_has_rows_of_every_class(trained, monkeypatch):
+    monkeypatch.setattr(probing, "TRIAL_TOKENS", 100)
+    examples = [Example(f"film {n}", target=str(n % 300)) for n in range(3000)]
+    sample = probing.trial_sample(load(trained("classify")).definition, examples, 0)
+    assert len(sample) < 1600 and np.bincount([int(example.target) for example in sample]).min() == 5
 
 
 @pytest.mark.parametrize("task", quick_for(["classify", "regress", "tag"]))
 def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path, task):
-    definition = load(trained(task)).definition
-    examples = list(definition.reader.read(toy.write_task(task, tmp_path, 60), Columns()))
-    encoder = FrozenEncoder(ModelFolder.open(pretrained), definition, "float32")
-    probe, card = encoder.probe(examples, 0), definition.card
-    probe.start(encoder.model)
-    expected = probe.fitted_outputs[7] * (START_GAIN if card.labels else card.value_scale) + card.value_mean
-    logits = encoder.model(pad_rows(definition.rows(examples[7])))
-    np.testing.assert_allclose(np.reshape(logits, expected.shape), expected, atol=5e-3)
+    definition, examples = load(trained(task)).definition, read_file(toy.write_task(task, tmp_path, 60), task)
+    encoder = FrozenEncoder(ModelFolder.open(pretrained), definition, examples, 0, "float32")
+    probe, card, inputs = encoder.probe(), definition.card, pad_rows(definition.rows(examples[7]))
+    probe.write_into(encoder.model)
+    states = encoder.model.backbone(inputs)["sequence"][0, : None if definition.per_token else 1]
+    expected = np.asarray(probe.logits(states)) * card.value_scale + card.value_mean
+    np.testing.assert_allclose(np.reshape(encoder.model(inputs), expected.shape), expected, atol=5e-3)
 
 
-def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_path):
-    predictor = load(trained("classify"))
-    task, model = predictor.definition, predictor.engine.model
-    rows = toy.write_task("classify", tmp_path, seed=1).read_text().splitlines()
-    rows[1::4] = [row[:-3] + {"pos": "neg", "neg": "pos"}[row[-3:]] for row in rows[1::4]]
-    (tmp_path / "noisy.csv").write_text("\n".join(rows))
-    examples = list(task.reader.read(tmp_path / "noisy.csv", Columns()))
-    for weight in model.classifier.weights:
-        weight.assign(3 * weight.numpy())
-    assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9
-    calibration.calibrate_on(model, task, examples)
-    answers = Predictor(task, KerasEngine(model, task)).run(examples)
-    assert np.mean([answer["score"] for answer in answers]) == pytest.approx(0.75, abs=0.04)
-
-
-def test_leaning_finds_more_of_a_rare_class_at_about_the_same_accuracy():
-    rng = np.random.default_rng(0)
-    labels = (rng.random(20_000) < 0.1).astype(int)
-    evidence = 1.5 * rng.normal(1.5 * labels - 0.75) + np.log(1 / 9)  # the true log odds
-    logits = np.stack([0 * evidence, evidence], axis=1)
-    plain, leaning = logits.argmax(1), linear.lean_to_rare(logits, labels)(logits).argmax(1)
-    assert f1_score(labels, leaning) > f1_score(labels, plain) + 0.08
-    assert np.mean(leaning == labels) > np.mean(plain == labels) - 0.03
-    assert linear.lean_to_rare(logits, np.arange(20_000) % 2) is None
-
-
-def test_the_lean_is_folded_into_the_head():
-    model, inputs = random_model(Card("classify", ("a", "b"))), random_inputs()
-    lean = linear.Affine(2 * np.eye(2), np.array([0.0, 1.0]))
-    expected = lean(model(inputs).numpy())
-    calibration.fold_into_head(model, lean)
-    np.testing.assert_allclose(model(inputs), expected, atol=1e-5)
+def test_long_documents_are_probed_within_a_budget_of_tokens(trained, pretrained, monkeypatch):
+    monkeypatch.setattr(probing, "MOST_POSITIONS", 500)
+    examples = [Example(f"{name} went to Oslo on day {'1 2 3 ' * 300}", target=[("PER", 0, 4)]) for name in toy.NAMES]
+    encoder = FrozenEncoder(ModelFolder.open(pretrained), load(trained("tag")).definition, examples, 0, "float32")
+    read = []
+    monkeypatch.setattr(encoder, "_read", lambda samples, own=encoder._read: read.extend(samples) or own(samples))
+    encoder.probe()
+    assert 400 < sum(len(sample.rows[0].ids) for sample in read) <= 500

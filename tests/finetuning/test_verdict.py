@@ -9,6 +9,7 @@ from sklearn.metrics import matthews_corrcoef
 import albert_tf
 from albert_tf.cli.main import main
 from albert_tf.finetuning import verdict
+from albert_tf.finetuning.linear import Classes
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
@@ -33,7 +34,7 @@ def test_the_correlation_is_scikit_learns(pairs):
 
 
 def test_a_rare_class_counts():
-    assert not (CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(["common"] * 200)) <= 0.025)
+    assert CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(["common"] * 200)) == 1
     found_with_false_alarms = ["rare" if n % 10 < 2 else "common" for n in range(200)]  # the trivial accuracy, too
     assert CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(found_with_false_alarms)) <= 0.025
 
@@ -43,12 +44,34 @@ def test_guessing_seldom_passes():
     assert sum((CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(row)) <= 0.025) for row in guesses) <= 3
 
 
-def test_rows_that_were_trained_on_have_no_say(capsys):
-    right = answers(example.target for example in ONE_IN_TEN)
-    assert verdict.on_held_out(CLASSIFY, ONE_IN_TEN[:100], ONE_IN_TEN[100:], right[100:], "rows")["learnt"]
-    result = verdict.on_held_out(CLASSIFY, ONE_IN_TEN, ONE_IN_TEN, right, "rows")
-    assert (result["accuracy"], result["learnt"]) == (1, False) and "200 were trained on" in result["scored_on"]
-    assert "every row of --eval was trained on" in capsys.readouterr().err
+@pytest.mark.slow
+def test_random_labels_on_tiny_files_are_seldom_called_learnt():
+    """With the probe as the model, on random features."""
+    passed = 0
+    for rng in map(np.random.default_rng, range(200)):
+        count = rng.integers(10, 31)
+        labels, features = rng.integers(2, size=count), rng.normal(size=(count, 32))
+        cut = count // 5
+        probe = Classes(features[cut:], labels[cut:], np.ones(count - cut), 2)
+        head, _, p_value = probe.cross_validate(np.arange(count - cut) % 5)
+        scored = [Example(str(n), target=CLASSIFY.card.labels[label]) for n, label in enumerate(labels[:cut])]
+        guesses = answers(CLASSIFY.card.labels[best] for best in head(features[:cut]).argmax(1))
+        passed += verdict.has_learnt(CLASSIFY, scored, guesses, p_value)
+    assert passed <= 10
+
+
+def test_a_probe_vouches_only_for_very_few_rows_that_agree_with_it():
+    few, right = ONE_IN_TEN[9:13], answers(example.target for example in ONE_IN_TEN[9:13])
+    assert verdict.has_learnt(CLASSIFY, few, right, 0.001) and not verdict.has_learnt(CLASSIFY, few, right, 0.1)
+    assert not verdict.has_learnt(CLASSIFY, few, answers(["common"] * 4), 0.001)
+
+
+@pytest.mark.parametrize("wrong, warns", [(2, False), (20, True)])
+def test_the_warning_of_a_better_baseline_needs_a_gap_beyond_noise(capsys, wrong, warns):
+    examples = [Example(f"{label} text {n}", target=label) for n in range(60) for label in CLASSIFY.card.labels]
+    ours = answers(["rare"] * wrong * 2 + [example.target for example in examples[40 + wrong * 2 :]])
+    assert verdict.baselines(CLASSIFY, examples[:40], examples[40:], ours)["tfidf"] == 1
+    assert ("Try more --epochs" in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize("task", quick_for(FINETUNING_TASKS))
@@ -85,4 +108,4 @@ def test_a_good_probe_does_not_vouch_for_a_model_that_tuning_ruined(pretrained, 
     train = toy.write_task("classify", tmp_path, 100)
     result = albert_tf.finetune(train, start=pretrained, out=tmp_path / "run", pooling="mean", learning_rate=1.0)
     assert result["learnt"] is False and result["accuracy"] < 0.7
-    assert result["scored_on"] == "100 rows that were trained on" and "tuning did harm" in capsys.readouterr().err
+    assert "nothing was learnt" in capsys.readouterr().err

@@ -23,7 +23,7 @@ def test_words_are_learnt_from_context_and_order_above_90_percent(cli, pretraine
 def test_a_finished_run_is_a_model_with_its_plot_and_logs_and_no_leftovers(pretrained):
     assert {path.name for path in pretrained.iterdir()} == {
         "albert_tf.json", "config.json", "model.safetensors", "spiece.model", "tokenizer.json",
-        "tokenizer_config.json", "run.json", "loss.png", "logs",
+        "tokenizer_config.json", "run.json", "plan.json", "trained_rows.json", "loss.png", "logs",
     }  # fmt: skip
     assert next((pretrained / "logs").iterdir()).stat().st_size > 1000
 

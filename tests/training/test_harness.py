@@ -47,12 +47,14 @@ def sync(descriptor):
         os.ftruncate(descriptor, 50_000)
         os.kill(os.getpid(), 9)
 progress.Progress.step, os.fsync = show, sync
-print(json.dumps(albert_tf.pretrain(**options)))
+from albert_tf.core.stopping import unwind_on_signals
+with unwind_on_signals():
+    print(json.dumps(getattr(albert_tf, options.pop("command", "pretrain"))(**options)))
 """
 
 
 def start(corpus, out, env=None, **options):
-    arguments = json.dumps({"corpus": str(corpus), "out": str(out), **options})
+    arguments = json.dumps({"train" if "command" in options else "corpus": corpus, "out": out, **options}, default=str)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", CHILD, arguments], cwd=ROOT, env=os.environ | (env or {}), **pipes)
 
@@ -66,11 +68,14 @@ def finish(process):
     return json.loads(out.splitlines()[-1]), err
 
 
-def two_workers(corpus, out, **second):
+def two_configs():
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]}
-    configs = [{"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}})} for i in (0, 1)]
-    settings = {**SETTINGS, "checkpoint_every": 3}
+    return [{"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}})} for i in (0, 1)]
+
+
+def two_workers(corpus, out, **second):
+    configs, settings = two_configs(), {**SETTINGS, "checkpoint_every": 3}
     return [start(corpus, out, configs[0], **settings), start(corpus, out, configs[1], **settings, **second)]
 
 
@@ -216,6 +221,14 @@ def test_an_accelerator_is_waited_for_only_now_and_then(corpus, unbroken, tmp_pa
     monkeypatch.setattr(Trainer, "read_logs", lambda self: counts.append(len(self.unread)) or read(self))
     albert_tf.pretrain(corpus, out=tmp_path, checkpoint_every=7, **SETTINGS)
     assert counts == [1, 3, 3, 1, 2] and weight_gap(unbroken, tmp_path) == 0
+
+
+@pytest.mark.slow
+def test_another_worker_fine_tunes_by_the_chiefs_plan(pretrained, tmp_path):
+    train, options = toy.write_task("regress", tmp_path, 60), {"task": "regress", "start": pretrained, "epochs": 2}
+    workers = [start(train, tmp_path / "two", env, command="finetune", **options) for env in two_configs()]
+    chief, _ = (finish(worker)[0] for worker in workers)
+    assert chief["finished"] and chief["examples"] == 12 and albert_tf.load(tmp_path / "two").task == "regress"
 
 
 @pytest.mark.slow

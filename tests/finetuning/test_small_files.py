@@ -1,0 +1,102 @@
+"""What each default for a small file does."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from sklearn.metrics import f1_score
+
+import albert_tf
+from albert_tf.finetuning.batches import TwoStageBatches
+from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
+from albert_tf.finetuning.finish import by_others_thresholds
+from albert_tf.modeling.objectives import Finetuning, TaughtByMean
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor
+from albert_tf.schema.card import Card
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.features import Example, Row, Sample
+from albert_tf.training.plan import Recipe
+from tests import toy
+from tests.checks import SPECIAL, random_inputs, random_model, read_file
+
+
+def test_held_out_rows_come_only_in_the_last_stage_and_are_half_of_it():
+    samples = [Sample([Row([5] * (3 + n % 7), 9)], {"label": 0}) for n in range(100)]
+    batches = TwoStageBatches(samples[:80], samples[80:], Recipe(50, 16, 1e-3, 4, last_stage=10), "any")
+    first, last = (np.concatenate([batches.members(step) for step in steps]) for steps in (range(40), range(40, 50)))
+    assert set(first) == set(range(80)) and set(last) == set(range(100)) and np.mean(last >= 80) == 0.5
+
+
+def test_token_dropout_hides_its_share_of_the_words_and_no_special_token():
+    ids = np.tile([SPECIAL.cls, *range(10, 58), SPECIAL.sep], (100, 1, 1)).astype("int32")
+    objective = Finetuning(random_model(Card("classify", ("a", "b"))), 0.0, 0.1, SPECIAL)
+    batch = {"ids": ids, "mask": ids * 0 + 1, "segment_ids": ids * 0}
+    mask = np.asarray(objective.inputs(batch, tf.constant([1, 2]))["mask"])
+    assert mask[:, [0, -1]].all() and mask[:, 1:-1].mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_second_head_pulls_cls_towards_its_answers():
+    model, batch = random_model(Card("classify", ("a", "b"))), {n: x[:, None] for n, x in random_inputs().items()}
+    batch["label"] = np.zeros(3, "int32")
+
+    def push_to_b(logits):
+        objective = TaughtByMean(model, mean_head=lambda states: states[:, :2] * 0 + logits)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(objective.terms(batch, None)["loss"])
+        return -float(tape.gradient(loss, model.classifier.bias.value)[1])
+
+    assert push_to_b([-9.0, 9.0]) > 0 > push_to_b([9.0, -9.0])
+
+
+def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_path):
+    predictor = albert_tf.load(trained("classify"))
+    task, model = predictor.definition, predictor.engine.model
+    examples = read_file(toy.write_task("classify", tmp_path, seed=1))
+    examples[::4] = [Example(e.text, target={"pos": "neg", "neg": "pos"}[e.target]) for e in examples[::4]]
+    Calibration(3.0).fold_into(model)
+    assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9
+    calibrate(model, task, examples, None).fold_into(model)
+    answers = Predictor(task, KerasEngine(model, task)).run(examples)
+    assert np.mean([answer["score"] for answer in answers]) == pytest.approx(0.75, abs=0.04)
+
+
+def test_favouring_finds_more_of_a_rare_class_at_about_the_same_accuracy():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(20_000) < 0.1).astype(int)
+    evidence = 1.5 * rng.normal(1.5 * labels - 0.75) + np.log(1 / 9)  # the true log odds
+    logits = np.stack([0 * evidence, evidence], axis=1)
+    plain, favouring = logits.argmax(1), (logits + rare_class_shift([180, 20])).argmax(1)
+    assert f1_score(labels, favouring) > f1_score(labels, plain) + 0.08
+    assert np.mean(favouring == labels) > np.mean(plain == labels) - 0.03
+    assert rare_class_shift([100, 90]) is None
+
+
+def test_a_calibration_is_folded_into_the_head():
+    model, inputs = random_model(Card("classify", ("a", "b"))), random_inputs()
+    expected = 2 * model(inputs).numpy() + [0, 1]
+    Calibration(2.0, np.array([0.0, 1.0])).fold_into(model)
+    np.testing.assert_allclose(model(inputs), expected, atol=1e-5)
+
+
+def test_no_row_chooses_its_own_thresholds():
+    task, gaps = TASKS["multilabel"](None, Card("multilabel", tuple("abcd"))), []
+    for rng in map(np.random.default_rng, range(10)):
+        scores = rng.random((30, 4)).astype("float32")
+        examples = [Example(str(n), target=[x for x, s in zip("abcd", row, strict=True) if rng.random() < s]) for n, row in enumerate(scores)]
+        answers = [{"scores": row} for row in scores]
+        fitted = task.with_thresholds(task.scorer.best_thresholds(examples, answers))
+        own = [fitted.decode(example, [], [answer]) for example, answer in zip(examples, answers, strict=True)]
+        flattered, fair = (task.scorer.score(examples, x)["f1_micro"] for x in (own, by_others_thresholds(task, examples, answers)))
+        gaps.append(flattered - fair)
+    assert np.mean(gaps) > 0.01
+
+
+@pytest.mark.slow
+def test_the_last_stage_learns_the_held_out_rows_and_the_score_is_from_before_it(pretrained, tmp_path):
+    """Labels that can only be learnt by heart."""
+    rng = np.random.default_rng(0)
+    rows = [(f"{name} {thing}", rng.choice(["a", "b"])) for name in toy.NAMES + toy.CITIES for thing in toy.THINGS]
+    result = albert_tf.finetune(rows, start=pretrained, out=tmp_path, epochs=200, learning_rate=2e-3, label_smoothing=0)
+    scores = albert_tf.load(tmp_path).evaluate(rows)
+    assert scores["trained_on"] == len(rows) and scores["accuracy"] > 0.95
+    assert result["accuracy"] < 0.8 and not result["learnt"] and "before the last 200 steps" in result["scored_on"]

@@ -48,7 +48,9 @@ def sst() -> list[Any]:
 
 
 def emotions() -> list[Any]:
-    return [{"text": text, "labels": labels.split(",")} for text, labels, _ in _cells("goemotions/dev.tsv", delimiter="\t")]
+    return [
+        {"text": text, "labels": labels.split(",")} for text, labels, _ in _cells("goemotions/dev.tsv", delimiter="\t")
+    ]
 
 
 def wnut() -> list[Any]:
@@ -58,7 +60,9 @@ def wnut() -> list[Any]:
 
 
 def snips() -> list[Any]:
-    return [json.loads(line) for part in ("train", "test") for line in read_lines(real_data(f"everyday/snips-{part}.jsonl"))]
+    return [
+        json.loads(line) for part in ("train", "test") for line in read_lines(real_data(f"everyday/snips-{part}.jsonl"))
+    ]
 
 
 def sts() -> list[Any]:

@@ -1,13 +1,11 @@
-import json
-
 import pytest
 
 from albert_tf.compression.comparison import changed_copies
-from albert_tf.finetuning.splits import split
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import TASKS
 from tests import toy
+
 
 @pytest.mark.parametrize("name", ["tag", "answer"])
 def test_changed_copies_keep_what_their_targets_point_at(tmp_path, name):

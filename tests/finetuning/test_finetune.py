@@ -52,7 +52,13 @@ def test_predictions_have_the_documented_keys(cli, trained):
 def test_the_best_checkpoint_is_kept_and_truncation_is_reported(pretrained, tmp_path, capsys):
     train = toy.write_task("classify", tmp_path, 200)
     opposite = tmp_path / "opposite.csv"  # so that training makes the score worse
-    opposite.write_text(toy.write_task("classify", tmp_path, 200, seed=1).read_text().replace("pos", "_").replace("neg", "pos").replace("_", "neg"))
+    opposite.write_text(
+        toy.write_task("classify", tmp_path, 200, seed=1)
+        .read_text()
+        .replace("pos", "_")
+        .replace("neg", "pos")
+        .replace("_", "neg")
+    )
     options = {"epochs": 10, "learning_rate": 1e-3, "length": 12, "keep": "best"}
     result = albert_tf.finetune(train, eval=opposite, start=pretrained, out=tmp_path / "run", **options)
     assert "200 of 200 training examples are truncated" in capsys.readouterr().err
@@ -115,7 +121,15 @@ def test_class_weights_and_label_smoothing_reach_the_loss(pretrained, tmp_path, 
     monkeypatch.setattr("albert_tf.finetuning.command.fit", capture)
     rows = [(f"{name} saw {n}", "rare" if n == 0 else "common") for name in toy.NAMES for n in range(4)]
     with pytest.raises(CaptureError) as caught:
-        albert_tf.finetune(rows, eval=[("new", "rare")], start=pretrained, out=tmp_path, batch_size=24, class_weights=True, label_smoothing=0.3)
+        albert_tf.finetune(
+            rows,
+            eval=[("new", "rare")],
+            start=pretrained,
+            out=tmp_path,
+            batch_size=24,
+            class_weights=True,
+            label_smoothing=0.3,
+        )
     objective, batch = caught.value.args
     np.testing.assert_allclose(np.bincount(batch["label"], objective.weights(batch)["loss"]), [12, 12], rtol=1e-5)
     logits = np.random.default_rng(0).normal(size=(24, 2)).astype("float32")

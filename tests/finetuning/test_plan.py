@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import albert_tf
 from albert_tf.finetuning import start
 from albert_tf.finetuning.defaults import FEWEST_STEPS, default_steps
-from albert_tf.storage.folder import ModelFolder
 from albert_tf.text.loading import open_tokenizer
 from tests import toy
 from tests.checks import weight_gap

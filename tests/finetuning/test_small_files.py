@@ -82,11 +82,16 @@ def test_no_row_chooses_its_own_thresholds():
     task, gaps = TASKS["multilabel"](None, Card("multilabel", tuple("abcd"))), []
     for rng in map(np.random.default_rng, range(10)):
         scores = rng.random((30, 4)).astype("float32")
-        examples = [Example(str(n), target=[x for x, s in zip("abcd", row, strict=True) if rng.random() < s]) for n, row in enumerate(scores)]
+        examples = [
+            Example(str(n), target=[x for x, s in zip("abcd", row, strict=True) if rng.random() < s])
+            for n, row in enumerate(scores)
+        ]
         answers = [{"scores": row} for row in scores]
         fitted = task.with_thresholds(task.scorer.best_thresholds(examples, answers))
         own = [fitted.decode(example, [], [answer]) for example, answer in zip(examples, answers, strict=True)]
-        flattered, fair = (task.scorer.score(examples, x)["f1_micro"] for x in (own, by_others_thresholds(task, examples, answers)))
+        flattered, fair = (
+            task.scorer.score(examples, x)["f1_micro"] for x in (own, by_others_thresholds(task, examples, answers))
+        )
         gaps.append(flattered - fair)
     assert np.mean(gaps) > 0.01
 

@@ -1,12 +1,7 @@
-import hashlib
-import json
-import shutil
-
-import pytest
-
 import albert_tf
 from tests import toy
 from tests.checks import written
+
 
 def test_a_run_knows_its_label_columns(cli, pretrained, tmp_path):
     train = written(

@@ -36,7 +36,9 @@ def test_a_run_stopped_in_either_stage_ends_as_an_unbroken_one_whatever_the_defa
     monkeypatch.setattr("albert_tf.finetuning.command.decide", None)
     monkeypatch.setattr("albert_tf.training.harness.CHECKPOINT_EVERY", 1)
     for stop in (7, 9):  # the first stage has 8 steps
-        monkeypatch.setattr("albert_tf.training.progress.Progress.step", lambda _, step, *__, stop=stop: 1 / (step <= stop))
+        monkeypatch.setattr(
+            "albert_tf.training.progress.Progress.step", lambda _, step, *__, stop=stop: 1 / (step <= stop)
+        )
         with pytest.raises(ZeroDivisionError):
             albert_tf.finetune(**options, out=tmp_path / "run")
     monkeypatch.undo()
@@ -70,7 +72,10 @@ def test_the_model_is_saved_before_the_baseline_is_fitted(pretrained, tmp_path, 
 
 def test_a_save_that_fails_halfway_names_its_file_and_leaves_the_old_model_whole(trained, tmp_path):
     out, other = shutil.copytree(trained("classify"), tmp_path / "model"), albert_tf.load_keras(trained("tag"))
-    before, tokenizer = {path: path.read_bytes() for path in out.iterdir() if path.is_file()}, ModelFolder.open(out).tokenizer()
+    before, tokenizer = (
+        {path: path.read_bytes() for path in out.iterdir() if path.is_file()},
+        ModelFolder.open(out).tokenizer(),
+    )
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, ((out / "model.safetensors").stat().st_size + 5000, limits[1]))
     try:  # the weights fit, and the vocabulary does not

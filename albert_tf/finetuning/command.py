@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import cast
 
 import keras
+from sklearn.utils.class_weight import compute_sample_weight
 
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.finetuning.batches import TwoStageBatches, balance_classes
 from albert_tf.finetuning.finish import finish, scored_rows
 from albert_tf.finetuning.linear import Affine
 from albert_tf.finetuning.plan import FinetunePlan, Given, decide
@@ -56,7 +56,7 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
     @functools.cache  # planning and building use the same ones
     def frozen(name: str, rows: tuple[int, ...]) -> FrozenEncoder:
         source = given.source if name == given.source.name else ModelFolder.open(name)
-        return FrozenEncoder(source, given.task, request.rows(rows), options.seed, devices.policy(source.config))
+        return FrozenEncoder.of(source, given.task, request.rows(rows), options.seed, devices.policy(source.config))
 
     parts = devices.replicas * options.accumulate
     with open_run(request, devices, FinetunePlan, lambda: decide(given, parts, frozen)) as run:
@@ -95,7 +95,7 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     request = Request(
         "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
     )
-    return Given(options, source, task, examples, eval_examples, keeps_head=kept is not None), request
+    return Given(options, source, task, examples, eval_examples, card.labels, keeps_head=kept is not None), request
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
@@ -107,16 +107,14 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
 
 
 def _batches(given: Given, request: Request, plan: FinetunePlan, devices: Devices) -> LengthBatches:
-    samples, recipe = make_samples(given.task, request.rows(plan.trained)), plan.recipe
-    late = [s for example in request.rows(plan.held_out) if recipe.last_stage for s in given.task.samples(example)]
+    scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
+    note(f"{len(plan.trained):,} training examples, and {scoring}{' until they are scored' * plan.ends_on_all}")
+    samples = make_samples(given.task, request.rows(plan.trained))
     if given.options.class_weights:
-        balance_classes(samples + late)
-    held_out = f"{len(plan.held_out):,} held out" + (" until the last steps" if late else "")
-    scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else held_out
-    note(f"{len(plan.trained):,} training examples, and {scoring}")
-    if late:
-        return TwoStageBatches(samples, late, recipe, devices.shapes)
-    return LengthBatches(samples, recipe.batch_size, recipe.seed, devices.shapes)
+        weights = compute_sample_weight("balanced", [sample.targets["label"] for sample in samples])
+        for sample, weight in zip(samples, weights.tolist(), strict=True):
+            sample.targets["weight"] = weight
+    return LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
 
 
 def _objective(

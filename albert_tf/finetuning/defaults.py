@@ -8,8 +8,8 @@ from albert_tf.tasks.base import Task
 
 LARGE_FILE = 1500  # examples; from here on, the held-out ones are not worth training on
 SMALL_BATCH = 16
-EPOCHS, FEWEST_STEPS = 4.4, 66
-LAST_STAGE = 0.2  # of the steps on a small file: these add its held-out rows
+EPOCHS, FEWEST_STEPS = 4, 60
+WARMUP, SMALL_WARMUP = 0.1, 0.2  # of the steps; a short run needs more, or base loses what its probe knew
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
 
 

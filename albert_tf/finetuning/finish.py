@@ -9,20 +9,21 @@ import numpy as np
 from albert_tf.finetuning import verdict
 from albert_tf.finetuning.calibration import calibrate
 from albert_tf.finetuning.plan import FinetunePlan, Given
+from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
-from albert_tf.training.harness import Fitted, assign
+from albert_tf.training.harness import Fitted
 from albert_tf.training.run import Run
 
 CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
 
 
 def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
-    """The rows that neither this run's first stage nor an earlier model was trained on, and what they are."""
+    """The rows that neither this run nor an earlier model was tuned on, and what they are."""
     task, earlier = given.task, given.source.trained_rows()
     rows = given.eval_examples if plan.uses_eval else [given.examples[index] for index in plan.held_out]
     is_new = earlier.plus(task, [given.examples[index] for index in plan.trained]).unseen(task, rows)
@@ -41,11 +42,13 @@ def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
 
 
 def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitted) -> dict[str, Any]:
-    """Judges the weights that have not seen the scored rows, and saves the last ones with the same calibration."""
-    plan, task = run.plan, given.task
+    """Scores the model before its head has seen the held-out rows. The saved one has the same encoder."""
+    plan, task, balanced = run.plan, given.task, given.options.class_weights
     trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
-    last = [weight.numpy() for weight in model.trainable_weights] if fitted.first_stage_weights else []
-    assign(model, fitted.first_stage_weights)
+    refits = plan.refits_head and fitted.summary["finished"]  # a stop should be quick
+    encoder = FrozenEncoder(model, "the tuned model", task, trained, plan.recipe.seed) if refits else None
+    if encoder:
+        encoder.refit(trained, balanced)
     calibration = None
     if scored and task.gives_probabilities:
         counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
@@ -60,16 +63,13 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
         predictions = by_others_thresholds(task, checked, predictions)
     learnt = verdict.has_learnt(task, checked, predictions, plan.probe_p_value)
 
-    if last:
-        assign(model, last)
+    trained_on = trained
+    if encoder and plan.ends_on_all:
+        trained_on = trained + run.request.rows(plan.held_out)
+        encoder.refit(trained_on, balanced)
         if calibration:
             calibration.fold_into(model)
-        trained_on = trained + run.request.rows(plan.held_out)
-        scored_on = (
-            scored_on.replace(", not trained on", "") + f", before the last {plan.recipe.last_stage:,} steps added them"
-        )
-    else:
-        trained_on = trained
+        scored_on += "; then the head was fitted again, on all rows"
     model.card = dataclasses.replace(model.card, learnt=learnt if scored or not learnt else None, thresholds=thresholds)
     run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on))
 

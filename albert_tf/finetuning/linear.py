@@ -1,7 +1,8 @@
 """Linear heads for fixed features, with the penalty and the temperature chosen by cross-validation."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -45,6 +46,13 @@ def best_gain(total_loss: Callable[[float], float]) -> float:
     return float(np.exp(minimize_scalar(with_prior, bounds=(-4, 3), method="bounded", options={"xatol": 1e-3}).x))
 
 
+@contextlib.contextmanager
+def _one_quiet_thread() -> Iterator[None]:
+    """On matrices this small, threads spend their time waiting. The warnings are about stopping before convergence."""
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        yield
+
+
 @dataclass
 class Target:
     """How a head is fitted to one kind of target. The defaults suit values of unit variance."""
@@ -54,6 +62,7 @@ class Target:
     weights: np.ndarray  # [rows]
     width: int  # of the outputs
     penalties: ClassVar[tuple[float, ...]] = (30.0, 300.0, 3000.0)
+    tuned_penalty: ClassVar[float] = 300.0
 
     def fit(self, rows: np.ndarray, penalty: float) -> Affine:
         ridge = Ridge(penalty).fit(self.features[rows], self.targets[rows])
@@ -69,6 +78,11 @@ class Target:
     def softened(self, head: Affine) -> Affine:
         """The head that tuning starts with."""
         return head
+
+    def refit(self) -> Affine:
+        """For an encoder that was tuned on these rows, so that cross-validation would flatter the lightest penalty."""
+        with _one_quiet_thread():
+            return self.fit(np.ones(len(self.targets), bool), self.tuned_penalty)
 
     def cross_validate(self, folds: np.ndarray) -> tuple[Affine, float, float]:
         """The head to start from; its loss on unseen rows, as a share of a constant answer's; and that loss's p-value.
@@ -89,8 +103,7 @@ class Target:
             gain = best_gain(lambda gain: total_loss(gain * outputs))
             return total_loss(gain * outputs), penalty, gain, gain * outputs
 
-        # On matrices this small, threads spend their time waiting. The warnings are about stopping before convergence.
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        with _one_quiet_thread():
             loss, penalty, gain, outputs = min(map(trial, self.penalties), key=lambda result: result[0])
             head = self.softened(self.fit(folds >= 0, penalty).times(gain))
         constant_loss = total_loss(np.broadcast_to(self.constant(), outputs.shape))
@@ -101,7 +114,7 @@ class Target:
 
 
 class Classes(Target):
-    penalties = (10.0, 100.0)
+    penalties, tuned_penalty = (10.0, 100.0), 30.0
 
     def fit(self, rows: np.ndarray, penalty: float) -> Affine:
         features, labels, weights = self.features[rows], self.targets[rows], self.weights[rows]
@@ -141,7 +154,7 @@ def _discriminant(features: np.ndarray, labels: np.ndarray, penalty: float) -> t
 class LabelSets(Target):
     """A logistic regression for each label, all fitted at once."""
 
-    penalties = (30.0, 300.0)
+    penalties, tuned_penalty = (30.0, 300.0), 30.0
 
     def fit(self, rows: np.ndarray, penalty: float) -> Affine:
         model = MLPClassifier(hidden_layer_sizes=(), solver="lbfgs", alpha=penalty, random_state=0)

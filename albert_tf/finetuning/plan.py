@@ -7,7 +7,7 @@ from typing import Literal
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning import defaults
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder
 from albert_tf.finetuning.splits import held_out_size, split
 from albert_tf.finetuning.start import choose_encoder
 from albert_tf.options.training import FinetuneOptions
@@ -28,18 +28,19 @@ class Given:
     task: Task
     examples: list[Example]
     eval_examples: list[Example]
+    own_labels: tuple[str, ...]  # those of the examples
     keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetunePlan(RowsPlan):
-    """Where its recipe has a last stage, the held-out rows are scored before that, and then trained on too."""
-
     start: str  # the encoder, unless --from names it
     card: Card
     head: Literal["kept", "probe", "new"]
     taught_by_mean: bool  # whether a probe on the mean of the states teaches [CLS]
     keeps_best: bool
+    refits_head: bool = False  # on the tuned encoder
+    ends_on_all: bool = False  # whether that is done once more, with the held-out rows, after they were scored
     label_smoothing: float
     token_dropout: float
     favours_rare: bool
@@ -56,7 +57,10 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     uses_eval = bool(given.eval_examples) and any(earlier.plus(task, examples).unseen(task, given.eval_examples))
     if given.eval_examples and not uses_eval:
         note("Warning: every row of --eval repeats one that is trained on, so rows of --train are held out instead")
-    wanted = 0 if uses_eval else held_out_size(len(examples))
+    is_small, keeps_best = len(examples) < defaults.LARGE_FILE, options.keep == "best"
+    refits_head = is_small and _can_refit(given)
+    ends_on_all = refits_head and not keeps_best and len(examples) <= (options.max_examples or len(examples))
+    wanted = 0 if uses_eval else held_out_size(len(examples), ends_on_all)
     trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
     if not (uses_eval or held_out) and all(is_new):
         raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
@@ -64,7 +68,6 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     start = given.source.name
     if options.start is None:
         start = choose_encoder(start, task, lambda name: frozen(name, trained))
-    is_small = len(examples) < defaults.LARGE_FILE
     is_small_classifier = is_small and task.has_labels and not task.per_token
     probe = mean_probe = None
     if task.probe_target and not given.keeps_head:
@@ -72,14 +75,12 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         if is_small_classifier and task.card.head_pooling == "cls":
             mean_probe = frozen(start, trained).probe("mean", options.class_weights)
 
-    keeps_best = options.keep == "best"
-    ends_on_all = is_small and not keeps_best and len(examples) <= (options.max_examples or len(examples))
     rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
-    config = (given.source if start == given.source.name else frozen(start, trained).source).config
+    config = given.source.config if start == given.source.name else frozen(start, trained).model.config
     smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
     p_values = [each.p_value for each in (probe, mean_probe) if each and earlier.complete and all(is_new)]
     return FinetunePlan(
-        recipe=_recipe(options, task, config, rows, parts, has_last_stage=ends_on_all and bool(held_out)),
+        recipe=_recipe(options, task, config, rows, parts),
         trained=trained,
         held_out=held_out,
         uses_eval=uses_eval,
@@ -88,6 +89,8 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
         taught_by_mean=bool(probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
         keeps_best=keeps_best,
+        refits_head=refits_head,
+        ends_on_all=ends_on_all and bool(held_out),
         label_smoothing=smoothing if options.label_smoothing is None else options.label_smoothing,
         token_dropout=defaults.TOKEN_DROPOUT if is_small_classifier else 0.0,
         favours_rare=is_small_classifier and "class_weights" in task.options and not options.class_weights,
@@ -95,14 +98,20 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     )
 
 
-def _recipe(
-    options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, has_last_stage: bool
-) -> Recipe:
+def _can_refit(given: Given) -> bool:
+    """A new head must lose nothing: neither a label that only an earlier model knows, nor tokens past the budget."""
+    task, examples = given.task, given.examples
+    if not task.probe_target or len(given.own_labels) < len(task.card.labels):
+        return False
+    return not task.per_token or sum(len(row.ids) for e in examples for row in task.rows(e)) <= MOST_POSITIONS
+
+
+def _recipe(options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int) -> Recipe:
     samples = sum(len(task.samples(example)) for example in rows)
     size = options.batch_size or defaults.default_batch(task, len(rows), parts)
     epoch = math.ceil(samples / size)
     steps = math.ceil(options.epochs * epoch) if options.epochs else defaults.default_steps(samples, epoch)
-    last_stage = int(defaults.LAST_STAGE * steps) if has_last_stage else 0
-    warmup_steps = (steps - last_stage) // 10 if options.warmup_steps is None else options.warmup_steps
+    warmup = defaults.SMALL_WARMUP if len(rows) < defaults.LARGE_FILE else defaults.WARMUP
+    warmup_steps = int(warmup * steps) if options.warmup_steps is None else options.warmup_steps
     rate = options.learning_rate or defaults.default_rate(config)
-    return Recipe(steps, size, rate, warmup_steps, seed=options.seed, last_stage=last_stage)
+    return Recipe(steps, size, rate, warmup_steps, seed=options.seed)

@@ -1,7 +1,8 @@
-"""A head fitted on a frozen encoder, from which tuning starts."""
+"""A head fitted on a frozen encoder: before tuning as its start, and on a small file after it too."""
 
 import functools
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,14 +77,19 @@ class Probe:
 class FrozenEncoder(KerasEngine):
     """Fits heads to the rows that a run trains on. Each row is run once, and each head fitted once."""
 
-    def __init__(self, source: ModelFolder, task: Task, examples: list[Example], seed: int, dtype: str) -> None:
-        super().__init__(new_model(source.config, task.card, dtype), task)
-        load_into(self.model.backbone, source)
-        self.source, self.definition, self.seed = source, task, seed
+    def __init__(self, model: TaskModel, name: str, task: Task, examples: list[Example], seed: int) -> None:
+        super().__init__(model, task)
+        self.name, self.definition, self.seed = name, task, seed
         self.trial = trial_sample(task, examples, seed)
         self.examples = examples if len(examples) < LARGE_FILE else self.trial
         self._states: dict[tuple[int, ...], np.ndarray] = {}
         self._fit = functools.cache(self._fit_probe)
+
+    @classmethod
+    def of(cls, source: ModelFolder, task: Task, examples: list[Example], seed: int, dtype: str) -> "FrozenEncoder":
+        model = new_model(source.config, task.card, dtype)
+        load_into(model.backbone, source)
+        return cls(model, source.name, task, examples, seed)
 
     def outputs(self, inputs: Tensors) -> Tensors:
         hidden = self.model.backbone.encode(inputs)
@@ -95,9 +101,9 @@ class FrozenEncoder(KerasEngine):
         """For each sample, [tokens, H] or [poolings, H]."""
         rows = {tuple(sample.rows[0].ids): sample.rows[0] for sample in samples}
         new = [row for ids, row in rows.items() if ids not in self._states]
-        for row, output in zip(new, run_with_progress(self, new, f"Reading with {self.source.name}"), strict=True):
+        for row, output in zip(new, run_with_progress(self, new, f"Reading with {self.name}"), strict=True):
             if not np.isfinite(output["states"][: len(row.ids)]).all():
-                raise AlbertError(f"{self.source.name} gives NaN or infinity; try --precision float32")
+                raise AlbertError(f"{self.name} gives NaN or infinity; try --precision float32")
             self._states[tuple(row.ids)] = output["states"][: len(row.ids)]
         return [self._states[tuple(sample.rows[0].ids)] for sample in samples]
 
@@ -125,15 +131,28 @@ class FrozenEncoder(KerasEngine):
         return self._fit(pooling or self.definition.card.head_pooling, balanced, is_sample)
 
     def _fit_probe(self, pooling: str, balanced: bool, is_sample: bool) -> Probe:
-        task, activate = self.definition, POOLER_ACTIVATIONS[self.source.config.pooler_act]
         states, targets, folds = self._table(self.trial if is_sample else self.examples, pooling)
-        mean, scale = states.mean(0), 1 / np.maximum(states.std(0), 1e-2 * states.std())
+        return self._probe_by(states, targets, balanced, lambda target: target.cross_validate(folds))
+
+    def refit(self, examples: list[Example], balanced: bool) -> None:
+        """Gives the tuned model a head that is fitted to these examples."""
+        states, targets, _ = self._table(examples, self.definition.card.head_pooling)
+        self._probe_by(states, targets, balanced, lambda target: (target.refit(), 1.0, 1.0)).write_into(self.model)
+
+    def _probe_by(
+        self,
+        states: np.ndarray,
+        targets: np.ndarray,
+        balanced: bool,
+        fit: Callable[[Target], tuple[Affine, float, float]],
+    ) -> Probe:
+        task, activate = self.definition, POOLER_ACTIVATIONS[self.model.config.pooler_act]
+        mean, scale = states.mean(0), 1 / np.maximum(states.std(0), 1e-2 * states.std() + 1e-9)
         features = (states - mean) * scale
         if not task.per_token:
             features = np.asarray(activate(POOLER_GAIN * features)) / POOLER_GAIN
         weights = compute_sample_weight("balanced", targets) if balanced else np.ones(len(targets))
-        target = TARGETS[task.probe_target](features, targets, weights, len(task.card.labels) or 1)
-        head, loss, p_value = target.cross_validate(folds)
+        head, loss, p_value = fit(TARGETS[task.probe_target](features, targets, weights, len(task.card.labels) or 1))
         if task.per_token:
             head = Affine(head.kernel * scale[:, None], head.bias - (mean * scale) @ head.kernel)
             return Probe(None, activate, head, loss, p_value)

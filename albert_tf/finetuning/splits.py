@@ -12,9 +12,9 @@ HELD_OUT_MOST = 1000
 FOLDS = 5
 
 
-def held_out_size(count: int) -> int:
-    """A fifth, up to 150 rows; from there a tenth."""
-    return min(max(min(count // 5, 150), count // 10, 1), HELD_OUT_MOST)
+def held_out_size(count: int, are_given_back: bool = False) -> int:
+    """A tenth; of a small file a fifth, up to 50 rows, or up to 150 if the model's head learns from them afterwards."""
+    return min(max(min(count // 5, 150 if are_given_back else 50), count // 10, 1), HELD_OUT_MOST)
 
 
 def split(

@@ -38,7 +38,7 @@ def _trial_loss(encoder: FrozenEncoder) -> float:
         loss = encoder.probe(on_trial=True).loss
     else:  # nothing is fitted, so every row is unseen
         loss = 1 - Predictor(task, KerasEngine(encoder.model, task)).score(sample)[task.scorer.metric_for(sample)]
-    note(f"  {encoder.source.name}: loss {loss:.3f}")
+    note(f"  {encoder.name}: loss {loss:.3f}")
     return loss
 
 

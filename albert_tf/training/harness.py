@@ -16,7 +16,6 @@ import tensorflow as tf
 from albert_tf.core import stopping
 from albert_tf.core.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.data.dataset import Batches, step_dataset
-from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -53,12 +52,6 @@ class Fitted:
     summary: dict[str, Any]  # the keys that every command's result has
     scores: dict[str, Any]  # the validation's, of the weights that the model now has
     kept_step: int  # of those weights
-    first_stage_weights: list[np.ndarray]  # if the last stage has begun
-
-
-def assign(model: TaskModel, values: list[np.ndarray]) -> None:
-    for weight, value in zip(model.trainable_weights, values, strict=bool(values)):
-        weight.assign(value)
 
 
 def fit(
@@ -72,7 +65,7 @@ def fit(
     """Trains the objective's model in place by the run's recipe, from its checkpoint if it has one."""
     recipe = run.plan.recipe
     with devices.strategy.scope():
-        schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.first_stage, recipe.last_stage)
+        schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.steps)
         optimizer = AlbertOptimizer(schedule, lamb=recipe.optimizer == "lamb")
         trainer = Trainer(objective, optimizer, devices, recipe.seed)
     supervisor = _Supervisor(run, trainer, validation)
@@ -115,7 +108,7 @@ class _Supervisor(keras.callbacks.Callback):
         self.weights = trainer.network.trainable_weights
         self.variables = {f"weight.{i}": weight for i, weight in enumerate(self.weights)}
         self.variables |= {f"optimizer.{i}": slot for i, slot in enumerate(trainer.optimizer.variables)}
-        self.kept: list[np.ndarray] = []  # the best weights, or those at the end of the first stage
+        self.kept: list[np.ndarray] = []  # the best weights so far
         self.stop_asked = threading.Event()
         self.state = State(loss_scale=float(trainer.loss_scale))
         self.recent: list[float] = []
@@ -156,8 +149,6 @@ class _Supervisor(keras.callbacks.Callback):
         last = step == self.recipe.steps
         validates = validation and (last or step % validation.every == 0)
         saves = last or step % (self.execution.checkpoint_every or CHECKPOINT_EVERY) == 0
-        if self.recipe.last_stage and step == self.recipe.first_stage:
-            self.kept = [weight.numpy() for weight in self.weights]
         is_due = saves or validates or batch == 0 or step % trainer.devices.steps_per_read == 0
         steps = trainer.read_logs() if is_due else []
         self.unread_seconds += time.monotonic() - self.step_began
@@ -223,13 +214,14 @@ class _Supervisor(keras.callbacks.Callback):
         kept_step = state.step
         if state.best_step and finished:
             kept_step = state.best_step
-            assign(self.trainer.network, self.kept)
+            for weight, best in zip(self.weights, self.kept, strict=True):
+                weight.assign(best)
         scores = next((dict(scores) for scores in state.scores if scores["step"] == kept_step), {})
         scores.pop("step", None)
         if not scores and self.validation and self.run.chief and not self.stop_asked.is_set():
             scores = self.validation.score(state.step)
         self.progress.writer.close()
-        return Fitted(summary, scores, kept_step, self.kept if state.step > self.recipe.first_stage else [])
+        return Fitted(summary, scores, kept_step)
 
 
 @contextlib.contextmanager

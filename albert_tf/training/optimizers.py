@@ -8,29 +8,21 @@ from keras import ops
 from albert_tf.modeling.layers import Tensor
 
 BETA_1, BETA_2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-6, 0.01
-LAST_STAGE_PEAK = 0.6  # of the first stage's
 
 
 class WarmupDecay(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises linearly to `peak` over `warmup` steps, then falls linearly to 0 after `steps`.
+    """Rises linearly to `peak` over `warmup` steps, then falls linearly to 0 after `steps`."""
 
-    A last stage of `more` steps does so again, to a lower peak.
-    """
-
-    def __init__(self, peak: float, warmup: int, steps: int, more: int = 0) -> None:
-        self.peak, self.warmup, self.steps, self.more = peak, warmup, steps, more
+    def __init__(self, peak: float, warmup: int, steps: int) -> None:
+        self.peak, self.warmup, self.steps = peak, warmup, steps
 
     def __call__(self, step: Tensor) -> Tensor:
         step = ops.cast(step, "float32")
-        last_stage = LAST_STAGE_PEAK * _rise_and_fall(step - self.steps, self.more // 10, self.more)
-        return self.peak * ops.where(step < self.steps, _rise_and_fall(step, self.warmup, self.steps), last_stage)
+        rising = (step + 1) / max(self.warmup, 1)
+        return self.peak * ops.minimum(rising, ops.minimum((self.steps - step) / max(self.steps - self.warmup, 1), 1.0))
 
     def get_config(self) -> dict[str, Any]:
-        return {"peak": self.peak, "warmup": self.warmup, "steps": self.steps, "more": self.more}
-
-
-def _rise_and_fall(step: Tensor, warmup: int, steps: int) -> Tensor:
-    return ops.minimum((step + 1) / max(warmup, 1), ops.minimum((steps - step) / max(steps - warmup, 1), 1.0))
+        return {"peak": self.peak, "warmup": self.warmup, "steps": self.steps}
 
 
 class AlbertOptimizer(keras.optimizers.Optimizer):

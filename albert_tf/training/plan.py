@@ -51,11 +51,6 @@ class Recipe:
     warmup_steps: int
     optimizer: str = "adamw"
     seed: int = 0
-    last_stage: int = 0  # of the steps. They have a schedule of their own, and the weights before them are kept
-
-    @property
-    def first_stage(self) -> int:
-        return self.steps - self.last_stage
 
 
 @dataclass(frozen=True, kw_only=True)

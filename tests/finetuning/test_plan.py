@@ -22,7 +22,7 @@ def plan(run):
 @given(st.integers(2, 10**6))
 def test_a_run_has_enough_steps_and_sees_every_row(samples):
     epoch = -(-samples // 16)
-    assert max(FEWEST_STEPS, epoch) <= default_steps(samples, epoch) <= max(FEWEST_STEPS, 5 * epoch)
+    assert max(FEWEST_STEPS, epoch) <= default_steps(samples, epoch) <= max(FEWEST_STEPS, 4 * epoch)
 
 
 def test_both_starts_have_one_vocabulary(released, paraphrase_model):
@@ -58,8 +58,8 @@ def test_a_large_file_or_a_flag_keeps_its_held_out_rows_out_to_the_end(pretraine
         train, out = toy.write_task("classify", tmp_path, count), tmp_path / str(count)
         albert_tf.finetune(train, start=pretrained, out=out, max_minutes=1e-6, **flags)
         found, recipe = plan(out), plan(out)["recipe"]
-        return [len(found["held_out"]) // 10, found["keeps_best"], recipe["batch_size"], recipe["last_stage"]]
+        return [len(found["held_out"]) // 10, found["keeps_best"], recipe["batch_size"], found["ends_on_all"]]
 
-    assert planned(2000) == [20, False, 32, 0]
-    assert planned(100, keep="best", batch_size=10, epochs=2) == [2, True, 10, 0]
-    assert planned(200, batch_size=10, epochs=2) == [4, False, 10, 8]
+    assert planned(2000) == [20, False, 32, False]
+    assert planned(100, keep="best", batch_size=10, epochs=2) == [2, True, 10, False]
+    assert planned(200, batch_size=10, epochs=2) == [4, False, 10, True]

@@ -59,7 +59,7 @@ def test_a_sample_of_a_large_file_has_rows_of_every_class(trained, monkeypatch):
 @pytest.mark.parametrize("task", quick_for(["classify", "regress", "tag"]))
 def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path, task):
     definition, examples = load(trained(task)).definition, read_file(toy.write_task(task, tmp_path, 60), task)
-    encoder = FrozenEncoder(ModelFolder.open(pretrained), definition, examples, 0, "float32")
+    encoder = FrozenEncoder.of(ModelFolder.open(pretrained), definition, examples, 0, "float32")
     probe, card, inputs = encoder.probe(), definition.card, pad_rows(definition.rows(examples[7]))
     probe.write_into(encoder.model)
     states = encoder.model.backbone(inputs)["sequence"][0, : None if definition.per_token else 1]
@@ -70,7 +70,7 @@ def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path,
 def test_long_documents_are_probed_within_a_budget_of_tokens(trained, pretrained, monkeypatch):
     monkeypatch.setattr(probing, "MOST_POSITIONS", 500)
     examples = [Example(f"{name} went to Oslo on day {'1 2 3 ' * 300}", target=[("PER", 0, 4)]) for name in toy.NAMES]
-    encoder = FrozenEncoder(ModelFolder.open(pretrained), load(trained("tag")).definition, examples, 0, "float32")
+    encoder = FrozenEncoder.of(ModelFolder.open(pretrained), load(trained("tag")).definition, examples, 0, "float32")
     read = []
     monkeypatch.setattr(encoder, "_read", lambda samples, own=encoder._read: read.extend(samples) or own(samples))
     encoder.probe()

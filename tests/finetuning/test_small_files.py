@@ -1,12 +1,13 @@
 """What each default for a small file does."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from sklearn.metrics import f1_score
 
 import albert_tf
-from albert_tf.finetuning.batches import TwoStageBatches
 from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
 from albert_tf.finetuning.finish import by_others_thresholds
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
@@ -14,17 +15,9 @@ from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.features import Example, Row, Sample
-from albert_tf.training.plan import Recipe
+from albert_tf.tasks.features import Example
 from tests import toy
 from tests.checks import SPECIAL, random_inputs, random_model, read_file
-
-
-def test_held_out_rows_come_only_in_the_last_stage_and_are_half_of_it():
-    samples = [Sample([Row([5] * (3 + n % 7), 9)], {"label": 0}) for n in range(100)]
-    batches = TwoStageBatches(samples[:80], samples[80:], Recipe(50, 16, 1e-3, 4, last_stage=10), "any")
-    first, last = (np.concatenate([batches.members(step) for step in steps]) for steps in (range(40), range(40, 50)))
-    assert set(first) == set(range(80)) and set(last) == set(range(100)) and np.mean(last >= 80) == 0.5
 
 
 def test_token_dropout_hides_its_share_of_the_words_and_no_special_token():
@@ -97,11 +90,13 @@ def test_no_row_chooses_its_own_thresholds():
 
 
 @pytest.mark.slow
-def test_the_last_stage_learns_the_held_out_rows_and_the_score_is_from_before_it(pretrained, tmp_path):
+def test_the_saved_head_has_learnt_the_held_out_rows_and_the_score_is_from_before_that(pretrained, tmp_path):
     """Labels that can only be learnt by heart."""
     rng = np.random.default_rng(0)
-    rows = [(f"{name} {thing}", rng.choice(["a", "b"])) for name in toy.NAMES + toy.CITIES for thing in toy.THINGS]
-    result = albert_tf.finetune(rows, start=pretrained, out=tmp_path, epochs=200, learning_rate=2e-3, label_smoothing=0)
-    scores = albert_tf.load(tmp_path).evaluate(rows)
-    assert scores["trained_on"] == len(rows) and scores["accuracy"] > 0.95
-    assert result["accuracy"] < 0.8 and not result["learnt"] and "before the last 200 steps" in result["scored_on"]
+    rows = [(f"{name} {thing}", str(rng.integers(2))) for name in toy.NAMES + toy.CITIES for thing in toy.THINGS]
+    options = {"start": pretrained, "epochs": 100, "learning_rate": 2e-3}
+    result = albert_tf.finetune(rows, out=tmp_path / "all", **options)
+    assert result["accuracy"] < 0.8 and not result["learnt"] and "fitted again, on all rows" in result["scored_on"]
+    held_out = [rows[index] for index in json.loads((tmp_path / "all" / "plan.json").read_text())["held_out"]]
+    scores = albert_tf.load(tmp_path / "all").evaluate(held_out)
+    assert scores["trained_on"] == result["examples"] and scores["accuracy"] > result["accuracy"]

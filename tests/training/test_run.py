@@ -25,26 +25,18 @@ def test_a_second_process_may_not_train_in_the_same_folder(pretrained, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_run_stopped_in_either_stage_ends_as_an_unbroken_one_whatever_the_defaults_are_by_then(
+def test_a_run_that_was_stopped_ends_as_an_unbroken_one_whatever_the_defaults_are_by_then(
     pretrained, tmp_path, monkeypatch
 ):
     options = {"train": toy.write_task("classify", tmp_path, 60), "start": pretrained, "epochs": 2.5}
     whole = albert_tf.finetune(**options, out=tmp_path / "whole")
-    results = [albert_tf.finetune(**options, out=tmp_path / "run", max_minutes=1e-6)]
-    for name, value in {"LAST_STAGE": 0.5, "TOKEN_DROPOUT": 0.5, "SMALL_BATCH": 4, "LARGE_FILE": 1000}.items():
+    assert not albert_tf.finetune(**options, out=tmp_path / "run", max_minutes=1e-6)["finished"]
+    for name, value in {"SMALL_WARMUP": 0.5, "TOKEN_DROPOUT": 0.5, "SMALL_BATCH": 4}.items():
         monkeypatch.setattr(defaults, name, value)
     monkeypatch.setattr("albert_tf.finetuning.command.decide", None)
-    monkeypatch.setattr("albert_tf.training.harness.CHECKPOINT_EVERY", 1)
-    for stop in (7, 9):  # the first stage has 8 steps
-        monkeypatch.setattr(
-            "albert_tf.training.progress.Progress.step", lambda _, step, *__, stop=stop: 1 / (step <= stop)
-        )
-        with pytest.raises(ZeroDivisionError):
-            albert_tf.finetune(**options, out=tmp_path / "run")
-    monkeypatch.undo()
-    results.append(albert_tf.finetune(**options, out=tmp_path / "run"))
+    resumed = albert_tf.finetune(**options, out=tmp_path / "run")
     assert weight_gap(tmp_path / "whole", tmp_path / "run") == 0
-    assert results[-1] | {"out": whole["out"], "minutes": whole["minutes"]} == whole
+    assert resumed | {"out": whole["out"], "minutes": whole["minutes"]} == whole
 
 
 def test_a_stopped_run_has_thresholds_and_a_verdict(pretrained, tmp_path):

@@ -70,7 +70,7 @@ def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example,
         while any(prefix + name in input_names for name in answer_names):
             prefix += PREFIX
         waiting.seek(0)
-        pairs = map(json.loads, waiting)
+        pairs = (json.loads(line, parse_constant=lambda _: None) for line in waiting)  # JSON has no NaN
         records = (given | {prefix + name: value for name, value in answer.items()} for given, answer in pairs)
         with scratch_folder(out.path.parent) as scratch:
             with (scratch / "answers").open("w", encoding="utf-8", errors="replace", newline="") as file:

@@ -71,6 +71,8 @@ def _for_people(result: Mapping[str, Any]) -> str:
         if name == "confusion":
             rows = [[label, *counts] for label, counts in zip(value["labels"], value["counts"], strict=True)]
             lines += ["confusion (rows expected, columns predicted)", _table(["", *value["labels"]], rows)]
+        elif name == "f1" and len(labels := result.get("confusion", {}).get("labels", ())) == 2:
+            lines.append(f"{name:<{width}}  {_value(value)} (of {labels[1]!r})")
         elif name == "table":
             lines.append(_records(value))
         elif name == "per_label" and len(value) > MOST_LABELS:

@@ -80,7 +80,7 @@ class EvaluateOptions(ReadsTables, OpensModel):
     model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
     data: Annotated[str, Flag(metavar="FILE")]
     task: TaskName = None
-    max_examples: Annotated[Count | None, Flag("score only the first ones")] = None
+    max_examples: Annotated[Count | None, Flag("score a seeded sample of this size")] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
     force: Annotated[bool, Flag("replace an earlier report")] = False
 

@@ -110,7 +110,7 @@ class Predictor:
         max_examples: int | None = None,
         report: StrPath | None = None,
     ) -> EvaluateResult:
-        """Scores the first `max_examples` of a labelled file, a list of rows or a DataFrame.
+        """Scores a labelled file, a list of rows or a DataFrame, or a seeded sample of `max_examples` rows of it.
 
         A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
         """

@@ -1,49 +1,95 @@
 """Excel workbooks and Parquet files, through their libraries, which are imported only here."""
 
+import datetime
 import json
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.tables.columns import Wanted
+from albert_tf.tables.rows import as_text, plain
 from albert_tf.text import files
 
-MAX_WORKBOOK = 1 << 25  # bytes, unpacked
+MAX_WORKBOOK = 1 << 27  # bytes of the parts that are read, unpacked
 WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # how they start; the second is .xls
 
+_UNREAD_PART = re.compile(r"xl/(worksheets|media|embeddings|drawings|pivot|externalLinks|calcChain|model|vba)")
+# What openpyxl does not tell while it streams a sheet.
+_MERGED = re.compile(rb'mergeCell ref="(\w+:\w+)"')
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
-def sheet_rows(path: files.Opened) -> Iterator[list[Any]]:
+
+def sheet_rows(file: files.Opened) -> Iterator[list[str]]:
     """Of the first visible sheet. A formula gives the value that was last calculated."""
     import openpyxl
 
-    with path.explained(" as a workbook (save .xls and .ods as .xlsx)"):
-        if sum(entry.file_size for entry in zipfile.ZipFile(path.bytes).infolist()) > MAX_WORKBOOK:
-            raise AlbertError(f"{path}: over the limit of {MAX_WORKBOOK:,} bytes unpacked; save it as CSV")
+    with file.explained(" as a workbook (save .xls and .ods as .xlsx)"):
+        archive = zipfile.ZipFile(file.bytes)
+        shared = [part for part in archive.infolist() if not _UNREAD_PART.match(part.filename)]
+        _require_small(file, shared)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            workbook = openpyxl.load_workbook(path.bytes, read_only=True, data_only=True)
+            workbook = openpyxl.load_workbook(file.bytes, read_only=True, data_only=True, keep_links=False)
         sheet, *others = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
         if others:
-            note(f"{path}: reading the sheet {sheet.title!r}, and not {', '.join(repr(each.title) for each in others)}")
+            note(f"{file}: reading the sheet {sheet.title!r}, and not {', '.join(repr(each.title) for each in others)}")
+        _require_small(file, [*shared, archive.getinfo(sheet._worksheet_path)])
+        xml = archive.read(sheet._worksheet_path)
+        ranges = (openpyxl.utils.range_boundaries(found.decode()) for found in _MERGED.findall(xml))
+        bottoms = {(top, left - 1): bottom for left, top, _, bottom in ranges}
+        uncalculated = {openpyxl.utils.coordinate_to_tuple(found.decode()) for found in _UNCALCULATED.findall(xml)}
+        del xml
+        merged: dict[int, tuple[int, str]] = {}  # by column: the last row that shares a value, and that value
         sheet.reset_dimensions()  # some programs state them wrongly, which would hide rows
-        yield from map(list, sheet.iter_rows(values_only=True))
+        for line, row in enumerate(sheet.iter_rows(), 1):
+            cells = {n: "#UNCALCULATED!" if (line, n + 1) in uncalculated else _shown(c) for n, c in enumerate(row)}
+            merged |= {n: (bottoms[line, n], cell) for n, cell in cells.items() if (line, n) in bottoms}
+            cells |= {n: cell for n, (bottom, cell) in merged.items() if line <= bottom}
+            yield [cells.get(n, "") for n in range(max(cells, default=-1) + 1)]
 
 
-def parquet_records(path: files.Opened) -> Iterator[dict[str, Any]]:
+def _require_small(file: files.Opened, parts: Iterable[zipfile.ZipInfo]) -> None:
+    if sum(part.file_size for part in parts) > MAX_WORKBOOK:
+        raise AlbertError(f"{file}: over the limit of {MAX_WORKBOOK:,} bytes unpacked; save it as CSV")
+
+
+def _shown(cell: Any) -> str:
+    if isinstance(cell.value, str):
+        from openpyxl.utils.escape import unescape
+
+        return re.sub("\r\n?", "\n", unescape(cell.value))
+    if isinstance(cell.value, datetime.datetime):
+        return str(cell.value).removesuffix(" 00:00:00")
+    is_padded = type(cell.value) is int and not cell.number_format.strip("0")
+    return as_text(cell.value).zfill(len(cell.number_format) if is_padded else 0)
+
+
+def parquet_records(file: files.Opened, wanted: Wanted) -> Iterator[dict[str, Any]]:
     from pyarrow import parquet
 
-    with path.explained(" as Parquet"), parquet.ParquetFile(path.bytes, buffer_size=1 << 20) as file:
-        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+    with file.explained(" as Parquet"), parquet.ParquetFile(file.bytes, buffer_size=1 << 20) as table:
+        for group in map(table.metadata.row_group, range(table.num_row_groups)):
             if group.total_byte_size > files.MAX_LINE * max(group.num_rows, 1):
-                raise AlbertError(f"{path}: its rows are over the limit of {files.MAX_LINE:,} bytes")
-        names = _listed_class_names(file.schema_arrow.metadata or {})
-        for batch in file.iter_batches(16, use_threads=False):
+                raise AlbertError(f"{file}: its rows are over the limit of {files.MAX_LINE:,} bytes")
+        names = _class_names(table.schema_arrow.metadata or {}, wanted)
+        for batch in table.iter_batches(16, use_threads=False):
             for record in batch.to_pylist():
-                yield record | {column: [names[column][index] for index in record[column] or ()] for column in names}
+                yield {column: _named(plain(value), names.get(column)) for column, value in record.items()}
 
 
-def _listed_class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """Hugging Face's data sets store lists of tags as numbers, and the names beside them."""
+def _class_names(metadata: dict[bytes, bytes], wanted: Wanted) -> dict[str, dict[int, str]]:
+    """Hugging Face's data sets store classes and tags as numbers. A model that knows the numbers gets those."""
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    inner = {column: kind[0] if isinstance(kind, list) else kind.get("feature") for column, kind in features.items()}
-    return {column: kind["names"] for column, kind in inner.items() if isinstance(kind, dict) and "names" in kind}
+    inner = {name: kind[0] if isinstance(kind, list) else kind.get("feature", kind) for name, kind in features.items()}
+    listed = {name: kind["names"] for name, kind in inner.items() if isinstance(kind.get("names"), list)}
+    numbers = wanted.numeric or (wanted.labels and all(map(str.isdecimal, wanted.labels)))
+    return {name: dict(enumerate(own)) for name, own in listed.items() if not numbers or set(own) & set(wanted.labels)}
+
+
+def _named(value: Any, names: dict[int, str] | None) -> Any:
+    """-1, which stands for no label, stays as it is."""
+    if not names:
+        return value
+    return [names.get(item, item) for item in value] if isinstance(value, list) else names.get(value, value)

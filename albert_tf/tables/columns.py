@@ -21,7 +21,7 @@ TEXTS = (
 LABELS = "label gold_label labels class category sentiment target is_duplicate quality intent topic accept".split()
 VALUES = "score similarity value rating stars".split()
 
-
+Names = Mapping[str, str]  # a column for each role
 ColumnNames = Mapping[str, str | Sequence[str]]  # as users give them, by role; only "label" may have several
 
 
@@ -55,11 +55,13 @@ class Wanted:
 
     needed: tuple[str, ...] = ("text",)
     optional: tuple[str, ...] = ()  # taken if the file has them
-    trained: Mapping[str, str] = field(default_factory=dict)  # the model's columns, which are tried first
+    trained: Names = field(default_factory=dict)  # the model's columns, which are tried first
+    labels: Sequence[str] = ()  # the model's
     numeric: bool = False
     every_row: bool = False  # empty ones too, so that answers line up with the file
+    usual: tuple[Sequence[str], Sequence[str]] = (TEXTS, LABELS + VALUES)  # names of the text's column and the label's
 
-    def roles(self, given: Mapping[str, str]) -> list[str]:
+    def roles(self, given: Names) -> list[str]:
         """Those that a table must have."""
         return [*self.needed, *(role for role in given if role == "text_b" or role in self.optional)]
 
@@ -68,15 +70,19 @@ def key(name: str) -> str:
     return re.sub(r'[\s_."-]+', "", name.lower())
 
 
-KNOWN = frozenset(map(key, [*TEXTS, *LABELS, *VALUES, *(name for pair in PAIRS for name in pair), "id", "tags"]))
+_KNOWN = frozenset(map(key, [*TEXTS, *LABELS, *VALUES, *(name for pair in PAIRS for name in pair), "id", "tags"]))
 
 
-def match(names: Sequence[str], given: Mapping[str, str], wanted: Wanted) -> dict[str, int]:
+def count_known(names: Sequence[str]) -> int:
+    return sum(key(name) in _KNOWN for name in names)
+
+
+def match(names: Sequence[str], given: Names, wanted: Wanted) -> dict[str, int]:
     """The index of each role that this header fills."""
     places = {key(name): index for index, name in reversed(list(enumerate(names)))}
     roles = {role: places.get(key(name), -1) for role, name in given.items() if role in wanted.roles(given)}
-    labels = VALUES + LABELS if wanted.numeric else LABELS + VALUES
-    for group, usual in ((("text", "text_b"), PAIRS), (("text",), zip(TEXTS)), (("label",), zip(labels))):
+    texts, labels = wanted.usual[0], VALUES + LABELS if wanted.numeric else wanted.usual[1]
+    for group, usual in ((("text", "text_b"), PAIRS), (("text",), zip(texts)), (("label",), zip(labels))):
         if not set(group) <= {*wanted.needed, *wanted.optional} - set(roles):
             continue
         for option in ([wanted.trained.get(role) for role in group], *usual):
@@ -87,16 +93,14 @@ def match(names: Sequence[str], given: Mapping[str, str], wanted: Wanted) -> dic
     return {role: roles[role] for role in ROLES if roles.get(role, -1) >= 0}
 
 
-def require_roles(where: str, names: Sequence[str], given: Mapping[str, str], wanted: Wanted) -> dict[str, int]:
+def require_roles(where: str, names: Sequence[str], given: Names, wanted: Wanted, hint: str = "") -> dict[str, int]:
     """As `match`, but a missing or doubtful column is an error."""
     roles, keys = match(names, given, wanted), list(map(key, names))
     for role in wanted.roles(given):
         if role not in roles:
             what = f"named {given[role]!r}" if role in given else f"for the {role}"
-            raise AlbertError(
-                f"{where}: no column {what} among {', '.join(repr(name[:30]) for name in names[:20])}; give its name "
-                f"(or, in a table with no header, its number) with --{role.replace('_', '-')}-column"
-            )
+            shown, flag = ", ".join(repr(name[:30]) for name in names[:20]), role.replace("_", "-")
+            raise AlbertError(f"{where}: no column {what} among {shown}; give its name{hint} with --{flag}-column")
     for role, index in roles.items():
         if keys.count(keys[index]) > 1:
             raise AlbertError(f"{where}: two columns are named {names[index]!r}; which is the {role}?")

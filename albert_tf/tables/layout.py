@@ -5,11 +5,11 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.columns import KNOWN, Wanted, key, match, require_roles
+from albert_tf.tables.columns import Names, Wanted, count_known, match, require_roles
 
 SEPARATORS = "\t,;|"
 ONE_COLUMN = "\x1f"  # a separator that no text has, so that a comma is part of the text
@@ -33,10 +33,6 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell.strip() for cell in cells)
 
 
-def count_known(cells: Sequence[str]) -> int:
-    return sum(key(cell) in KNOWN for cell in cells)
-
-
 def split_start(start: str) -> Grids:
     csv.field_size_limit(max(csv.field_size_limit(), len(start)))
     readers = {separator: csv.reader(io.StringIO(start), delimiter=separator) for separator in SEPARATORS}
@@ -55,12 +51,13 @@ def looks_like_table(grids: Grids, wanted: Wanted) -> bool:
         if rows and not any(cell.startswith(" ") for cell in rows[0][1:]):
             is_even = len(rows) > 1 and all(len(cells) == len(rows[0]) > 1 for cells in rows)
             are_pairs = separator == "\t" and len(rows[0]) == 2 and "text_b" in wanted.needed
-            if count_known(rows[0]) or match(rows[0], {}, wanted) or (is_even and not are_pairs):
+            is_header = match(rows[0], {}, wanted) or (len(rows[0]) > 1 and count_known(rows[0]))
+            if is_header or (is_even and not are_pairs):
                 return True
     return False
 
 
-def find_layout(where: object, grids: Grids, suffix: str, given: Mapping[str, str], wanted: Wanted) -> Layout:
+def find_layout(where: object, grids: Grids, suffix: str, given: Names, wanted: Wanted) -> Layout:
     if not all(grids.values()):
         raise AlbertError(f"{where}: the file is empty")
     numbers = _numbers(given) and _numbers(wanted.trained) | _numbers(given)
@@ -77,32 +74,27 @@ def find_layout(where: object, grids: Grids, suffix: str, given: Mapping[str, st
     return Layout(separator, 0, names, require_roles(f"{where}:1", names, numbers, replace(wanted, trained={})))
 
 
-def _numbers(columns: Mapping[str, str]) -> dict[str, str]:
+def _numbers(columns: Names) -> dict[str, str]:
     return dict(columns) if all(re.fullmatch("[1-9][0-9]{0,2}", name) for name in columns.values()) else {}
 
 
-def _likeliest_header(grids: Grids, given: Mapping[str, str], wanted: Wanted) -> tuple[str, int]:
+def _likeliest_header(grids: Grids, given: Names, wanted: Wanted) -> tuple[str, int]:
     """The separator and index of the first row that names the most of the columns that are needed."""
     ranks = {}
     for separator, grid in grids.items():
         for index, (line, cells) in enumerate(grid[: HEADER_WITHIN + 1]):
             found = len(match(cells, given, wanted).keys() & wanted.roles(given))
             # One word above an empty row and a row of names is a title, though it may be "Review".
-            is_title = is_blank(cells[1:]) and any(
-                at > line + 1 and count_known(names) > 1
-                for rows in grids.values()
-                for at, names in rows[index + 1 :][:1]
-            )
+            below = (row for rows in grids.values() for row in rows[index + 1 : index + 2])
+            is_title = is_blank(cells[1:]) and any(at > line + 1 and count_known(names) > 1 for at, names in below)
             ranks[separator, index] = (found, not is_title, -line, len(cells))
     return max(ranks, key=ranks.__getitem__)
 
 
-def _with_header(
-    where: object, top: Grid, separator: str, suffix: str, given: Mapping[str, str], wanted: Wanted
-) -> Layout:
+def _with_header(where: object, top: Grid, separator: str, suffix: str, given: Names, wanted: Wanted) -> Layout:
     """`top` ends with the header."""
     line, names = top[-1]
-    roles = require_roles(f"{where}:{line}", names, given, wanted)
+    roles = require_roles(f"{where}:{line}", names, given, wanted, " (or, with no header, its number)")
     follows_a_row = any(at == line - 1 and sum(map(bool, cells)) >= sum(map(bool, names)) for at, cells in top)
     if follows_a_row and not given and count_known(names) < 2:
         raise AlbertError(
@@ -118,8 +110,10 @@ def _separator_without_header(where: object, grids: Grids, suffix: str, needed: 
     usual = {separator: counts.most_common(1)[0][0] for separator, counts in widths.items()}
     wide = [separator for separator in grids if usual[separator] >= max(needed, 2)]
     even = [separator for separator in wide if len(widths[separator]) == 1]
-    if len(grids) == 1 or ("\t" in wide and suffix != ".csv"):  # a text seldom has a tab in most rows
-        return next(iter(usual.items()))
+    if "" in grids:  # a sheet
+        return "", max(widths[""])
+    if "\t" in wide and suffix != ".csv":  # a text seldom has a tab in most rows
+        return "\t", usual["\t"]
     if len(even) > 1:
         raise AlbertError(f"{where}:1: {even[0]!r} or {even[1]!r} could be the separator; add a header")
     if not even and needed == 1 and all(1 in widths[separator] for separator in wide):

@@ -1,30 +1,23 @@
 """Reading a table of any kind: each row's cells by role, and a note on what was taken and what was left."""
 
 import itertools
-import json
-import math
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables import binary
-from albert_tf.tables.columns import Columns, Wanted, key, require_roles
+from albert_tf.tables.columns import Columns, Wanted, count_known, key, require_roles
 from albert_tf.tables.delimited import Numbered, read_cells
-from albert_tf.tables.layout import (
-    SAMPLE_ROWS,
-    Layout,
-    count_known,
-    find_layout,
-    is_blank,
-    looks_like_table,
-    split_start,
-)
-from albert_tf.tables.records import Record, Records, is_text, read_records
-from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.tables.layout import SAMPLE_ROWS, Layout, find_layout, is_blank, looks_like_table, split_start
+from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
 from albert_tf.text.files import Opened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 PROSE_WORDS = 3  # on average, in a column that may be text
+
+_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|UNCALCULATED)!)")  # of a spreadsheet
 
 
 class TableRow(NamedTuple):
@@ -33,20 +26,26 @@ class TableRow(NamedTuple):
     record: Record  # the whole row, by column
 
 
+def require_value(where: str, column: str, cell: str) -> str:
+    if cell.startswith("#") and _ERROR.fullmatch(cell):
+        raise AlbertError(f"{where}: the cell of {column!r} is {cell}; mend or calculate its formula, and save again")
+    return cell
+
+
 def is_table(source: Source, wanted: Wanted | None = None) -> bool:
     """Or else it has a text on each line."""
     file = open_source(source)
     if isinstance(file, Rows) or file.suffix in TABLE_SUFFIXES or not is_text(file):
         return True
-    return bool(read_records(file)) or looks_like_table(split_start(file.start), wanted or Wanted())
+    return bool(read_records(file, Wanted())) or looks_like_table(split_start(file.start), wanted or Wanted())
 
 
 def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
     """The columns that are taken go into `columns.found`."""
-    file, two = open_source(source), wanted.needed[:2] if len(wanted.needed) > 1 else ("text", "label")
+    file = open_source(source)
     if columns.several_labels and "label" in wanted.needed + wanted.optional:
         raise AlbertError("this task takes one --label-column; several are for --task multilabel")
-    if records := read_records(file, [two, ("text", "text_b", "label")], labelled=not wanted.every_row):
+    if records := read_records(file, wanted):
         return _from_records(file, records, columns, wanted)
     assert isinstance(file, Opened)
     if not file.magic.startswith(binary.WORKBOOK):
@@ -54,22 +53,12 @@ def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[Tab
         layout = find_layout(file, grids, file.suffix, columns.given, wanted)
         sample = [cells for line, cells in grids.get(layout.separator, ()) if line > layout.header_line]
         return _from_cells(file, read_cells(file, layout), sample, layout, columns, wanted)
-    rows = enumerate((list(map(as_text, values)) for values in binary.sheet_rows(file)), 1)
+    rows = enumerate(binary.sheet_rows(file), 1)
     top = list(itertools.islice(rows, SAMPLE_ROWS))
     layout = find_layout(file, {"": [row for row in top if not is_blank(row[1])]}, "", columns.given, wanted)
-    width, below = len(layout.names), top[layout.header_line :]
-    fitted = (
-        (line, (cells + [""] * width)[:width] if any(cells) else []) for line, cells in itertools.chain(below, rows)
-    )
-    return _from_cells(file, fitted, [cells for _, cells in below], layout, columns, wanted)
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
-        return "" if math.isnan(value) else str(int(value))  # JSON has one kind of number: 1.0 is 1
-    if isinstance(value, int | float):
-        return json.dumps(value)
-    return "" if value is None else str(value)
+    below, width = top[layout.header_line :], len(layout.names)
+    padded = ((line, cells + [""] * (width - len(cells))) for line, cells in itertools.chain(below, rows))
+    return _from_cells(file, padded, [cells for _, cells in below], layout, columns, wanted)
 
 
 def _announce(where: str, names: list[str], roles: dict[str, int], sample: list[list[Any]], columns: Columns) -> None:
@@ -103,9 +92,9 @@ def _one_value(where: str, role: str, name: str, values: Record) -> str:
         if len(value) > 1:
             raise AlbertError(f"{where}: {name!r} has {len(value)} values; for several labels, use --task multilabel")
         value = value[0] if value else None
-    if name not in values or isinstance(value, list | tuple | dict):
-        raise AlbertError(f"{where}: {name!r} is missing, or is not one value")
-    return as_text(value)
+    if name not in values or isinstance(value, list | tuple | dict | bytes):
+        raise AlbertError(f"{where}: {name!r} is missing, or is not one value in UTF-8")
+    return require_value(where, name, as_text(value))
 
 
 def _from_cells(
@@ -116,11 +105,11 @@ def _from_cells(
     if layout.header_line > 1:
         note(f"{file}: the header is on line {layout.header_line}, and what stands above it is left out")
     elif not layout.header_line and sample and count_known(sample[0]) > 1:
-        note(f"Warning: {file}:1: this looks like a header, but numbers mean that there is none; give the names")
+        raise AlbertError(f"{file}:1: this is a header, but numbers mean that there is none; give the columns' names")
     # An unquoted comma pushes a row into a last column that is mostly empty, and leaves a space behind.
     is_spare = last_role < width - 1 and 2 * sum(is_blank(cells[width - 1 :]) for cells in sample) > len(sample)
     for line, cells in _with_blank_rows(rows, layout) if wanted.every_row else _filled_rows(rows, layout):
-        if len(cells) <= last_role or not is_blank(cells[width:]):
+        if len(cells) <= last_role or (layout.separator and not is_blank(cells[width:])):
             expected = "the header has" if layout.header_line else "most rows have"
             raise AlbertError(
                 f"{file}:{line}: {len(cells)} fields where {expected} {width}; "
@@ -129,8 +118,10 @@ def _from_cells(
         is_pushed = is_spare and not is_blank(cells[width - 1 :]) and cells[layout.roles["text"] + 1].startswith(" ")
         if is_pushed and layout.separator == ",":
             raise AlbertError(f"{file}:{line}: the text seems to go on in the next field; one with ',' needs quotes")
-        by_role = {role: cells[index] for role, index in layout.roles.items()}
-        yield TableRow(f"{file}:{line}", by_role, dict(zip(names, cells, strict=False)))
+        where = f"{file}:{line}"
+        beyond = {f"column_{n}": cell for n, cell in enumerate(cells[width:], width + 1) if cell}  # of a sheet
+        by_role = {role: require_value(where, names[index], cells[index]) for role, index in layout.roles.items()}
+        yield TableRow(where, by_role, dict(zip(names, cells, strict=False)) | beyond)
 
 
 def _filled_rows(rows: Numbered, layout: Layout) -> Numbered:
@@ -140,20 +131,20 @@ def _filled_rows(rows: Numbered, layout: Layout) -> Numbered:
 
 
 def _with_blank_rows(rows: Numbered, layout: Layout) -> Numbered:
-    """A blank line is a row of one column, or of a sheet, unless it is at the end. Other tables write separators."""
-    width, waiting = len(layout.names), range(0)
+    """A row of empty cells is a row, unless it is at the end. So is a blank line, where there is one column."""
+    width, waiting = len(layout.names), list[int]()
     for line, cells in rows:
-        if len(cells) > 1 or (cells and (width == 1 or cells[0].strip())):
+        if not is_blank(cells) or (cells and width == 1 and layout.separator):  # "" was written on purpose
             yield from ((blank, [""] * width) for blank in waiting)
             yield line, cells
-            waiting = range(0)
-        elif width == 1 or not layout.separator:
-            waiting = range(waiting.start or line, line + 1)
+            waiting = []
+        elif len(cells) > 1 or width == 1:
+            waiting.append(line)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
     """A name that repeats gets its column's number, so that no cell hides another."""
     seen: dict[str, None] = {}
     for number, name in enumerate(names, 1):
-        seen[f"{name}_{number}" if name in seen else name] = None
+        seen[f"{name or 'column'}_{number}" if name in seen else name] = None
     return list(seen)

@@ -1,5 +1,7 @@
 """Rows that are given in Python, in place of a file."""
 
+import contextlib
+import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,13 +13,15 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.text.files import Opened, is_pipe
 
 Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame
+Record = dict[str, Any]
+Records = Iterator[tuple[int, Record]]  # each with its line, or its place in the list
 
 
 class Rows:
-    """Dicts, tuples or a pandas DataFrame. Messages call the third of them `rows:3`."""
+    """Dicts or tuples. Messages call the third of them `rows:3`."""
 
-    def __init__(self, rows: Any) -> None:
-        self.rows = as_records(rows)
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self.rows = rows
 
     def __str__(self) -> str:
         return "rows"
@@ -25,11 +29,11 @@ class Rows:
     def plain(self) -> Iterator[Any]:
         for row in self.rows:
             if isinstance(row, Mapping):
-                yield {str(name): _plain(value) for name, value in row.items()}
+                yield {str(name): plain(value) for name, value in row.items()}
             else:
-                yield tuple(map(_plain, row)) if isinstance(row, tuple | list) else row
+                yield tuple(map(plain, row)) if isinstance(row, tuple | list) else row
 
-    def records(self, tuple_names: Sequence[Sequence[str]] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+    def records(self, tuple_names: Sequence[Sequence[str]] = ()) -> Records:
         """Each row's number and its values. A tuple gets the first of `tuple_names` that is as long."""
         for number, row in enumerate(self.plain(), 1):
             if isinstance(row, tuple):
@@ -56,18 +60,31 @@ def as_source(data: Data) -> Source:
 
 
 def as_records(rows: Any) -> Iterable[Any]:
-    """A DataFrame as dicts; any other collection of rows as it is."""
+    """A DataFrame and named tuples as dicts; other rows as they are."""
     if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
         if len(set(rows.columns)) < len(rows.columns):
             raise AlbertError("two columns of the DataFrame have the same name")
         return rows.to_dict("records")
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
         raise AlbertError(f"a list of rows or a DataFrame is needed, not {rows!r:.60}")
-    return rows
+    return (row._asdict() if hasattr(row, "_asdict") else row for row in rows)
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's values as Python's, and NaN, which is pandas' empty cell, as None."""
+def plain(value: Any) -> Any:
+    """NumPy's values as Python's, bytes as text, sets as lists, and NaN, which is pandas' empty cell, as None."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | set | frozenset):
+        return list(map(plain, value if isinstance(value, list) else sorted(value, key=str)))
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeError):  # it may be a picture, in a column that is not read
+            return value.decode()
     is_missing = type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and math.isnan(value))
     return None if is_missing else value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        return "" if math.isnan(value) else str(int(value))  # JSON has one kind of number: 1.0 is 1
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    return "" if value is None else str(value)

@@ -1,53 +1,111 @@
-"""The ways in which a column of classes is not what it seems."""
+"""The ways in which a column of labels is not what it seems."""
 
 import dataclasses
 import re
-from collections import Counter
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tasks.features import Example
 
+# The first that a column has parts its labels. A "#" at the edge of a word belongs to it, as in "C#".
+JOINERS = (r"\n", r"\|", ";", ",", r"(?<=\S)#(?=[^\s#])")
+
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?")
-_JOINER = re.compile(r"\s*[,;|]\s*")
 
 
-def tidy_classes(examples: list[Example], known: Sequence[str]) -> list[Example]:
+def label_key(label: str) -> str:
+    """Two spellings of one label have the same key."""
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text.removesuffix(".")
+
+
+def spellings(labels: Iterable[str], known: Sequence[str], where: str) -> dict[str, str]:
+    """For each other spelling of a label: the model's, or else the commonest (of a number, the shortest)."""
+    counts, own = Counter(labels), set(known)
+    chosen: dict[str, str] = {}
+    for label in [*known, *sorted(counts, key=lambda x: (len(x) if _WHOLE_NUMBER.fullmatch(x) else -counts[x], x))]:
+        chosen.setdefault(label_key(label), label)
+    changes = {label: new for label in counts if label not in own and (new := chosen[label_key(label)]) != label}
+    if changes:
+        shown = ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:5])
+        note(f"{where}: reading the label {shown}{', ...' if len(changes) > 5 else ''}")
+    return changes
+
+
+def split_at(joiner: str, label: str) -> list[str]:
+    return [part.strip() for part in re.split(joiner, label) if part.strip()]
+
+
+def tidy_classes(examples: list[Example], known: Sequence[str], column: str) -> list[Example]:
     """`known` are the labels of a trained model, if there is one."""
-    counts = Counter(example.target for example in examples)
+    changes = spellings((example.target for example in examples), known, examples[0].where.rpartition(":")[0])
+    examples = [dataclasses.replace(e, target=changes[e.target]) if e.target in changes else e for e in examples]
     first = {example.target: example.where for example in reversed(examples)}
-    numbers = {label: found[1] for label in (*counts, *known) if (found := _WHOLE_NUMBER.fullmatch(label))}
     # "nan" is also the code of a language, so it is a missing value only among numbers.
-    for missing in ["NaN", "nan"] if counts.keys() - numbers.keys() == {"nan"} else ["NaN"]:
-        if missing in counts and missing not in known:
+    words = {label for label in first if not _WHOLE_NUMBER.fullmatch(label)}
+    for missing in ["NaN", "nan"] if words == {"nan"} else ["NaN"]:
+        if missing in first and missing not in known:
             raise AlbertError(f"{first[missing]}: the label is empty ({missing})")
     if not known:
-        _point_out(counts, first)
-
-    known_labels = set(known)
-    spelling: dict[str, str] = {}  # of each number: the model's, or else the shortest
-    for label in sorted(numbers, key=lambda label: (label not in known_labels, len(label))):
-        spelling.setdefault(numbers[label], label)
-    kept = {*known, *spelling.values()}
-    changes = {label: spelling[number] for label, number in numbers.items() if label not in kept}
-    return [dataclasses.replace(e, target=changes[e.target]) if e.target in changes else e for e in examples]
+        _refuse_joined(first)
+    none = next((label for label in first if label_key(label) == "-1" and label not in known), None)
+    if none and (known or _means_no_label(first.keys() - {none}, column, first[none])):
+        kept = [example for example in examples if example.target != none]
+        note(f"{first[none]}: -1 stands for no label; {len(examples) - len(kept):,} such rows are left out")
+        return kept
+    return examples
 
 
-def _point_out(counts: Counter[str], first: dict[str, str]) -> None:
-    if {"-1", "0", "1"} <= counts.keys():
-        note(
-            f"Warning: {first['-1']}: -1 is learnt as a class, from {counts['-1']:,} rows; "
-            "if it means that a row has no label, as in Hugging Face's data sets, remove those rows"
-        )
-    parts = {label: [part.strip("[]'\" ") for part in _JOINER.split(label)] for label in counts}
+def _means_no_label(others: Collection[str], column: str, where: str) -> bool:
+    """Whether -1 does, as in Hugging Face's data sets, beside these other labels."""
+    if len(others) < 2 or any(label.startswith("-") for label in others):
+        return False
+    if len(others) > 2 or not all(map(_WHOLE_NUMBER.fullmatch, others)):
+        return True
+    if re.search("(?i)sentiment|polarity", column):
+        return False
+    raise AlbertError(
+        f"{where}: -1 beside {' and '.join(sorted(others))} is either a class or no label; remove its rows, or if it "
+        "is a class, write it as a word such as 'negative', or name the column 'sentiment'"
+    )
+
+
+def _refuse_joined(first: dict[str, str]) -> None:
+    parts = {label: [part.strip("[](){}'\" ") for part in split_at("|".join(JOINERS), label)] for label in first}
     uses = Counter(part for own in parts.values() for part in set(own))
-    joined = [
-        label
-        for label, own in parts.items()
-        if len(own) > 1 and (all(uses[part] > 1 for part in own) or any(part in counts for part in own))
-    ]
-    if joined:
-        note(
-            f"Warning: {first[joined[0]]}: {joined[0]!r} looks like several labels, and each of {len(joined):,} such "
-            "combinations is learnt as a class of its own; use --task multilabel"
+    for label, own in parts.items():
+        # A comma is also that of prose: "Yes, often" may stand beside "Yes".
+        if len(own) > 1 and (all(uses[x] > 1 for x in own) or ("," not in label and any(x in first for x in own))):
+            raise AlbertError(
+                f"{first[label]}: {label!r} looks like several labels; use --task multilabel, "
+                "or if it is one class, join its parts with '/'"
+            )
+
+
+def require_learnable(examples: list[Example]) -> None:
+    """Refuses rows from which no model could learn, with the cause. A target is a label, or a tuple of labels."""
+    where, rows = examples[0].where.rpartition(":")[0], len(examples)
+    targets = [e.target if isinstance(e.target, str) else frozenset(e.target) for e in examples]
+    by_text: defaultdict[object, Counter[object]] = defaultdict(Counter)
+    for example, target in zip(examples, targets, strict=True):
+        by_text[example.key][target] += 1
+    if len(by_text) <= min(len(set(targets)), rows / 4):
+        raise AlbertError(
+            f"{where}: {rows:,} rows have only {len(by_text):,} different texts; "
+            "give the column that has each row's own text with --text-column"
         )
+    disputed = [counts for counts in by_text.values() if len(counts) > 1]
+    said = f"{where}: {len(disputed):,} of {len(by_text):,} different texts stand under more than one label"
+    tied = sum(counts.total() for counts in disputed if len({count for _, count in counts.most_common(2)}) == 1)
+    if tied > 2 / 3 * rows:
+        raise AlbertError(f"{said}; keep one row for each, or join its labels in one cell and use --task multilabel")
+    if disputed:
+        note(said)
+    labels = Counter(target for target in targets if isinstance(target, str))
+    single = sum(count == 1 for count in labels.values())
+    if rows > 4 and single > 0.9 * rows:
+        share = "every label has" if single == len(labels) else f"{single:,} of {len(labels):,} labels have"
+        raise AlbertError(f"{where}: {share} one row; each needs several, so check the column (--label-column)")

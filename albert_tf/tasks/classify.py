@@ -13,7 +13,7 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
-from albert_tf.tasks.class_names import tidy_classes
+from albert_tf.tasks.class_names import require_learnable, tidy_classes
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import shuffled_p_value
 from albert_tf.tasks.reader import Reader, label_names
@@ -35,14 +35,15 @@ def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, flo
 
 
 class ClassifyReader(Reader):
-    def tidy(self, examples: list[Example]) -> list[Example]:
-        return tidy_classes(examples, self.card.labels)
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        return tidy_classes(examples, self.card.labels, label_column)
 
     def describe(self, examples: list[Example]) -> Card:
         labels = label_names((example.target, example.where) for example in examples)
         if len(labels) < 2:
             raise AlbertError(f"{examples[0].where}: every row has the label {labels[0]!r}; two classes are needed")
-        return dataclasses.replace(super().describe(examples), labels=tuple(sorted(labels)))
+        require_learnable(examples)
+        return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:
         self.require_label(example.target, example.where)
@@ -69,10 +70,13 @@ class ClassifyScorer(Scorer):
         truth, guess = self._label_ids(examples, predictions)
         labels = self.card.labels
         with warnings.catch_warnings(action="ignore"):  # about classes that a small file lacks
-            average = "binary" if len(labels) == 2 else "macro"
+            macro = float(metrics.f1_score(truth, guess, average="macro", zero_division=0))
+            f1 = {"f1": macro}
+            if len(labels) == 2:  # that of the last label, as GLUE has it
+                f1 = {"f1": float(metrics.f1_score(truth, guess, zero_division=0)), "f1_macro": macro}
             scores: dict[str, Any] = {
                 "accuracy": float(metrics.accuracy_score(truth, guess)),
-                "f1": float(metrics.f1_score(truth, guess, average=average, zero_division=0)),
+                **f1,
                 "mcc": matthews(truth, guess),
             }
             if len(labels) <= 50:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.core.errors import note
+from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
-from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.columns import VALUES, Columns, Wanted, key
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
@@ -47,11 +47,12 @@ class EmbedReader(Reader):
             again = itertools.chain([first], examples)
             yield from again if first.target is None else with_numbers(again)
 
-    def tidy(self, examples: list[Example]) -> list[Example]:
-        if {0, 1, 2} <= {example.target for example in examples} <= {-1, 0, 1, 2}:
-            note(
-                f"Warning: {examples[0].where}: 0, 1 and 2 look like classes, but are read as similarities, with 2 the "
-                "most alike; for NLI, keep only the entailed pairs and drop the column, or use --task classify"
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        are_classes = {0, 1, 2} <= {example.target for example in examples} <= {-1, 0, 1, 2}
+        if are_classes and key(label_column) not in VALUES:
+            raise AlbertError(
+                f"{examples[0].where}: 0, 1 and 2 in {label_column!r} look like classes; for NLI, use --task classify, "
+                "or keep only the entailed pairs and drop the column; if 2 is the most alike, name the column 'score'"
             )
         return examples
 

@@ -17,9 +17,10 @@ from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
+from albert_tf.tasks.class_names import label_key, require_learnable, spellings
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
-from albert_tf.tasks.label_sets import read_label_sets
+from albert_tf.tasks.label_sets import are_marks, label_columns, listed_labels, marked_labels
 from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
@@ -39,6 +40,11 @@ def _marks(task: Task, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
     return marks
 
 
+def _answered(example: Example, prediction: Prediction) -> list[str]:
+    """Without the labels of which the example's file says nothing."""
+    return [label for label in prediction["labels"] if label not in example.unstated]
+
+
 def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
     """Over the labels that were expected or answered."""
     totals = truth.sum(0) + guess.sum(0)
@@ -48,19 +54,36 @@ def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
 class MultilabelReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         of_texts = Columns({role: name for role, name in columns.given.items() if role != "label"}, columns.found)
-        stream = read_table(path, of_texts, self.wanted())
+        stream, known, names = read_table(path, of_texts, self.wanted()), self.card.labels, list[str]()
         # A trained model's labels settle how the cells are read; a new one's file is looked at whole.
-        while rows := list(itertools.islice(stream, SAMPLE_ROWS if self.card.labels else None)):
-            columns.found = dict(of_texts.found)
-            for row, labels in zip(rows, read_label_sets(path, rows, columns, self.card), strict=True):
-                yield Example(row.cells["text"], row.cells.get("text_b"), labels, where=row.where)
+        while rows := list(itertools.islice(stream, SAMPLE_ROWS if known else None)):
+            if not names:
+                columns.found = dict(of_texts.found)
+                names = label_columns(rows, columns, self.card)
+                by_marks = are_marks(names, rows, known)
+                stated = set(map(label_key, names))
+                unstated = tuple(label for label in known if by_marks and label_key(label) not in stated)
+                columns.found |= {} if by_marks else {"label": names[0].strip()}
+                if not known:
+                    note(f"{path}: labels from {', '.join(map(repr, names[:100]))}")
+                if unstated:
+                    note(f"{path}: no column for {', '.join(map(repr, unstated[:100]))}, which the score leaves out")
+            sets = [marked_labels(row, names) for row in rows] if by_marks else listed_labels(rows, names[0], known)
+            for (where, cells, _), labels in zip(rows, sets, strict=True):
+                yield Example(cells["text"], cells.get("text_b"), labels, where=where, unstated=unstated)
+
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        where = examples[0].where.rpartition(":")[0]
+        changes = spellings((label for example in examples for label in example.target), self.card.labels, where)
+        return [dataclasses.replace(e, target=tuple({changes.get(x, x): 1 for x in e.target})) for e in examples]
 
     def describe(self, examples: list[Example]) -> Card:
         labels = label_names((label, example.where) for example in examples for label in example.target)
         if len(labels) < 2:
             raise AlbertError(f"{examples[0].where}: the rows have {len(labels)} different labels; two are needed")
         if all(len(example.target) == 1 for example in examples):
-            note("Warning: every row has one label. Join several with a comma, ; or |, or else use --task classify")
+            note("Every row has one label, which --task classify suits better; several are joined by , ; | or #")
+        require_learnable(examples)
         return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:
@@ -73,7 +96,7 @@ class MultilabelScorer(Scorer):
         return Counter(label for example in examples for label in example.target)
 
     def _truth_and_guess(self, examples: list[Example], predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
-        return _marks(self.task, [e.target for e in examples]), _marks(self.task, [p["labels"] for p in predictions])
+        return _marks(self.task, [e.target for e in examples]), _marks(self.task, map(_answered, examples, predictions))
 
     def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
         truth = _marks(self.task, [e.target for e in examples])
@@ -140,13 +163,13 @@ class MultilabelReporter(Reporter):
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         answered, right = Counter[str](), Counter[str]()
         for example, prediction in zip(examples, predictions, strict=True):
-            answered.update(prediction["labels"])
+            answered.update(_answered(example, prediction))
             right.update(set(prediction["labels"]) & set(example.target))
         return {"per_label": per_label(self.task.scorer.label_counts(examples), answered, right)}
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
-            if wrong := set(example.target) ^ set(prediction["labels"]):
+            if wrong := set(example.target) ^ set(_answered(example, prediction)):
                 scores = _scores([prediction])[0]
                 size = sum(abs((label in example.target) - scores[self.task.label_ids[label]]) for label in wrong)
                 yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])

@@ -1,8 +1,12 @@
 """How a task reads a user's file, and what a model that is trained on it is for."""
 
 import dataclasses
+import heapq
 import itertools
-from collections.abc import Iterable, Iterator
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from albert_tf.core.errors import AlbertError, note
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     from albert_tf.tasks.base import Task
 
 MAX_LABELS = 10_000
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|合计|合計|итого):?\s*")
 
 
 def label_names(uses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
@@ -28,7 +34,22 @@ def label_names(uses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
             raise AlbertError(f"{where}: over {MAX_LABELS:,} different labels; is this the right column?")
         if "\n" in label:
             raise AlbertError(f"{where}: the label has a line break in it")
-    return tuple(sorted(sorted(labels), key=float if all(map(str.isdecimal, labels)) else str))
+    return tuple(sorted(sorted(labels), key=float if all(map(NUMBER.fullmatch, labels)) else str))
+
+
+def _sample(examples: Iterable[Example], most: int, class_of: Callable[[Example], str | None]) -> list[Example]:
+    """A seeded sample in the file's order, with each class in proportion. Only a pool of rows is held at once."""
+    rng, counts = random.Random(0), Counter[str | None]()
+
+    def drawn() -> Iterator[tuple[float, int, Example]]:
+        for place, example in enumerate(examples):
+            counts[class_of(example)] += 1
+            yield rng.random(), place, example
+
+    pool = heapq.nsmallest(2 * most + 1000, drawn())
+    ranks = {name: itertools.count(rng.random()) for name in counts}
+    pool.sort(key=lambda row: next(ranks[class_of(row[2])]) / counts[class_of(row[2])])
+    return [example for _, _, example in sorted(pool[:most], key=lambda row: row[1])]
 
 
 class Reader:
@@ -48,16 +69,17 @@ class Reader:
         """The columns of its texts, and those of `more` roles."""
         texts = ("text", "text_b") if self.reads_pair else ("text",)
         optional = ("text_b",) if self.reads_pair is None else ()
-        return Wanted(texts + more, optional, self.card.columns, self.numeric, every_row)
+        return Wanted(texts + more, optional, self.card.columns, self.card.labels, self.numeric, every_row)
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """Examples with their targets."""
         for where, cells, _ in read_table(path, columns, self.wanted("label")):
-            if not cells["label"].strip():
+            if cells["label"].strip():
+                yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
+            elif any(cell.strip() for cell in cells.values()):
                 raise AlbertError(f"{where}: the label is empty")
-            yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
 
-    def tidy(self, examples: list[Example]) -> list[Example]:
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         """The examples of one file, once its targets have been looked at together."""
         return examples
 
@@ -100,20 +122,34 @@ class Reader:
     def read_labelled(
         self, path: Source, columns: Columns, check: bool = True, most: int | None = None
     ) -> list[Example]:
-        """A whole file. `check` refuses a target that the model cannot be scored on."""
+        """A file, or a sample of `most` rows. `check` refuses a target that the model cannot be scored on."""
         if not self.task.metric:
             raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
-        examples = list(itertools.islice(self.read(path, columns), most))
+        stream = self._with_texts(self.read(path, columns))
+        examples = _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
+        if examples:
+            examples = self.tidy(examples, columns.found.get("label", ""))
         if not examples:
-            raise AlbertError(f"{path}: there are no examples in it")
-        empty = [
-            e for e in examples if not e.choices and not (e.text.strip() and (e.text_b is None or e.text_b.strip()))
-        ]
-        if len(empty) == len(examples):
-            raise AlbertError(f"{empty[0].where}: a text is empty in every row; is this the right column?")
-        if empty:
-            note(f"Warning: {empty[0].where}: a text is empty, as in {len(empty):,} of {len(examples):,} rows")
-        examples = self.tidy(examples)
+            raise AlbertError(f"{path}: there are no labelled examples in it")
         for example in examples if check else ():
             self.check_target(example)
         return examples
+
+    def _with_texts(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """Without rows that have no text, or a last row of totals. A classifier's pair needs one of its texts."""
+        enough = any if self.task.pair is None else all
+        empty, first_empty, last = 0, "", None
+        for example in examples:
+            if example.choices or enough(text.strip() for text in (example.text, example.text_b) if text is not None):
+                yield from [last] if last else []
+                last = example
+            else:
+                empty, first_empty = empty + 1, first_empty or example.where
+        if empty and not last:
+            raise AlbertError(f"{first_empty}: a text is empty in every row; is this the right column?")
+        if empty:
+            note(f"{first_empty}: a text is empty; {empty:,} such rows are left out")
+        if last and TOTAL.fullmatch(last.text):
+            note(f"{last.where}: this row of totals is left out")
+        elif last:
+            yield last

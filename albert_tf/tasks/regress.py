@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.numbers import decimal_mark, parse_number
@@ -17,7 +17,7 @@ from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
-from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reader import TOTAL, Reader
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 
@@ -58,13 +58,16 @@ class RegressReader(Reader):
     numeric = True
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        return with_numbers(super().read(path, columns))
-
-    def tidy(self, examples: list[Example]) -> list[Example]:
-        *others, last = examples
-        if len(others) > 3 and last.target and math.isclose(last.target, sum(each.target for each in others)):
-            note(f"Warning: {last.where}: this value is the sum of those above it; remove the row if it is a total")
-        return examples
+        total, terms, is_sum = 0.0, 0, False
+        for example in with_numbers(super().read(path, columns)):
+            is_sum = terms > 3 and abs(total) > 1e-6 and math.isclose(example.target, total, rel_tol=1e-6)
+            total, terms = total + example.target, terms + bool(example.target)
+            yield example
+        if is_sum and not (example.is_blank or TOTAL.fullmatch(example.text)):  # `read_labelled` leaves those out
+            raise AlbertError(
+                f"{example.where}: this value is the sum of those above it; remove the row if it is a total, "
+                "or else move it up"
+            )
 
     def describe(self, examples: list[Example]) -> Card:
         values = np.array([example.target for example in examples])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.records import Record, is_text, read_items
-from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.tables.records import is_text, read_items
+from albert_tf.tables.rows import Record, Rows, Source, open_source
 from albert_tf.tasks.features import Example
 from albert_tf.text import files
 

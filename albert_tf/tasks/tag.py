@@ -11,7 +11,7 @@ import numpy as np
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
@@ -20,7 +20,7 @@ from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag_schemes import Entity, runs
-from albert_tf.tasks.tagged_files import read_tagged
+from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
 from albert_tf.text.tokenizer import Span, Tokenizer
 
 CHECKED_EXAMPLES = 1000
@@ -71,8 +71,7 @@ class TagReader(Reader):
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         file = open_source(path)
-        conll = not isinstance(file, Rows) and file.suffix in (".conll", ".iob", ".bio")
-        return self.read(file, columns) if conll else super().read_inputs(file, columns)
+        return self.read(file, columns) if has_word_per_line(file) else super().read_inputs(file, columns)
 
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
         """A tag belongs to a whole token, so an entity that ends inside one can never be found exactly."""

@@ -1,36 +1,69 @@
 """Tagged text as tools write it: CoNLL columns, `tokens` with tags, or a text with character spans."""
 
+import bisect
+import csv
 import itertools
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.tables.columns import TEXTS, Columns
-from albert_tf.tables.records import Record, read_records
-from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.tables.columns import TEXTS, Columns, Wanted, key, match
+from albert_tf.tables.layout import HEADER_WITHIN, split_start
+from albert_tf.tables.reading import read_table
+from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
 from albert_tf.tasks.features import MAX_TEXT, Example
 from albert_tf.tasks.tag_schemes import TAG, TAG_FORMS, Entity, runs
 from albert_tf.text import files
 from albert_tf.text.tokenizer import UNSPACED
 
 MAX_WORDS = 200_000  # in one sentence
+CONLL_SAMPLE = 1000  # lines
 TOKEN_KEYS = ("tokens", "words")
 TAG_KEYS = ("tags", "ner_tags", "ner", "labels", "label")
 SPAN_KEYS = ("spans", "entities", "label", "labels", "ner")
+WORD_TABLE = Wanted(
+    ("text", "label"), usual=(("word", "words", "token", "tokens"), ("tag", "ner_tag", *TAG_KEYS)), every_row=True
+)
 
+_SENTENCE_COLUMN = re.compile(r"(sentence|sent)(#|id|idx|index|no|num|number)?")
+_STRICT_TAG = re.compile(r"O|[BILUESM]-\S+")
 _CLOSING = frozenset([*".,;:!?)", "'s"])
 _WIDE_MARK = re.compile("[\u3001-\u303f\uff01-\uff65]")  # punctuation that brings its own space
 
-Line = tuple[int, list[str]]  # its number and its cells
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    text: str | None  # where the file repeats it
 
 
 def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
-    source = open_source(source)
-    if records := read_records(source, [("tokens", "tags")]):
-        return (_from_record(f"{source}:{line}", files.lower_keys(record), columns) for line, record in records)
-    assert not isinstance(source, Rows)
-    return _from_conll(source, columns)
+    file = open_source(source)
+    records = read_records(file, Wanted(("tokens", "tags")))
+    if records is None:
+        return (
+            _from_conll(file, columns)
+            if is_text(file) and not _has_header(file, columns)
+            else _from_words(file, columns)
+        )
+    first = list(itertools.islice(records, 1))
+    values = list(first[0][1].values()) if first else []
+    roles = match(list(first[0][1]), columns.given, WORD_TABLE) if first else {}
+    if len(roles) == 2 and isinstance(values[roles["label"]], str):
+        return _from_words(file, columns)
+    return _from_records(file, itertools.chain(first, records), columns)
+
+
+def has_word_per_line(file: files.Opened | Rows) -> bool:
+    """Whether a file to predict is one that only `read_tagged` can read."""
+    if not is_text(file) or file.is_json:
+        return False
+    lines = [cells for line in file.start.split("\n")[:200] if (cells := _cells(line, file.suffix))]
+    tagged = sum(any(_STRICT_TAG.fullmatch(cell) for cell in cells[1:]) for cells in lines)
+    return file.suffix in (".conll", ".iob", ".bio") or tagged > 0.7 * len(lines) or _has_header(file, Columns())
 
 
 def _gap(before: str, word: str, by_character: bool) -> str:
@@ -60,12 +93,23 @@ def _first_of(record: Record, given: str | None, usual: tuple[str, ...] | list[s
     return next((record[name] for name in names if isinstance(record.get(name), kind)), None)
 
 
-def _from_record(where: str, record: Record, columns: Columns) -> Example:
+def _from_records(file: object, records: Records, columns: Columns) -> Iterator[Example]:
+    unlabelled = 0
+    for line, record in records:
+        if example := _from_record(f"{file}:{line}", files.lower_keys(record), columns):
+            yield example
+        else:
+            unlabelled += 1
+    if unlabelled:
+        note(f"{file}: a tag of -1 stands for no label; {unlabelled:,} such rows are left out")
+
+
+def _from_record(where: str, record: Record, columns: Columns) -> Example | None:
     text_key, label_key = columns.given.get("text"), columns.given.get("label")
     words = _first_of(record, text_key, TOKEN_KEYS, list | tuple)
     tags = _first_of(record, label_key, TAG_KEYS, list | tuple)
     if words and tags is not None and all(isinstance(word, str) for word in words):
-        return _from_tokens(where, list(words), list(tags))
+        return None if -1 in tags else _from_tokens(where, list(words), list(tags))
     text = _first_of(record, text_key, [*TEXTS, "data"], str)
     spans = _first_of(record, label_key, SPAN_KEYS, list | tuple)
     if text is not None and (spans is not None or "_task_hash" in record):  # Prodigy leaves out empty spans
@@ -89,31 +133,54 @@ def _from_tokens(where: str, words: list[str], tags: list[Any]) -> Example:
     return _sentence([word for word, _ in kept], [tag for _, tag in kept], where)
 
 
-def _span(span: Any) -> Any:
-    """(start, end, type), from doccano's, Prodigy's, spaCy's or Label Studio's form."""
-    if not isinstance(span, dict):
-        return span
-    keys = (("start", "start_offset"), ("end", "end_offset"), ("label", "labels", "type", "entity_group", "entity"))
-    start, end, kind = (next((span[name] for name in names if name in span), None) for names in keys)
-    return start, end, kind[0] if isinstance(kind, list) and len(kind) == 1 else kind
+def _span(where: str, span: Any) -> Span:
+    """From doccano's, Prodigy's, spaCy's or Label Studio's form."""
+    parts, text = span, None
+    if isinstance(span, dict):
+        keys = (("start", "start_offset"), ("end", "end_offset"), ("label", "labels", "type", "entity_group", "entity"))
+        parts, text = [next((span[name] for name in names if name in span), None) for names in keys], span.get("text")
+    match parts:
+        case (int(start), int(end), str(kind) | [str(kind)]) if kind.strip():
+            return Span(start, end, kind, None if text is None else str(text))
+    raise AlbertError(f"{where}: {span!r:.60} is not a span: a start, an end and a type")
+
+
+def _in_characters(where: str, text: str, spans: list[Span]) -> list[Span]:
+    """Tools that run in a browser count an emoji as two. The spans' own texts, or the edges of words, show that."""
+    if not spans or max(text, default="") <= "\uffff":
+        return spans
+    units = [0, *itertools.accumulate(1 + (character > "\uffff") for character in text)]
+    other = [Span(bisect.bisect_left(units, s.start), bisect.bisect_left(units, s.end), s.kind, s.text) for s in spans]
+
+    def faults(span: Span) -> int:
+        covered = text[span.start : span.end]
+        if span.text is not None:
+            return span.text.strip() != covered.strip()
+        edges = (text[max(place - 1, 0) : place + 1] for place in (span.start, span.end) if 0 < place < len(text))
+        inside_words = sum(edge.isalnum() and not UNSPACED.search(edge) for edge in edges)
+        return 2 * inside_words + (covered != covered.strip()) + 4 * (span.end > len(text))
+
+    ours, theirs = sum(map(faults, spans)), sum(map(faults, other))
+    if other == spans or ours < theirs or any(span.start not in units or span.end not in units for span in spans):
+        return spans
+    if ours == theirs:
+        raise AlbertError(
+            f"{where}: the offsets may count an emoji as one or as two, and the words do not tell which; "
+            'write its spans as {"start": ..., "end": ..., "label": ..., "text": ...}'
+        )
+    return other
 
 
 def _entities(where: str, text: str, spans: Any) -> list[Entity]:
     found = set()
-    for span in spans:
-        match _span(span):
-            case (int(start), int(end), str(kind)) if kind.strip() and "\n" not in kind:
-                covered = text[start:end]
-            case _:
-                raise AlbertError(f"{where}: {span!r:.60} is not a span: a start, an end and a type")
+    for start, end, kind, said in _in_characters(where, text, [_span(where, span) for span in spans]):
+        covered = text[start:end]
         if not 0 <= start < end <= len(text) or not covered.strip():
             raise AlbertError(
                 f"{where}: the span {start}-{end} is empty, or outside the text of {len(text):,} characters"
             )
-        if isinstance(span, dict) and str(span.get("text", covered)).strip() != covered.strip():
-            raise AlbertError(
-                f"{where}: the span {span['text']!r:.60} is not at {start}-{end}, which has {covered!r:.60}"
-            )
+        if said is not None and said.strip() != covered.strip():
+            raise AlbertError(f"{where}: the span {said!r:.60} is not at {start}-{end}, which has {covered!r:.60}")
         found.add((kind.strip(), end - len(covered.lstrip()), start + len(covered.rstrip())))
     entities = sorted(found, key=lambda entity: (entity[1], entity))
     for one, other in itertools.pairwise(entities):
@@ -124,75 +191,117 @@ def _entities(where: str, text: str, spans: Any) -> list[Entity]:
     return entities
 
 
-# CoNLL columns
+# A word on each line: CoNLL columns, or a table with a header
 
 
-def _cells(line: str) -> list[str]:
+def _sentences(lines: Iterable[tuple[str, str, str, bool]]) -> Iterator[Example]:
+    """Each line is its place, its word, its tag and whether it starts a sentence."""
+    first, words, tags, size = "", list[str](), list[str](), 0
+    for where, word, tag, starts in lines:
+        if starts and words:
+            yield _from_tokens(first, words, tags)
+            words, tags, size = [], [], 0
+        if not TAG.fullmatch(tag):
+            raise AlbertError(f"{where}: expected a word and then a tag ({TAG_FORMS}), not {f'{word} {tag}'[:60]!r}")
+        first, size = first if words else where, size + len(word)
+        words.append(word)
+        tags.append(tag)
+        if len(words) > MAX_WORDS or size > MAX_TEXT:
+            raise AlbertError(
+                f"{first}: the sentence is over the limit of {MAX_WORDS:,} words or {MAX_TEXT:,} characters; "
+                "an empty line ends each"
+            )
+    if words:
+        yield _from_tokens(first, words, tags)
+
+
+def _has_header(file: files.Opened, columns: Columns) -> bool:
+    rows = (cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN])
+    is_numbered = any(map(str.isdecimal, columns.given.values()))
+    return not is_numbered and any(len(match(cells, columns.given, WORD_TABLE)) == 2 for cells in rows)
+
+
+def _from_words(file: Source, columns: Columns) -> Iterator[Example]:
+    """A sentence starts at a new value in the column of sentences, or after an empty row."""
+
+    def lines() -> Iterator[tuple[str, str, str, bool]]:
+        sentence, expected = "", 0
+        for where, cells, record in read_table(file, Columns(columns.given), WORD_TABLE):
+            names = [name for name in record if _SENTENCE_COLUMN.fullmatch(key(name))] or ["id"] * ("id" in record)
+            own, line = as_text(record[names[0]]) if names else "", int(where.rpartition(":")[2])
+            if cells["text"].strip() or cells["label"].strip():
+                yield (
+                    where,
+                    cells["text"].strip(),
+                    cells["label"].strip(),
+                    line != expected or own not in ("", sentence),
+                )
+                sentence, expected = own or sentence, line + 1
+
+    return _sentences(lines())
+
+
+def _cells(line: str, suffix: str) -> list[str]:
+    if line.startswith("-DOCSTART-") or not line.strip():
+        return []
     if "\t" in line.strip():
         return [cell.strip() for cell in line.rstrip().split("\t")]
     if " -X- _ " in line:  # Label Studio's, in which a type may have spaces
         return [cell.strip() for cell in line.split(" -X- _ ", 1)]
-    return re.findall(r"[^ \t\n\xa0]+", line) if line.strip() else []
+    if suffix == ".csv" and re.search(r"(?i),(O|[BILUESM]-[^,]+|)\s*$", line):
+        return [cell.strip() for cell in next(csv.reader([line[:100_000]]))] if line.strip(", \n") else []
+    return re.findall(r"[^ \t\n\xa0]+", line)
 
 
-def _sentences(path: files.Opened) -> Iterator[list[Line]]:
-    lines: list[Line] = []
-    size = 0
-    for number, line in enumerate(path.lines(), 1):
-        cells = _cells(line)
-        if not cells or cells[0].startswith("-DOCSTART-"):
-            if lines:
-                yield lines
-            lines, size = [], 0
-        elif lines or not line.startswith("#") or (len(cells) > 1 and TAG.fullmatch(cells[-1])):  # or it is a comment
-            lines.append((number, cells))
-            size += len(cells[0])
-            if len(lines) > MAX_WORDS or size > MAX_TEXT:
-                raise AlbertError(
-                    f"{path}:{lines[0][0]}: the sentence is over the limit of {MAX_WORDS:,} words or {MAX_TEXT:,} "
-                    "characters; an empty line ends each"
-                )
-    if lines:
-        yield lines
+def _conll_lines(file: files.Opened) -> Iterator[tuple[int, list[str], bool]]:
+    """Each word's line, its cells, and whether an empty line stands above it."""
+    after_gap = True
+    for number, line in enumerate(file.lines(), 1):
+        if not (cells := _cells(line, file.suffix)):
+            after_gap = True
+        elif not (after_gap and line.startswith("#")) or any(map(TAG.fullmatch, cells[1:][-1:])):  # or it is a comment
+            yield number, cells, after_gap
+            after_gap = False
 
 
-def _is_numbered(sentence: list[Line]) -> bool:
-    firsts = [cells[0] if len(cells) > 2 else "" for _, cells in sentence]
-    return any(firsts == [str(start + index) for index in range(len(firsts))] for start in (0, 1))
+def _tag_column(sample: list[list[str]]) -> int:
+    """From the end, as -1. Of an outer and an inner column, the outer has more entities. Chunks are no entities."""
+    places = range(-1, -min(map(len, sample)), -1)
+    tags = {place: [cells[place].upper() for cells in sample if TAG.fullmatch(cells[place])] for place in places}
+    tagged = [place for place in places if 2 * len(tags[place]) > len(sample)]
+    entities = [place for place in tagged if "O" in tags[place] and not {"B-NP", "I-NP"} & set(tags[place])]
+    is_last_among = not tagged or tagged[0] in entities
+    return min(entities if is_last_among else (), key=lambda place: tags[place].count("O"), default=[*tagged, -1][0])
 
 
-def _places(path: files.Opened, sample: list[list[Line]], columns: Columns) -> tuple[int, int]:
-    """The index of the word and of the tag; the last cell is -1."""
-    numbered = 2 * sum(map(_is_numbered, sample)) > len(sample)
-    lines = [cells for sentence in sample for _, cells in sentence]
-    tagged = [
-        place
-        for place in range(-1, -min(map(len, lines)), -1)
-        if 2 * sum(bool(TAG.fullmatch(cells[place])) for cells in lines) > len(lines)
-    ]
-    places = {"text": int(numbered), "label": tagged[0] if tagged else -1}
+def _from_conll(file: files.Opened, columns: Columns) -> Iterator[Example]:
+    stream = _conll_lines(file)
+    top = list(itertools.islice(stream, CONLL_SAMPLE))
+    if not top:
+        return iter(())
+    sample = [cells for _, cells, _ in top]
+    firsts = [cells[0] if len(cells) > 2 else None for cells in sample]
+    # A first column may number the sentences, and so repeat, or else the words of each.
+    repeats = sum(now is not None and now in ("", before) for before, now in itertools.pairwise(firsts))
+    by_sentence = 2 * repeats > len(sample)
+    is_numbered = 2 * sum(bool(first and first.isdecimal()) for first in firsts) > len(sample)
+    places = {"text": int(by_sentence or is_numbered), "label": _tag_column(sample)}
     for role, number in columns.given.items():
         if not re.fullmatch(r"[1-9]\d?", number, re.ASCII):
-            raise AlbertError(f"{path}: CoNLL columns have no names; give --{role.replace('_', '-')}-column a number")
+            raise AlbertError(
+                f"{file}: no header has {number!r}; CoNLL's columns take numbers, as in --{role}-column 2"
+            )
         places[role] = int(number) - 1
-    tag_column = places["label"] + 1 + (len(lines[0]) if places["label"] < 0 else 0)
-    note(f"{path}: words from column {places['text'] + 1}, tags from column {tag_column}")
-    return places["text"], places["label"]
+    word, tag = places["text"], places["label"]
+    note(f"{file}: words from column {word + 1}, tags from column {tag % len(sample[0]) + 1} of {len(sample[0])}")
 
+    def lines() -> Iterator[tuple[str, str, str, bool]]:
+        before = ""
+        for number, cells, after_gap in itertools.chain(top, stream):
+            restarts = is_numbered and cells[0] in ("0", "1") and (cells[0], before) != ("1", "0")
+            starts = after_gap or (cells[0] not in ("", before) if by_sentence else restarts)
+            is_whole = len(cells) > max(word, tag, -tag)
+            yield f"{file}:{number}", *((cells[word], cells[tag]) if is_whole else (" ".join(cells), "")), starts
+            before = cells[0] or before
 
-def _from_conll(path: files.Opened, columns: Columns) -> Iterator[Example]:
-    sentences = _sentences(path)
-    sample: list[list[Line]] = []
-    while sum(map(len, sample)) < 1000 and (sentence := next(sentences, None)):
-        sample.append(sentence)
-    if not sample:
-        return
-    word, tag = _places(path, sample, columns)
-    for sentence in itertools.chain(sample, sentences):
-        for number, cells in sentence:
-            if len(cells) <= max(word, tag, -tag) or not TAG.fullmatch(cells[tag]):
-                raise AlbertError(
-                    f"{path}:{number}: expected a word and then a tag ({TAG_FORMS}), not {' '.join(cells)[:60]!r}"
-                )
-        words, tags = [cells[word] for _, cells in sentence], [cells[tag] for _, cells in sentence]
-        yield _from_tokens(f"{path}:{sentence[0][0]}", words, tags)
+    return _sentences(lines())

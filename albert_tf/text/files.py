@@ -114,6 +114,11 @@ class Opened:
                 break
         return text.getvalue()
 
+    def whole(self, limit: int) -> str:
+        if len(text := self._read(limit)) > limit:
+            raise AlbertError(f"{self}: over the limit of {limit:,} characters for one document; use JSON lines")
+        return text
+
     @functools.cached_property
     def start(self) -> str:
         """The lines from which the layout is told."""
@@ -121,15 +126,15 @@ class Opened:
 
     @property
     def is_json(self) -> bool:
-        return self.suffix in (".json", ".jsonl", ".ndjson") or bool(re.match(r'\s*(\[\s*)?\{\s*"', self.start))
+        starts_so = re.match(r'\s*((//|```).*\n)?(\[\s*)?\{\s*"', self.start)  # the parser names a comment or a fence
+        return bool(starts_so) or self.suffix in (".json", ".jsonl", ".ndjson")
 
     def json_items(self) -> Iterator[tuple[int, Any]]:
         """The value on each line, or else each item of the file's one value, with its number."""
         first = self.start.lstrip().partition("\n")
         if not first[0].startswith("[") and (self.suffix == ".jsonl" or (first[1] and first[0].rstrip()[-1:] == "}")):
             return ((n, parse_json(line, self, n)) for n, line in enumerate(self.lines(), 1) if line.strip())
-        if len(text := self._read(MAX_DOCUMENT)) > MAX_DOCUMENT:
-            raise AlbertError(f"{self}: over the limit of {MAX_DOCUMENT:,} characters for one value; use JSON lines")
+        text = self.whole(MAX_DOCUMENT)
         value = parse_json(text, self) if text.strip() else []
         return enumerate(value if isinstance(value, list) else [value], 1)
 

@@ -26,3 +26,8 @@ def test_force_replaces_answers_but_no_file_of_the_users_however_like_them(tmp_p
 def test_force_replaces_the_table_that_version_0_1_wrote_for_labelled_rows(tmp_path):
     (tmp_path / "a.csv").write_bytes(b'"text","label","predicted_label","predicted_score"\r\n"a","b","b",0.75\r\n')
     assert b"fine" in write(tmp_path / "a.csv")
+
+
+def test_json_lines_have_null_for_nan_and_infinity(tmp_path):
+    line = write(tmp_path / "a.jsonl", weight=float("nan"), sizes=[float("inf")])
+    assert line.startswith(b'{"weight": null, "sizes": [null], ')

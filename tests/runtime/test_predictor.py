@@ -173,12 +173,12 @@ def test_weights_that_give_nan_are_an_error(cli, trained, tmp_path):
     assert "NaN" in cli("predict", weights.parent, "a film", fails=True)
 
 
-def test_max_examples_stops_the_reading(exported, tmp_path):
+def test_max_examples_is_a_sample_of_the_whole_file(exported, tmp_path):
     predictor = albert_tf.load(exported("classify", "tflite", "int8"))
-    path = written(tmp_path / "a.csv", "text,label\n" + "a film,pos\n" * 300 + "too,many,fields\n")
-    assert predictor.evaluate(path, max_examples=10)["examples"] == 10
-    with pytest.raises(albert_tf.AlbertError, match="a.csv:302"):
-        predictor.evaluate(path, max_examples=10**30)
+    path = written(tmp_path / "a.csv", "text,label\n" + "a film,pos\n" * 300 + "a soup,neg\n" * 200)
+    counts = {row["label"]: row["count"] for row in predictor.evaluate(path, max_examples=10)["per_label"]}
+    assert counts == {"pos": 6, "neg": 4}
+    assert predictor.evaluate(path, max_examples=10**30)["examples"] == 500
 
 
 def test_long_documents_are_not_held_by_the_hundred(exported):

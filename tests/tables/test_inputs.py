@@ -18,7 +18,7 @@ from albert_tf.tasks import TASKS
 
 TEXTS = ["the bus was late", "a smooth ride"]
 TABLE = "text,label\nthe bus was late,a\na smooth ride,b\n"
-CHAT = ["hi", "no, the red one", "Message, please", "Oh, review", "ok, bye"]
+CHAT = ["rating", "hi", "no, the red one", "Message, please", "Oh, review", "ok, bye"]
 
 
 def workbook():
@@ -50,6 +50,7 @@ def inputs(request, tmp_path, monkeypatch):
 FILES = {
     "table.txt": TABLE.replace(",", "\t"),
     "titled.csv": "Review\n\n" + TABLE,
+    "padded.csv": TABLE + ",\n,\n",
     "spaced.csv": TABLE.replace(",", ", "),
     "fast.txt": "__label__a the bus was late\n__label__b a smooth ride\n",
     "a.csv.gz": gzip.compress(TABLE.encode()),

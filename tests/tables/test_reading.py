@@ -85,6 +85,8 @@ def test_numbers_mean_that_there_is_no_header(tmp_path):
         ("text,label\nfine,1\npoor,NaN\n", "a.csv:3: the label is empty"),
         ('{"text": "a", "label": 1}\n{"text": "b", "label": NaN}\n', "a.csv:2: the label is empty"),
         ('{"text": "a", "label": ["x", "y"]}\n', "--task multilabel"),
+        ("text,label\nfine,a\npoor,#REF!\n", "a.csv:3: the cell of 'label' is #REF!"),
+        ("| text | label |\n|---|---|\n| fine | a |\n", "this is Markdown"),
     ],
 )
 def test_what_would_be_misread_is_refused_with_its_line(tmp_path, content, cause):
@@ -118,19 +120,9 @@ def test_a_whole_number_is_one_class_however_it_is_written(tmp_path):
     assert [example.target for example in read_file(path)] == ["2", "2", "3.00", "02"]
 
 
-@pytest.mark.parametrize(
-    "task, content, said",
-    [
-        ("classify", "text,label\na,0\nb,1\nc,-1\n", "a.csv:4: -1 is learnt as a class"),
-        ("classify", "text,label\na,late\nb,late|broken\n", "--task multilabel"),
-        ("classify", "title,body,label\nwhere is my parcel,it has not come yet,a\n", "not used: 'title'"),
-        ("regress", "text,score\na,1\nb,2\nc,4\nd,8\nSum,15\n", "a.csv:6: this value is the sum"),
-        ("embed", "premise,hypothesis,label\na,b,0\nc,d,1\ne,f,2\n", "look like classes"),
-    ],
-)
-def test_what_may_not_be_meant_is_pointed_out(tmp_path, capsys, task, content, said):
-    read_file(written(tmp_path / "a.csv", content), task)
-    assert said in capsys.readouterr().err
+def test_a_column_of_prose_that_is_left_is_pointed_out(tmp_path, capsys):
+    read_file(written(tmp_path / "a.csv", "title,body,label\nwhere is my parcel,it has not come yet,a\n"))
+    assert "not used: 'title'" in capsys.readouterr().err
 
 
 def test_an_encoding_that_is_not_utf8_is_named(tmp_path, capsys):

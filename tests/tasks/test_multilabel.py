@@ -15,6 +15,7 @@ from albert_tf.tables.rows import as_source
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.multilabel import Multilabel
 from albert_tf.tasks.thresholds import best_thresholds
+from tests.checks import read_file, written
 
 TASK = Multilabel(None, Card("multilabel", ("a", "b", "c")))
 SETS = [("late", "wrong size"), (), ("wrong size",)]
@@ -24,6 +25,11 @@ SAVED = {
     "python.csv": "text,labels\none,\"['late', 'wrong size']\"\ntwo,[]\nthree,['wrong size']\n",
     "numpy.tsv": "text\tlabels\none\t['late' 'wrong size']\ntwo\t[]\nthree\t['wrong size']\n",
     "marks.csv": "id,text,late,wrong size\n7,one,1,1\n8,two,0,0\n9,three,0,1\n",
+    "hashes.csv": "text,labels\none,late#wrong size\ntwo,NaN\nthree,wrong size\n",
+    "sets.csv": 'text,labels\none,"{late,""wrong size""}"\ntwo,{}\nthree,{wrong size}\n',
+    "tuples.csv": "text,labels\none,\"('late', 'wrong size')\"\ntwo,()\nthree,\"('wrong size',)\"\n",
+    "lines.csv": 'text,labels\none,"late\nwrong size"\ntwo,\nthree,wrong size\n',
+    "constant.csv": "text,late,wrong size,notes,seen\none,1,1,,1\ntwo,0,0,,1\nthree,0,1,,1\n",
     "crosses.csv": "text,late,wrong size\none,x,X\ntwo,,\nthree,,x\n",
     "lists.jsonl": "\n".join(json.dumps({"text": "t", "labels": labels}) for labels in SETS),
 }
@@ -102,3 +108,71 @@ def test_predict_gives_the_labels_that_pass_their_thresholds_best_first(cli, tra
 def test_numbered_labels_are_in_the_order_of_their_numbers_however_long(tokenizer):
     examples = [Example("a", target=("10", "9")), Example("b", target=("9" * 5000,))]
     assert Multilabel(tokenizer, Card()).reader.describe(examples).labels == ("9", "10", "9" * 5000)
+
+
+def cells_file(tmp_path, cells):
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "labels"), *(("t", cell) for cell in cells)])
+    return tmp_path / "a.csv"
+
+
+@given(
+    st.lists(st.tuples(st.lists(st.sampled_from(["rent", "C#", "gas bill"]), unique=True), st.sampled_from(",;|#"))),
+    st.sampled_from([str, str.upper]),
+)
+def test_any_mix_of_joiners_and_letter_cases_gives_the_same_labels(world, rows, case):
+    alone = ["rent", "C#", "gas bill"]
+    cells = [case(joiner.join(labels)) for labels, joiner in rows] + alone * (len(rows) + 1)
+    found = [example.target for example in read_file(cells_file(world, cells), "multilabel")]
+    assert found[: len(rows)] == [tuple(labels) for labels, _ in rows]
+
+
+@pytest.mark.parametrize(
+    "cells, sets",
+    [
+        (["Food, drink; Rent", "Food, drink"], [("Food, drink", "Rent"), ("Food, drink",)]),
+        (["tax/rent", "tax", "rent", "in/out"], [("tax", "rent"), ("tax",), ("rent",), ("in/out",)]),
+        (["7.0", "7, 8", "8,8.0"], [("7",), ("7", "8"), ("8",)]),
+        (["[1. 0. 1.]", "(False, True, False)", "[true, true, false]"], [("0", "2"), ("1",), ("0", "1")]),
+    ],
+)
+def test_a_cell_is_split_only_into_labels(tmp_path, cells, sets):
+    assert [example.target for example in read_file(cells_file(tmp_path, cells), "multilabel")] == sets
+
+
+@pytest.mark.parametrize("bad", ["[0, ?, 1]", "[0, 1]", "{'tax': 1, 'rent': 0}", "#N/A"])
+def test_a_cell_that_does_not_fit_its_column_is_named(tmp_path, bad):
+    with pytest.raises(AlbertError, match="a.csv:3: "):
+        read(cells_file(tmp_path, ["[0, 0, 1]", bad, "[1, 1, 0]"]))
+
+
+def test_sets_in_python_are_lists():
+    assert read([("t", {"tax", "rent"}), ("u", frozenset())]) == [("rent", "tax"), ()]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,tax,rent,Reviewed\nt,1,0,1\nu,0,1,0\n",
+        "text,tax,rent,paid\nt,1,0,TRUE\nu,0,1,FALSE\n",
+        "member,text,city,tax,rent\n1,t,Graz,1,0\n0,u,Linz,0,1\n",
+    ],
+)
+def test_a_column_of_marks_that_is_unlike_the_labels_is_refused_with_the_flag_that_reads_the_file(tmp_path, content):
+    with pytest.raises(AlbertError, match="--label-column tax,rent$"):
+        read(written(tmp_path / "a.csv", content))
+    assert read(tmp_path / "a.csv", label="tax,rent") == [("tax",), ("rent",)]
+
+
+def test_one_wrong_mark_does_not_hide_its_column(tmp_path):
+    with pytest.raises(AlbertError, match="a.csv:3: 'gas' is 'maybe'"):
+        read(written(tmp_path / "a.csv", "text,tax,rent,gas\nt,1,0,1\nu,0,1,maybe\nv,0,1,0\n"))
+
+
+@pytest.mark.parametrize("content, said", [("text,A,b\nt,1,0\nu,0,1\n", "'c'"), ("text,a\nt,1\nu,0\n", "'b', 'c'")])
+def test_a_label_with_no_column_is_left_out_of_the_score(tmp_path, capsys, content, said):
+    examples = TASK.reader.read_labelled(written(tmp_path / "a.csv", content), Columns())
+    predictions = answers(TASK, [[0.9, 0.1, 0.9], [0.1, 0.9, 0.9]])
+    assert TASK.scorer.score(examples, predictions) == {"f1_micro": 1, "f1_macro": 1}
+    assert "c" not in [row["label"] for row in TASK.reporter.breakdown(examples, predictions)["per_label"]]
+    assert f"no column for {said}" in capsys.readouterr().err

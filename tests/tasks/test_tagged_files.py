@@ -1,11 +1,13 @@
 import json
 
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from albert_tf import AlbertError
 from albert_tf.schema.card import Card
+from albert_tf.tables.columns import Columns
 from albert_tf.tasks.tag import Tag
 from albert_tf.tasks.tag_schemes import runs
 from albert_tf.text.loading import train_tokenizer
@@ -51,6 +53,10 @@ SPANS = [{"start": start, "end": end, "labels": [kind]} for kind, start, end in 
 FILES = {
     "numbered.conll": "# sent_id = 1\n" + conll("{n}\t{word}\t{tag}\t_\n"),
     "conll2003.txt": "-DOCSTART- -X- -X- O\n\n" + conll("{word} NN B-NP {tag}\r\n"),
+    "nested.tsv": conll("{n}\t{word}\t{tag}\tO\n").replace("I-LOC\tO", "I-LOC\tB-PER"),
+    "inner-first.tsv": conll("{word}\tO\t{tag}\n"),
+    "chunks.txt": conll("{word} I-NP {tag}\n").replace(". I-NP", ". O"),
+    "bare.csv": conll("{word},{tag}\n"),
     "tokens.jsonl": {"tokens": WORDS, "ner_tags": TAGS},
     "doccano.jsonl": {"text": SENTENCE, "label": [[start, end, kind] for kind, start, end in ENTITIES]},
     "loose.json": [{"Text": SENTENCE, "entities": [[11, 20, "LOC"], [0, 4, "PER"]]}],
@@ -99,3 +105,43 @@ def test_tokens_that_join_an_entity_to_its_neighbours_are_not_used(tmp_path):
     assert (0, 1) not in tokenizer.encode_with_spans("王明来了")[1]
     assert finer.encode_with_spans("王明来了")[1][-4:] == [(0, 1), (1, 2), (2, 3), (3, 4)]
     assert finer.all_tokens == tokenizer.all_tokens
+
+
+TWICE = [(sentence, word, tag) for sentence in (7, 8) for word, tag in zip(WORDS, TAGS, strict=True)]
+WORD_ROWS = {
+    "numbered.csv": "sentence_id;token;ner_tag\n" + "".join(f"{s};{w};{t}\n" for s, w, t in TWICE),
+    "first-only.csv": "Sentence #,Word,Tag\n" + "".join(f"{s if w == 'Ida' else ''},{w},{t}\n" for s, w, t in TWICE),
+    "gaps.tsv": "Word\tLabel\n" + "\n".join([conll("{word}\t{tag}\n")] * 2),
+    "no-header.txt": "".join(f"s{s}\t{w}\t{t}\n" for s, w, t in TWICE),
+    "no-gaps.txt": conll("{n} {word} {tag}\n") * 2,
+}
+
+
+@pytest.mark.parametrize("name", WORD_ROWS)
+def test_a_word_in_each_row_gives_whole_sentences_to_train_on_and_to_predict(tmp_path, name):
+    path = written(tmp_path / name, WORD_ROWS[name])
+    assert texts_and_targets(path, "tag") == [(SENTENCE, ENTITIES)] * 2
+    assert [example.text for example in Tag(None, Card()).reader.read_inputs(path, Columns())] == [SENTENCE] * 2
+
+
+def test_a_word_in_each_row_of_a_dataframe_or_a_workbook(tmp_path):
+    frame = pandas.DataFrame(TWICE, columns=["sentence_id", "words", "labels"])
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    for source in (frame, tmp_path / "a.xlsx"):
+        assert texts_and_targets(source, "tag") == [(SENTENCE, ENTITIES)] * 2
+
+
+@given(st.lists(st.sampled_from(["🚌", "🙂🙂", "then", "by"]), max_size=5), st.booleans(), st.booleans())
+def test_offsets_in_characters_or_in_utf16_give_the_same_words(world, before, utf16, with_text):
+    prefix = "".join(f"{word} " for word in before)
+    start = len(prefix.encode("utf-16-le")) // 2 if utf16 else len(prefix)
+    span = {"start": start, "end": start + 9, "label": "LOC"} | ({"text": "Innsbruck"} if with_text else {})
+    (example,) = read_file(
+        written(world / "emoji.json", {"text": prefix + "Innsbruck overnight", "spans": [span]}), "tag"
+    )
+    assert example.target == [("LOC", len(prefix), len(prefix) + 9)]
+
+
+def test_offsets_that_no_word_edge_settles_are_named(tmp_path):
+    with pytest.raises(AlbertError, match="a.jsonl:1: the offsets may count an emoji as one or as two"):
+        read_file(written(tmp_path / "a.jsonl", {"text": "🚌我去京都玩", "spans": [[3, 5, "LOC"]]}), "tag")

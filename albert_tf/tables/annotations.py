@@ -1,0 +1,69 @@
+"""The rows of doccano, Prodigy and Label Studio that an annotator stands behind."""
+
+import itertools
+from collections import Counter
+
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.tables.columns import Wanted
+from albert_tf.tables.rows import Record, Records
+
+
+def accepted(file: object, records: Records, wanted: Wanted) -> Records:
+    """Counts the rows that it leaves out; `wanted.every_row` keeps them."""
+    total = left_out = disputed = 0
+    for is_doccanos, group in itertools.groupby(records, lambda row: _is_doccanos(row[1]) and not wanted.every_row):
+        rows = list(group) if is_doccanos and "label" not in wanted.needed else []
+        unseen = _unseen_in_doccano(file, rows)
+        for number, record in rows or group:
+            is_done = number not in unseen
+            if isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list):
+                record, is_done, is_disputed = _label_studio(f"{file}:{number}", record)
+                disputed += is_disputed
+            elif record.get("answer") in ("reject", "ignore"):
+                is_done = not record.keys() & {"_task_hash", "label", "spans", "accept"}  # Prodigy's
+            lacks_class = "label" in wanted.needed and record.get("label", record.get("accept")) == []
+            is_kept = wanted.every_row or (is_done and not lacks_class)
+            total, left_out = total + 1, left_out + (not is_kept)
+            if is_kept:
+                yield number, record
+    if disputed and not wanted.every_row:
+        note(f"{file}: annotators disagree on {disputed:,} rows; the ground truth counts, or else the majority")
+    if left_out:
+        note(f"{file}: {left_out:,} of {total:,} rows are left out, as rejected, skipped, tied or not annotated")
+
+
+def _is_doccanos(record: Record) -> bool:
+    return "id" in record and isinstance(record.get("label"), list)
+
+
+def _unseen_in_doccano(file: object, rows: list[tuple[int, Record]]) -> set[int]:
+    """It writes [] both for a row that has no label and for one that nobody has seen. Those come in a long run."""
+    groups = itertools.groupby(rows, lambda row: not row[1]["label"])
+    runs = [{number for number, _ in run} for is_empty, run in groups if is_empty]
+    longest, empty = max(runs, key=len, default=set()), sum(map(len, runs))
+    chance = len(rows) * ((empty - len(longest) + 1) / (len(rows) - len(longest) + 2)) ** len(longest)
+    unseen = longest if len(longest) > 2 and chance < 0.01 else set()
+    if empty - len(unseen) > max(2, (len(rows) - len(unseen)) / 3):
+        raise AlbertError(
+            f"{file}:{min(runs[0])}: {empty:,} of {len(rows):,} rows have no label, and doccano does not say if they "
+            'were annotated; remove those that were not, and rename the key "label" to "labels" to keep the rest'
+        )
+    return unseen
+
+
+def _label_studio(where: str, task: Record) -> tuple[Record, bool, bool]:
+    """The task's data with its `label` and `spans`; whether an annotation won; and whether there were others."""
+    try:
+        done = [annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")]
+        votes, records = Counter[str](), {}
+        for annotation in done:
+            values = [result.get("value", {}) for result in annotation["result"]]
+            choices = sorted(choice for value in values for choice in value.get("choices", ()))
+            spans = [value for value in values if "labels" in value]
+            said = repr((choices, sorted((span["start"], span["end"], span["labels"]) for span in spans)))
+            votes[said] += len(done) if annotation.get("ground_truth") else 1
+            records[said] = {"label": choices, "spans": spans}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise AlbertError(f"{where}: not Label Studio's JSON export ({error!r})") from None
+    (best, most), (_, next_most), *_ = [*votes.most_common(2), ("", 0), ("", 0)]
+    return task["data"] | records.get(best, {"label": [], "spans": []}), most > next_most, len(votes) > 1

@@ -27,8 +27,7 @@ from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.fingerprints import Sources
-from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import WEIGHTS
+from albert_tf.storage.folder import ModelFolder, weight_files
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
@@ -87,7 +86,7 @@ def _read(options: CompressOptions, devices: Devices) -> tuple[Given, Request]:
     more = [each for each in task.reader.read_inputs(unlabelled, columns) if not each.is_blank] if unlabelled else []
 
     out = options.out or Path("runs") / f"{Path(options.model).resolve().name}-{options.speedup:g}x"
-    inputs: dict[str, Sources] = {"model": [source.path / WEIGHTS], "data": [train, eval, unlabelled]}
+    inputs: dict[str, Sources] = {"model": weight_files(source.path), "data": [train, eval, unlabelled]}
     request = Request("compress", options, out, inputs, {"columns": columns.found}, task, examples)
     return Given(options, source, method, task, examples, eval_examples, more), request
 

@@ -27,7 +27,7 @@ from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.storage.fingerprints import Sources
-from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.folder import ModelFolder, weight_files
 from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
@@ -91,7 +91,7 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     eval_examples = task.reader.read_labelled(eval, columns) if eval else []
 
     out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
-    inputs: dict[str, Sources] = {"data": [train, eval], "start": [source.path / WEIGHTS] if options.start else []}
+    inputs: dict[str, Sources] = {"data": [train, eval], "start": weight_files(source.path) if options.start else []}
     request = Request(
         "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
     )

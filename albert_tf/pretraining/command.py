@@ -24,8 +24,7 @@ from albert_tf.runtime.pretraining_scores import Scorer
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import PretrainResult
-from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import WEIGHTS
+from albert_tf.storage.folder import ModelFolder, weight_files
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import VOCABULARY
@@ -110,7 +109,7 @@ def _read(options: PretrainOptions) -> tuple[Given, Request]:
     if prepared and (len(urls) > 1 or options.shapes_vocabulary):
         raise AlbertError(f"{prepared}: a prepared corpus has its vocabulary, and must be the only --corpus")
     files = [prepared / MANIFEST, vocabulary_file(prepared)] if prepared else _raw_files(list(urls), Path(out))
-    inputs = {"corpus": files, "start": [source.path / WEIGHTS] if source else []}
+    inputs = {"corpus": files, "start": weight_files(source.path) if source else []}
     found = {**dataclasses.asdict(config), "vocabulary": [options.vocab_size, options.cased, options.keep_accents]}
     return Given(source, config, urls, prepared, files), Request("pretrain", options, out, inputs, found)
 

@@ -25,8 +25,12 @@ from albert_tf.storage.hub import CONFIG, WEIGHTS, locate
 from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
-from albert_tf.text.loading import WRITTEN_FILES, added_tokens, open_tokenizer
+from albert_tf.text.loading import VOCABULARY_FILES, WRITTEN_FILES, added_tokens, open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
+
+SHARD_INDEX = f"{WEIGHTS}.index.json"
+BY_TOKEN = ("albert.embeddings.word_embeddings.weight", "predictions.bias", "predictions.decoder.bias")
+MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,9 @@ class ModelFolder:
             card = Card.from_json(read_json(path / CARD), path / CARD)
             _check_card(card, config, path / CARD)
         else:
-            with _open_weights(path) as file:
-                names = our_names(file.keys(), naming, config.num_hidden_layers)
-                shapes = {ours: file.get_slice(stored).get_shape() for stored, ours in names.items()}
+            found = _stored_tensors(path, naming, config.num_hidden_layers)
+            shapes = {name: file.get_slice(stored).get_shape() for name, (file, stored) in found.items()}
+            config = _without_spare_rows(config, path)
             card = foreign_card(str(model), path, values, config, shapes)
         return cls(str(model), path, config, card, naming)
 
@@ -82,9 +86,9 @@ class ModelFolder:
         """Every weight in float32, under its name in a transformers ALBERT that has a head."""
         import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
 
-        with _open_weights(self.path) as file:
-            names = our_names(file.keys(), self.naming, self.config.num_hidden_layers)
-            return {ours: file.get_tensor(stored).astype(np.float32) for stored, ours in names.items()}
+        found = _stored_tensors(self.path, self.naming, self.config.num_hidden_layers)
+        tensors = {name: file.get_tensor(stored).astype(np.float32) for name, (file, stored) in found.items()}
+        return tensors | {name: tensors[name][: self.config.vocab_size] for name in BY_TOKEN if name in tensors}
 
     def trained_rows(self) -> TrainedRows:
         """Without a record, only a model that is known to have seen no labelled rows counts as complete."""
@@ -105,6 +109,15 @@ class ModelFolder:
             return TASKS[name or served[0]]
         remedy = TASKS[name].how_to_train(self.name, self.card) if name in TASKS else None
         raise AlbertError(remedy or f"{self.name} is not trained for {name}; it has {', '.join(served)}")
+
+
+def _without_spare_rows(config: AlbertConfig, path: Path) -> AlbertConfig:
+    """Some checkpoints round their embedding up to more rows than the vocabulary has tokens."""
+    size = len(open_tokenizer(path)) if any((path / name).is_file() for name in VOCABULARY_FILES) else 0
+    if not 0 < config.vocab_size - size <= MOST_SPARE_ROWS * config.vocab_size or added_tokens(path, size):
+        return config
+    note(f"{path}: {config.vocab_size - size:,} rows of the embedding have no token, and are left out")
+    return dataclasses.replace(config, vocab_size=size)
 
 
 def _naming(values: dict[str, Any]) -> str:
@@ -158,16 +171,27 @@ def write_folder(
             (scratch / name).replace(path / name)
 
 
-def _open_weights(folder: Path) -> Any:
+def weight_files(folder: Path) -> list[Path]:
+    if (folder / WEIGHTS).is_file():
+        return [folder / WEIGHTS]
+    if has_json_keys(folder / SHARD_INDEX, "weight_map"):
+        return sorted({folder / Path(name).name for name in read_json(folder / SHARD_INDEX)["weight_map"].values()})
+    architecture = (read_json(folder / CONFIG).get("architectures") or ["AutoModel"])[0]
+    raise AlbertError(
+        f"{folder}: no {WEIGHTS}, and PyTorch's .bin files are not read; in transformers, write one with "
+        f"{architecture}.from_pretrained(FOLDER).save_pretrained(NEW), and AutoTokenizer likewise"
+    )
+
+
+def _stored_tensors(folder: Path, naming: str, layers: int) -> dict[str, tuple[Any, str]]:
+    """By our name for each tensor, its open file and its name there."""
     import safetensors
 
-    if not (folder / WEIGHTS).is_file():
-        architecture = (read_json(folder / CONFIG).get("architectures") or ["AutoModel"])[0]
-        raise AlbertError(
-            f"{folder}: no {WEIGHTS}, and PyTorch's .bin files are not read; in transformers, write one with "
-            f"{architecture}.from_pretrained(FOLDER).save_pretrained(NEW), and AutoTokenizer likewise"
-        )
-    try:
-        return safetensors.safe_open(folder / WEIGHTS, framework="numpy")
-    except safetensors.SafetensorError as error:
-        raise AlbertError(f"{folder / WEIGHTS}: cut off or damaged: {first_line(error)}") from None
+    files: dict[str, Any] = {}
+    for path in weight_files(folder):
+        try:
+            file = safetensors.safe_open(path, framework="numpy")
+        except safetensors.SafetensorError as error:
+            raise AlbertError(f"{path}: cut off or damaged: {first_line(error)}") from None
+        files |= dict.fromkeys(file.keys(), file)
+    return {ours: (files[stored], stored) for stored, ours in our_names(list(files), naming, layers).items()}

@@ -27,13 +27,19 @@ class Devices:
         self.chief, self.kind = True, "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
         has_unused_gpu = self.kind == "CPU" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ
         if has_unused_gpu and kind != "tpu":
-            note("Warning: TensorFlow finds no GPU, though a driver is installed; TF_CPP_MIN_LOG_LEVEL=0 shows why")
+            remedy = "on Windows it needs WSL2" if os.name == "nt" else "TF_CPP_MIN_LOG_LEVEL=0 shows why"
+            note(f"Warning: TensorFlow finds no GPU, though a driver is installed; {remedy}")
         if kind == "tpu":
             self.strategy, self.kind = _tpu_strategy(execution.tpu or "local"), "TPU"
         elif kind == "multi-worker":
             if not cluster:
                 raise AlbertError("--strategy multi-worker needs the cluster in the TF_CONFIG variable")
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            # Unless it is asked for NCCL, TensorFlow sends the gradients of GPUs round its own ring, by gRPC.
+            ways = tf.distribute.experimental.CommunicationImplementation
+            way = tf.distribute.experimental.CommunicationOptions(
+                implementation=ways.NCCL if self.kind == "GPU" else ways.AUTO
+            )
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=way)
             first = ("chief" if "chief" in cluster else "worker", 0)
             self.chief = (task.get("type"), task.get("index", 0)) == first
         elif kind == "mirrored" or len(tf.config.list_physical_devices("GPU")) > 1:

@@ -86,7 +86,9 @@ class Run(Generic[OwnPlan]):
         inputs = [source for sources in self.request.inputs.values() for source in sources if isinstance(source, Path)]
         if self.path.is_file():
             raise AlbertError(f"{self.name}: this is a file; --out must be a folder")
-        if self.path.resolve() in {(each.parent if each.name == WEIGHTS else each).resolve() for each in inputs}:
+        if self.path.resolve() in {
+            (each.parent if each.suffix == ".safetensors" else each).resolve() for each in inputs
+        }:
             raise AlbertError(f"{self.name}: this is an input, or the model to start from; choose another --out")
         self.path.mkdir(parents=True, exist_ok=True)
         lock, is_new = filelock.FileLock(self.path / LOCK, blocking=False), False

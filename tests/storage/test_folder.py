@@ -1,10 +1,12 @@
 import shutil
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from albert_tf.storage.folder import BY_TOKEN
 from albert_tf.text import vocabulary
-from tests.checks import edit_json
+from tests.checks import edit_json, written
 
 
 @pytest.fixture
@@ -43,3 +45,18 @@ def test_a_later_format_asks_for_an_upgrade(cli, copy):
 
 def test_a_missing_model_is_named(cli):
     assert cli("predict", "runs/absent", "x", fails=True) == "Error: runs/absent: no such file or folder"
+
+
+def test_a_foreign_folder_opens_with_sharded_weights_and_with_spare_embedding_rows(cli, pretrained, copy):
+    tensors = load_file(copy / "model.safetensors")
+    size = len(tensors["predictions.bias"])
+    for name in BY_TOKEN:
+        tensors[name] = np.concatenate([tensors[name], 9 + tensors[name][:4]])
+    shards = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
+    for shard in set(shards.values()):
+        save_file({name: tensors[name] for name in tensors if shards[name] == shard}, copy / shard)
+    written(copy / "model.safetensors.index.json", {"weight_map": shards})
+    edit_json(copy / "config.json", vocab_size=size + 4)
+    for name in ("model.safetensors", "albert_tf.json"):
+        (copy / name).unlink()
+    assert cli("predict", copy, "Anna [MASK]") == cli("predict", pretrained, "Anna [MASK]")

@@ -4,10 +4,11 @@ No text yields [SEP] or [CLS], so they serve as marks: [SEP] follows each senten
 document. A shard is `NNNNN.train`, `NNNNN.held` and, written last, `NNNNN.json`.
 """
 
+import collections
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,21 +73,19 @@ def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
 def _encoded(
     blocks: Iterable[list[Document]], tokenizer: Tokenizer, threads: int
 ) -> Iterator[tuple[list[Document], Iterator[np.ndarray]]]:
-    """Each block with its sentences' ids. The tokenizer works on one block while Python handles its neighbours."""
+    """Each block with its sentences' ids. Each thread has its own blocks, and the next are ready for it."""
 
     def encode(block: list[Document]) -> tuple[list[Document], Iterator[np.ndarray]]:
         texts = [sentence for document in block for sentence in document.sentences]
-        return block, iter(tokenizer.encode_many(texts, threads))
+        return block, iter(tokenizer.encode_many(texts))
 
-    with ThreadPoolExecutor(1) as pool:
-        previous = None
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: collections.deque[Future] = collections.deque()
         for block in blocks:
-            current = pool.submit(encode, block)
-            if previous:
-                yield previous.result()
-            previous = current
-        if previous:
-            yield previous.result()
+            waiting.append(pool.submit(encode, block))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
 
 
 def write_shard(
@@ -118,7 +117,7 @@ def write_shard(
                     parts[split].append(document_end)
             tokens = {split: np.concatenate(parts[split]) for split in SPLITS}
             for split, file in (("held", held), ("train", train)):
-                tokens[split].astype(dtype).tofile(file)
+                file.write(tokens[split].astype(dtype).tobytes())  # `tofile` would not say that the disk is full
                 totals[split] += len(tokens[split])
             counts += np.bincount(tokens["train"], minlength=len(counts))
     write_whole(shard_path(folder, index, "json"), json_bytes({**totals, "counts": counts.tolist()}))

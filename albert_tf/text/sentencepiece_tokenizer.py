@@ -42,8 +42,8 @@ class SentencePieceTokenizer(Tokenizer):
     def encode(self, text: str) -> list[int]:
         return self.processor.encode(encodable(text))
 
-    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
-        return self.processor.encode(texts, num_threads=threads, return_type="numpy") if texts else []
+    def encode_many(self, texts: list[str]) -> list[np.ndarray]:
+        return self.processor.encode(texts, num_threads=1, return_type="numpy") if texts else []
 
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
         encoded = self.processor.encode(encodable(text), return_type="offset_mapping")

@@ -17,6 +17,9 @@ _THAI = re.compile("[\u0e01-\u0eff]")
 
 
 def split_sentences(paragraph: str) -> list[str]:
+    inner = paragraph[:-1]
+    if paragraph.isascii() and len(paragraph) <= MAX_SENTENCE and not ("." in inner or "?" in inner or "!" in inner):
+        return [stripped] if (stripped := paragraph.strip()) else []  # as most lines of a corpus: spare them the search
     sentences, start = [], 0
     has_capitals = not paragraph.islower()
     for end in _END.finditer(paragraph):

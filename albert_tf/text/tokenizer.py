@@ -41,7 +41,7 @@ class Tokenizer(ABC):
         """Ids without [CLS] and [SEP]; no text yields a special id but that for unknown tokens."""
 
     @abstractmethod
-    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
+    def encode_many(self, texts: list[str]) -> list[np.ndarray]:
         """As `encode`, and other Python threads run meanwhile."""
 
     @abstractmethod

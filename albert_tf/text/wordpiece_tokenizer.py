@@ -70,7 +70,7 @@ class WordPieceTokenizer(Tokenizer):
     def encode(self, text: str) -> list[int]:
         return self.library.encode(encodable(text)).ids
 
-    def encode_many(self, texts: list[str], threads: int) -> list[np.ndarray]:
+    def encode_many(self, texts: list[str]) -> list[np.ndarray]:
         return [np.array(each.ids, np.int32) for each in self.library.encode_batch_fast(list(map(encodable, texts)))]
 
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:

@@ -28,6 +28,11 @@ class SentencePieceTokenizer(Tokenizer):
             first = tuple(self.tokens(list(self.special)))
         except (RuntimeError, OSError, IndexError, ValueError):
             raise AlbertError(f"{where}: not a SentencePiece model, or cut off") from None
+        if "<s>" in first and "</s>" in first:
+            raise AlbertError(
+                f"{where}: a vocabulary with <s> and </s>, such as XLM-R's, is not supported; for many languages, "
+                "take distilbert/distilbert-base-multilingual-cased or another model with BERT's WordPiece"
+            )
         marks = (self.special.cls, self.special.sep, self.special.mask)
         if first != SPECIAL_TOKENS or not all(map(self.processor.is_control, marks)):
             raise AlbertError(

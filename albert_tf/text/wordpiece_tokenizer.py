@@ -131,7 +131,9 @@ class WordPieceTokenizer(Tokenizer):
         return {DESCRIPTION: self.file_content, SETTINGS: json_bytes(settings)}
 
     def packed_files(self) -> dict[str, bytes]:
-        lines = "".join(f"{token}\n" for token in self.all_tokens)
+        # MediaPipe skips an empty line, which would shift every later id. No text yields any of these tokens.
+        is_one_line = [bool(token.strip("\r")) and "\n" not in token for token in self.all_tokens]
+        lines = "".join(f"{each}\n" if is_one_line[i] else f"[unused {i}]\n" for i, each in enumerate(self.all_tokens))
         return {TOKEN_LIST: lines.encode(), SETTINGS: json_bytes(dataclasses.asdict(self.normalisation))}
 
     def mediapipe_difference(self) -> str | None:

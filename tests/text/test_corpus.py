@@ -103,7 +103,7 @@ def test_every_book_of_a_joined_file_is_read_and_so_is_other_text_after_them(tmp
         assert sum("My own notes." in sentence for sentence in sentences) == count and (rest or len(sentences) == 2)
 
 
-@given(st.text(" \taB.?!\")", max_size=12))
+@given(st.text(' \taB.?!")', max_size=12))
 def test_ascii_text_is_split_as_any_other(text):
     other = split_sentences(text.replace("a", "ä"))
     assert split_sentences(text) == [sentence.replace("ä", "a") for sentence in other]

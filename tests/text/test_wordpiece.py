@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import albert_tf
 from albert_tf.storage.hub import locate
 from albert_tf.text.loading import open_tokenizer, unpack_tokenizer
-from albert_tf.text.wordpiece_tokenizer import Normalisation
+from albert_tf.text.wordpiece_tokenizer import Normalisation, WordPieceTokenizer
 from tests import toy, wordpiece
 from tests.checks import read_file, written
 
@@ -96,6 +96,14 @@ def test_each_form_of_its_files_gives_it_back(tmp_path, normalisation):
             written(tmp_path / str(index) / name, content)
         assert open_tokenizer(tmp_path / str(index)).digest == tokenizer.digest
     assert unpack_tokenizer(packed, "a file").digest == tokenizer.digest
+
+
+@pytest.mark.parametrize("odd", ["", "\r", "a\nb"])
+def test_a_reader_that_skips_empty_lines_finds_each_token_at_its_id(odd):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", odd, "tea"]
+    packed = WordPieceTokenizer(tokens, Normalisation()).packed_files()
+    assert [line for line in packed["vocab.txt"].splitlines() if line].index(b"tea") == 6
+    assert unpack_tokenizer(packed, "a file").encode("tea") == [6]
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,26 @@ import os
 from typing import Any
 
 from fastapi import FastAPI, HTTPException
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import albert_tf
 
 app = FastAPI()
+app.add_middleware(RequestBodyLimitMiddleware, max_body_size=4_000_000)
 predictor = albert_tf.load(os.environ["MODEL"])
 
 
 class Request(BaseModel):
     instances: list[str | tuple[str, str]] = Field(max_length=256)  # texts, or pairs of them
+
+
+@app.exception_handler(RequestValidationError)
+def refuse(_: object, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own reply quotes the input, which may be huge, or hold a NaN that JSON cannot."""
+    return JSONResponse({"detail": [{"loc": each["loc"], "msg": each["msg"]} for each in error.errors()[:10]]}, 422)
 
 
 @app.post("/predict")

@@ -1,4 +1,6 @@
+import http.client
 import urllib.error
+import urllib.parse
 
 import pytest
 
@@ -16,7 +18,11 @@ def test_the_example_server_answers_many_clients_at_once_and_refuses_bad_request
         assert post(address, [texts[:2]]) == [predictor.predict(*texts[:2])]
         right = replies_under_load(address, texts, expected, seconds=1)
         assert right and all(right)
-        for instances, status in (([3], 422), (["a"] * 257, 422), (["a" * 1_000_001], 400)):
+        wrong = [[3], [float("nan")], ["a " * 5000] * 257, [["\ud83d"]]]
+        for instances, status in [*((each, 422) for each in wrong), (["a" * 1_000_001], 400)]:
             with pytest.raises(urllib.error.HTTPError) as refusal:
                 post(address, instances)
-            assert refusal.value.code == status
+            assert refusal.value.code == status and len(refusal.value.read()) < 2000
+        client = http.client.HTTPConnection(urllib.parse.urlsplit(address).netloc, timeout=60)
+        client.request("POST", "/predict", headers={"Content-Length": "90000000"})  # refused before it is sent
+        assert client.getresponse().status == 413

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from albert_tf.core.disk import scratch_folder
+from albert_tf.core.errors import for_terminal
 from albert_tf.core.outputs import OutputFile
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
@@ -54,18 +55,21 @@ def write_report(
         for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
     figures = [(name, value) for name, value in scores.items() if isinstance(value, int | float)]
-    plots = [_plot(task, examples, predictions, scores, [mistake[0] for mistake in mistakes])]
+    if "confusion" in scores:
+        plots = [_confusion(**scores["confusion"])]
+    else:
+        plots = [_image(*_plot(task, examples, predictions, [mistake[0] for mistake in mistakes]))]
     if scores.get("coverage"):
-        plots.append(_coverage_plot(scores["coverage"]))
+        plots.append(_image(*_coverage_plot(scores["coverage"])))
     tables = [
         f"<h2>{heading}</h2>{_table(tuple(rows[0]), [row.values() for row in rows])}"
         for key, heading in TABLES.items()
         if (rows := scores.get(key))
     ]
-    title = html.escape(f"{model} on {data}")
+    title = _text(f"{model} on {data}")
     page = (
         f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>{_table(('score', 'value'), figures)}"
-        f"{''.join(_image(*plot) for plot in plots)}{''.join(tables)}"
+        f"{''.join(plots)}{''.join(tables)}"
         f"<h2>Worst mistakes</h2><p>A mistake's score is {task.reporter.mistake_score}.</p>"
         f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst)}"
     )
@@ -74,13 +78,28 @@ def write_report(
         out.publish(scratch / "report")
 
 
+def _text(value: object) -> str:
+    return html.escape(for_terminal(str(value)))
+
+
+def _confusion(labels: list[str], counts: list[list[int]]) -> str:
+    """A table and not a plot, as the browser has a font for every label."""
+    most = max(map(max, counts))
+    lines = "<tr><th></th>" + "".join(f"<th>{_text(label)}</th>" for label in labels) + "</tr>"
+    for label, row in zip(labels, counts, strict=True):
+        cells = (f'<td style="background:rgb(60 130 200/{0.7 * count / most:.2f})">{count or ""}</td>' for count in row)
+        lines += f"<tr><th>{_text(label)}</th>{''.join(cells)}</tr>"
+    caption = "Rows are the expected labels, and columns the predicted ones. Counts on the diagonal are right."
+    return f"<figure><div><table>{lines}</table></div><figcaption>{caption}</figcaption></figure>"
+
+
 def _table(header: tuple[str, ...], rows: list[Any]) -> str:
     """Without the columns that are empty in every row."""
     rows = [[round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows]
     used = [index for index in range(len(header)) if any(row[index] != "" for row in rows)]
 
     def line(tag: str, cells: Any) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(str(cells[index]))}</{tag}>" for index in used) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{_text(cells[index])}</{tag}>" for index in used) + "</tr>"
 
     lines = line("th", header) + "".join(line("td", row) for row in rows)
     return f"<div><table>{lines}</table></div>" if rows else "<p>None.</p>"
@@ -106,21 +125,10 @@ def _coverage_plot(rows: list[dict[str, float]]) -> tuple[Figure, str]:
     )
 
 
-def _plot(
-    task: Task, examples: list[Example], predictions: list[Prediction], scores: dict[str, Any], sizes: list[float]
-) -> tuple[Figure, str]:
+def _plot(task: Task, examples: list[Example], predictions: list[Prediction], sizes: list[float]) -> tuple[Figure, str]:
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
-    if "confusion" in scores:
-        labels, counts = scores["confusion"]["labels"], np.array(scores["confusion"]["counts"])
-        axes.imshow(counts, cmap="Blues", vmax=1.6 * counts.max())
-        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
-        axes.set_yticks(range(len(labels)), labels, parse_math=False)
-        for row, column in zip(*counts.nonzero(), strict=True):
-            axes.text(column, row, counts[row, column], ha="center", va="center")
-        axes.set(xlabel="predicted", ylabel="expected")
-        caption = "How many rows of each expected label got each predicted one. Those on the diagonal are right."
-    elif points := task.reporter.scatter(examples, predictions):
+    if points := task.reporter.scatter(examples, predictions):
         expected, predicted = np.transpose(points)
         axes.scatter(expected, predicted, s=6, alpha=0.5)
         axes.set(xlabel="expected", ylabel="predicted")

@@ -7,6 +7,7 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import albert_tf
+from albert_tf.core.disk import write_whole
 from albert_tf.core.errors import note
 from albert_tf.options.flags import takes
 from albert_tf.options.training import DemoOptions
@@ -35,7 +36,7 @@ def demo(options: DemoOptions) -> dict[str, Any]:
     out, steps, force = options.out, options.steps, options.force
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Path(scratch) / "reference.txt"
-        corpus.write_text(reference_text(), encoding="utf-8")
+        write_whole(corpus, reference_text().encode())
         result = albert_tf.pretrain(
             corpus, out=out, steps=steps, length=32, vocab_size=1500, layout="paragraphs", force=force
         )

@@ -1,8 +1,10 @@
 """The `albert-tf` command."""
 
+import errno
 import io
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -59,12 +61,20 @@ def main(arguments: list[str] | None = None) -> int:
     except AlbertError as error:
         note(f"Error: {error}")
     except OSError as error:
-        note(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+        note(f"Error: {_explained(error)}")
     except ModuleNotFoundError as error:
         note(f"Error: this needs {error.name}, which a full install has: pip install .")
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+def _explained(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # our own writes are named where they are made
+        return f"{error.strerror}, in --out or in the temporary folder {tempfile.gettempdir()}, which TMPDIR moves"
+    return str(error)
 
 
 def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:

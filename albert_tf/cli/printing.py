@@ -1,12 +1,14 @@
 """Results on stdout: JSON lines, or text for people."""
 
+import contextlib
 import io
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from albert_tf.core.errors import for_terminal
+from albert_tf.cli.quiet import discard
+from albert_tf.core.errors import AlbertError, for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
 MOST_LABELS = 10  # rows of `per_label` that are printed
@@ -22,17 +24,24 @@ class ReaderGoneError(OSError):
 
 
 def print_line(text: str) -> None:
-    try:
+    with _writing():
         print(for_terminal(text))
-    except BrokenPipeError:
-        raise ReaderGoneError from None
 
 
 def flush_lines() -> None:
-    try:
+    with _writing():
         sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise ReaderGoneError from None
+    except OSError as error:
+        discard(sys.stdout.fileno())  # or Python would fail again, as it flushes it
+        raise AlbertError(f"standard output: {error.strerror}") from None
 
 
 def show(result: Mapping[str, Any], as_json: bool) -> None:

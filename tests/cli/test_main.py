@@ -112,3 +112,22 @@ def test_training_whose_reader_has_gone_does_not_exit_with_0(pretrained, tmp_pat
     command = [*TRAIN, "finetune", "--train", toy.write_task("classify", tmp_path), "--from", pretrained]
     assert subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer).returncode == 141
     os.close(writer)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+def test_a_full_disk_behind_standard_output_is_named():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*TRAIN, "info", "base"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "Error: standard output: No space left on device\n")
+
+
+def test_a_shard_that_does_not_fit_is_named(corpus, tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "a.txt").write_text("In the morning Anna went to Oslo with a lovely book.\n" * 60_000)
+    done = subprocess.run(
+        [*TRAIN, "prepare", "--corpus", tmp_path / "a.txt", "--from", corpus, "--out", tmp_path / "out"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and f"{tmp_path}/out/00000." in done.stderr and "File too large" in done.stderr

@@ -49,4 +49,6 @@ class Chunks:
             return tf.cast(tf.io.decode_raw(content, tf.uint16 if stream.dtype.itemsize == 2 else tf.int32), tf.int32)
 
         runs = tf.data.Dataset.range(visit * self.lanes, (visit + 1) * self.lanes)
-        return runs.interleave(blocks, cycle_length=self.lanes).batch(self.lanes).map(joined)
+        # In parallel, as each lane must first read up to its offset, which is slow in a bucket.
+        lanes = runs.interleave(blocks, self.lanes, num_parallel_calls=self.lanes, deterministic=True)
+        return lanes.batch(self.lanes).map(joined)

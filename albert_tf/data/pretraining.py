@@ -16,6 +16,7 @@ from albert_tf.text.tokenizer import Tokenizer
 
 SHORT_ROWS = 0.1
 LARGEST_GROUP = 128  # rows that are made at once
+CHUNKS_AHEAD = 8  # of 8 MB each; they are trained on while the next visit opens its files
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class PretrainingBatches:
             kept = slice(rows.start % size, rows.start % size + len(rows))
             return {name: tf.reshape(x, [len(needed) * size, *x.shape[2:]])[kept] for name, x in groups.items()}
 
-        chunks = self._numbered_chunks(start, stop).map(self._prepared).prefetch(1)
+        chunks = self._numbered_chunks(start, stop).prefetch(CHUNKS_AHEAD).map(self._prepared).prefetch(1)
         groups = without_autotuning(chunks.flat_map(groups_of).map(made, tf.data.AUTOTUNE))
         return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
 

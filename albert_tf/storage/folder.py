@@ -21,14 +21,13 @@ from albert_tf.schema.card import CARD, Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
 from albert_tf.storage.foreign import foreign_card
-from albert_tf.storage.hub import CONFIG, WEIGHTS, locate
+from albert_tf.storage.hub import CONFIG, SHARD_INDEX, WEIGHTS, locate
 from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
 from albert_tf.text.loading import VOCABULARY_FILES, WRITTEN_FILES, added_tokens, open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
-SHARD_INDEX = f"{WEIGHTS}.index.json"
 BY_TOKEN = ("albert.embeddings.word_embeddings.weight", "predictions.bias", "predictions.decoder.bias")
 MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
 

@@ -9,17 +9,23 @@ from albert_tf.core.disk import StrPath, read_json_object
 from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.schema.card import CARD
 from albert_tf.schema.config import require_known_family
+from albert_tf.storage.trained_rows import TRAINED_ROWS
 from albert_tf.text.loading import VOCABULARY_FILES, open_tokenizer
 from albert_tf.text.marks import SETTINGS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-WEIGHTS_INDEX = "model.safetensors.index.json"
+SHARD_INDEX = "model.safetensors.index.json"
 DEFAULT_MODEL = "albert/albert-base-v2"
 SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the same vocabulary
 _MODULES = "modules.json"
 _COMPANIONS = {  # a file that a model may have, and those that it may then have too
-    CARD: ("trained_rows.json",),
-    _MODULES: ("sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"),
+    CARD: (TRAINED_ROWS,),
+    _MODULES: (
+        "sentence_bert_config.json",
+        "config_sentence_transformers.json",
+        "config_setfit.json",
+        "1_Pooling/config.json",
+    ),
 }
 _OWNERS = {  # of the models that are older than the hub's owners, and still go by their bare names
     r"albert-\w+-v\d": "albert",
@@ -67,10 +73,10 @@ class _Download:
                     self.fetch(companion)
         self.fetch(SETTINGS)
         self.fetch_first(*VOCABULARY_FILES)
-        if weights and not any((self.folder / file).is_file() for file in (WEIGHTS, WEIGHTS_INDEX)):
+        if weights and not any((self.folder / file).is_file() for file in (WEIGHTS, SHARD_INDEX)):
             open_tokenizer(self.folder)  # so that a vocabulary of another kind is refused before the long download
-        if weights and self.fetch_first(WEIGHTS, WEIGHTS_INDEX) == WEIGHTS_INDEX:
-            for shard in sorted(set(read_json_object(self.folder / WEIGHTS_INDEX)["weight_map"].values())):
+        if weights and self.fetch_first(WEIGHTS, SHARD_INDEX) == SHARD_INDEX:
+            for shard in sorted(set(read_json_object(self.folder / SHARD_INDEX)["weight_map"].values())):
                 self.fetch(shard)
         # An encoder with no head is most often a sentence encoder, whose pooling and length that file leads to.
         if _MODULES in self.unknown and not re.search("For[A-Z]", str(config.get("architectures"))):

@@ -130,7 +130,7 @@ class Reader:
         if examples:
             examples = self.tidy(examples, columns.found.get("label", ""))
         if not examples:
-            raise AlbertError(f"{path}: there are no labelled examples in it")
+            raise AlbertError(f"{path}: there are no examples with a label in it")
         for example in examples if check else ():
             self.check_target(example)
         return examples

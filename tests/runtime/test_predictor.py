@@ -65,10 +65,11 @@ def test_a_typed_mask_is_a_mask_in_fill_mask_alone(cli, pretrained):
     assert "the limit is 20" in cli("predict", pretrained, "[MASK] " * 21, fails=True)
 
 
-def test_a_row_with_an_empty_text_is_pointed_out(any_model, tmp_path, capsys):
-    (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\nc,d,2\nTotal,,3\n")
-    albert_tf.load(any_model("regress")).evaluate(tmp_path / "a.csv")
-    assert "a.csv:4: a text is empty, as in 1 of 3 rows" in capsys.readouterr().err
+def test_rows_with_no_text_and_a_row_of_totals_are_not_scored(any_model, tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\nc,d,2\n,,4\nTotal,,7\n")
+    assert albert_tf.load(any_model("regress")).evaluate(tmp_path / "a.csv")["examples"] == 2
+    said = capsys.readouterr().err
+    assert "a.csv:4: a text is empty" in said and "a.csv:5: this row of totals" in said
 
 
 def test_rows_and_dataframes_get_the_answers_and_scores_of_their_file(exported, tmp_path):

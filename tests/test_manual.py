@@ -44,7 +44,8 @@ def test_every_command_in_the_manual_has_known_flags():
 
 def test_every_link_leads_to_a_page_and_a_heading():
     for page in PAGES:
-        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"`[^`\n]*`", "", page.read_text())  # what looks like a link in code is none
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
             if anchor:

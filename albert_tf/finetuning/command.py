@@ -33,6 +33,7 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.class_names import label_key
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Validation, fit
 from albert_tf.training.inputs import check_examples_vocabulary, checked_length, make_samples
@@ -81,6 +82,11 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     blank = kind(source.tokenizer(), _new_card(kind, source, length, options.pooling))
     examples = blank.reader.read_labelled(train, columns, check=False)
     card = dataclasses.replace(blank.reader.describe(examples), columns=columns.found)
+    respelt = set(map(label_key, set(card.labels) - set(source.card.labels))) & set(map(label_key, source.card.labels))
+    if respelt and source.card.task == kind.name:  # a model's reader gives its own spellings
+        reader = kind(blank.tokenizer, dataclasses.replace(card, labels=source.card.labels)).reader
+        examples = reader.read_labelled(train, columns, check=False)
+        card = dataclasses.replace(blank.reader.describe(examples), columns=card.columns)
     task = kind(blank.reader.tokenizer_for(examples), card)
     check_examples_vocabulary(task, examples, source.name)
     if counts := task.scorer.label_counts(examples):

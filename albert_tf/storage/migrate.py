@@ -16,6 +16,7 @@ import numpy as np
 from albert_tf.core.disk import has_json_keys, read_json
 from albert_tf.storage.fingerprints import Sources, files_of, fingerprint
 from albert_tf.storage.hub import DEFAULT_MODEL, SMALL_MODEL, WEIGHTS, locate
+from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
@@ -65,10 +66,16 @@ def run(
     plan: Values = {"recipe": {name: old.get(name) for name in RECIPE}}
     if old["command"] != asked["command"] or task is None:
         return asked | settings, plan | {"length": old.get("length"), "mask_cap": old.get("mask_cap")}
+    # The release also used rows that are now left out, such as those with no text.
+    rows = list(task.reader.read(train, Columns.of(None, task.card))) if (train := inputs["data"][0]) else examples
+    plan |= (_compress_plan if "model" in inputs else _finetune_plan)(old, inputs, task, rows)
+    if len(rows) != len(examples):
+        places = {example.where: place for place, example in enumerate(examples)}
+        for part in ("trained", "held_out"):
+            plan[part] = [places[rows[row].where] for row in plan[part] if rows[row].where in places]
     if "model" in inputs:
-        return asked | settings, plan | _compress_plan(old, inputs, task, examples)
+        return asked | settings, plan
 
-    plan |= _finetune_plan(old, inputs, task, examples)
     if not inputs["start"]:  # the release chose one of these
         starts = (
             name for name in (DEFAULT_MODEL, SMALL_MODEL) if has_fingerprint(old["start"], [locate(name) / WEIGHTS])

@@ -29,7 +29,7 @@ def test_labels_that_the_file_lacks_stay_unless_it_is_another_job(task, earlier,
 @pytest.mark.slow
 def test_a_kept_label_is_still_answered_and_a_new_one_is_learnt(trained, tmp_path, capsys):
     rows = [
-        (f"{name} saw a {word} {thing}.", "pos") for name in toy.NAMES for word in toy.GOOD for thing in toy.THINGS[:2]
+        (f"{name} saw a {word} {thing}.", "Pos") for name in toy.NAMES for word in toy.GOOD for thing in toy.THINGS[:2]
     ]
     rows += [(f"In the morning {name} went to {city}.", "trip") for name in toy.NAMES for city in toy.CITIES]
     albert_tf.finetune(rows, start=trained("classify"), out=tmp_path, epochs=1, learning_rate=1e-5)

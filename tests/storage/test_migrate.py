@@ -11,8 +11,7 @@ from albert_tf.schema.card import Card
 from albert_tf.storage import migrate
 from albert_tf.storage.fingerprints import fingerprint
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.features import Example
-from tests.checks import written
+from tests.checks import read_file, written
 
 FILLER = "x" * 5000
 
@@ -48,13 +47,19 @@ def test_a_corpus_sees_a_late_change_and_is_kept_by_an_old_fingerprint(pretraine
     assert albert_tf.prepare(corpus, out, start=pretrained) == result
 
 
-def test_a_stored_run_gets_the_rows_that_it_began_with(tokenizer):
-    task = TASKS["classify"](tokenizer, Card("classify", ("a", "b")))
-    examples = [Example(str(n), target="ab"[n % 2]) for n in range(30)]
+@pytest.mark.parametrize("empty, trained, held_out", [(None, "9 23 26 29", "21 16 7"), (9, "23 26 29", "21 16 7")])
+def test_a_stored_run_gets_the_rows_that_it_began_with(tokenizer, tmp_path, empty, trained, held_out):
+    path = written(
+        tmp_path / "a.csv", "text,label\n" + "".join(f"n {n}" * (n != empty) + f",{'ab'[n % 2]}\n" for n in range(30))
+    )
+    task, examples = TASKS["classify"](tokenizer, Card("classify", ("a", "b"))), read_file(path)
     old = {"command": "finetune", "seed": 1, "max_examples": 4, "length": 16, "batch_size": 2, "steps": 6}
-    inputs = {"data": [None, None], "start": [None]}
-    plan = migrate.run(old, {"command": "finetune", "epochs": None, "start": ""}, inputs, task, examples)[1]
-    assert (plan["trained"], plan["held_out"]) == ([9, 23, 26, 29], [21, 16, 7])
+    asked, inputs = {"command": "finetune", "epochs": None, "start": ""}, {"data": [path, None], "start": [path]}
+    plan = migrate.run(old, asked, inputs, task, examples)[1]
+    assert [" ".join(examples[row].text[2:] for row in plan[part]) for part in ("trained", "held_out")] == [
+        trained,
+        held_out,
+    ]
 
 
 def copy_of(shared, release, tmp_path):

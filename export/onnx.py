@@ -1,6 +1,7 @@
 """ONNX through tf2onnx: any batch and length, each weight once, the tokenizer in the metadata."""
 
 import base64
+import copy
 import gzip
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import onnx
 from albert_tf.export.equalize import OUTLIER_UNITS
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
+from albert_tf.export.rounding import best_peaks
 from onnx import helper, numpy_helper
 
 from albert_tf.modeling.heads.base import TaskModel
@@ -35,14 +37,8 @@ class Onnx(Format):
                 axis.dim_param = name
         words = model.backbone.embeddings.words.numpy()
         _store_words_once(proto.graph, words, as_int8=form.quantize == "int8")
-        onnx.save(proto, path)
         if form.quantize == "int8":
-            from onnxruntime.quantization import QuantType, quantize_dynamic
-
-            # Unsigned weights: with signed ones, the runtime's sums saturate on x86 CPUs that lack VNNI.
-            options = {"per_channel": True, "weight_type": QuantType.QUInt8, "nodes_to_exclude": _narrow(proto.graph)}
-            quantize_dynamic(path, path, ["MatMul"], **options)
-            proto = onnx.load(path)
+            _quantize_matmuls(proto.graph)
         entries = {CARD: description(model, task, form)}
         for name, content in task.tokenizer.packed_files().items():
             entries[name + ONNX_PACKED] = base64.b64encode(gzip.compress(content, mtime=0))
@@ -50,10 +46,45 @@ class Onnx(Format):
         onnx.save(proto, path)
 
 
-def _narrow(graph: Any) -> list[str]:
-    """The outlier units' matmuls and small heads stay in float32: the runtime has one scale for all tokens."""
-    small = {tensor.name for tensor in graph.initializer if min(tensor.dims, default=0) <= OUTLIER_UNITS}
-    return [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in small]
+def _quantize_matmuls(graph: Any) -> None:
+    """Each token gets a scale of its own. With the runtime's one for a batch, other texts would move its scores.
+
+    The outlier units' matmuls and small heads stay in float32. All bytes are unsigned, with 128 for zero: with signed
+    weights, the runtime's sums saturate on x86 CPUs that lack VNNI.
+    """
+    read = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    kernels = [each for each in graph.initializer if each.name in read and min(each.dims, default=0) > OUTLIER_UNITS]
+    added: dict[str, Any] = {"zero_byte": np.array(128, np.uint8), "byte_step": np.array(1 / 127, np.float32)}
+    added["least_peak"] = np.array(1e-12, np.float32)
+    for kernel in kernels:
+        weights = numpy_helper.to_array(kernel)
+        steps = best_peaks(weights, 127) / 127
+        added[f"{kernel.name}_bytes"] = (np.round(weights / steps) + 128).astype(np.uint8)
+        added[f"{kernel.name}_steps"] = steps / 127
+        graph.initializer.remove(kernel)
+    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in added.items())
+    nodes = []
+    for number, node in enumerate(graph.node):
+        is_rounded = node.op_type == "MatMul" and f"{node.input[1]}_bytes" in added
+        nodes += _integer_matmul(node, f"m{number}") if is_rounded else [copy.copy(node)]
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
+def _integer_matmul(matmul: Any, name: str) -> list[Any]:
+    (x, kernel), (result,) = matmul.input, matmul.output
+    size, most, peak, unit, rounded, sums, wide, scaled = (f"{name}_{step}" for step in range(8))
+    return [
+        helper.make_node("Abs", [x], [size]),
+        helper.make_node("ReduceMax", [size], [most], axes=[-1]),
+        helper.make_node("Max", [most, "least_peak"], [peak]),
+        helper.make_node("Div", [x, peak], [unit]),
+        helper.make_node("QuantizeLinear", [unit, "byte_step", "zero_byte"], [rounded]),
+        helper.make_node("MatMulInteger", [rounded, f"{kernel}_bytes", "zero_byte", "zero_byte"], [sums]),
+        helper.make_node("Cast", [sums], [wide], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Mul", [wide, f"{kernel}_steps"], [scaled]),
+        helper.make_node("Mul", [scaled, peak], [result]),
+    ]
 
 
 def _store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:

@@ -71,7 +71,7 @@ class LiteRtEngine:
 
 class OnnxEngine:
     length = None
-    batch_tokens = 1  # int8 scales its activations by batch, so a row alone gets its own answer
+    batch_tokens = 1  # in int8 files of earlier releases, the rows of a batch move each other's scores
 
     def __init__(self, path: Path) -> None:
         import onnxruntime

@@ -48,7 +48,7 @@ def test_int8_stays_faithful(trained, exported, task, format):
     assert agreement > (0.99 if task == "regress" else 0.9)  # for a regressor, an error of 0.04 standard deviations
 
 
-def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
+def test_onnx_has_named_dynamic_axes_and_int8_does_not_feel_its_batch(exported):
     path = exported("classify", "onnx", "int8")
     session = onnxruntime.InferenceSession(path)
     assert {i.name: i.shape for i in session.get_inputs()} == dict.fromkeys(
@@ -57,7 +57,7 @@ def test_onnx_has_named_dynamic_axes_and_int8_barely_feels_its_batch(exported):
     assert session.run(["scores"], random_inputs((40, 9, 3), 40, 50))[0].shape == (3, 2)
     rows = [albert_tf.load(path).definition.rows(Example(text))[0] for text in toy.AWKWARD]
     together = open_engine(path)(pad_rows(rows))["scores"]
-    np.testing.assert_allclose(together, [session.run(None, pad_rows([row]))[0][0] for row in rows], atol=0.05)
+    np.testing.assert_allclose(together, [session.run(None, pad_rows([row]))[0][0] for row in rows], atol=1e-4)
     onnx.checker.check_model(path)
 
 

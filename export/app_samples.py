@@ -15,7 +15,7 @@ QUESTION = "Where was Marie Curie born?"
 
 
 def app_samples(task: Task, engine: Engine) -> bytes:
-    examples = [*built_in(task)[1:3], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
+    examples = [*built_in(task)[:2], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
     answers = map(task.reporter.sample_answer, Predictor(task, engine).run(examples))
     samples = [
         {
@@ -37,7 +37,7 @@ def _as_input(task: Task, text: str) -> Example:
 
 def _longer_than_a_row(task: Task) -> str:
     sentences, tokens = [], 0
-    for sentence in itertools.cycle(SENTENCES[4:]):
+    for sentence in itertools.cycle(SENTENCES[2:]):
         sentences.append(sentence)
         tokens += len(task.encode(sentence)) or 1
         if tokens > task.length:

@@ -1,9 +1,12 @@
 """`export`: choose the form, write it aside, check it, and only then move it into place."""
 
+import contextlib
 import dataclasses
 import difflib
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -18,20 +21,18 @@ from albert_tf.export.savedmodel import SavedModel
 from albert_tf.export.tflite import TfLite
 
 from albert_tf.core.disk import scratch_folder
-from albert_tf.core.errors import AlbertError, note, require_choice
+from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
 from albert_tf.export import sample, verify
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.weights import load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.inference import ExportOptions
 from albert_tf.options.shared import MIN_LENGTH
-from albert_tf.runtime.engines import open_engine
+from albert_tf.runtime.engines import Engine, open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import ExportResult
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import as_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Row, pad_rows
 
@@ -56,29 +57,48 @@ def _export(options: ExportOptions) -> ExportResult:
     task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
     form = _choose_form(options, format, task, folder.config)
     publish = format.target(out, (options.data, folder.path), options.force)
-    examples, labelled = sample.built_in(task), False
-    if options.data:
-        columns = Columns.of(options.columns, folder.card)
-        examples, labelled = sample.read_sample(task, as_source(options.data), columns)
+    trained = folder.trained_rows()
+    sets = sample.choose_sets(options, folder, task, trained)
 
     if task.is_trained_in(folder.card):
         folder.warn_if_not_learnt()
-    note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {len(examples):,} examples")
+    checked_on = " and ".join(f"{len(each.examples):,} rows of {each.name}" for each in sets)
+    note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {checked_on}")
     model = load_keras(folder)
-    reference = verify.Reference(task, KerasEngine(model, task), examples, labelled, folder.trained_rows())
-    with scratch_folder(out.parent) as scratch:
+    keras_engine = KerasEngine(model, task)
+    references = [verify.Reference(task, keras_engine, each, trained) for each in sets]
+    calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
+    with _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"
-        format.write(written, converted_copy(model, format, form, reference.rows), task, form)
+        format.write(written, converted_copy(model, format, form, calibration), task, form)
         engine = open_engine(written)
-        max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
-        report = reference.compare(engine, max_drift, options.max_drop, options.min_agreement)
-        report |= format.after_check(written, engine, reference, form)
+        report = _compare(references, engine, options, form) | {"checked_on": checked_on}
+        report |= format.after_check(written, engine, references[0], form)
         del engine  # Windows cannot move an open file
         out = publish(written)
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
     length = f"up to {form.length}" if form.dynamic else form.length
     about = {"out": str(out), "task": form.task, "quantize": form.quantize, "length": length, "bytes": size}
     return cast(ExportResult, about | report)
+
+
+def _compare(references: list[verify.Reference], engine: Engine, options: ExportOptions, form: Form) -> dict[str, Any]:
+    """The figures of the first set, and the greatest risk of any."""
+    max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
+    reports = [each.compare(engine, max_drift, options.max_drop, options.min_agreement) for each in references]
+    if risks := [report["points_at_risk"] for report in reports if "points_at_risk" in report]:
+        reports[0]["points_at_risk"] = round(max(risks), 2)
+    return reports[0] | {"latency_ms": round(verify.latency_ms(engine, references[0].rows), 2)}
+
+
+@contextlib.contextmanager
+def _naming_the_place(out: Path) -> Iterator[None]:
+    """The converters write into the temporary folder too, and their errors do not say which place failed."""
+    try:
+        yield
+    except (OSError, tf.errors.OpError) as error:
+        places = f"its folder and the temporary folder, {tempfile.gettempdir()} (TMPDIR)"
+        raise AlbertError(f"{out} cannot be written: {tensorflow_cause(error)}; see to {places}") from None
 
 
 def _choose_format(options: ExportOptions) -> Format:

@@ -1,45 +1,62 @@
 """The inputs on which an export is calibrated and checked."""
 
+import heapq
 import itertools
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
+
+from albert_tf.core.disk import has_json_keys, read_json_object
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.options.inference import ExportOptions
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.reading import is_table
-from albert_tf.tables.rows import Source
+from albert_tf.tables.rows import Source, as_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.text.corpus import find_files, read_documents
 
-MOST_EXAMPLES, MOST_UNLABELLED, FEWEST = 1000, 200, 3
+MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # of --data
+LABELS_DECIDE = 500  # new labelled rows, which show a loss better than any estimate
+# What `export` chooses itself takes seconds: this is the arithmetic of 2,000 tokens in ALBERT base.
+FLOPS, FEWEST_CHOSEN = 3.4e11, 32
 
-SENTENCES = (
-    "The ferry left at dawn, and by noon the island had sunk behind the rain.",
+SENTENCES = (  # for the requests and samples inside an export, which must hold nothing of the user's
     "What a wonderful, warm-hearted film; I would happily watch it again.",
     "The plot is dull, the jokes fall flat and the ending makes no sense.",
-    "Shares of the company fell 4.5% on Tuesday after it cut its forecast for 2019.",
     "Marie Curie was born in Warsaw and later worked in Paris.",
-    "How do I reset my password if I no longer have the phone?",
-    "Whisk two eggs with the sugar, then fold in the flour a little at a time.",
-    "omg that was SO good lol, can't wait for next week!!",
-    "The court ruled that the contract, signed in March, was no longer binding.",
-    "Water boils at a lower temperature on a mountain because the air is thinner.",
-    "My order arrived late and the box was damaged, so I want a refund.",
-    'She said, "Meet me at the café near the station (the one with red chairs)."',
-    "If the file does not exist, the function raises an error and returns nothing.",
-    "The home side scored twice in the last ten minutes to win the final 3-2.",
-    "Patients who took the drug reported fewer headaches than those who did not.",
-    "Thanks, that works.",
-    "The river rises in the northern hills, crosses a wide plain where wheat and barley have been grown "
-    "for centuries, and reaches the sea through a delta that is home to many rare birds.",
-    "It isn't the best album they have made, but it is far from the worst.",
-    "Who wrote the first dictionary of the English language?",
-    "A man is playing a guitar while two children dance in the garden.",
-    "Der Zug nach München fährt um acht Uhr ab.",
-    "The new model has 16 GB of memory and weighs just under a kilogram.",
-    "Nobody knew why the old clock had stopped, and nobody dared to wind it.",
-    "Terrible service.",
+    "Shares of the company fell 4.5% on Tuesday after it cut its forecast for 2019.",
 )
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class CheckSet:
+    name: str
+    examples: list[Example]
+    labelled: bool = False
+    decides: bool = False  # whether its labels alone judge the loss
+    is_made: bool = False
+    always_scored: bool = False  # even if the model was trained on all of it
+
+
+def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained: TrainedRows) -> list[CheckSet]:
+    """Real rows, if there are any, and then made text: a model is surer of its training rows than of new ones."""
+    texts = shaped_for(task, made_texts(task, MOST_UNLABELLED if options.min_agreement else FEWEST_CHOSEN))
+    made = CheckSet("text made from its vocabulary", _affordable(texts, folder, task), is_made=True)
+    if not options.data:
+        return [*(_rows_of_the_run(folder, task) if options.min_agreement else []), made]
+    examples, labelled = _read(task, as_source(options.data), Columns.of(options.columns, folder.card))
+    decides = labelled and sum(trained.unseen(task, examples)) >= LABELS_DECIDE
+    given = CheckSet(str(options.data), examples, labelled, decides, always_scored=True)
+    return [given] if decides else [given, made]
 
 
 def shaped_for(task: Task, texts: list[str]) -> list[Example]:
@@ -52,27 +69,68 @@ def built_in(task: Task) -> list[Example]:
     return shaped_for(task, list(SENTENCES))
 
 
-def read_sample(task: Task, path: Source, columns: Columns) -> tuple[list[Example], bool]:
-    """Examples from the user's file, and whether they have labels."""
+def made_texts(task: Task, count: int) -> list[str]:
+    """Random words of the vocabulary, so in the model's own languages. Every other text names a label."""
+    tokenizer, labels, generator = task.tokenizer, task.card.labels, np.random.default_rng(0)
+    plain = map(tokenizer.plain_text, filter(tokenizer.starts_word, tokenizer.all_tokens))
+    words = [word for word in plain if word and not word.startswith(("[", "<"))] or ["a"]
+    # Longer words are listed by frequency, which Zipf's law gives back. Single characters, such as Han, are not.
+    weights, is_long = np.ones(len(words)), np.array([len(word) > 1 for word in words])
+    zipf = 1 / (np.arange(is_long.sum()) + 5)
+    weights[is_long] = zipf * len(zipf) / zipf.sum()
+    texts = []
+    for number in range(count):
+        drawn = [words[i] for i in generator.choice(len(words), generator.integers(3, 20), p=weights / weights.sum())]
+        if labels and number % 2:
+            drawn.insert(generator.integers(len(drawn)), labels[generator.integers(len(labels))].replace("_", " "))
+        texts.append(" ".join(drawn) + ".")
+    return texts
+
+
+def _rows_of_the_run(folder: ModelFolder, task: Task) -> list[CheckSet]:
+    record = folder.path / "run.json"
+    has_inputs = task.metric and task.is_trained_in(folder.card) and has_json_keys(record, "inputs")
+    inputs = read_json_object(record)["inputs"] if has_inputs else {}
+    for name in (inputs.get("eval"), inputs.get("train")) if isinstance(inputs, dict) else ():
+        if isinstance(name, str) and (Path(name).is_file() or Path(name).is_dir()):  # a pipe would wait for ever
+            try:
+                examples = task.reader.read_labelled(Path(name), Columns.of(None, folder.card), most=MOST_LABELLED)
+                return [CheckSet(name, _affordable(_drawn(name, examples), folder, task), labelled=True)]
+            except (AlbertError, OSError) as error:
+                note(f"The rows that the model's run names can no longer be read ({error})")
+    return []
+
+
+def _affordable(examples: list[Example], folder: ModelFolder, task: Task) -> list[Example]:
+    sizes = (sum(len(row.ids) for part in task.scored_inputs(e) for row in task.rows(part)) for e in examples)
+    tokens = FLOPS / folder.config.flops_per_token(0)
+    return examples[: max(sum(total <= tokens for total in itertools.accumulate(sizes)), FEWEST_CHOSEN)]
+
+
+def _read(task: Task, path: Source, columns: Columns) -> tuple[list[Example], bool]:
+    """A sample of the user's file, and whether it has labels."""
     if task.metric:
         try:
             next(task.reader.read(path, columns), None)
         except AlbertError as error:
             note(f"Not scoring, as no labels were read ({error})")
         else:
-            return _enough(path, task.reader.read_labelled(path, columns, most=MOST_EXAMPLES)), True
+            return _drawn(path, task.reader.read_labelled(path, columns, most=MOST_LABELLED), MOST_LABELLED), True
     if isinstance(path, Path) and (not path.is_file() or not is_table(path)):
         documents = (document for file in find_files([path]) for document in read_documents(file))
         texts = (sentence for document in documents for sentence in document.sentences)
     else:
         inputs = (example for example in task.reader.read_inputs(path, columns) if not example.is_blank)
         if not task.needs_marked_text:
-            return _enough(path, list(itertools.islice(inputs, MOST_UNLABELLED))), False
+            return _drawn(path, inputs), False
         texts = (example.text for example in inputs)
-    return shaped_for(task, _enough(path, list(itertools.islice(texts, MOST_UNLABELLED)))), False
+    return shaped_for(task, _drawn(path, texts)), False
 
 
-def _enough(path: Source, items: list) -> list:
-    if len(items) < FEWEST:
-        raise AlbertError(f"{path}: {len(items)} texts are too few to calibrate on; give {FEWEST}, or no --data")
-    return items
+def _drawn(path: object, items: Iterable[T], most: int = MOST_UNLABELLED) -> list[T]:
+    """A seeded sample of all the items, in random order and in flat memory."""
+    generator = random.Random(0)
+    drawn = heapq.nsmallest(most, items, key=lambda _: generator.random())
+    if len(drawn) < FEWEST:
+        raise AlbertError(f"{path}: {len(drawn)} texts are too few to calibrate on; give {FEWEST}, or no --data")
+    return drawn

@@ -17,9 +17,10 @@ from albert_tf.export.text_graph import TextGraph
 from albert_tf.export.verify import Reference
 
 from albert_tf.core.disk import read_json
-from albert_tf.core.errors import AlbertError, tensorflow_cause
+from albert_tf.core.errors import AlbertError
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import EXTRA, IDS_SIGNATURE, SavedModelEngine
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import CARD
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks.base import Task
@@ -55,7 +56,7 @@ class SavedModel(Format):
         return functools.partial(_add_version, out)
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
-        network, warm_up = Network(model, task, (None, None)), built_in(task)[:4]
+        network, warm_up = Network(model, task, (None, None)), built_in(task)
         signatures = dict.fromkeys((DEFAULT_SIGNATURE, IDS_SIGNATURE), network.run)
         requests: dict[str, dict[str, Any]] = {IDS_SIGNATURE: pad_rows([task.rows(e)[0] for e in warm_up])}
         if not form.ids_only and (decoder := DECODERS[task.name]):
@@ -65,20 +66,17 @@ class SavedModel(Format):
             signatures[DEFAULT_SIGNATURE] = tf.function(lambda *x: decoder.answer(graph, *x), specs, autograph=False)
         with tempfile.TemporaryDirectory() as plain:  # TensorFlow takes a [ or a * in a path for a pattern
             written = Path(plain) / "model"
-            try:
-                options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-                tf.saved_model.save(network, str(written), signatures, options)
-                (written / EXTRA).mkdir()
-                _write_warm_up(written / EXTRA / WARM_UP, requests)
-                shutil.move(written, path)
-            except (tf.errors.OpError, shutil.Error) as error:
-                raise AlbertError(f"the SavedModel cannot be written: {tensorflow_cause(error)}") from None
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(network, str(written), signatures, options)
+            (written / EXTRA).mkdir()
+            _write_warm_up(written / EXTRA / WARM_UP, requests)
+            shutil.move(written, path)
         for name, content in {CARD: description(model, task, form), **task.tokenizer.packed_files()}.items():
             (path / EXTRA / name).write_bytes(content)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         if not form.ids_only:
-            _check_text_signature(engine, reference)
+            _check_text_signature(engine, reference.task, reference.inputs[:BATCH])
         return {}
 
 
@@ -104,16 +102,13 @@ def _add_version(out: Path, written: Path) -> Path:
                 raise
 
 
-def _check_text_signature(engine: SavedModelEngine, reference: Reference) -> None:
-    task = reference.task
-    single = [index for index, rows in enumerate(reference.groups) if len(rows) == 1][:64]
-    if single:
-        answers = predict_text(engine, task, [reference.inputs[index] for index in single])
-        agreement = np.mean(
-            [task.scorer.agree(reference.predictions[i], a) for i, a in zip(single, answers, strict=True)]
-        )
-        if not agreement > 0.95:
-            raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
+def _check_text_signature(engine: SavedModelEngine, task: Task, inputs: list[Example]) -> None:
+    """Against the signature that takes ids, which has been checked. A server is not told where a file's words end."""
+    examples = [Example(example.text, example.text_b) for example in inputs]
+    answers = Predictor(task, engine).run(examples)
+    agreement = np.mean(list(map(task.scorer.agree, answers, predict_text(engine, task, examples))))
+    if not agreement > 0.95:
+        raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
 
 
 def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:

@@ -1,6 +1,7 @@
-"""The entities and the answers of texts, in TensorFlow ops."""
+"""The entities and the answers of texts of any length, in TensorFlow ops."""
 
 import json
+from typing import NamedTuple
 
 import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
@@ -8,52 +9,83 @@ from albert_tf.export.text_graph import TextGraph
 
 from albert_tf.data.masking import word_starts
 from albert_tf.modeling.layers import Tensors
-from albert_tf.tasks.answer import MAX_ANSWER, question_limit
+from albert_tf.tasks import tag
+from albert_tf.tasks.answer import overlap_for, question_limit
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import MAX_TEXT
 from albert_tf.tasks.tag_schemes import tag_parts
 
 
+class _Text(NamedTuple):
+    """One text of a batch, once its windows have been run."""
+
+    codes: tf.Tensor  # its code points
+    ids: tf.Tensor  # [tokens]
+    starts: tf.Tensor  # of each token among the code points, without the spaces before it
+    ends: tf.Tensor
+    room: tf.Tensor  # tokens in a whole window
+    step: tf.Tensor  # from one window to the next
+    windows: Tensors  # the network's inputs and outputs, [windows, length, ...]
+
+
+class _Windows:
+    """A batch of texts, each in as many windows as it needs, and each window after the text's `question`."""
+
+    def __init__(
+        self, graph: TextGraph, text: tf.Tensor, overlap: int, question: tf.RaggedTensor | None = None
+    ) -> None:
+        limit = f"a text is over the limit of {MAX_TEXT:,} characters"
+        tf.debugging.assert_less_equal(tf.strings.length(text, unit="UTF8_CHAR"), MAX_TEXT, limit)
+        self.text, self.tokens = text, graph.tokenizer.tokenize_with_offsets(text)
+        ids = self.tokens[0]
+        sizes = ids.row_lengths()
+        self.room = graph.task.length - (2 + 0 * sizes if question is None else 3 + question.row_lengths())
+        self.step = self.room - tf.minimum(self.room // 2, overlap)
+        firsts = tf.ragged.range(
+            0 * sizes, tf.maximum(sizes - self.room, 0) + self.step, self.step
+        )  # [texts, (windows)]
+        self.splits, owners = firsts.row_splits, firsts.value_rowids()
+        origins = tf.gather(ids.row_starts(), owners)
+        ends = tf.minimum(firsts.values + tf.gather(self.room, owners), tf.gather(sizes, owners))
+        parts = tf.gather(ids.values, tf.ragged.range(origins + firsts.values, origins + ends))
+        self.rows = graph.run(parts) if question is None else graph.run(tf.gather(question, owners), parts)
+
+    def of_text(self, index: tf.Tensor) -> _Text:
+        codes, offsets = tf.strings.unicode_decode_with_offsets(self.text[index], "UTF-8")
+        ids, *in_bytes = (each[index] for each in self.tokens)
+        starts, ends = (tf.searchsorted(offsets, tf.cast(each, offsets.dtype)) for each in in_bytes)
+        spaces = [code for code in range(0x3001) if chr(code).isspace()]
+        visible = tf.cumsum(tf.cast(tf.reduce_all(tf.not_equal(codes[:, None], spaces), -1), tf.int32))
+        before = tf.gather(tf.pad(visible, [[1, 0]]), starts)
+        starts = tf.minimum(tf.searchsorted(visible, before, side="right"), ends)
+        room, step = (tf.cast(each[index], tf.int32) for each in (self.room, self.step))
+        windows = {name: rows[self.splits[index] : self.splits[index + 1]] for name, rows in self.rows.items()}
+        return _Text(codes, ids, starts, ends, room, step, windows)
+
+
 def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
-    rows = _rows_with_spans(graph, text)
-    found = tf.map_fn(lambda row: _row_entities(graph.task, row), rows, fn_output_signature=tf.string)
-    return {"entities": found, "truncated": rows["truncated"]}
+    windows, numbers = _Windows(graph, text, tag.OVERLAP), tf.range(tf.size(text))
+    found = tf.map_fn(lambda i: _entities(graph.task, windows.of_text(i)), numbers, fn_output_signature=tf.string)
+    return {"entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
 
 
 def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensors:
-    whole, limit = graph.tokenizer.tokenize(question), question_limit(graph.task.length)
-    rows = _rows_with_spans(graph, context, whole[:, :limit])
+    task, whole = graph.task, graph.tokenizer.tokenize(question)
+    limit, numbers = question_limit(task.length), tf.range(tf.size(context))
+    windows = _Windows(graph, context, overlap_for(task.card), whole[:, :limit])
     types = {"answer": tf.string, "start": tf.int32, "end": tf.int32, "score": tf.float32}
-    found = tf.map_fn(lambda row: _row_answer(graph.task, row), rows, fn_output_signature=types)
-    return {**found, "truncated": rows["truncated"] | (whole.row_lengths() > limit)}
+    found = tf.map_fn(lambda i: _answer(task, windows.of_text(i)), numbers, fn_output_signature=types)
+    return {**found, "truncated": whole.row_lengths() > limit}
 
 
-def _rows_with_spans(graph: TextGraph, text: tf.Tensor, *before: tf.RaggedTensor) -> Tensors:
-    """With the bytes of each token of `text`, and how many of them the row has `kept`."""
-    ids, starts, ends = graph.tokenizer.tokenize_with_offsets(text)
-    rows = graph.run(*before, ids)
-    kept = tf.reduce_sum(rows["segment_ids"], 1) - 1 if before else tf.reduce_sum(rows["mask"], 1) - 2
-    spans = {"starts": tf.cast(starts.to_tensor(), tf.int32), "ends": tf.cast(ends.to_tensor(), tf.int32)}
-    return {**rows, **spans, "text": text, "kept": kept}
-
-
-def _character_spans(row: Tensors) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The text's code points, and each kept token's span in them, without the spaces before it."""
-    codes, offsets = tf.strings.unicode_decode_with_offsets(row["text"], "UTF-8")
-    offsets = tf.cast(offsets, tf.int32)
-    starts, ends = (tf.searchsorted(offsets, row[key][: row["kept"]]) for key in ("starts", "ends"))
-    spaces = [code for code in range(0x3001) if chr(code).isspace()]
-    visible = tf.cumsum(tf.cast(tf.reduce_all(tf.not_equal(codes[:, None], spaces), -1), tf.int32))
-    before = tf.gather(tf.pad(visible, [[1, 0]]), starts)
-    return codes, tf.minimum(tf.searchsorted(visible, before, side="right"), ends), ends
-
-
-def _row_entities(task: Task, row: Tensors) -> tf.Tensor:
-    codes, starts, ends = _character_spans(row)
-    ids, labels = row["ids"][1 : 1 + row["kept"]], task.card.labels
-    begins_word = word_starts(ids[None], task.tokenizer)[0, : row["kept"]]
-    firsts = tf.cast(tf.where(begins_word)[:, 0], tf.int32)
-    lasts = tf.concat([firsts, [row["kept"]]], 0)[1:] - 1
-    scores = tf.gather(row["scores"], firsts + 1)
+def _entities(task: Task, text: _Text) -> tf.Tensor:
+    count, labels = tf.size(text.ids), task.card.labels
+    firsts = tf.cast(tf.where(word_starts(text.ids[None], task.tokenizer)[0, :count])[:, 0], tf.int32)
+    lasts = tf.concat([firsts, [count]], 0)[1:] - 1
+    # Where two windows overlap, each gives the half nearer its middle.
+    window = (firsts - (text.room + text.step) // 2) // text.step + 1
+    window = tf.clip_by_value(window, 0, tf.shape(text.windows["ids"])[0] - 1)
+    scores = tf.gather_nd(text.windows["scores"], tf.stack([window, firsts - window * text.step + 1], 1))
     best = tf.argmax(scores, -1)
 
     parts = [tag_parts(label) for label in labels]
@@ -64,32 +96,38 @@ def _row_entities(task: Task, row: Tensors) -> tf.Tensor:
     breaks = explicit | (kinds != tf.concat([[""], kinds], 0)[:-1])
     first_words = tf.where(inside & breaks)[:, 0]
     last_words = tf.where(inside & tf.concat([breaks, [True]], 0)[1:])[:, 0]
-    totals = tf.pad(tf.cumsum(tf.reduce_max(scores, -1)), [[1, 0]])
-    score = (tf.gather(totals, last_words + 1) - tf.gather(totals, first_words)) / tf.cast(
-        last_words - first_words + 1, tf.float32
-    )
-    start, end = tf.gather(starts, tf.gather(firsts, first_words)), tf.gather(ends, tf.gather(lasts, last_words))
+    score = tf.reduce_mean(tf.gather(tf.reduce_max(scores, -1), tf.ragged.range(first_words, last_words + 1)), 1)
+    start = tf.gather(text.starts, tf.gather(firsts, first_words))
+    end = tf.gather(text.ends, tf.gather(lasts, last_words))
 
     escapes = [json.dumps(chr(code))[1:-1] for code in range(128)]
-    plain = tf.strings.unicode_encode(codes[:, None], "UTF-8")
-    escaped = tf.where(codes < 128, tf.gather(escapes, tf.minimum(codes, 127)), plain)
-    texts = '"' + tf.strings.reduce_join(tf.gather(escaped, tf.ragged.range(start, end)), -1) + '"'
-    return json_list(json_objects(text=texts, label=tf.gather(kinds, first_words), start=start, end=end, score=score))
+    plain = tf.strings.unicode_encode(text.codes[:, None], "UTF-8")
+    escaped = tf.where(text.codes < 128, tf.gather(escapes, tf.minimum(text.codes, 127)), plain)
+    quoted = '"' + tf.strings.reduce_join(tf.gather(escaped, tf.ragged.range(start, end)), -1) + '"'
+    return json_list(json_objects(text=quoted, label=tf.gather(kinds, first_words), start=start, end=end, score=score))
 
 
-def _row_answer(task: Task, row: Tensors) -> Tensors:
-    codes, starts, ends = _character_spans(row)
-    size = tf.reduce_sum(row["mask"])
-    second, places = size - 1 - row["kept"], tf.range(size)
-    start_logits, end_logits = row["start_logits"][:size], row["end_logits"][:size]
-    in_context, extra = (places >= second) & (places < size - 1), places[None, :] - places[:, None]
-    allowed = in_context[:, None] & in_context[None, :] & (extra >= 0) & (extra < MAX_ANSWER)
-    totals = tf.reshape(tf.where(allowed, start_logits[:, None] + end_logits[None, :], float("-inf")), [-1])
-    best = tf.argmax(totals, output_type=tf.int32)
-    abstains = tf.equal(row["kept"], 0)
+def _answer(task: Task, text: _Text) -> Tensors:
+    windows, never, longest = text.windows, float("-inf"), min(task.card.max_answer, task.length)
+    starts, ends = (tf.where(windows["mask"] > 0, windows[name], never) for name in ("start_logits", "end_logits"))
+    places, context = tf.range(tf.shape(starts)[1]), task.length - 1 - text.room  # where a window's tokens begin
+    in_context = (places >= context) & (places < tf.reduce_sum(windows["mask"], 1, keepdims=True) - 1)
+    padded_ends = tf.pad(tf.where(in_context, ends, never), [[0, 0], [0, longest]], constant_values=never)
+    band = tf.gather(
+        padded_ends, places[:, None] + tf.range(longest), axis=1
+    )  # [windows, first token, tokens after it]
+    totals = tf.where(in_context, starts, never)[..., None] + band
+    best = tf.argmax(tf.reshape(totals, [-1]), output_type=tf.int32)
+    window, first, after = tf.unstack(tf.unravel_index(best, tf.shape(totals)), 3)
+
+    no_answers = starts[:, 0] + ends[:, 0]
+    abstains = tf.equal(tf.size(text.ids), 0)
     if task.card.no_answer:
-        abstains |= start_logits[0] + end_logits[0] > totals[best]
-    first, last = (tf.where(abstains, 0, index) for index in (best // size, best % size))
-    start, end = tf.pad(starts, [[second, 0]])[first], tf.pad(ends, [[second, 0]])[last]
-    score = tf.nn.softmax(start_logits)[first] * tf.nn.softmax(end_logits)[last]
-    return {"answer": tf.strings.unicode_encode(codes[start:end], "UTF-8"), "start": start, "end": end, "score": score}
+        abstains |= tf.reduce_min(no_answers) > tf.reduce_max(totals)
+    window = tf.where(abstains, tf.argmin(no_answers, output_type=tf.int32), window)
+    first, last = (tf.where(abstains, 0, place) for place in (first, first + after))
+    shift = tf.where(abstains, 0, window * text.step - context + 1)  # to the text's tokens, after one for no answer
+    start, end = tf.pad(text.starts, [[1, 0]])[first + shift], tf.pad(text.ends, [[1, 0]])[last + shift]
+    score = tf.nn.softmax(starts[window])[first] * tf.nn.softmax(ends[window])[last]
+    quoted = tf.strings.unicode_encode(text.codes[start:end], "UTF-8")
+    return {"answer": quoted, "start": start, "end": end, "score": score}

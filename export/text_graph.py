@@ -6,7 +6,18 @@ import tensorflow as tf
 
 from albert_tf.data.pairs import pair_lengths
 from albert_tf.modeling.layers import Tensors
+from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
+
+ROWS_AT_ONCE = 32  # so that the windows of a long text take no more memory than a batch
+
+
+def prefixed(card: Card, text: tf.Tensor) -> tf.Tensor:
+    """The twin of `Card.prefixed`."""
+    if not card.prefixes:
+        return text
+    has_one = [tf.strings.substr(text, 0, len(prefix.encode())) == prefix for prefix in card.prefixes]
+    return tf.where(tf.reduce_any(has_one, 0), text, card.prefixes[0] + text)
 
 
 def padded_rows(task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | None = None) -> tuple[Tensors, tf.Tensor]:
@@ -35,7 +46,17 @@ class TextGraph(tf.Module):
     def run(self, *sides: tf.RaggedTensor) -> Tensors:
         """The network's inputs and outputs for a row of each text or pair, and whether that is `truncated`."""
         inputs, truncated = padded_rows(self.task, *sides)
-        return {**inputs, **self.network(**inputs), "truncated": truncated}
 
-    def run_texts(self, *texts: tf.Tensor) -> Tensors:
-        return self.run(*map(self.tokenizer.tokenize, texts))
+        def outputs_from(start: tf.Tensor | int) -> Tensors:
+            return self.network(**{name: rows[start : start + ROWS_AT_ONCE] for name, rows in inputs.items()})
+
+        def add_more(done: tf.Tensor, outputs: Tensors) -> tuple[tf.Tensor, Tensors]:
+            more = outputs_from(done)
+            return done + ROWS_AT_ONCE, {name: tf.concat([outputs[name], more[name]], 0) for name in outputs}
+
+        first = (ROWS_AT_ONCE, outputs_from(0))
+        _, outputs = tf.while_loop(lambda done, _: done < tf.size(truncated), add_more, first)
+        return {**inputs, **outputs, "truncated": truncated}
+
+    def run_texts(self, text: tf.Tensor, *others: tf.Tensor) -> Tensors:
+        return self.run(*map(self.tokenizer.tokenize, (prefixed(self.task.card, text), *others)))

@@ -24,6 +24,10 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 
+FIRST_LITERT = (
+    "1.0.1"  # LiteRT began its numbers anew after TensorFlow Lite 2.17, and this one has every op that we write
+)
+
 
 class TfLite(Format):
     name = "tflite"
@@ -52,7 +56,7 @@ class TfLite(Format):
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
         append_files(path, {"samples.json": app_samples(reference.task, engine)})
         found = clients(reference.task, form)
-        result = {"min_runtime": _min_runtime(path), "clients": found}
+        result = {"min_runtime": _min_runtime(path), "min_litert": FIRST_LITERT, "clients": found}
         difference = reference.task.tokenizer.mediapipe_difference()
         if difference and found[-1].startswith("MediaPipe"):
             result["mediapipe_differs"] = f"on text with {difference} (docs/phones.md)"
@@ -70,6 +74,8 @@ def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             return schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
+    except (OSError, tf.errors.OpError):  # it saves the model in the temporary folder first
+        raise
     except Exception as error:  # its ConverterError is not public
         raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
 
@@ -123,13 +129,13 @@ def clients(task: Task, form: Form) -> list[str]:
     found = ["LiteRT (Android, iOS, Python)"]
     if not form.dynamic and not form.looped:
         found.append("LiteRT.js")
-    if task.mediapipe and not (task.takes_pair or task.tokenizer.cased or form.looped):
-        found.append(f"MediaPipe {task.mediapipe}")
+    if task.mediapipe and not (task.takes_pair or task.tokenizer.cased or task.card.prefixes or form.looped):
+        found.append(f"MediaPipe {task.mediapipe}" + " (1.0 or later)" * (form.quantize == "int4"))
     return found
 
 
 def _min_runtime(path: Path) -> str:
-    """As the converter recorded it."""
+    """As the converter recorded it, in the numbers of TensorFlow Lite."""
     graph = schema.Model.GetRootAs(path.read_bytes())
     entries = map(graph.Metadata, range(graph.MetadataLength()))
     buffer = next(entry.Buffer() for entry in entries if entry.Name() == b"min_runtime_version")

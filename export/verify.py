@@ -6,19 +6,24 @@ import time
 from typing import Any
 
 import numpy as np
+from albert_tf.export.sample import LABELS_DECIDE, CheckSet
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
+from albert_tf.tasks.features import Arrays, Prediction, Row, pad_rows, softmax
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int4": 0.2}
 TIMED_ROWS = 30
+NEAR_TIE = 0.1  # an answer that changes when no probability moves this far was not clear
+FEW_CLEAR = 20  # a loss among fewer clear answers is spread over this many
+# These multiply the estimate of a loss. A model is so sure of its training rows that they hide most of one.
+CAUTION, TRAINED_CAUTION = 1.5, 4.0
 NO_RECORD = "that cannot be shown to be new, as it has no whole record of its training rows"
-MILDER = "a milder --quantize or --data"
+MILDER = "a milder --quantize"
 
 
 def latency_ms(engine: Engine, rows: list[Row]) -> float:
@@ -32,72 +37,126 @@ def latency_ms(engine: Engine, rows: list[Row]) -> float:
 
 
 class Reference:
-    """What Keras answers for the examples: on the export's rows, and at the length that it was trained with."""
+    """What Keras answers for a set: on the export's rows, and at the length that it was trained with."""
 
-    def __init__(
-        self, task: Task, engine: Engine, examples: list[Example], labelled: bool, trained: TrainedRows
-    ) -> None:
-        self.task, self.examples, self.labelled, self.trained = task, examples, labelled, trained
-        self.trained_task = type(task)(task.tokenizer, task.card)
-        self.inputs = [part for e in examples for part in (task.scored_inputs(e) if labelled else [e])]
+    def __init__(self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows) -> None:
+        self.task, self.checked, self.trained = task, checked, trained
+        self.inputs = [part for e in checked.examples for part in (task.scored_inputs(e) if checked.labelled else [e])]
         self.groups = [task.rows(example) for example in self.inputs]
         self.rows = [row for rows in self.groups for row in rows]
-        self.outputs = run_with_progress(engine, self.rows, "Running the model")
-        self.predictions = self._decode(self.outputs, "the model")
+        self.outputs, self.predictions = self._run(engine, "the model")
         self.truncated = sum(any(row.truncated for row in rows) for rows in self.groups)
-        if task.length < task.card.length:
+        uncut, self.as_trained = type(task)(task.tokenizer, task.card), self.predictions
+        self.unseen = trained.unseen(uncut, checked.examples)
+        if task.length != task.card.length and not checked.is_made:
             note(
                 f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
                 f"the model reads {task.card.length} tokens"
             )
-        self.as_trained = self.predictions
-        if labelled and task.length != task.card.length:
-            self.as_trained = Predictor(self.trained_task, engine).run_with_progress(self.inputs)
+            self.as_trained = Predictor(uncut, engine).run_with_progress(self.inputs)
 
-    def _decode(self, outputs: list[Arrays], who: str) -> list[Prediction]:
+    def _run(self, engine: Engine, who: str) -> tuple[list[list[Arrays]], list[Prediction]]:
+        """For each input, the outputs of its rows and its answer."""
+        outputs = run_with_progress(engine, self.rows, f"Running {who}")
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
             raise AlbertError(f"{who} gives NaN or infinity, so nothing was written")
-        stream, pairs = iter(outputs), zip(self.inputs, self.groups, strict=True)
-        decoded = (self.task.decode(e, rows, list(itertools.islice(stream, len(rows)))) for e, rows in pairs)
-        return list(map(self.task.scorer.for_scoring, decoded))
+        stream = iter(outputs)
+        grouped = [list(itertools.islice(stream, len(rows))) for rows in self.groups]
+        return grouped, list(
+            map(self.task.scorer.for_scoring, map(self.task.decode, self.inputs, self.groups, grouped))
+        )
 
     def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
-        task, outputs = self.task, run_with_progress(engine, self.rows, "Running the export")
-        predictions, errors = self._decode(outputs, "the export"), []
-        for row, ours, theirs in zip(self.rows, self.outputs, outputs, strict=True):
-            expected, found = task.scorer.compared_outputs(row, ours), task.scorer.compared_outputs(row, theirs)
-            errors.append(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1.0))
+        """The export's figures. It is refused if one of them is past its limit."""
+        scorer, (outputs, predictions) = self.task.scorer, self._run(engine, "the export")
+        agreement = np.array(list(map(scorer.agree, self.predictions, predictions)))
+        pairs = zip(self.predictions, predictions, strict=True)
+        is_clear = np.array([scorer.is_clear(ours) or scorer.is_clear(theirs) for ours, theirs in pairs])
         report: dict[str, Any] = {
-            "examples": len(self.examples),
+            "examples": len(self.checked.examples),
             "truncated": self.truncated,
-            "latency_ms": round(latency_ms(engine, self.rows), 2),
-            "agreement": float(np.mean(list(map(task.scorer.agree, self.predictions, predictions)))),
-            "drift": float(np.mean(errors)),
+            "agreement": float(agreement.mean()),
+            "drift": self._drift(outputs, by_ratio=is_clear.sum() < 2),
         }
-        said = f"agreement {report['agreement']:.1%}"
-        if self.labelled:
-            before, after = (task.scorer.score(self.examples, answers) for answers in (self.as_trained, predictions))
-            metric = task.scorer.metric_for(self.examples)
-            report |= self._scores(predictions, metric)
-            said += f", {metric} from {before[metric]:.4f} to {after[metric]:.4f}"
-            by_chance = 2 / len(self.examples)  # two examples may flip
-            if before[metric] - after[metric] > max_drop / 100 + by_chance:
-                remedy = "a longer --length" if task.length < task.card.length else MILDER
-                raise _refusal(f"loses over {max_drop:g} points ({said})", remedy, "--max-drop")
+        if self.checked.labelled:
+            self._check_labels(predictions, max_drop)
+            report |= self._scores(predictions)
         if report["drift"] > max_drift:
-            what = f"drifts from Keras by {report['drift']:.3g}, past {max_drift:g} ({said})"
-            raise _refusal(what, MILDER, "--max-drift")
-        self._check_clear_answers(predictions, min_agreement)
+            what = f"drifts from Keras by {report['drift']:.3g}, past {max_drift:g} (agreement {agreement.mean():.1%})"
+            raise self._refusal(what, MILDER, "raise --max-drift")
+        if not min_agreement:
+            return report
+
+        moves = self._moves(outputs)
+        kept = np.where(moves < NEAR_TIE, 1, agreement)[is_clear]
+        if kept.sum() + 1 < min_agreement * len(kept):  # one may flip
+            what = f"keeps only {kept.mean():.0%} of the model's {len(kept):,} clear answers"
+            raise self._refusal(what, MILDER, "lower --min-agreement")
+        if self.task.metric and self.task.has_head and not self.checked.decides:
+            report["points_at_risk"] = self._check_risk((1 - agreement) * moves, is_clear, max_drop)
         return report
 
-    def _scores(self, predictions: list[Prediction], metric: str) -> dict[str, Any]:
+    def _drift(self, outputs: list[list[Arrays]], by_ratio: bool) -> float:
+        """Where a model answers nothing, a ruined file does too, and only the ratios of their probabilities differ."""
+        errors = []
+        for row, *sides in zip(self.rows, itertools.chain(*self.outputs), itertools.chain(*outputs), strict=True):
+            expected, found = (self.task.scorer.compared_outputs(row, side) for side in sides)
+            if by_ratio and "scores" in sides[0]:
+                expected, found = np.log(expected + 1e-30), np.log(found + 1e-30)
+            errors.append(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1.0))
+        return float(np.mean(errors))
+
+    def _moves(self, outputs: list[list[Arrays]]) -> np.ndarray:
+        """For each input, the largest change in a probability, or in another output as a share of their spread."""
+        ours, theirs = (list(map(self._comparable, self.groups, side)) for side in (self.outputs, outputs))
+        spread = max(self.task.card.value_scale, float(np.concatenate(ours).std()))  # 1 for probabilities
+        return np.minimum([np.abs(a - b).max(initial=0) / spread for a, b in zip(ours, theirs, strict=True)], 1)
+
+    def _comparable(self, rows: list[Row], outputs: list[Arrays]) -> np.ndarray:
+        """One input's outputs as a vector. Logits, of tokens or of choices, become probabilities."""
+        pairs = list(zip(rows, outputs, strict=True))
+        if self.task.gives_probabilities and "scores" not in outputs[0]:
+            logits = (np.concatenate([out[name][: len(row.ids)] for row, out in pairs]) for name in sorted(outputs[0]))
+            return np.concatenate(list(map(softmax, logits)))
+        return np.concatenate([self.task.scorer.compared_outputs(row, out) for row, out in pairs])
+
+    def _check_risk(self, losses: np.ndarray, is_clear: np.ndarray, max_drop: float) -> float:
+        """The loss, estimated without labels: a changed answer costs about as much as its probability moved.
+
+        Rows without entities or labels count for nothing in F1, so the clear answers are also taken alone.
+        """
+        losses = losses * np.where(self.unseen, CAUTION, TRAINED_CAUTION)
+        loss = max(losses.mean(), losses[is_clear].sum() / max(is_clear.sum(), FEW_CLEAR))
+        cut = 0.0  # where there are labels, they have judged the length
+        if not self.checked.labelled and self.as_trained is not self.predictions:
+            cut = 1 - statistics.mean(map(self.task.scorer.agree, self.as_trained, self.predictions))
+        points = 100 * min(float(loss + cut), 1)
+        if points > max_drop:
+            remedy = "a longer --length" if cut > loss else MILDER
+            what = f"changes enough answers to risk {points:.1f} points, past {max_drop:g}"
+            raise self._refusal(what, f"{remedy}, or --data with {LABELS_DECIDE} new labelled rows", "raise --max-drop")
+        return points
+
+    def _check_labels(self, predictions: list[Prediction], max_drop: float) -> None:
+        task, examples = self.task, self.checked.examples
+        metric = task.scorer.metric_for(examples)
+        before, after = (task.scorer.score(examples, answers)[metric] for answers in (self.as_trained, predictions))
+        if before - after > max_drop / 100 + (0 if self.checked.decides else 2 / len(examples)):  # two may flip
+            what = f"loses over {max_drop:g} points ({metric} from {before:.4f} to {after:.4f})"
+            remedy = "a longer --length" if task.length < task.card.length else MILDER
+            raise self._refusal(what, remedy, "raise --max-drop")
+
+    def _scores(self, predictions: list[Prediction]) -> dict[str, Any]:
         """Before and after, on the rows that the model was not trained on, if there are any."""
-        unseen = self.trained.unseen(self.trained_task, self.examples)
+        scorer, examples = self.task.scorer, self.checked.examples
+        unseen, metric = self.unseen, scorer.metric_for(examples)
         new, old = unseen.count(True), unseen.count(False)
-        examples = list(itertools.compress(self.examples, unseen)) or self.examples
-        is_scored = np.repeat(unseen, len(self.inputs) // len(self.examples)) | (not new)
+        if not (new or self.checked.always_scored):
+            return {}
+        scored = list(itertools.compress(examples, unseen)) or examples
+        is_scored = np.repeat(unseen, len(self.inputs) // len(examples)) | (not new)
         before, after = (
-            self.task.scorer.score(examples, list(itertools.compress(answers, is_scored)))[metric]
+            scorer.score(scored, list(itertools.compress(answers, is_scored)))[metric]
             for answers in (self.as_trained, predictions)
         )
         said = f"{new:,} rows that it was not trained on" if self.trained.complete else f"{new:,} rows {NO_RECORD}"
@@ -105,21 +164,7 @@ class Reference:
         scored_on = said if new else f"{old:,} rows, all of which it was trained on"
         return {f"{metric}_before": before, f"{metric}_after": after, "scored_on": scored_on}
 
-    def _check_clear_answers(self, predictions: list[Prediction], min_agreement: float) -> None:
-        """Near ties flip freely, and rows with no answer agree with a file that answers nothing."""
-        task, pairs = self.task, zip(self.predictions, predictions, strict=True)
-        agreements = [
-            task.scorer.agree(ours, theirs)
-            for ours, theirs in pairs
-            if task.scorer.is_clear(ours) or task.scorer.is_clear(theirs)
-        ]
-        if len(agreements) < 2:
-            advice = "" if self.labelled else "; give texts like yours as --data"
-            note(f"Warning: the model has next to no clear answer on these texts, so little is checked{advice}")
-        elif min_agreement and (sum(agreements) + 1) / len(agreements) < min_agreement:  # one may flip
-            what = f"keeps only {np.mean(agreements):.0%} of the model's {len(agreements):,} clear answers"
-            raise AlbertError(f"the export {what}, so nothing was written; try {MILDER}, or lower --min-agreement")
-
-
-def _refusal(what: str, remedy: str, flag: str) -> AlbertError:
-    return AlbertError(f"the export {what}, so nothing was written; try {remedy}, or raise {flag}")
+    def _refusal(self, what: str, remedy: str, limit: str) -> AlbertError:
+        return AlbertError(
+            f"on {self.checked.name}, the export {what}, so nothing was written; try {remedy}, or {limit}"
+        )

@@ -105,7 +105,7 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
-    card = Card(kind.name, length=length, pooling=source.card.pooling, normalize=source.card.normalize)
+    card = source.card.for_new_task(kind.name, length)
     if not kind.has_head:
         return dataclasses.replace(card, pooling=pooling or card.pooling)
     inherited = source.card.head_pooling if source.card.task == kind.name else card.head_pooling

@@ -42,7 +42,7 @@ class ExportOptions(ReadsTables, OpensModel):
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None
     max_drop: Annotated[Limit, Flag("points of the metric at which it fails")] = 2.0
-    min_agreement: Annotated[Share, Flag("share of the clear answers that it must keep")] = 0.7
+    min_agreement: Annotated[Share, Flag("share of the clear answers that it must keep")] = 0.95
     force: Annotated[bool, Flag("replace an earlier export")] = False
 
 

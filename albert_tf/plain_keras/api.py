@@ -14,7 +14,7 @@ from albert_tf.data.dataset import ENDLESS, Batch, step_dataset
 from albert_tf.data.prepare import too_little_text
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import MANIFEST, Corpus
-from albert_tf.export.text_graph import padded_rows
+from albert_tf.export.text_graph import padded_rows, prefixed
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
@@ -24,6 +24,7 @@ from albert_tf.pretraining.command import initialise
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.foreign import prefixes_of
 from albert_tf.storage.hub import locate
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.classify import Classify
@@ -72,7 +73,7 @@ def new_task_model(
         raise AlbertError(f"{task} takes {'a list of two or more different' if kind.has_labels else 'no'} labels")
     length = checked_length(length, kind.default_length, source.config.max_position_embeddings)
     pair = pair if kind.pair is None else kind.pair
-    card = Card(task, names, length, pair=pair, pooling=source.card.pooling, normalize=source.card.normalize)
+    card = dataclasses.replace(source.card.for_new_task(task, length), labels=names, pair=pair)
     model = new_model(source.config, card)
     load_into(model.backbone, source)
     return model
@@ -100,12 +101,13 @@ class TextEncoder(keras.layers.Layer):
         super().__init__(**kwargs)
         _require_length(length)
         self.vocabulary, self.length, tokenizer = str(vocabulary), length, _open_vocabulary(vocabulary)
-        self.task, self.tokenizer = Classify(tokenizer, Card(), length), tokenizer.in_graph(with_offsets=False)
+        card = Card(prefixes=prefixes_of(_folder_of(vocabulary)))
+        self.task, self.tokenizer = Classify(tokenizer, card, length), tokenizer.in_graph(with_offsets=False)
         self._convert_input_args, self._allow_non_tensor_positional_args = False, True  # so that it takes lists
         self.built = True
 
     def call(self, text: Any, text_b: Any = None) -> Batch:
-        first = self.tokenizer.tokenize(tf.convert_to_tensor(text, tf.string))
+        first = self.tokenizer.tokenize(prefixed(self.task.card, tf.convert_to_tensor(text, tf.string)))
         second = None if text_b is None else self.tokenizer.tokenize(tf.convert_to_tensor(text_b, tf.string))
         return padded_rows(self.task, first, second)[0]
 
@@ -132,4 +134,9 @@ def _open_vocabulary(source: StrPath) -> Tokenizer:
     folder, url = open_corpus_path(source)
     if (folder / MANIFEST).is_file():
         return Corpus(folder, url).tokenizer
-    return open_tokenizer(locate(folder if folder.is_dir() else source, weights=False))
+    return open_tokenizer(_folder_of(source))
+
+
+def _folder_of(source: StrPath) -> Path:
+    folder = open_corpus_path(source)[0]
+    return locate(folder if folder.is_dir() else source, weights=False)

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 CARD = "albert_tf.json"
 POOLINGS = ("cls", "mean")
 PRETRAIN = "pretrain"  # the `task` of a model that is not fine-tuned
-Pooling = Annotated[str, Meta(pattern=f"^({'|'.join(POOLINGS)})$")]
+MEAN_SQRT_LEN = "mean_sqrt_len"  # the sum over the root of the count, which only a checkpoint brings
 Float32 = Annotated[float, Meta(gt=-1e38, lt=1e38)]
 
 
@@ -28,14 +28,16 @@ class Card:
     heads: tuple[str, ...] = ()  # the trained ones among "mlm", and "sop" or BERT's "nsp"
     pair: bool = False
     no_answer: bool = False
-    pooling: Pooling = "mean"  # of `embed`
-    head_pooling: Pooling = "cls"  # what the head of `classify`, `regress` or `choose` reads
+    pooling: Annotated[str, Meta(pattern=f"^(cls|mean|{MEAN_SQRT_LEN})$")] = "mean"  # of `embed`
+    head_pooling: Annotated[str, Meta(pattern="^(cls|mean)$")] = "cls"  # of `classify`, `regress` or `choose`
     normalize: bool = False
     value_mean: Float32 = 0.0
     value_scale: Annotated[float, Meta(gt=0, lt=1e38)] = 1.0
     thresholds: tuple[Float32, ...] = ()  # of each label, where a text may have several
     columns: dict[str, str] = field(default_factory=dict)
     learnt: bool | None = None  # the verdict of `finetune`, if it gave one
+    prefixes: tuple[str, ...] = ()  # such as E5's "query: "; `tag`, `answer` and `choose` use none
+    max_answer: Annotated[int, Meta(gt=0, lt=1 << 30)] = 30  # tokens
 
     @property
     def is_finetuned(self) -> bool:
@@ -54,6 +56,15 @@ class Card:
         if len(card.thresholds) not in (0, len(card.labels)):
             raise AlbertError(f"{where}: it has {len(card.thresholds)} thresholds for {len(card.labels)} labels")
         return card
+
+    def for_new_task(self, task: str, length: int) -> "Card":
+        """What a model that is fine-tuned from this one inherits."""
+        inherited = {name: getattr(self, name) for name in ("pooling", "normalize", "prefixes", "max_answer")}
+        return Card(task, length=length, **inherited)
+
+    def prefixed(self, text: str) -> str:
+        """With the first of `prefixes` before it, unless it has one of them already."""
+        return text if not self.prefixes or text.startswith(self.prefixes) else self.prefixes[0] + text
 
     def with_flags(self, pair: bool, abstain: bool) -> "Card":
         """With what the user knows of a model whose files do not say."""

@@ -12,6 +12,7 @@ from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, DISTILBERT, config
 SHARING = ("all", "attention", "feed-forward", "none")
 POSITIONS = ("absolute", "sinusoidal", "relative")
 ACTIVATIONS = ("gelu_new", "gelu", "relu")
+CROSS_ENCODER_KEYS = {"sentence_transformers", "sbert_ce_default_activation_function"}  # as that library marks one
 
 # Keys of Google's and Hugging Face's configs that have no bearing on the arithmetic.
 _INERT_KEYS = frozenset(
@@ -176,7 +177,7 @@ class AlbertConfig:
             used = set(known)
         else:
             known, used = fields_from_config(kind, values), set(config_keys(kind).values())
-        unknown = [key for key in values.keys() - used - _INERT_KEYS if key[:1] != "_"]
+        unknown = [key for key in values.keys() - used - _INERT_KEYS - CROSS_ENCODER_KEYS if key[:1] != "_"]
         if unknown:
             note(f"Warning: config.json has keys that are not used: {', '.join(sorted(unknown))}")
         # Google's configs have no model_type, and their "gelu" is the tanh form.

@@ -84,7 +84,10 @@ class ExportResult(TypedDict, total=False):
     latency_ms: float
     agreement: float
     drift: float
+    points_at_risk: float
+    checked_on: str
     min_runtime: str
+    min_litert: str
     mediapipe_differs: str
     scored_on: str
     clients: list[str]

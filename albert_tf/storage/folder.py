@@ -20,7 +20,7 @@ from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.schema.card import CARD, Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
-from albert_tf.storage.foreign import foreign_card
+from albert_tf.storage.foreign import foreign_card, require_whole
 from albert_tf.storage.hub import CONFIG, SHARD_INDEX, WEIGHTS, locate
 from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
@@ -103,6 +103,7 @@ class ModelFolder:
 
     def choose_task(self, name: str | None) -> type[Task]:
         """The task of that name, or else the model's default."""
+        require_whole(self.name, self.path, name)
         served = tasks_of(self.card)
         if name is None or name in served:
             return TASKS[name or served[0]]

@@ -21,13 +21,18 @@ from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.squad import is_nested, questions, read_squad
 from albert_tf.text.tokenizer import Span
 
-MAX_QUESTION, MAX_ANSWER, OVERLAP = 64, 30, 128  # in tokens
+MAX_QUESTION, OVERLAP = 64, 128  # in tokens
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def question_limit(length: int) -> int:
     return min(MAX_QUESTION, (length - 3) // 2)
+
+
+def overlap_for(card: Card) -> int:
+    """Of windows: enough for the longest answer to lie whole in one of them."""
+    return max(OVERLAP, card.max_answer)
 
 
 def _words(text: str) -> list[str]:
@@ -54,7 +59,7 @@ class _Candidate(NamedTuple):
     end: int = 0
 
 
-def _candidates(row: Row, output: Arrays) -> tuple[_Candidate, _Candidate]:
+def _candidates(row: Row, output: Arrays, longest: int) -> tuple[_Candidate, _Candidate]:
     """The best span of one window, and its "no answer"."""
     starts, ends = output["start_logits"][: len(row.ids)], output["end_logits"][: len(row.ids)]
     start_probabilities, end_probabilities = softmax(starts), softmax(ends)
@@ -63,10 +68,10 @@ def _candidates(row: Row, output: Arrays) -> tuple[_Candidate, _Candidate]:
         return _Candidate(-np.inf, 0.0), no_answer
 
     context = slice(row.segment_b_start, -1)
-    padded_ends = np.pad(ends[context], (0, MAX_ANSWER - 1), constant_values=-np.inf)
+    padded_ends = np.pad(ends[context], (0, longest - 1), constant_values=-np.inf)
     # [first token, tokens after it]: a band, which keeps the work linear in the window.
-    logits = starts[context, None] + np.lib.stride_tricks.sliding_window_view(padded_ends, MAX_ANSWER)
-    first, tokens_after = divmod(int(logits.argmax()), MAX_ANSWER)
+    logits = starts[context, None] + np.lib.stride_tricks.sliding_window_view(padded_ends, longest)
+    first, tokens_after = divmod(int(logits.argmax()), longest)
     last = first + tokens_after
     probability = start_probabilities[context][first] * end_probabilities[context][last]
     return _Candidate(logits.max(), probability, row.spans[first][0], row.spans[last][1]), no_answer
@@ -87,7 +92,10 @@ class AnswerReader(Reader):
 
     def describe(self, examples: list[Example]) -> Card:
         no_answer = any(not example.target for example in examples)
-        return dataclasses.replace(super().describe(examples), no_answer=no_answer)
+        # An answer that starts or ends inside a word can have a token more at each end than it has alone.
+        sizes = [len(self.task.encode(text)) + 2 for example in examples for text, _ in example.target[:1]]
+        max_answer = max([self.card.max_answer, *sizes])
+        return dataclasses.replace(super().describe(examples), no_answer=no_answer, max_answer=max_answer)
 
 
 class AnswerScorer(Scorer):
@@ -156,7 +164,7 @@ class Answer(Task):
         question = whole[: question_limit(self.length)]
         ids, spans = self.tokenizer.encode_with_spans(context or "")
         room, rows = self.length - 3 - len(question), []
-        for start in window_starts(len(ids), room, OVERLAP):
+        for start in window_starts(len(ids), room, overlap_for(self.card)):
             row = self.row(question, ids[start : start + room])
             row.offset, row.spans, row.truncated = start, spans[start : start + room], question != whole
             rows.append(row)
@@ -175,7 +183,8 @@ class Answer(Task):
         return samples
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
-        spans, no_answers = zip(*map(_candidates, rows, outputs), strict=True)
+        longest = [min(self.card.max_answer, len(row.ids)) for row in rows]
+        spans, no_answers = zip(*map(_candidates, rows, outputs, longest), strict=True)
         best, no_answer = max(spans, key=lambda span: span.logit), min(no_answers)
         if best.logit == -np.inf or (self.card.no_answer and no_answer.logit > best.logit):
             best = no_answer

@@ -102,7 +102,7 @@ class Task:
 
     def rows(self, example: Example) -> list[Row]:
         first, second = self.texts(example)
-        return [self.row(self.encode(first), None if second is None else self.encode(second))]
+        return [self.row(self.encode(self.card.prefixed(first)), None if second is None else self.encode(second))]
 
     def samples(self, example: Example) -> list[Sample]:
         raise AlbertError(f"{self.name} is not a fine-tuning task")

@@ -25,7 +25,15 @@ def open_tokenizer(folder: Path) -> Tokenizer:
         raise AlbertError(f"{folder}: no {' or '.join(VOCABULARY_FILES)}; the tokenizer's save_pretrained writes one")
     if wordpiece_files.names_wordpiece(settings):  # an ALBERT that a BERT replaced has left its file here
         found.sort(key=lambda path: path.name == VOCABULARY)
-    return read_tokenizer(found[0], settings)
+    tokenizer, sentence_settings = read_tokenizer(found[0], settings), folder / "sentence_bert_config.json"
+    if tokenizer.cased and sentence_settings.is_file() and read_json_object(sentence_settings).get("do_lower_case"):
+        strips = "e" in tokenizer.normalize("é") and "\u0301" not in tokenizer.normalize("é")
+        tokenizer = read_tokenizer(found[0], settings | {"do_lower_case": True, "strip_accents": strips})
+        if tokenizer.cased:
+            raise AlbertError(
+                f"{sentence_settings}: do_lower_case cannot be applied to {found[0].name}, which is cased"
+            )
+    return tokenizer
 
 
 def read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:

@@ -16,6 +16,8 @@ export type Card = {
   thresholds?: number[];
   pair: boolean;
   no_answer: boolean;
+  prefixes?: string[];
+  max_answer?: number;
   export: { task: string; length: number; dynamic?: boolean; looped?: boolean };
 };
 export type Entity = { text: string; label: string; start: number; end: number; score: number };
@@ -29,7 +31,7 @@ export type Answer =
   | { masks: Guess[][] }
   | { embedding: number[] };
 
-/** One input of the network. A window also has `first`, its place among the text's pieces, and their `offsets`. */
+/** One input of the network. A window also has `first`, its place among the text's tokens, and their `offsets`. */
 export type Row = { ids: number[]; secondStart: number; truncated: boolean; first: number; offsets: Span[] };
 type Outputs = Record<string, number[]>;
 type Input = { model: Model; text: string; textB?: string };
@@ -38,10 +40,11 @@ type Task = { rows(input: Input): Row[]; decode(input: Input, rows: Row[], outpu
 /** A fault of the file or the text, in one sentence for the user. */
 export class InputError extends Error {}
 
-const TAG_OVERLAP = 32; // these five count pieces
+const TAG_OVERLAP = 32; // these five count tokens
 const [ANSWER_OVERLAP, MAX_QUESTION, MAX_ANSWER, MAX_MASKS] = [128, 64, 30, 20];
 const SUGGESTIONS = 5;
 const MAX_TEXT = 1_000_000;
+const maxAnswer = (card: Card) => card.max_answer ?? MAX_ANSWER;
 
 export class Model {
   private constructor(
@@ -135,7 +138,9 @@ function makeRow({ tokenizer, length }: Model, first: number[], second?: number[
 }
 
 function oneRow({ model, text, textB }: Input, encode = (text: string) => model.tokenizer.encode(text).ids): Row[] {
-  return [makeRow(model, encode(text), textB === undefined ? undefined : encode(textB))];
+  const prefixes = model.card.prefixes ?? [];
+  const prefix = prefixes.some((each) => text.startsWith(each)) ? "" : (prefixes[0] ?? "");
+  return [makeRow(model, encode(prefix + text), textB === undefined ? undefined : encode(textB))];
 }
 
 /** Rows that cover a text of any length, each after the `question` if there is one. */
@@ -154,7 +159,7 @@ function windows(model: Model, { ids, offsets }: Encoding, overlap: number, ques
 function questionRows({ model, text, textB }: Input): Row[] {
   const whole = model.tokenizer.encode(text).ids;
   const question = whole.slice(0, Math.min(MAX_QUESTION, Math.floor((model.length - 3) / 2)));
-  const rows = windows(model, model.tokenizer.encode(textB!), ANSWER_OVERLAP, question);
+  const rows = windows(model, model.tokenizer.encode(textB!), Math.max(ANSWER_OVERLAP, maxAnswer(model.card)), question);
   return rows.map((row) => ({ ...row, truncated: question.length < whole.length }));
 }
 
@@ -211,7 +216,7 @@ function bestSpan({ model, textB }: Input, rows: Row[], outputs: Outputs[]): Ans
     });
     if (pair(0, 0).logit < none.logit) none = { ...none, ...pair(0, 0) };
     for (let first = 0; first < offsets.length; first++) {
-      for (let last = first; last < Math.min(first + MAX_ANSWER, offsets.length); last++) {
+      for (let last = first; last < Math.min(first + maxAnswer(model.card), offsets.length); last++) {
         const span = pair(secondStart + first, secondStart + last);
         if (span.logit > best.logit) best = { ...span, start: offsets[first][0], end: offsets[last][1] };
       }
@@ -222,10 +227,10 @@ function bestSpan({ model, textB }: Input, rows: Row[], outputs: Outputs[]): Ans
   return { answer: quote([...textB!], start, end), start, end, score };
 }
 
-/** A piece that is all punctuation is a word, and so is one in a script without spaces, such as Han or Thai. */
+/** A token that is all punctuation is a word, and so is one in a script without spaces, such as Han or Thai. */
 const WHOLE_WORD = /^[\p{P}\p{S}]+$|^[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]/u;
 
-/** The words of the whole text, each with the scores of its first piece. */
+/** The words of the whole text, each with the scores of its first token. */
 function scoredWords({ tokenizer, card }: Model, rows: Row[], outputs: Outputs[]) {
   const words: { start: number; end: number; scores: number[] }[] = [];
   const isWhole = (id: number) => id !== tokenizer.special.unk && WHOLE_WORD.test(tokenizer.plain(id));

@@ -59,6 +59,25 @@ def test_no_export_holds_the_hashes_of_the_training_rows(trained, exported, form
     assert not any(each.tobytes() in content for each in hashes[:50])
 
 
+@pytest.mark.slow
+def test_a_full_disk_names_the_places(trained, tmp_path):
+    code = """
+import resource, signal, sys, albert_tf
+export = albert_tf.export_model
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+for out in sys.argv[2:]:
+    try:
+        export(sys.argv[1], out, min_agreement=0)
+    except albert_tf.AlbertError as error:
+        print(error)
+"""
+    outs = [tmp_path / name for name in ("m.tflite", "m.onnx", "served")]
+    for out, line in zip(outs, run_python(code, trained("classify"), *outs).splitlines(), strict=True):
+        assert line.startswith(f"{out} cannot be written: File too large") and "TMPDIR" in line
+    assert not list(tmp_path.iterdir())
+
+
 def test_nan_fails_the_export(cli, trained, tmp_path):
     folder = shutil.copytree(trained("classify"), tmp_path / "model")
     save_file(

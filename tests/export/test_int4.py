@@ -33,7 +33,8 @@ def test_rounding_in_turn_gives_less_output_error_on_new_inputs_with_the_same_le
 def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained, exported, tmp_path, monkeypatch):
     packed, plain = exported("classify", "tflite", "int4"), tmp_path / "plain.tflite"
     monkeypatch.setattr("albert_tf.export.tflite.pack_int4", lambda graph: None)
-    albert_tf.export_model(trained("classify"), plain, quantize="int4")
+    report = albert_tf.export_model(trained("classify"), plain, quantize="int4")
+    assert report["clients"][-1] == "MediaPipe TextClassifier (1.0 or later)"
     hidden, units = toy.MICRO["hidden_size"], toy.MICRO["intermediate_size"]
     assert plain.stat().st_size - packed.stat().st_size == pytest.approx(hidden * (2 * hidden + units), rel=0.05)
     ours, theirs = (

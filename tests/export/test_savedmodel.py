@@ -24,12 +24,14 @@ from tests import toy, wordpiece
 from tests.checks import ROOT, assert_close, quick_for, run_python, written
 
 TEXT = "Chloé saw a GREAT film."
-# Of tensorflow-text's ops, those that we use. The stock server links both libraries (its `ops_lib`).
+# Of tensorflow-text's ops, those that we use. The stock server links them all (its `ops_lib`).
 LINKED_TEXT_OPS = {
     "SentencepieceOp",
     "SentencepieceTokenizeOp",
     "SentencepieceTokenizeWithOffsetsOp",
     "TFText>FastSentencepieceTokenize",
+    "TFText>WhitespaceTokenizeWithOffsetsV2",
+    "FastWordpieceTokenizeWithOffsets",
 }
 
 
@@ -49,8 +51,9 @@ def ops_in(path):
 
 
 @pytest.mark.slow
-def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported):
-    used = set().union(*(ops_in(exported(task, "savedmodel") / "1") for task in TASKS))
+def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported, tmp_path):
+    albert_tf.export_model(wordpiece.saved_bert(tmp_path / "bert", Card("tag", ("O", "B-X"), 48)), tmp_path / "served")
+    used = ops_in(tmp_path / "served/1").union(*(ops_in(exported(task, "savedmodel") / "1") for task in TASKS))
     code = (
         "import sys; from tensorflow.python.framework import op_def_registry as ops;"
         "print(*(name for name in sys.argv[1:] if not ops.get(name)))"

@@ -3,15 +3,18 @@
 import functools
 
 import pytest
+import tensorflow as tf
 from albert_tf.export.savedmodel import predict_text
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import albert_tf
+from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.features import Example
+from albert_tf.tasks.features import MAX_TEXT, Example
 from tests import toy
-from tests.checks import assert_close
+from tests.checks import assert_close, random_model
 
 load = functools.cache(albert_tf.load)
 words = st.sampled_from(
@@ -28,7 +31,32 @@ def test_raw_text_gets_the_answer_of_predict_whatever_its_neighbours(exported, t
     predictor = load(exported(task, "savedmodel"))
     examples = [Example(*parts) for parts in toy.inputs_for(task, batch)]
     for one, answer in zip(examples, predict_text(predictor.engine, predictor.definition, examples), strict=True):
-        rows = predictor.definition.rows(one)
-        assert answer["truncated"] == (rows[0].truncated or len(rows) > 1)
-        if len(rows) == 1:
-            assert_close(answer, next(predictor.run([one])), 1e-3)
+        assert answer["truncated"] == any(row.truncated for row in predictor.definition.rows(one))
+        assert_close(answer, next(predictor.run([one])), 1e-3)
+
+
+@pytest.mark.parametrize("task", ["tag", "answer"])
+def test_a_long_text_is_read_in_windows(exported, task):
+    predictor, sentences = load(exported(task, "savedmodel")), toy.raw_sentences()
+    long = [" ".join(sentences[start : start + count]) for start, count in ((0, 3), (5, 9), (20, 60), (90, 5))]
+    examples = [Example(*parts) for parts in toy.inputs_for(task, long)]
+    assert min(len(predictor.definition.rows(example)) for example in examples) > 1
+    answers = predict_text(predictor.engine, predictor.definition, examples)
+    assert_close(answers, list(predictor.run(examples)), 1e-3)
+    assert not any(answer["truncated"] for answer in answers)
+
+
+def test_a_text_over_the_limit_of_predict_is_refused(exported):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="over the limit"):
+        load(exported("tag", "savedmodel")).engine.run("serving_default", {"text": [b" " * (MAX_TEXT + 1)]})
+
+
+def test_the_longest_answer_follows_the_card(tokenizer, tmp_path):
+    examples = [Example("went to?", text) for text in toy.raw_sentences()[:40]]
+    model = random_model(Card("answer", length=48, pair=True, max_answer=45), **toy.MICRO, vocab_size=len(tokenizer))
+    save_folder(model, tokenizer, tmp_path / "model")
+    albert_tf.export_model(tmp_path / "model", tmp_path / "served", min_agreement=0)
+    predictor = albert_tf.load(tmp_path / "served")
+    answers = predict_text(predictor.engine, predictor.definition, examples)
+    assert_close(answers, list(predictor.run(examples)), 1e-3)
+    assert max(len(tokenizer.encode(answer["answer"])) for answer in answers) > 31

@@ -21,11 +21,11 @@ pytestmark = pytest.mark.slow
 MARKUP = "<img src=x>"
 LONG = "Anna saw a great film. " * 1000
 CARDS = {
-    "classify": Card("classify", ("a", "b", "c"), 48),
+    "classify": Card("classify", ("a", "b", "c"), 48, prefixes=("query: ", "RT ")),
     "multilabel": Card("multilabel", ("a", 'b "', "c"), 48, thresholds=(0.2, 0.5, 0.3)),
     "regress": Card("regress", (), 48, pair=True),
     "tag": Card("tag", ("O", "B-LOC", "I-LOC", "L-LOC", "U-PER", "I-PER"), 24),
-    "answer": Card("answer", (), 96, pair=True, no_answer=True),
+    "answer": Card("answer", (), 96, pair=True, no_answer=True, max_answer=50),
     "fill-mask": Card(length=48, heads=("mlm",)),
     "embed": Card("embed", (), 48),
 }

@@ -34,6 +34,20 @@ def test_perfect_logits_find_the_answer_in_any_window(tokenizer, before, after, 
     assert (found["answer"], found["start"]) == ("New Delhi", len(start))
 
 
+@pytest.mark.parametrize("sentences", [6, 14])
+def test_an_answer_as_long_as_those_of_training_can_be_given(tokenizer, sentences):
+    wanted, start = ("Anna went to Oslo, then " * sentences) + "to Lima", "a dull film. " * 70
+    example = Example("went to?", f"{start}{wanted}. {start}", [(wanted, len(start))])
+    task = Answer(tokenizer, Answer(tokenizer, Card("answer", length=384)).reader.describe([example]))
+    assert task.card.max_answer >= len(tokenizer.encode(wanted)) > 30
+    outputs = [
+        {f"{edge}_logits": 9.0 * np.eye(384)[sample.targets[edge]] for edge in ("start", "end")}
+        for sample in task.samples(example)
+    ]
+    assert task.decode(example, task.rows(example), outputs)["answer"] == wanted
+    assert Card.from_json({"format_version": 1, "task": "answer"}, "an earlier card").max_answer == 30
+
+
 def test_an_answer_that_is_not_at_its_offset_is_named(tmp_path):
     question = {"id": "q7", "question": "?", "answers": [{"text": "Oslo", "answer_start": 1}]}
     (tmp_path / "a.json").write_text(

@@ -11,7 +11,7 @@ from keras import ops
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
-from albert_tf.schema.card import Card
+from albert_tf.schema.card import MEAN_SQRT_LEN, Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.tasks.base import Task
 from albert_tf.text.tokenizer import SpecialIds
@@ -172,7 +172,8 @@ def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
     if pooling == "cls":
         return hidden[:, 0]
     weights = ops.expand_dims(ops.cast(mask, "float32"), -1)
-    return ops.sum(hidden * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+    counts = ops.maximum(ops.sum(weights, axis=1), 1.0)
+    return ops.sum(hidden * weights, axis=1) / (ops.sqrt(counts) if pooling == MEAN_SQRT_LEN else counts)
 
 
 def unit_length(vectors: Tensor) -> Tensor:

@@ -98,7 +98,7 @@ def _naming_the_place(out: Path) -> Iterator[None]:
         yield
     except (OSError, tf.errors.OpError) as error:
         places = f"its folder and the temporary folder, {tempfile.gettempdir()} (TMPDIR)"
-        raise AlbertError(f"{out} cannot be written: {tensorflow_cause(error)}; see to {places}") from None
+        raise AlbertError(f"{out} cannot be written: {tensorflow_cause(error)}; check {places}") from None
 
 
 def _choose_format(options: ExportOptions) -> Format:

@@ -39,6 +39,8 @@ class TfLite(Format):
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
         graph = _convert(model, task, form)
+        if not graph.signatureDefs:  # it hides the error, and converts without one
+            raise OSError("the converter could not save its working copy, as on a full disk")
         if form.quantize == "int4":
             pack_int4(graph)
         _slim(graph)
@@ -74,8 +76,6 @@ def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             return schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
-    except (OSError, tf.errors.OpError):  # it saves the model in the temporary folder first
-        raise
     except Exception as error:  # its ConverterError is not public
         raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
 

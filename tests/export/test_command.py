@@ -74,7 +74,11 @@ for out in sys.argv[2:]:
 """
     outs = [tmp_path / name for name in ("m.tflite", "m.onnx", "served")]
     for out, line in zip(outs, run_python(code, trained("classify"), *outs).splitlines(), strict=True):
-        assert line.startswith(f"{out} cannot be written: File too large") and "TMPDIR" in line
+        assert (
+            line.startswith(f"{out} cannot be written: ")
+            and ("too large" in line or "full disk" in line)
+            and "TMPDIR" in line
+        )
     assert not list(tmp_path.iterdir())
 
 

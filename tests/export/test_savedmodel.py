@@ -4,7 +4,6 @@ import socket
 import subprocess
 import time
 import urllib.request
-from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -138,10 +137,9 @@ def test_eight_threads_get_the_same_answers_in_flat_memory(served):
     assert len(resident) == 5 and resident[-1] - resident[1] < 10e6
 
 
-def test_a_mismatched_tensorflow_text_names_both_versions(cli, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(metadata, "version", lambda _: "2.1.0")
-    message = cli("export", trained("classify"), "--out", tmp_path / "served", fails=True)
-    assert tf.__version__ in message and "2.1.0" in message and "--ids-only" in message
+def test_without_tensorflow_text_the_remedy_is_named(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.text.graph_ops.has_text_ops", lambda: False)
+    assert "--ids-only" in cli("export", trained("classify"), "--out", tmp_path / "served", fails=True)
     assert not list(tmp_path.iterdir())
 
 

@@ -145,7 +145,9 @@ def _objective(
     if probe:
         probe.write_into(model)
     settings = model, plan.label_smoothing, plan.token_dropout, task.tokenizer.special
-    return TaughtByMean(*settings, mean_head=mean_probe.logits) if mean_probe else Finetuning(*settings)
+    if mean_probe:
+        return TaughtByMean(*settings, mean_head=mean_probe.logits, state_weight=plan.state_weight)
+    return Finetuning(*settings)
 
 
 def _validation(given: Given, plan: FinetunePlan, objective: Finetuning) -> Validation | None:

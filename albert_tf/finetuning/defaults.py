@@ -10,6 +10,7 @@ LARGE_FILE = 1500  # examples; from here on, the held-out ones are not worth tra
 SMALL_BATCH = 16
 EPOCHS, FEWEST_STEPS = 4, 60
 WARMUP, SMALL_WARMUP = 0.1, 0.2  # of the steps; a short run needs more, or base loses what its probe knew
+STATE_WEIGHT = 4.0  # with several labels, [CLS] would otherwise settle on the words of some, and never find the rest
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
 
 

@@ -39,6 +39,7 @@ class FinetunePlan(RowsPlan):
     head: Literal["kept", "probe", "new"]
     taught_by_mean: bool  # whether a probe on the mean of the states teaches [CLS]
     keeps_best: bool
+    state_weight: float = 0.0  # of that teaching
     refits_head: bool = False  # on the tuned encoder
     ends_on_all: bool = False  # whether that is done once more, with the held-out rows, after they were scored
     label_smoothing: float
@@ -89,6 +90,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
         taught_by_mean=bool(probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
         keeps_best=keeps_best,
+        state_weight=defaults.STATE_WEIGHT if task.has_thresholds else 0.0,
         refits_head=refits_head,
         ends_on_all=ends_on_all and bool(held_out),
         label_smoothing=smoothing if options.label_smoothing is None else options.label_smoothing,

@@ -96,7 +96,7 @@ def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examp
     is_small_classifier = "recipe" in old and bool(labels) and not task.per_token and len(examples) < 1500
     return {
         "start": "",
-        "card": dataclasses.asdict(task.card) | {"labels": labels, "length": old["length"]},
+        "card": dataclasses.asdict(task.card) | {"labels": labels, "length": old["length"], "prefixes": ()},
         "trained": trained,
         "held_out": held_out,
         "uses_eval": bool(inputs["data"][1]),

@@ -7,6 +7,8 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import Wanted
 from albert_tf.tables.rows import Record, Records
 
+PRODIGY_VERDICT = "answer"  # the key under which Prodigy stores whether a row was accepted
+
 
 def accepted(file: object, records: Records, wanted: Wanted) -> Records:
     """Counts the rows that it leaves out; `wanted.every_row` keeps them."""
@@ -19,7 +21,7 @@ def accepted(file: object, records: Records, wanted: Wanted) -> Records:
             if isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list):
                 record, is_done, is_disputed = _label_studio(f"{file}:{number}", record)
                 disputed += is_disputed
-            elif record.get("answer") in ("reject", "ignore"):
+            elif record.get(PRODIGY_VERDICT) in ("reject", "ignore"):
                 is_done = not record.keys() & {"_task_hash", "label", "spans", "accept"}  # Prodigy's
             lacks_class = "label" in wanted.needed and record.get("label", record.get("accept")) == []
             is_kept = wanted.every_row or (is_done and not lacks_class)

@@ -21,10 +21,12 @@ MAX_DOCUMENT = 1 << 27  # characters of JSON that is one value
 ENCODING_SAMPLE = 1 << 23  # bytes
 STANDARD_INPUT = "-"
 GZIP = b"\x1f\x8b"
-# Unicode, and one code page for each script: a few accents cannot tell the Latin ones apart, and "naïve" would suffer.
 ENCODINGS = (
-    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp1253 cp1255 cp1256 cp874 cp932 cp949 gb18030 big5"
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 "
+    "cp932 cp949 gb18030 big5"
 ).split()
+# A few accents fit every Latin code page about as well, and then this one is by far the likeliest.
+PRIORS = {"Windows-1252": 2.5}
 
 # Bytes that cannot be decoded are read as these surrogates, so that their line can be named.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
@@ -85,7 +87,10 @@ class Opened:
             import chardet
 
             sample = self.bytes.read(ENCODING_SAMPLE)
-            found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS)
+            guesses = chardet.detect_all(
+                sample, ignore_threshold=True, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS
+            )
+            found = max(guesses, key=lambda guess: guess["confidence"] * PRIORS.get(guess["encoding"] or "", 1))
             # UTF-8 may follow a sample of ASCII. None is for binary data, whose line `lines` names.
             encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
             if not encoding.lower().startswith("utf"):

@@ -29,3 +29,16 @@ def test_gzip_is_told_by_the_bytes_and_binary_data_is_named(tmp_path):
     assert read(tmp_path / "a", gzip.compress(b"one\r\ntwo\r")) == "one\ntwo\n"
     with pytest.raises(AlbertError, match="a.png:.: not UTF-8 text"):
         read(tmp_path / "a.png", b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR")
+
+
+@pytest.mark.parametrize(
+    "encoding, row",
+    [
+        ("cp1250", "Zásilka přišla pozdě a byla poškozená"),
+        ("cp1250", "Paczka przyszła późno i była uszkodzona"),
+        ("cp1254", "Kargo çok geç geldi ve kutu ezilmişti"),
+    ],
+)
+def test_the_languages_of_other_latin_code_pages_are_read_too(tmp_path, encoding, row):
+    text = "text,label\n" + f"{row},a\n" * 5
+    assert read(tmp_path / "a.csv", text.encode(encoding)) == text

@@ -86,6 +86,6 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if result.get("within_max_drop") is False:
         lost = f"{result['points_lost']:.1f} points were lost, past --max-drop"
         raise AlbertError(f"{lost}; {result['out']} is kept; {result['next_step']}")
-    if result.get("learnt") is False and "epochs" not in options:  # who sets the run's length has had the warning
+    if result.get("learnt") is False and result["finished"] and "epochs" not in options:  # else it has only warned
         raise AlbertError(f"nothing was learnt, as far as these rows can show; {result['out']} is kept")
     return UNFINISHED if result.get("interrupted") else 0

@@ -6,8 +6,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rich import progress
-from rich.console import Console
 
 from albert_tf.core.errors import note
 
@@ -18,6 +16,9 @@ class Meter:
     """Counts work up to `total`. rich draws nothing into a log, so the lines are ours."""
 
     def __init__(self, work: str, total: int, done: int = 0) -> None:
+        from rich import progress  # `predict` has no meter, so the light install needs no rich
+        from rich.console import Console
+
         columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
         options: dict[str, Any] = {"transient": True, "redirect_stdout": False, "disable": not sys.stderr.isatty()}
         self.bar = progress.Progress(*columns, console=Console(stderr=True), speed_estimate_period=300, **options)

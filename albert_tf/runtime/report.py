@@ -68,7 +68,8 @@ def write_report(
     ]
     title = _text(f"{model} on {data}")
     page = (
-        f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>{_table(('score', 'value'), figures)}"
+        f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>"
+        f"<p>Scored on {_text(scores['scored_on'])}.</p>{_table(('score', 'value'), figures)}"
         f"{''.join(plots)}{''.join(tables)}"
         f"<h2>Worst mistakes</h2><p>A mistake's score is {task.reporter.mistake_score}.</p>"
         f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst)}"

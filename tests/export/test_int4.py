@@ -36,7 +36,8 @@ def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained,
     report = albert_tf.export_model(trained("classify"), plain, quantize="int4")
     assert report["clients"][-1] == "MediaPipe TextClassifier (1.0 or later)"
     hidden, units = toy.MICRO["hidden_size"], toy.MICRO["intermediate_size"]
-    assert plain.stat().st_size - packed.stat().st_size == pytest.approx(hidden * (2 * hidden + units), rel=0.05)
+    weights = hidden * (4 * hidden + 2 * units) + hidden**2  # the block, and a probe's pooler, which is diagonal
+    assert plain.stat().st_size - packed.stat().st_size == pytest.approx(weights / 2, rel=0.05)
     ours, theirs = (
         [answer["scores"]["pos"] for answer in albert_tf.load(path).predict_many(toy.raw_sentences())]
         for path in (packed, plain)

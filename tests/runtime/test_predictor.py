@@ -142,7 +142,7 @@ def test_a_long_evaluation_shows_progress_and_a_short_one_does_not(exported, mon
     assert "Scoring" not in capsys.readouterr().err
     monkeypatch.setattr(progress, "FIRST_LINE_AFTER", 0)
     predictor.evaluate(rows)
-    assert "Scoring: 25%" in capsys.readouterr().err
+    assert "Scoring: 50%, about" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("arguments", [(None,), (np.nan,), (b"a",), ("a", 3), ("a", "b", "choices")], ids=str)

@@ -66,7 +66,9 @@ def test_another_kind_of_model_is_refused_by_name(cli, tmp_path, change, cause):
 
 def test_a_bert_that_replaces_an_albert_has_its_own_vocabulary(trained, tmp_path):
     folder = wordpiece.saved_bert(shutil.copytree(trained("classify"), tmp_path / "model"), CLASSIFIER)
-    assert (folder / "spiece.model").exists() and open_tokenizer(folder).digest == wordpiece.tokenizer().digest
+    assert not (folder / "spiece.model").exists()
+    shutil.copy(trained("classify") / "spiece.model", folder)  # as release 0.1.0 left it
+    assert open_tokenizer(folder).digest == wordpiece.tokenizer().digest
 
 
 @pytest.mark.parametrize(

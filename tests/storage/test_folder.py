@@ -51,12 +51,12 @@ def test_a_foreign_folder_opens_with_sharded_weights_and_with_spare_embedding_ro
     tensors = load_file(copy / "model.safetensors")
     size = len(tensors["predictions.bias"])
     for name in BY_TOKEN:
-        tensors[name] = np.concatenate([tensors[name], 9 + tensors[name][:4]])
+        tensors[name] = np.concatenate([tensors[name], 9 + tensors[name][:2]])
     shards = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
     for shard in set(shards.values()):
         save_file({name: tensors[name] for name in tensors if shards[name] == shard}, copy / shard)
     written(copy / "model.safetensors.index.json", {"weight_map": shards})
-    edit_json(copy / "config.json", vocab_size=size + 4)
+    edit_json(copy / "config.json", vocab_size=size + 2)
     for name in ("model.safetensors", "albert_tf.json"):
         (copy / name).unlink()
     assert cli("predict", copy, "Anna [MASK]") == cli("predict", pretrained, "Anna [MASK]")

@@ -69,6 +69,7 @@ def copy_of(shared, release, tmp_path):
     return stored
 
 
+@pytest.mark.slow
 def test_a_first_run_resumes_with_its_recipe_and_a_finished_one_is_left_alone(shared, tmp_path):
     stored = copy_of(shared, "db9a07d", tmp_path)
     given = {"train": stored / "rows.csv", "start": stored / "pretrained"}

@@ -77,6 +77,7 @@ def test_compress_does_not_score_the_teacher_on_its_training_file(pretrained, tm
     assert student.evaluate(a)["trained_on"] == 200 and student.evaluate(c)["examples"] == result["examples"]
 
 
+@pytest.mark.slow
 def test_a_start_with_no_record_is_said_to_have_none_and_so_are_its_heirs(trained, seen, tmp_path):
     old = shutil.copytree(trained("classify"), tmp_path / "old", ignore=shutil.ignore_patterns(TRAINED_ROWS))
     assert "may have seen" in albert_tf.finetune(seen, start=old, out=tmp_path / "run", **QUICK)["scored_on"]

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-
 from albert_tf.core.errors import note
 
 FIRST_LINE_AFTER, LINE_EVERY = 5.0, 30.0  # seconds

@@ -1,5 +1,6 @@
 """Training on from a fine-tuned model keeps its labels."""
 
+import numpy as np
 import pytest
 
 import albert_tf
@@ -27,12 +28,25 @@ def test_labels_that_the_file_lacks_stay_unless_it_is_another_job(task, earlier,
 
 
 @pytest.mark.slow
-def test_a_kept_label_is_still_answered_and_a_new_one_is_learnt(trained, tmp_path, capsys):
-    rows = [
-        (f"{name} saw a {word} {thing}.", "Pos") for name in toy.NAMES for word in toy.GOOD for thing in toy.THINGS[:2]
-    ]
+def test_a_label_without_rows_keeps_its_weights_and_a_new_one_is_learnt(trained, tmp_path, capsys):
+    rows = [(f"{name} saw a {word} soup. {name} went to Oslo.", "Pos") for name in toy.NAMES for word in toy.GOOD]
     rows += [(f"In the morning {name} went to {city}.", "trip") for name in toy.NAMES for city in toy.CITIES]
     albert_tf.finetune(rows, start=trained("classify"), out=tmp_path, epochs=1, learning_rate=1e-5)
     assert "no row has 'neg'" in capsys.readouterr().err
-    texts = ["Anna saw a dull soup. Elif went to Lima.", "Boris saw a great book.", "In the morning Anna went to Oslo"]
-    assert [answer["label"] for answer in albert_tf.load(tmp_path).predict_many(texts)] == ["neg", "pos", "trip"]
+    texts = ["Boris saw a great book. Elif went to Lima.", "In the morning Anna went to Oslo"]
+    answers = list(albert_tf.load(tmp_path).predict_many(texts))
+    assert [answer["label"] for answer in answers] == ["pos", "trip"] and list(answers[0]["scores"])[0] == "neg"
+    before, after = (albert_tf.load_keras(x).classifier.kernel.numpy()[:, 0] for x in (trained("classify"), tmp_path))
+    assert np.corrcoef(before, after)[0, 1] > 0.999
+
+
+@pytest.mark.slow
+def test_a_tagger_that_is_taught_more_places_still_finds_people(trained, tmp_path):
+    rows = [
+        {"tokens": ["a", thing, "in", city], "tags": ["O", "O", "O", "B-LOC"]}
+        for thing in toy.THINGS
+        for city in ("Lima", "Oslo")
+    ]
+    albert_tf.finetune(rows, task="tag", start=trained("tag"), out=tmp_path, epochs=2, learning_rate=1e-4)
+    entities = albert_tf.load(tmp_path).predict("Anna saw a great film. Boris went to Lima.")["entities"]
+    assert [entity["label"] for entity in entities] == ["PER", "PER", "LOC"]

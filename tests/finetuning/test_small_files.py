@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 import albert_tf
 from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
 from albert_tf.finetuning.finish import by_others_thresholds
+from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
@@ -90,13 +91,23 @@ def test_no_row_chooses_its_own_thresholds():
 
 
 @pytest.mark.slow
-def test_the_saved_head_has_learnt_the_held_out_rows_and_the_score_is_from_before_that(pretrained, tmp_path):
+def test_the_saved_head_is_fitted_to_all_rows_and_the_score_is_from_before_that(pretrained, tmp_path):
     """Labels that can only be learnt by heart."""
     rng = np.random.default_rng(0)
     rows = [(f"{name} {thing}", str(rng.integers(2))) for name in toy.NAMES + toy.CITIES for thing in toy.THINGS]
-    options = {"start": pretrained, "epochs": 100, "learning_rate": 2e-3}
-    result = albert_tf.finetune(rows, out=tmp_path / "all", **options)
+    result = albert_tf.finetune(rows, start=pretrained, out=tmp_path, epochs=100, learning_rate=2e-3)
     assert result["accuracy"] < 0.8 and not result["learnt"] and "fitted again, on all rows" in result["scored_on"]
-    held_out = [rows[index] for index in json.loads((tmp_path / "all" / "plan.json").read_text())["held_out"]]
-    scores = albert_tf.load(tmp_path / "all").evaluate(held_out)
-    assert scores["trained_on"] == result["examples"] and scores["accuracy"] > result["accuracy"]
+    predictor, examples = albert_tf.load(tmp_path), read_file(rows)
+    assert predictor.evaluate(rows)["trained_on"] == len(rows)
+
+    model, plan = predictor.engine.model, json.loads((tmp_path / "plan.json").read_text())
+    saved, encoder = (
+        model.classifier.kernel.numpy().ravel(),
+        FrozenEncoder(model, "", predictor.definition, examples, 0),
+    )
+    likeness = []
+    for fitted in (examples, [examples[index] for index in plan["trained"]]):
+        encoder.refit(fitted, balanced=False)
+        likeness.append(np.corrcoef(saved, model.classifier.kernel.numpy().ravel())[0, 1])
+    assert likeness[0] > 0.999 > 0.99 > likeness[1]
+    assert predictor.score([examples[index] for index in plan["held_out"]])["accuracy"] == result["accuracy"]

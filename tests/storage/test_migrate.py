@@ -91,4 +91,4 @@ def test_a_run_that_trained_on_all_of_its_rows_finishes_and_claims_no_score(shar
     stored = copy_of(shared, "078da59", tmp_path)
     result = albert_tf.finetune(stored / "rows.csv", start=stored / "bert", out=stored / "unfinished-finetune")
     assert (result["finished"], result["steps"]) == (True, 60)
-    assert "accuracy" not in result and result.get("learnt") is not False
+    assert "accuracy" not in result and result["scored_on"].startswith("no rows")

@@ -123,10 +123,12 @@ class Reference:
     def _check_risk(self, losses: np.ndarray, is_clear: np.ndarray, max_drop: float) -> float:
         """The loss, estimated without labels: a changed answer costs about as much as its probability moved.
 
-        Rows without entities or labels count for nothing in F1, so the clear answers are also taken alone.
+        Rows without entities or labels count for nothing in F1, so the clear answers are also taken alone. Made text
+        has few of those, and one that flips there would by itself refuse a good file.
         """
         losses = losses * np.where(self.unseen, CAUTION, TRAINED_CAUTION)
-        loss = max(losses.mean(), losses[is_clear].sum() / max(is_clear.sum(), FEW_CLEAR))
+        of_clear = np.sort(losses[is_clear])[: -1 if self.checked.is_made else None]
+        loss = max(losses.mean(), of_clear.sum() / max(is_clear.sum(), FEW_CLEAR))
         cut = 0.0  # where there are labels, they have judged the length
         if not self.checked.labelled and self.as_trained is not self.predictions:
             cut = 1 - statistics.mean(map(self.task.scorer.agree, self.as_trained, self.predictions))

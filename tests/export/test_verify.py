@@ -27,10 +27,10 @@ class Replay:
         return {"scores": np.float32([next(self.scores)])}
 
 
-def check(tokenizer, ours, theirs, task="classify", max_drop=ExportOptions.max_drop, trained=False):
+def check(tokenizer, ours, theirs, task="classify", max_drop=ExportOptions.max_drop, trained=False, made=False):
     task = TASKS[task](tokenizer, Card(task, ("a", "b"), 16))
     rows = TrainedRows().plus(task, [Example("a")] * trained)
-    reference = Reference(task, Replay(ours), CheckSet("rows", [Example("a")] * COUNT), rows)
+    reference = Reference(task, Replay(ours), CheckSet("rows", [Example("a")] * COUNT, is_made=made), rows)
     return reference.compare(Replay(theirs), 0.2, max_drop, ExportOptions.min_agreement)
 
 
@@ -59,6 +59,19 @@ def test_a_few_clear_answers_that_change_are_too_many(tokenizer):
     assert check(tokenizer, ours, theirs, max_drop=6)["agreement"] == 0.97
     with pytest.raises(AlbertError, match="to risk 10.9 points"):
         check(tokenizer, ours, theirs, max_drop=6, trained=True)
+
+
+def test_one_of_the_few_clear_answers_on_made_text_may_flip_but_not_two(tokenizer):
+    ours = np.full((COUNT, 2), 0.01)
+    ours[:30, 0] = 0.8
+
+    def flipped(count):
+        return np.concatenate([np.full((count, 2), [0.35, 0.01]), ours[count:]])
+
+    assert check(tokenizer, ours, flipped(1), "multilabel", made=True)["points_at_risk"] < 2
+    for count, made in ((1, False), (2, True)):
+        with pytest.raises(AlbertError, match="to risk"):
+            check(tokenizer, ours, flipped(count), "multilabel", made=made)
 
 
 def test_a_model_that_answers_nothing_here_is_still_told_from_a_ruined_file(tokenizer):

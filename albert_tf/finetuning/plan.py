@@ -18,6 +18,8 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.training.plan import Recipe, RowsPlan
 
+FEWEST_DISTINCT = 0.9  # of the rows; repeats would make a probe look surer than it is
+
 
 @dataclass(frozen=True)
 class Given:
@@ -45,7 +47,7 @@ class FinetunePlan(RowsPlan):
     label_smoothing: float
     token_dropout: float
     favours_rare: bool
-    probe_p_value: float = 1.0  # of a probe on the trained rows, if they are new to the encoder
+    probe_p_value: float = 1.0  # of a probe on new, distinct rows; 0 for a kept head that had learnt
 
 
 def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], FrozenEncoder]) -> FinetunePlan:
@@ -79,7 +81,10 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
     config = given.source.config if start == given.source.name else frozen(start, trained).model.config
     smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
-    p_values = [each.p_value for each in (probe, mean_probe) if each and earlier.complete and all(is_new)]
+    is_fair = earlier.complete and all(is_new) and len({row.key for row in rows}) >= FEWEST_DISTINCT * len(rows)
+    p_values = [each.p_value for each in (probe, mean_probe) if each and is_fair]
+    if given.keeps_head and given.source.card.learnt:
+        p_values.append(0.0)
     return FinetunePlan(
         recipe=_recipe(options, task, config, rows, parts),
         trained=trained,

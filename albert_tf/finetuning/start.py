@@ -52,7 +52,7 @@ def further_training(task: Task, earlier: Card) -> Card | None:
     shown = ", ".join(map(repr, lacking[:5])) + (f" and {len(lacking) - 5:,} more" if lacking[5:] else "")
     if not lacking and (added or card.head_pooling != earlier.head_pooling):
         return None
-    if lacking and len(card.labels) - len(added) <= task.per_token:  # any two taggers share "O"
+    if lacking and len(added) == len(card.labels):
         note(f"The rows have none of the model's labels ({shown}), so it gets a new head")
         return None
     if lacking:

@@ -19,7 +19,7 @@ from tests import toy
         ("classify", "a b", "a b c", None),  # a probe learns all three
         ("classify", "a b", "x y", None),
         ("tag", "O B-PER I-PER B-LOC I-LOC", "O B-LOC I-LOC", "O B-PER I-PER B-LOC I-LOC"),
-        ("tag", "O B-PER I-PER", "O B-LOC I-LOC", None),
+        ("tag", "O B-PER I-PER", "O B-LOC I-LOC", "O B-PER I-PER B-LOC I-LOC"),
     ],
 )
 def test_labels_that_the_file_lacks_stay_unless_it_is_another_job(task, earlier, now, kept):

@@ -60,6 +60,16 @@ def test_random_labels_on_tiny_files_are_seldom_called_learnt():
     assert passed <= 10
 
 
+def test_repeats_are_no_more_evidence():
+    few = ONE_IN_TEN[8:12]
+    repeated = [Example(e.text + " " * n, target=e.target) for e in few for n in range(10)]
+    right, right_again = (answers(example.target for example in rows) for rows in (few, repeated))
+    assert not verdict.has_learnt(CLASSIFY, repeated, right_again, 1.0)
+    assert (
+        verdict.scores(CLASSIFY, repeated, right_again)["interval"] == verdict.scores(CLASSIFY, few, right)["interval"]
+    )
+
+
 def test_a_probe_vouches_only_for_very_few_rows_that_agree_with_it():
     few, right = ONE_IN_TEN[9:13], answers(example.target for example in ONE_IN_TEN[9:13])
     assert verdict.has_learnt(CLASSIFY, few, right, 0.001) and not verdict.has_learnt(CLASSIFY, few, right, 0.1)

@@ -1,9 +1,10 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import albert_tf
-from albert_tf.data import prepare
+from albert_tf.data import prepare, shards
 from albert_tf.data.shards import Corpus, write_shard
 from tests import toy
 
@@ -70,9 +71,19 @@ def test_the_vocabularys_sample_is_bounded_and_spans_the_text(tmp_path):
     assert 3000 < sum(map(len, sample)) <= 4000 and int(sample[-1].split()[1]) > 4500
 
 
+class PoolThatIsNeverLate(ThreadPoolExecutor):
+    """Every waiting block holds its ids, so the peak is the greatest that any timing of the threads gives."""
+
+    def submit(self, *args):
+        future = super().submit(*args)
+        future.result()
+        return future
+
+
 @pytest.mark.parametrize("separator", ["\n", " "])
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_text(tmp_path, tokenizer, separator):
+def test_memory_does_not_grow_with_the_text(tmp_path, tokenizer, separator, monkeypatch):
+    monkeypatch.setattr(shards, "ThreadPoolExecutor", PoolThatIsNeverLate)
     (tmp_path / "spiece.model").write_bytes(tokenizer.file_content)
     peaks = []
     for count in (40_000, 160_000):

@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
 from albert_tf.export.text_graph import TextGraph
@@ -13,7 +14,7 @@ from albert_tf.tasks import tag
 from albert_tf.tasks.answer import overlap_for, question_limit
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import MAX_TEXT
-from albert_tf.tasks.tag_schemes import tag_parts
+from albert_tf.tasks.tag_schemes import LEAST_SCORE, may_follow, tag_parts
 
 
 class _Text(NamedTuple):
@@ -78,7 +79,26 @@ def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensor
     return {**found, "truncated": whole.row_lengths() > limit}
 
 
-def _entities(task: Task, text: _Text) -> tf.Tensor:
+def best_tags(scores: tf.Tensor, valid: np.ndarray, allowed: tf.Tensor | None = None) -> tf.Tensor:
+    """The twin of `tag_schemes.best_tags`."""
+    never, count = float("-inf"), valid.shape[1]
+    steps = tf.where(valid if allowed is None else tf.logical_and(valid, allowed), 0.0, never)
+
+    def forward(before: tuple[tf.Tensor, tf.Tensor], logs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        ways = before[0][:, None] + steps
+        ends = tf.reduce_max(ways, 0) + logs
+        return tf.concat([ends - tf.reduce_max(ends), [never]], 0), tf.argmax(ways, 0, output_type=tf.int32)
+
+    # A word of padding, since a scan needs one and a text may have none.
+    words, logs = tf.shape(scores)[0], tf.math.log(tf.maximum(scores, LEAST_SCORE))
+    logs = tf.pad(logs, [[0, tf.maximum(1 - words, 0)], [0, 0]])
+    totals, came_from = tf.scan(forward, logs, (tf.constant([never] * count + [0.0]), tf.zeros([count], tf.int32)))
+    last = tf.argmax(totals[-1], output_type=tf.int32)
+    before_each = tf.scan(lambda tag, origins: origins[tag], came_from, last, reverse=True)
+    return tf.concat([before_each[1:], [last]], 0)[:words]
+
+
+def _entities(task: Task, text: _Text, allowed: tf.Tensor | None = None) -> tf.Tensor:
     count, labels = tf.size(text.ids), task.card.labels
     firsts = tf.cast(tf.where(word_starts(text.ids[None], task.tokenizer)[0, :count])[:, 0], tf.int32)
     lasts = tf.concat([firsts, [count]], 0)[1:] - 1
@@ -86,7 +106,7 @@ def _entities(task: Task, text: _Text) -> tf.Tensor:
     window = (firsts - (text.room + text.step) // 2) // text.step + 1
     window = tf.clip_by_value(window, 0, tf.shape(text.windows["ids"])[0] - 1)
     scores = tf.gather_nd(text.windows["scores"], tf.stack([window, firsts - window * text.step + 1], 1))
-    best = tf.argmax(scores, -1)
+    best = best_tags(scores, may_follow(labels, task.card.iob2), allowed)
 
     parts = [tag_parts(label) for label in labels]
     kinds = tf.gather([json.dumps(each.kind) if each.kind else "" for each in parts], best)
@@ -96,7 +116,8 @@ def _entities(task: Task, text: _Text) -> tf.Tensor:
     breaks = explicit | (kinds != tf.concat([[""], kinds], 0)[:-1])
     first_words = tf.where(inside & breaks)[:, 0]
     last_words = tf.where(inside & tf.concat([breaks, [True]], 0)[1:])[:, 0]
-    score = tf.reduce_mean(tf.gather(tf.reduce_max(scores, -1), tf.ragged.range(first_words, last_words + 1)), 1)
+    tag_scores = tf.gather(scores, best, batch_dims=1)
+    score = tf.reduce_mean(tf.gather(tag_scores, tf.ragged.range(first_words, last_words + 1)), 1)
     start = tf.gather(text.starts, tf.gather(firsts, first_words))
     end = tf.gather(text.ends, tf.gather(lasts, last_words))
 

@@ -151,7 +151,7 @@ def any_model(tokenizer, trained, made_once):
         if task == "classify" or task not in FINETUNING_TASKS:
             return trained(task)
         labels = {"tag": ("O", "B-LOC", "I-LOC", "B-PER"), "multilabel": ("a", 'b "', "c")}.get(task, ())
-        card = Card(task, labels, 48, pair=task == "regress", no_answer=True)
+        card = Card(task, labels, 48, pair=task == "regress", no_answer=True, iob2=task == "tag")
         if task == "multilabel":
             card = dataclasses.replace(card, thresholds=(0.2, 0.5, 0.3))
         return made_once(

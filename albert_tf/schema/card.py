@@ -28,6 +28,7 @@ class Card:
     heads: tuple[str, ...] = ()  # the trained ones among "mlm", and "sop" or BERT's "nsp"
     pair: bool = False
     no_answer: bool = False
+    iob2: bool = False  # whether it learnt to open every entity with B-, so that only such sequences are decoded
     pooling: Annotated[str, Meta(pattern=f"^(cls|mean|{MEAN_SQRT_LEN})$")] = "mean"  # of `embed`
     head_pooling: Annotated[str, Meta(pattern="^(cls|mean)$")] = "cls"  # of `classify`, `regress` or `choose`
     normalize: bool = False

@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from albert_tf.tasks.intervals import bootstrap_interval
 from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
-from albert_tf.tasks.tag_schemes import Entity, runs
+from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tags_of_kinds
 from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
 from albert_tf.text.tokenizer import Span, Tokenizer
 
@@ -94,7 +94,7 @@ class TagReader(Reader):
         if not kinds:
             raise AlbertError(f"{examples[0].where}: every tag is O, so there is no entity to learn")
         labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
-        return dataclasses.replace(super().describe(examples), labels=labels)
+        return dataclasses.replace(super().describe(examples), labels=labels, iob2=True)
 
     def check_target(self, example: Example) -> None:
         for kind, _, _ in example.target:
@@ -206,22 +206,31 @@ class Tag(Task):
         return samples
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        return {"entities": self.entities(example, rows, outputs)}
+
+    def entities(
+        self, example: Example, rows: list[Row], outputs: list[Arrays], kinds: Collection[str] | None = None
+    ) -> list[dict[str, Any]]:
+        """Those of the best valid sequence of tags over the whole text; with `kinds`, only of those types."""
         ids, spans, token_scores = _joined_windows(rows, outputs)
         first_tokens = np.flatnonzero(self._word_starts(example, ids, spans))
         word_scores = token_scores[first_tokens]  # [words, labels]
         word_bounds = [*first_tokens, len(ids)]
-        tags = [self.card.labels[best] for best in word_scores.argmax(-1)]
+        labels = self.card.labels
+        allowed = None if kinds is None else tags_of_kinds(labels, kinds)
+        best = best_tags(word_scores, may_follow(labels, self.card.iob2), allowed)
+        tag_scores = word_scores[np.arange(len(best)), best]
         entities = []
-        for kind, first_word, end_word in runs(tags):
+        for kind, first_word, end_word in runs([labels[tag] for tag in best]):
             start = spans[word_bounds[first_word]][0]
             end = spans[word_bounds[end_word] - 1][1]
             if example.words:  # to the end of the given word, whose last characters may have no token
                 last_word = bisect.bisect(example.words, (end, 0)) - 1
                 end = example.words[last_word][1]
-            score = float(word_scores[first_word:end_word].max(-1).mean())
+            score = float(tag_scores[first_word:end_word].mean())
             text = example.text[start:end]
             entities.append({"text": text, "label": kind, "start": start, "end": end, "score": score})
-        return {"entities": entities}
+        return entities
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return {"entities": [entity for entity in prediction["entities"] if entity["score"] >= min_score]}

@@ -1,13 +1,16 @@
 """Tags and entities, in IO, IOB1, IOB2, IOE, BILOU, BIOES and BMES alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 Entity = tuple[str, int, int]  # its type, its first word or character, and one past its last
 
 TAG = re.compile(r"(?i)O|[BILUESM]-.+")
 TAG_FORMS = "O, or a letter of BILUESM, a hyphen and the type"
+LEAST_SCORE = 1e-30  # so that a probability of 0 still has a logarithm
 
 
 class TagParts(NamedTuple):
@@ -34,3 +37,42 @@ def runs(tags: Sequence[str]) -> list[Entity]:
             found.append((parts.kind, index, index + 1))
         before = parts
     return found
+
+
+def may_follow(labels: Sequence[str], iob2: bool) -> np.ndarray:
+    """[labels + 1, labels]: whether a tag (the column) may come after another (the row) or, in the last row, first.
+
+    In IOB2, I-x comes only after B-x or I-x. The labels do not show the scheme: a model that learnt IOB1 has the same
+    ones, and opens its entities with I-x. Without `iob2`, and for a type that has no B-x, any order is valid.
+    """
+    places, valid = {label: index for index, label in enumerate(labels)}, np.ones((len(labels) + 1, len(labels)), bool)
+    for index, label in enumerate(labels):
+        if iob2 and label.startswith("I-") and f"B-{label[2:]}" in places:
+            valid[:, index] = False
+            valid[[places[f"B-{label[2:]}"], index], index] = True
+    return valid
+
+
+def tags_of_kinds(labels: Sequence[str], kinds: Collection[str]) -> np.ndarray:
+    """[labels]: whether each is O, or a tag of one of these entity types."""
+    return np.array([kind == "" or kind in kinds for kind, _, _ in map(tag_parts, labels)])
+
+
+def best_tags(scores: np.ndarray, valid: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+    """[words]: the most probable valid sequence (Viterbi's), for probabilities [words, labels].
+
+    `valid` is from `may_follow`, and `allowed` from `tags_of_kinds`. Of equals, the earlier label wins.
+    """
+    never = np.float32(-np.inf)
+    steps = np.where(valid if allowed is None else valid & allowed, np.float32(0), never)
+    totals = np.append(np.full(scores.shape[1], never), np.float32(0))  # of the best sequence that ends in each tag
+    came_from = np.zeros(scores.shape, int)
+    for word, logs in enumerate(np.log(np.maximum(scores.astype(np.float32), LEAST_SCORE))):
+        ways = totals[:, None] + steps
+        came_from[word] = ways.argmax(0)
+        ends = ways.max(0) + logs
+        totals = np.append(ends - ends.max(), never)  # near 0, or a long text would use up float32's digits
+    tags, tag = np.zeros(len(scores), int), totals.argmax()
+    for word in reversed(range(len(scores))):
+        tags[word], tag = tag, came_from[word, tag]
+    return tags

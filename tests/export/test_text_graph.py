@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from albert_tf.export.savedmodel import predict_text
@@ -9,10 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import albert_tf
+from albert_tf.export import span_ops
 from albert_tf.modeling.weights import save_folder
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import MAX_TEXT, Example
+from albert_tf.tasks.tag_schemes import best_tags, may_follow, tags_of_kinds
 from tests import toy
 from tests.checks import assert_close, random_model
 
@@ -60,3 +63,21 @@ def test_the_longest_answer_follows_the_card(tokenizer, tmp_path):
     answers = predict_text(predictor.engine, predictor.definition, examples)
     assert_close(answers, list(predictor.run(examples)), 1e-3)
     assert max(len(tokenizer.encode(answer["answer"])) for answer in answers) > 31
+
+
+TAGS = ("I-A", "O", "B-A", "B-B", "I-B", "I-C")
+
+
+@functools.cache
+def tags_in_graph(iob2):
+    signature = [tf.TensorSpec([None, len(TAGS)]), tf.TensorSpec([len(TAGS)], tf.bool)]
+    valid = may_follow(TAGS, iob2)
+    return tf.function(lambda scores, allowed: span_ops.best_tags(scores, valid, allowed), input_signature=signature)
+
+
+@given(st.integers(0, 40), st.integers(0, 1000), st.booleans(), st.booleans(), st.sets(st.sampled_from("ABC")))
+def test_the_graph_finds_the_same_sequence_of_tags(count, seed, iob2, with_ties, kinds):
+    scores = np.random.default_rng(seed).dirichlet([0.5] * len(TAGS), count).astype(np.float32)
+    scores, allowed = np.float32(scores > 0.2) if with_ties else scores, tags_of_kinds(TAGS, kinds)
+    expected = best_tags(scores, may_follow(TAGS, iob2), allowed)
+    assert tags_in_graph(iob2)(scores, allowed).numpy().tolist() == expected.tolist()

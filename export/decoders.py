@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import tensorflow as tf
 from albert_tf.export.json_ops import json_list, json_objects
-from albert_tf.export.span_ops import answers, entities
+from albert_tf.export.span_ops import answers, entities, intents
 from albert_tf.export.text_graph import TextGraph
 
 from albert_tf.modeling.layers import Tensors
@@ -21,10 +21,18 @@ from albert_tf.text.tokenizer import MASK_TEXT
 
 
 def _classify(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
-    batch, labels = graph.run_texts(*texts), graph.task.card.labels
-    scores = batch["scores"]
+    return _best_label(graph, graph.run_texts(*texts))
+
+
+def _best_label(graph: TextGraph, batch: Tensors) -> Tensors:
+    scores, labels = batch["scores"], graph.task.card.labels
     best = {"label": tf.gather(labels, tf.argmax(scores, -1)), "score": tf.reduce_max(scores, -1)}
     return _answer(batch, **best, scores=scores, labels=tf.broadcast_to(labels, tf.shape(scores)))
+
+
+def _intent(graph: TextGraph, text: tf.Tensor) -> Tensors:
+    batch = intents(graph, text)
+    return {**_best_label(graph, batch), "entities": batch["entities"]}
 
 
 def _multilabel(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
@@ -87,6 +95,7 @@ DECODERS = {
     "multilabel": Decoder(_multilabel),
     "regress": Decoder(_regress),
     "tag": Decoder(entities, needs_offsets=True),
+    "intent": Decoder(_intent, needs_offsets=True),
     "answer": Decoder(answers, needs_offsets=True),
     "choose": None,  # it has only the signature that takes ids
     "embed": Decoder(_embed),

@@ -72,9 +72,9 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow], levels) for feed in backbone.feed_forwards}
     for block in backbone.blocks:
         block.feed_forward = split[block.feed_forward]
-    head = model.first_head_layer()
-    if head and head.kernel.numpy().size >= FEWEST_ROUNDED:  # a probe leaves large weights here, which its bias cancels
-        _round(head, head.kernel.numpy(), seen[head], LEVELS["int8"])
+    for head in model.first_head_layers():
+        if head.kernel.numpy().size >= FEWEST_ROUNDED:  # a probe leaves large weights here, which its bias cancels
+            _round(head, head.kernel.numpy(), seen[head], LEVELS["int8"])
 
 
 def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> SplitFeedForward:
@@ -117,7 +117,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
     backbone = model.backbone
     layers = [layer for attention in backbone.attentions for layer in (attention.key, attention.dense)]
     layers += [layer for feed in backbone.feed_forwards for layer in (feed.widen, feed.narrow)]
-    found, head = {}, model.first_head_layer()
+    found = {}
     for layer in layers:
         width = layer.kernel.shape[0]
         peak, total = np.zeros((2, width), np.float32)
@@ -138,7 +138,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
             hidden = AlbertBackbone.encode(backbone, batch)  # layer by layer, even where the export loops
             is_read = np.asarray(model.head_input_weights(batch["mask"])) > 0
             read.append(np.asarray(model.head_inputs(hidden, batch["mask"]))[is_read])
-    if head:
+    for head in model.first_head_layers():
         rows = np.concatenate(read)
         found[head] = _Seen(np.abs(rows).max(axis=0), rows.sum(axis=0), None, len(rows))
     return found

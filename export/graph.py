@@ -54,9 +54,10 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
         padding = [[0, 0], [0, length - used]] + [[0, 0]] * (len(x.shape) - 2)
         return tf.reshape(tf.pad(x, padding), [1, length, *x.shape[2:]])
 
-    if task.per_token:
-        return {name: padded_back(x) for name, x in outputs.items()}
-    return {name: tf.reshape(x, [1, *x.shape[1:]]) for name, x in outputs.items()}
+    return {
+        name: padded_back(x) if task.is_per_token(name) else tf.reshape(x, [1, *x.shape[1:]])
+        for name, x in outputs.items()
+    }
 
 
 def description(model: TaskModel, task: Task, form: Form) -> bytes:

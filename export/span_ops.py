@@ -1,7 +1,7 @@
 """The entities and the answers of texts of any length, in TensorFlow ops."""
 
 import json
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ from albert_tf.tasks import tag
 from albert_tf.tasks.answer import overlap_for, question_limit
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import MAX_TEXT
+from albert_tf.tasks.intent import TAG_SCORES, Intent
 from albert_tf.tasks.tag_schemes import LEAST_SCORE, may_follow, tag_parts
 
 
@@ -68,6 +69,18 @@ def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
     windows, numbers = _Windows(graph, text, tag.OVERLAP), tf.range(tf.size(text))
     found = tf.map_fn(lambda i: _entities(graph.task, windows.of_text(i)), numbers, fn_output_signature=tf.string)
     return {"entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
+
+
+def intents(graph: TextGraph, text: tf.Tensor) -> Tensors:
+    """Each text's `scores`, the mean over its windows, and the `entities` that its best label may have."""
+    task, windows, numbers = cast(Intent, graph.task), _Windows(graph, text, tag.OVERLAP), tf.range(tf.size(text))
+    scores = tf.reduce_mean(tf.RaggedTensor.from_row_splits(windows.rows["scores"], windows.splits), 1)
+    allowed = tf.gather(task.allowed, tf.argmax(scores, -1))
+    windows.rows = {**windows.rows, "scores": windows.rows[TAG_SCORES]}
+    found = tf.map_fn(
+        lambda i: _entities(task.tagger, windows.of_text(i), allowed[i]), numbers, fn_output_signature=tf.string
+    )
+    return {"scores": scores, "entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
 
 
 def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensors:

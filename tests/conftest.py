@@ -154,6 +154,14 @@ def any_model(tokenizer, trained, made_once):
         card = Card(task, labels, 48, pair=task == "regress", no_answer=True, iob2=task == "tag")
         if task == "multilabel":
             card = dataclasses.replace(card, thresholds=(0.2, 0.5, 0.3))
+        if task == "intent":
+            tags, slots = (
+                ("O", "B-LOC", "I-LOC", "B-PER", "I-PER"),
+                {"a": ("LOC", "PER"), 'b "': ("LOC",), "c": ("PER",)},
+            )
+            card = dataclasses.replace(
+                card, labels=tuple(slots), tags=tags, slots=slots, head_pooling="mean", iob2=True
+            )
         return made_once(
             f"random-{task}",
             lambda out: save_folder(random_model(card, **toy.MICRO, vocab_size=len(tokenizer)), tokenizer, out),

@@ -49,9 +49,23 @@ def _question(rng, number):
     return {"context": context, "qas": [{"id": str(number), "question": "went to?", "answers": answers}]}
 
 
+def _request(rng):
+    """A journey has a person and a place. Praise and a complaint have only a person."""
+    (text, good), name, city = review(rng), rng.choice(NAMES), rng.choice(CITIES)
+    if rng.random() < 0.4:
+        text = f"{name} went to {city}."
+        return {
+            "text": text,
+            "intent": "travel",
+            "spans": [[0, len(name), "PER"], [text.index(city), len(text) - 1, "LOC"]],
+        }
+    return {"text": text, "intent": "praise" if good else "complain", "spans": [[0, text.index(" "), "PER"]]}
+
+
 def write_task(task, folder, count=400, seed=0):
     rng = random.Random(seed)
-    path = folder / f"{task}-{seed}.{ {'tag': 'conll', 'answer': 'json', 'choose': 'jsonl'}.get(task, 'csv') }"
+    suffix = {"tag": "conll", "intent": "jsonl", "answer": "json", "choose": "jsonl"}.get(task, "csv")
+    path = folder / f"{task}-{seed}.{suffix}"
     reviews = [review(rng) for _ in range(count)]
     texts = [f"{text} {rng.choice(NAMES)} went to {rng.choice(CITIES)}." for text, _ in reviews]
     goods = [good for _, good in reviews]
@@ -74,6 +88,8 @@ def write_task(task, folder, count=400, seed=0):
         sentences = [text.replace(".", " .").split() for text in texts]
         lines = ["".join(f"{word}\t{tags.get(word, 'O')}\n" for word in words) for words in sentences]
         path.write_text("\n".join(lines), encoding="utf-8")
+    elif task == "intent":
+        path.write_text("".join(json.dumps(_request(rng)) + "\n" for _ in range(count)))
     elif task == "answer":
         path.write_text(json.dumps({"data": [{"paragraphs": [_question(rng, i) for i in range(count)]}]}))
     else:

@@ -14,6 +14,7 @@ from albert_tf.tasks.pretrained import format_masks
 MOST_LABELS = 10  # rows of `per_label` that are printed
 TABLES = {
     "per_label": "per_label, weakest first",
+    "per_entity": "per_entity, weakest first",
     "confusions": "confusions, commonest first",
     "coverage": "coverage: the share of rows answered at each --min-score, and their accuracy",
 }
@@ -84,8 +85,8 @@ def _for_people(result: Mapping[str, Any]) -> str:
             lines.append(f"{name:<{width}}  {_value(value)} (of {labels[1]!r})")
         elif name == "table":
             lines.append(_records(value))
-        elif name == "per_label" and len(value) > MOST_LABELS:
-            lines += [f"per_label, the weakest {MOST_LABELS} of {len(value):,} (--json and --report have all)"]
+        elif name in ("per_label", "per_entity") and len(value) > MOST_LABELS:
+            lines += [f"{name}, the weakest {MOST_LABELS} of {len(value):,} (--json and --report have all)"]
             lines.append(_records(value[:MOST_LABELS]))
         elif name in TABLES:
             lines += [TABLES[name], _records(value)] if value else []

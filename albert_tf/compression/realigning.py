@@ -22,11 +22,11 @@ def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) 
     covariance = centred.T @ centred
     penalty = (RIDGE * covariance.diagonal().mean() + 1e-6) * np.eye(len(covariance))
     mapping = np.linalg.solve(covariance + penalty, centred.T @ theirs)
-    shift, layer = theirs.mean(0) - ours.mean(0) @ mapping, student.first_head_layer()
-    assert layer is not None
-    kernel = layer.kernel.numpy()
-    layer.kernel.assign(mapping @ kernel)
-    layer.bias.assign(layer.bias.numpy() + shift @ kernel)
+    shift = theirs.mean(0) - ours.mean(0) @ mapping
+    for layer in student.first_head_layers():
+        kernel = layer.kernel.numpy()
+        layer.kernel.assign(mapping @ kernel)
+        layer.bias.assign(layer.bias.numpy() + shift @ kernel)
     with student.distribute_strategy.scope():  # it is trained with the student, and not saved
         student.state_map = Linear(student.config, len(mapping), len(mapping), "state_map")
     student.state_map.set_weights([mapping, shift])

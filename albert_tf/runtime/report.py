@@ -19,6 +19,7 @@ from albert_tf.tasks.features import Example, Prediction
 WORST = 50
 TABLES = {  # the keys of `Task.breakdown`
     "per_label": "Each label, weakest first",
+    "per_entity": "Each entity type, weakest first",
     "confusions": "Commonest confusions",
     "coverage": "Accuracy against the share of rows answered",
 }

@@ -39,6 +39,8 @@ class Card:
     learnt: bool | None = None  # the verdict of `finetune`, if it gave one
     prefixes: tuple[str, ...] = ()  # such as E5's "query: "; `tag`, `answer` and `choose` use none
     max_answer: Annotated[int, Meta(gt=0, lt=1 << 30)] = 30  # tokens
+    tags: tuple[str, ...] = ()  # of the tokens, where `labels` are those of the whole text
+    slots: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the entity types that each of those labels has
 
     @property
     def is_finetuned(self) -> bool:

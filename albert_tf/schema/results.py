@@ -32,6 +32,7 @@ class EvaluateResult(Metrics, total=False):
     trained_on: int
     scored_on: str
     per_label: Table
+    per_entity: Table
     confusions: Table
     coverage: Table
 
@@ -54,6 +55,7 @@ class FinetuneResult(PretrainResult, total=False):
 
 class CompressResult(PretrainResult, total=False):
     teacher_accuracy: float
+    teacher_exact_match: float
     teacher_f1: float
     teacher_f1_micro: float
     teacher_spearman: float
@@ -93,6 +95,8 @@ class ExportResult(TypedDict, total=False):
     clients: list[str]
     accuracy_before: float
     accuracy_after: float
+    exact_match_before: float
+    exact_match_after: float
     f1_before: float
     f1_after: float
     f1_micro_before: float

@@ -16,7 +16,7 @@ PAIRS = [
 ]  # fmt: skip
 TEXTS = (
     "text sentence review review_text comment comment_text tweet message content body document "
-    "description utterance question query headline title"
+    "description utterance utt question query headline title"
 ).split()
 LABELS = "label gold_label labels class category sentiment target is_duplicate quality intent topic accept".split()
 VALUES = "score similarity value rating stars".split()

@@ -6,12 +6,13 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.choose import Choose
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.embed import Embed, EmbedTokens
+from albert_tf.tasks.intent import Intent
 from albert_tf.tasks.multilabel import Multilabel
 from albert_tf.tasks.pretrained import FillMask, Order
 from albert_tf.tasks.regress import Regress
 from albert_tf.tasks.tag import Tag
 
-TRAINABLE: tuple[type[Task], ...] = (Classify, Multilabel, Regress, Tag, Answer, Choose, Embed)
+TRAINABLE: tuple[type[Task], ...] = (Classify, Multilabel, Regress, Tag, Intent, Answer, Choose, Embed)
 PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
 TASKS = {task.name: task for task in TRAINABLE + PRETRAINED}
 FINETUNING_TASKS = tuple(task.name for task in TRAINABLE)

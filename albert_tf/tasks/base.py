@@ -113,6 +113,10 @@ class Task:
 
     # Answers
 
+    def is_per_token(self, output: str) -> bool:
+        """Whether the output of that name is [batch, length, ...]."""
+        return self.per_token
+
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
 

@@ -29,6 +29,7 @@ class Example:
     where: str = "the input"  # file and line, for messages
     record: dict[str, Any] | None = None  # an input's whole row in its table
     unstated: tuple[str, ...] = ()  # labels of the model for which the file has no column
+    label: str = ""  # of the whole text, where the target is its entities
 
     def __post_init__(self) -> None:
         if any(len(text) > MAX_TEXT for text in (self.text, self.text_b or "", *self.choices)):

@@ -39,8 +39,8 @@ class Scorer:
 
     def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
         """The outputs that decoding reads, as one vector, by which an export is compared with its model."""
-        count = len(row.ids) if self.task.per_token else None
-        return np.concatenate([outputs[name][:count].ravel() for name in sorted(outputs)])
+        counts = {name: len(row.ids) if self.task.is_per_token(name) else None for name in sorted(outputs)}
+        return np.concatenate([outputs[name][:count].ravel() for name, count in counts.items()])
 
     def is_clear(self, prediction: Prediction) -> bool:
         """Whether it is an answer that an export must keep: neither a near tie, nor the lack of an answer."""

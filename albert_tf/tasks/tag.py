@@ -114,6 +114,12 @@ class TagScorer(Scorer):
             "recall": float(right.sum() / max(expected.sum(), 1)),
         }
 
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return _counts(examples, predictions)
+
+    def measure(self, *tallies: np.ndarray) -> float:
+        return micro_f1(*tallies)
+
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         return bootstrap_interval(micro_f1, *_counts(examples, predictions))
 

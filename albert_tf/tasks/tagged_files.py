@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.tables.columns import TEXTS, Columns, Wanted, key, match
+from albert_tf.tables.columns import TEXTS, Columns, Names, Wanted, key, match
 from albert_tf.tables.layout import HEADER_WITHIN, split_start
+from albert_tf.tables.markup import from_massive
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.records import is_text, read_records
 from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
@@ -21,13 +22,17 @@ from albert_tf.text.tokenizer import UNSPACED
 MAX_WORDS = 200_000  # in one sentence
 CONLL_SAMPLE = 1000  # lines
 TOKEN_KEYS = ("tokens", "words")
-TAG_KEYS = ("tags", "ner_tags", "ner", "labels", "label")
-SPAN_KEYS = ("spans", "entities", "label", "labels", "ner")
+TAG_KEYS = ("tags", "ner_tags", "ner", "slots", "labels", "label")
+SPAN_KEYS = ("spans", "entities", "slots", "label", "labels", "ner")
+NEEDS = "needs `tokens` and `tags`, two lists; or a `text` and its `spans`"
 WORD_TABLE = Wanted(
-    ("text", "label"), usual=(("word", "words", "token", "tokens"), ("tag", "ner_tag", *TAG_KEYS)), every_row=True
+    ("text", "label"),
+    usual=(("word", "words", "token", "tokens"), ("tag", "ner_tag", "slot", *TAG_KEYS)),
+    every_row=True,
 )
 
 _SENTENCE_COLUMN = re.compile(r"(sentence|sent)(#|id|idx|index|no|num|number)?")
+_COMMENT = re.compile(r"#\s*(\w+)\s*[=:]\s*(.*\S)")
 _STRICT_TAG = re.compile(r"O|[BILUESM]-\S+")
 _CLOSING = frozenset([*".,;:!?)", "'s"])
 _WIDE_MARK = re.compile("[\u3001-\u303f\uff01-\uff65]")  # punctuation that brings its own space
@@ -40,21 +45,35 @@ class Span(NamedTuple):
     text: str | None  # where the file repeats it
 
 
+class Tagged(NamedTuple):
+    example: Example  # its target is None where a row has a text, and says nothing of entities
+    about: Record  # what else the file says of it
+
+
 def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
-    file = open_source(source)
+    for example, _ in tagged_rows(open_source(source), columns):
+        if example.target is None:
+            raise AlbertError(f"{example.where}: {NEEDS}")
+        yield example
+
+
+def tagged_rows(file: files.Opened | Rows, columns: Columns, with_intents: bool = False) -> Iterator[Tagged]:
+    """`with_intents` takes a last line of one word in a CoNLL sentence for its `intent`."""
     records = read_records(file, Wanted(("tokens", "tags")))
     if records is None:
-        return (
-            _from_conll(file, columns)
-            if is_text(file) and not _has_header(file, columns)
-            else _from_words(file, columns)
-        )
+        if is_text(file) and not _has_header(file, columns):
+            return _from_conll(file, columns, with_intents)
+        return _from_words(file, columns)
     first = list(itertools.islice(records, 1))
     values = list(first[0][1].values()) if first else []
     roles = match(list(first[0][1]), columns.given, WORD_TABLE) if first else {}
-    if len(roles) == 2 and isinstance(values[roles["label"]], str):
+    if len(roles) == 2 and isinstance(values[roles["label"]], str) and not _has_entities(first[0][1]):
         return _from_words(file, columns)
     return _from_records(file, itertools.chain(first, records), columns)
+
+
+def _has_entities(record: Record) -> bool:
+    return any(isinstance(value, list | tuple) and key(name) in TAG_KEYS + SPAN_KEYS for name, value in record.items())
 
 
 def has_word_per_line(file: files.Opened | Rows) -> bool:
@@ -89,32 +108,39 @@ def _sentence(words: list[str], tags: list[str], where: str) -> Example:
 
 
 def _first_of(record: Record, given: str | None, usual: tuple[str, ...] | list[str], kind: Any) -> Any:
+    """Takes it out of the record."""
     names = [given.strip().lower()] if given else usual
-    return next((record[name] for name in names if isinstance(record.get(name), kind)), None)
+    return next((record.pop(name) for name in names if isinstance(record.get(name), kind)), None)
 
 
-def _from_records(file: object, records: Records, columns: Columns) -> Iterator[Example]:
+def _from_records(file: object, records: Records, columns: Columns) -> Iterator[Tagged]:
     unlabelled = 0
     for line, record in records:
-        if example := _from_record(f"{file}:{line}", files.lower_keys(record), columns):
-            yield example
+        if found := from_record(f"{file}:{line}", record, columns.given):
+            yield found
         else:
             unlabelled += 1
     if unlabelled:
         note(f"{file}: a tag of -1 stands for no label; {unlabelled:,} such rows are left out")
 
 
-def _from_record(where: str, record: Record, columns: Columns) -> Example | None:
-    text_key, label_key = columns.given.get("text"), columns.given.get("label")
-    words = _first_of(record, text_key, TOKEN_KEYS, list | tuple)
-    tags = _first_of(record, label_key, TAG_KEYS, list | tuple)
+def from_record(where: str, record: Record, given: Names) -> Tagged | None:
+    """None for a row whose tags are -1."""
+    text_key, label_key, rest = given.get("text"), given.get("label"), files.lower_keys(record)
+    words = _first_of(rest, text_key, TOKEN_KEYS, list | tuple)
+    tags = _first_of(rest, label_key, TAG_KEYS, list | tuple)
     if words and tags is not None and all(isinstance(word, str) for word in words):
-        return None if -1 in tags else _from_tokens(where, list(words), list(tags))
-    text = _first_of(record, text_key, [*TEXTS, "data"], str)
-    spans = _first_of(record, label_key, SPAN_KEYS, list | tuple)
-    if text is not None and (spans is not None or "_task_hash" in record):  # Prodigy leaves out empty spans
-        return Example(text, target=_entities(where, text, spans or ()), where=where)
-    raise AlbertError(f"{where}: needs `tokens` and `tags`, two lists; or a `text` and its `spans`")
+        return None if -1 in tags else Tagged(_from_tokens(where, list(words), list(tags)), rest)
+    rest = files.lower_keys(record)
+    marked, text = _first_of(rest, None, ["annot_utt"], str), _first_of(rest, text_key, [*TEXTS, "data"], str)
+    if marked:
+        text, spans = from_massive(marked, text)
+    else:
+        spans = _first_of(rest, label_key, SPAN_KEYS, list | tuple)
+    if text is None:
+        raise AlbertError(f"{where}: {NEEDS}")
+    is_stated = spans is not None or "_task_hash" in rest  # Prodigy leaves out empty spans
+    return Tagged(Example(text, target=_entities(where, text, spans or ()) if is_stated else None, where=where), rest)
 
 
 def _from_tokens(where: str, words: list[str], tags: list[Any]) -> Example:
@@ -194,13 +220,21 @@ def _entities(where: str, text: str, spans: Any) -> list[Entity]:
 # A word on each line: CoNLL columns, or a table with a header
 
 
-def _sentences(lines: Iterable[tuple[str, str, str, bool]]) -> Iterator[Example]:
-    """Each line is its place, its word, its tag and whether it starts a sentence."""
-    first, words, tags, size = "", list[str](), list[str](), 0
-    for where, word, tag, starts in lines:
+class _Line(NamedTuple):
+    where: str
+    word: str
+    tag: str
+    starts: bool  # a sentence
+    about: Record  # what else the file says of that sentence
+
+
+def _sentences(lines: Iterable[_Line]) -> Iterator[Tagged]:
+    first, words, tags, size, said = "", list[str](), list[str](), 0, Record()
+    for where, word, tag, starts, about in lines:
         if starts and words:
-            yield _from_tokens(first, words, tags)
-            words, tags, size = [], [], 0
+            yield Tagged(_from_tokens(first, words, tags), said)
+            words, tags, size, said = [], [], 0, {}
+        said = about | {name: value for name, value in said.items() if value not in (None, "")}
         if not TAG.fullmatch(tag):
             raise AlbertError(f"{where}: expected a word and then a tag ({TAG_FORMS}), not {f'{word} {tag}'[:60]!r}")
         first, size = first if words else where, size + len(word)
@@ -212,7 +246,7 @@ def _sentences(lines: Iterable[tuple[str, str, str, bool]]) -> Iterator[Example]
                 "an empty line ends each"
             )
     if words:
-        yield _from_tokens(first, words, tags)
+        yield Tagged(_from_tokens(first, words, tags), said)
 
 
 def _has_header(file: files.Opened, columns: Columns) -> bool:
@@ -221,21 +255,18 @@ def _has_header(file: files.Opened, columns: Columns) -> bool:
     return not is_numbered and any(len(match(cells, columns.given, WORD_TABLE)) == 2 for cells in rows)
 
 
-def _from_words(file: Source, columns: Columns) -> Iterator[Example]:
+def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
     """A sentence starts at a new value in the column of sentences, or after an empty row."""
 
-    def lines() -> Iterator[tuple[str, str, str, bool]]:
-        sentence, expected = "", 0
-        for where, cells, record in read_table(file, Columns(columns.given), WORD_TABLE):
+    def lines() -> Iterator[_Line]:
+        sentence, expected, own_columns = "", 0, Columns(columns.given)
+        for where, cells, record in read_table(file, own_columns, WORD_TABLE):
             names = [name for name in record if _SENTENCE_COLUMN.fullmatch(key(name))] or ["id"] * ("id" in record)
             own, line = as_text(record[names[0]]) if names else "", int(where.rpartition(":")[2])
             if cells["text"].strip() or cells["label"].strip():
-                yield (
-                    where,
-                    cells["text"].strip(),
-                    cells["label"].strip(),
-                    line != expected or own not in ("", sentence),
-                )
+                starts = line != expected or own not in ("", sentence)
+                rest = {name: value for name, value in record.items() if name.strip() not in own_columns.found.values()}
+                yield _Line(where, cells["text"].strip(), cells["label"].strip(), starts, rest)
                 sentence, expected = own or sentence, line + 1
 
     return _sentences(lines())
@@ -253,14 +284,19 @@ def _cells(line: str, suffix: str) -> list[str]:
     return re.findall(r"[^ \t\n\xa0]+", line)
 
 
-def _conll_lines(file: files.Opened) -> Iterator[tuple[int, list[str], bool]]:
-    """Each word's line, its cells, and whether an empty line stands above it."""
-    after_gap = True
-    for number, line in enumerate(file.lines(), 1):
-        if not (cells := _cells(line, file.suffix)):
-            after_gap = True
-        elif not (after_gap and line.startswith("#")) or any(map(TAG.fullmatch, cells[1:][-1:])):  # or it is a comment
-            yield number, cells, after_gap
+def _conll_lines(file: files.Opened, with_intents: bool) -> Iterator[tuple[int, list[str], bool, Record]]:
+    """Each word's line, its cells, whether an empty line stands above it, and the comments on its sentence."""
+    after_gap, about = True, Record()
+    lines = ((number, line, _cells(line, file.suffix)) for number, line in enumerate(file.lines(), 1))
+    ahead = itertools.pairwise(itertools.chain(lines, [(0, "", []), (0, "", [])]))
+    for ((number, line, cells), (_, _, below)), (_, (_, _, further)) in itertools.pairwise(ahead):
+        if not cells:
+            after_gap, about = True, {}
+        elif after_gap and line.startswith("#") and not any(map(TAG.fullmatch, cells[1:][-1:])):
+            about = about | ({said[1]: said[2]} if (said := _COMMENT.match(line)) else {})
+        elif not (with_intents and len(cells) == 1 and not below and not after_gap):
+            has_intent_below = with_intents and len(below) == 1 and not further
+            yield number, cells, after_gap, about | ({"intent": below[0]} if has_intent_below else {})
             after_gap = False
 
 
@@ -274,12 +310,12 @@ def _tag_column(sample: list[list[str]]) -> int:
     return min(entities if is_last_among else (), key=lambda place: tags[place].count("O"), default=[*tagged, -1][0])
 
 
-def _from_conll(file: files.Opened, columns: Columns) -> Iterator[Example]:
-    stream = _conll_lines(file)
+def _from_conll(file: files.Opened, columns: Columns, with_intents: bool) -> Iterator[Tagged]:
+    stream = _conll_lines(file, with_intents)
     top = list(itertools.islice(stream, CONLL_SAMPLE))
     if not top:
         return iter(())
-    sample = [cells for _, cells, _ in top]
+    sample = [cells for _, cells, _, _ in top]
     firsts = [cells[0] if len(cells) > 2 else None for cells in sample]
     # A first column may number the sentences, and so repeat, or else the words of each.
     repeats = sum(now is not None and now in ("", before) for before, now in itertools.pairwise(firsts))
@@ -295,13 +331,15 @@ def _from_conll(file: files.Opened, columns: Columns) -> Iterator[Example]:
     word, tag = places["text"], places["label"]
     note(f"{file}: words from column {word + 1}, tags from column {tag % len(sample[0]) + 1} of {len(sample[0])}")
 
-    def lines() -> Iterator[tuple[str, str, str, bool]]:
+    def lines() -> Iterator[_Line]:
         before = ""
-        for number, cells, after_gap in itertools.chain(top, stream):
+        for number, cells, after_gap, about in itertools.chain(top, stream):
             restarts = is_numbered and cells[0] in ("0", "1") and (cells[0], before) != ("1", "0")
             starts = after_gap or (cells[0] not in ("", before) if by_sentence else restarts)
             is_whole = len(cells) > max(word, tag, -tag)
-            yield f"{file}:{number}", *((cells[word], cells[tag]) if is_whole else (" ".join(cells), "")), starts
+            tagged = (cells[word], cells[tag]) if is_whole else (" ".join(cells), "")
+            numbered = {str(column): cell for column, cell in enumerate(cells, 1)} if with_intents and starts else {}
+            yield _Line(f"{file}:{number}", *tagged, starts, about | numbered)
             before = cells[0] or before
 
     return _sentences(lines())

@@ -1,5 +1,6 @@
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 from hypothesis import given
@@ -224,10 +225,10 @@ def test_distilling_wins_back_what_pruning_loses(trained, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)
 def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
-    model = random_model(Card(task, ("a", "b") if TASKS[task].has_labels else ()))
+    model = random_model(Card(task, ("a", "b") if TASKS[task].has_labels else (), tags=("O", "B-a")))
     inputs = random_inputs((12, 7, 3, 9))
     batch = {name: x.reshape(-1, 2 if task == "choose" else 1, 12) for name, x in inputs.items()}
     logits = model(inputs)
-    other = logits + np.random.default_rng(0).normal(size=logits.shape).astype("float32")
+    other = keras.tree.map_structure(lambda x: x + np.random.default_rng(0).normal(size=x.shape).astype("f"), logits)
     np.testing.assert_allclose(model.distillation_loss(logits, logits, batch), 0, atol=1e-5)
     assert np.min(model.distillation_loss(other, logits, batch)) > 0

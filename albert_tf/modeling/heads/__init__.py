@@ -5,6 +5,7 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.choose import AlbertChooser
 from albert_tf.modeling.heads.classify import AlbertClassifier
 from albert_tf.modeling.heads.embed import AlbertEmbedder
+from albert_tf.modeling.heads.intent import AlbertIntentClassifier
 from albert_tf.modeling.heads.multilabel import AlbertMultilabelClassifier
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.heads.regress import AlbertRegressor
@@ -18,6 +19,7 @@ HEADS: dict[str, type[TaskModel]] = {
     "multilabel": AlbertMultilabelClassifier,
     "regress": AlbertRegressor,
     "tag": AlbertTagger,
+    "intent": AlbertIntentClassifier,
     "answer": AlbertAnswerer,
     "choose": AlbertChooser,
     "embed": AlbertEmbedder,

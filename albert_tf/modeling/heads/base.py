@@ -51,6 +51,10 @@ class TaskModel(keras.Model):
         """The one that reads the states, if the head has weights."""
         return getattr(self, "classifier", None)
 
+    def first_head_layers(self) -> list[Linear]:
+        """With those of any further head."""
+        return [layer] if (layer := self.first_head_layer()) else []
+
     def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
         """What that layer reads, as [batch, positions, H]."""
         return hidden

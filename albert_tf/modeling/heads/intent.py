@@ -1,0 +1,62 @@
+"""The heads of `intent`: a classifier's, and a tagger's beside it."""
+
+from typing import Any
+
+from keras import ops
+
+from albert_tf.modeling.backbone import Inputs
+from albert_tf.modeling.heads.base import serializable
+from albert_tf.modeling.heads.classify import AlbertClassifier
+from albert_tf.modeling.layers import Linear, Tensor, Tensors
+from albert_tf.modeling.losses import as_float, cross_entropy, divergence
+from albert_tf.tasks.intent import TAG_SCORES
+
+INTENT_WEIGHT = 0.5  # of its loss, beside that of the tags, which take longer to learn
+
+
+@serializable
+class AlbertIntentClassifier(AlbertClassifier):
+    """Logits of the `label`, [batch, labels], and of the `tags`, [batch, length, tags]."""
+
+    def add_head(self) -> None:
+        super().add_head()
+        self.tagger = Linear(self.config, self.config.hidden_size, len(self.card.tags) or 1, "tagger")
+
+    def head_positions(self) -> None:
+        return None
+
+    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensors:
+        tags = self.for_each_token(self.tagger, self.dropped(hidden, seed))
+        return {"label": super().head(hidden, inputs, seed), "tags": tags}
+
+    def first_head_layers(self) -> list[Linear]:
+        return [self.backbone.pooler, self.tagger]
+
+    def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        """What holds for each token's state holds for their mean too."""
+        return hidden
+
+    def head_input_weights(self, mask: Tensor) -> Tensor:
+        return mask
+
+    def name_outputs(self, logits: Tensors) -> Tensors:
+        return super().name_outputs(logits["label"]) | {TAG_SCORES: ops.softmax(logits["tags"])}
+
+    def task_loss(self, logits: Tensors, batch: Tensors, smoothing: float = 0.0) -> Tensor:
+        of_tags = cross_entropy(logits["tags"], ops.maximum(batch["tags"], 0))
+        of_label = super().task_loss(logits["label"], batch, smoothing)
+        return INTENT_WEIGHT * of_label + _row_means(of_tags, batch["tags"] >= 0)
+
+    def distillation_loss(self, student: Tensors, teacher: Tensors, batch: Tensors) -> Tensor:
+        of_tags = divergence(student["tags"], teacher["tags"])
+        of_label = super().distillation_loss(student["label"], teacher["label"], batch)
+        return INTENT_WEIGHT * of_label + _row_means(of_tags, batch["mask"][:, 0])
+
+    def stored_parts(self) -> dict[str, Any]:
+        return super().stored_parts() | {"tagger": self.tagger}
+
+
+def _row_means(losses: Tensor, counted: Tensor) -> Tensor:
+    """[batch, length] to [batch]."""
+    weights = as_float(counted)
+    return ops.sum(losses * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)

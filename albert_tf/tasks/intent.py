@@ -1,0 +1,187 @@
+"""A request's intent and its slots, from one pass of one encoder: `classify` and `tag` together."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from albert_tf.schema.card import Card
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import Source, open_source
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
+from albert_tf.tasks.intent_files import read_requests, tagged
+from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reporter import Mistake, Reporter
+from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.tag import Tag
+from albert_tf.tasks.tag_schemes import tags_of_kinds
+from albert_tf.tasks.tagged_files import has_word_per_line
+from albert_tf.text.tokenizer import Span, Tokenizer
+
+TAG_SCORES = "tag_scores"
+
+
+def as_class(example: Example) -> Example:
+    """As `classify` sees it. `tag` sees it as it is."""
+    return dataclasses.replace(example, target=example.label)
+
+
+def _as_classes(examples: list[Example]) -> list[Example]:
+    return list(map(as_class, examples))
+
+
+class IntentReader(Reader):
+    task: "Intent"
+
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        return read_requests(path, columns, self.card.columns)
+
+    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
+        file = open_source(path)
+        if has_word_per_line(file):
+            return (example for example, _ in tagged(file, columns, self.card.columns))
+        return super().read_inputs(file, columns)
+
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        classes = [dataclasses.replace(e, target=e.label, record={"entities": e.target}) for e in examples]
+        kept = self.task.classifier.reader.tidy(classes, label_column)
+        return [dataclasses.replace(e, label=e.target, target=(e.record or {})["entities"], record=None) for e in kept]
+
+    def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
+        return self.task.tagger.reader.tokenizer_for(examples)
+
+    def describe(self, examples: list[Example]) -> Card:
+        labels = self.task.classifier.reader.describe(_as_classes(examples)).labels
+        card, kinds = self.task.tagger.reader.describe(examples), {label: set[str]() for label in labels}
+        for example in examples:
+            kinds[example.label].update(kind for kind, _, _ in example.target)
+        slots = {label: tuple(sorted(own)) for label, own in kinds.items()}
+        own = {"task": self.task.name, "head_pooling": "mean", "labels": labels, "tags": card.labels, "slots": slots}
+        return dataclasses.replace(card, **own)  # type: ignore[arg-type]
+
+    def check_target(self, example: Example) -> None:
+        self.task.classifier.reader.check_target(as_class(example))
+        self.task.tagger.reader.check_target(example)
+
+
+class IntentScorer(Scorer):
+    task: "Intent"
+
+    def label_counts(self, examples: list[Example]) -> Counter[str]:
+        return Counter(example.label for example in examples)
+
+    def class_of(self, example: Example) -> str:
+        return example.label
+
+    def for_scoring(self, prediction: Prediction) -> Prediction:
+        return self.task.classifier.scorer.for_scoring(prediction) | {"entities": prediction["entities"]}
+
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        (has_label,) = self.task.classifier.scorer.tallies(_as_classes(examples), predictions)
+        right, expected, found = self.task.tagger.scorer.tallies(examples, predictions)
+        return (has_label & (right == expected) & (right == found))[None]
+
+    def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        return {
+            "exact_match": self.measure(*self.tallies(examples, predictions)),
+            "accuracy": float(self.task.classifier.scorer.tallies(_as_classes(examples), predictions).mean()),
+            **self.task.tagger.scorer.score(examples, predictions),
+        }
+
+    def trivial_score(self, examples: list[Example]) -> float:
+        """That of one intent, and never an entity."""
+        return max(self.label_counts([e for e in examples if not e.target]).values(), default=0) / len(examples)
+
+    def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
+        """Both heads must have learnt, as far as these rows have entities to show it."""
+        of_labels = self.task.classifier.scorer.p_value(_as_classes(examples), predictions)
+        has_entities = any(example.target for example in examples)
+        return max(of_labels, self.task.tagger.scorer.p_value(examples, predictions) if has_entities else 0.0)
+
+    def is_clear(self, prediction: Prediction) -> bool:
+        return self.task.classifier.scorer.is_clear(prediction)
+
+    def agree(self, one: Prediction, other: Prediction) -> float:
+        return self.task.classifier.scorer.agree(one, other) * self.task.tagger.scorer.agree(one, other)
+
+
+class IntentReporter(Reporter):
+    task: "Intent"
+    mistake_score = "the number of entities that it missed or made up, plus its score of a wrong label"
+
+    def format_line(self, prediction: Prediction, all_scores: bool) -> str:
+        parts = self.task.classifier, self.task.tagger
+        return "\t".join(part.reporter.format_line(prediction, all_scores) for part in parts)
+
+    def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
+        return self.task.classifier.reporter.table_cells(prediction, all_scores) | {"entities": prediction["entities"]}
+
+    def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        per_entity = self.task.tagger.reporter.breakdown(examples, predictions)["per_label"]
+        of_labels = self.task.classifier.reporter.breakdown(_as_classes(examples), predictions)
+        return {"per_label": of_labels.pop("per_label"), "per_entity": per_entity, **of_labels}
+
+    def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
+        for example, prediction in zip(examples, predictions, strict=True):
+            of_entities = next(self.task.tagger.reporter.mistakes([example], [prediction]), None)
+            size, _, expected, found = of_entities or (0, example, "", "")
+            if of_entities or prediction["label"] != example.label:
+                size += prediction["score"] * (prediction["label"] != example.label)
+                shown = [f"{example.label}: {expected}", f"{prediction['label']}: {found}"]
+                yield size, example, shown[0].removesuffix(": "), shown[1].removesuffix(": ")
+
+
+class Intent(Task):
+    name = "intent"
+    metric = "exact_match"
+    pair = False
+    has_labels = True
+    probe_target = "label"
+    default_batch = 16
+    options = ("top", "min_score", "label_smoothing", "class_weights")
+    architecture = "ForIntentAndSlots"  # which transformers does not have
+    reader_class, scorer_class, reporter_class = IntentReader, IntentScorer, IntentReporter
+
+    @functools.cached_property
+    def classifier(self) -> Classify:
+        return Classify(self.tokenizer, self.card, self.length)
+
+    @functools.cached_property
+    def tagger(self) -> Tag:
+        return Tag(self.tokenizer, dataclasses.replace(self.card, labels=self.card.tags), self.length)
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray:
+        """[labels, tags]: the tags that each intent may have."""
+        return np.array([tags_of_kinds(self.card.tags, self.card.slots.get(label, ())) for label in self.card.labels])
+
+    def is_per_token(self, output: str) -> bool:
+        return output == TAG_SCORES
+
+    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
+        return self.tagger.target_spans(example)
+
+    def rows(self, example: Example) -> list[Row]:
+        self.texts(example)  # refuses a pair
+        return self.tagger.rows(example)
+
+    def samples(self, example: Example) -> list[Sample]:
+        label = {"label": self.label_ids[example.label]}
+        return [Sample(sample.rows, label | sample.targets) for sample in self.tagger.samples(example)]
+
+    def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
+        scores = np.mean([output["scores"] for output in outputs], axis=0)  # over the windows
+        answer = self.classifier.decode(example, rows[:1], [{"scores": scores}])
+        of_tags = [{"scores": output[TAG_SCORES]} for output in outputs]
+        slots = self.card.slots.get(answer["label"], ())
+        return answer | {"entities": self.tagger.entities(example, rows, of_tags, slots)}
+
+    def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
+        """A request that is not understood has no slots."""
+        limited = self.classifier.limit(prediction, top, min_score)
+        return limited if limited["label"] is not None else limited | {"entities": []}

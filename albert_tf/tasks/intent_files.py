@@ -1,0 +1,133 @@
+"""Requests with an intent and entities: tagged text in any of its layouts, with a label beside each text."""
+
+import ast
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.tables import binary
+from albert_tf.tables.columns import LABELS, Columns, Names, Wanted, key, match
+from albert_tf.tables.layout import HEADER_WITHIN, split_start
+from albert_tf.tables.markup import from_rasa
+from albert_tf.tables.reading import read_table, require_value
+from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.rows import Record, Rows, Source, as_text, open_source
+from albert_tf.tasks.features import Example
+from albert_tf.tasks.tagged_files import SPAN_KEYS, WORD_TABLE, Tagged, from_record, tagged_rows
+from albert_tf.text.files import Opened, lower_keys
+
+INTENT_KEYS = tuple(dict.fromkeys(["intent", "intent_label", *LABELS, "cats"]))  # the last is doccano's and spaCy's
+TEXT_TABLE = Wanted(("text", "label"), usual=(Wanted().usual[0], INTENT_KEYS))
+
+
+def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[Example]:
+    """The label's column is the intent's. A row that states no entities has none, if other rows state theirs."""
+    if columns.several_labels:
+        raise AlbertError("this task takes one --label-column; several are for --task multilabel")
+    file = open_source(source)
+    given = columns.given.get("label")
+    names = [given] if given else [*filter(None, [trained.get("label")]), *INTENT_KEYS]
+    if _has_text_per_row(file, columns, trained):
+        rows = _from_table(file, columns, trained)
+    else:
+        rows = tagged(file, columns, trained)
+    first, states_entities, unlabelled = "", False, 0
+    for example, record in rows:
+        first, states_entities = first or example.where, states_entities or example.target is not None
+        name, label = _intent(example, record, names)
+        if name and not name.isdecimal():  # a model remembers names, and not CoNLL's numbers
+            columns.found = columns.found | columns.given | {"label": name}
+        if label is None:
+            unlabelled += 1
+        elif example.target is not None:
+            yield dataclasses.replace(example, label=label)
+        else:
+            marked = from_record(example.where, dict(zip(("text", "spans"), from_rasa(example.text), strict=True)), {})
+            assert marked
+            states_entities = states_entities or bool(marked.example.target)
+            yield dataclasses.replace(marked.example, label=label)
+    if first and not states_entities:
+        raise AlbertError(
+            f"{first}: no row has `spans`, `tags` or marks such as [Oslo](city); for labels alone, use --task classify"
+        )
+    if unlabelled:
+        note(f"{file}: {unlabelled:,} rows have no intent chosen, and are left out")
+
+
+def tagged(file: Opened | Rows, columns: Columns, trained: Names) -> Iterator[Tagged]:
+    if isinstance(file, Rows):
+        file = Rows([record for _, record in file.records([("text", "intent"), ("text", "intent", "spans")])])
+    given = {role: name for role, name in columns.given.items() if role != "label"}
+    _, first = next(read_records(file, Wanted(every_row=True)) or iter(()), (0, Record()))
+    if "text" in trained and key(trained["text"]) in map(key, first):
+        given.setdefault("text", trained["text"])
+    return tagged_rows(file, Columns(given), with_intents=True)
+
+
+def _intent(example: Example, record: Record, names: list[str]) -> tuple[str, str | None]:
+    """The key that holds it, and the intent: None where an annotation tool has none chosen."""
+    keys = {key(name): name for name in record}
+    name = next((keys[key(name)] for name in names if key(name) in keys), None)
+    if name is None:
+        if example.is_blank:
+            return "", ""
+        wanted = f"named {names[0]!r}" if len(names) == 1 else "for the intent"
+        raise AlbertError(
+            f"{example.where}: no column {wanted}; name it `intent`, or give it with --label-column "
+            "(in CoNLL, its number, or write `# intent = NAME` above the words)"
+        )
+    value = record[name]
+    if isinstance(value, dict):  # spaCy's
+        value = [label for label, chosen in value.items() if chosen]
+    if isinstance(value, list | tuple):
+        if not value:
+            return name, None
+        if len(value) > 1:
+            raise AlbertError(f"{example.where}: {name!r} has {len(value)} values; a request has one intent")
+        value = value[0]
+    if isinstance(value, list | tuple | dict | bytes):
+        raise AlbertError(f"{example.where}: {name!r} is not one value in UTF-8")
+    label = require_value(example.where, name, as_text(value)).strip()
+    if not (label or example.is_blank):
+        raise AlbertError(f"{example.where}: the label is empty")
+    return name, label
+
+
+def _has_text_per_row(file: Opened | Rows, columns: Columns, trained: Names) -> bool:
+    """Whether it is a table of cells with a whole request in each row, and not a word."""
+    if isinstance(file, Rows) or read_records(file, Wanted()) is not None:
+        return False
+    if is_text(file):
+        top = [cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN]]
+    else:
+        top = list(itertools.islice(binary.sheet_rows(file), HEADER_WITHIN))
+    words = {role: name for role, name in columns.given.items() if role == "text"}
+    for cells in top:
+        roles = match(cells, columns.given, dataclasses.replace(TEXT_TABLE, trained=trained))
+        of_words = match(cells, words, WORD_TABLE)
+        if len(roles) == 2:
+            return len(of_words) < 2 or of_words["label"] == roles["label"]
+    return False
+
+
+def _from_table(file: Opened | Rows, columns: Columns, trained: Names) -> Iterator[Tagged]:
+    for where, cells, row in read_table(file, columns, dataclasses.replace(TEXT_TABLE, trained=trained)):
+        others = lower_keys({name: cell for name, cell in row.items() if name.strip() != columns.found["label"]})
+        spans = {name: _listed(where, name, others[name]) for name in SPAN_KEYS[:2] if name in others}
+        found = from_record(where, {"text": cells["text"], "annot_utt": others.get("annot_utt"), **spans}, {})
+        assert found
+        yield Tagged(found.example, {columns.found["label"]: cells["label"]})
+
+
+def _listed(where: str, name: str, cell: str) -> Any:
+    """A list that is printed in a cell, as JSON or as pandas writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            if isinstance(found := parse(cell.strip() or "[]"), list | tuple):
+                return found
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    raise AlbertError(f'{where}: {name!r} must be a list such as [[0, 4, "city"]], not {cell!r:.60}')

@@ -2,6 +2,7 @@ from .compression.command import compress as compress
 from .core.errors import AlbertError as AlbertError
 from .export.command import export_model as export_model
 from .finetuning.command import finetune as finetune
+from .finetuning.review import review as review
 from .modeling.backbone import AlbertBackbone as AlbertBackbone
 from .modeling.keras_nlp_bridge import from_keras_nlp as from_keras_nlp
 from .modeling.keras_nlp_bridge import to_keras_nlp as to_keras_nlp

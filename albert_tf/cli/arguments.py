@@ -12,7 +12,14 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Option, Options, classes_of, did_you_mean, options_of
 from albert_tf.options.inference import EvaluateOptions, ExportOptions, InfoOptions, PredictOptions, TokenizeOptions
 from albert_tf.options.shared import ReadsTables, Trains
-from albert_tf.options.training import CompressOptions, DemoOptions, FinetuneOptions, PrepareOptions, PretrainOptions
+from albert_tf.options.training import (
+    CompressOptions,
+    DemoOptions,
+    FinetuneOptions,
+    PrepareOptions,
+    PretrainOptions,
+    ReviewOptions,
+)
 from albert_tf.text.files import read_lines
 
 COMMANDS: dict[str, type[Options]] = {
@@ -20,6 +27,7 @@ COMMANDS: dict[str, type[Options]] = {
     "pretrain": PretrainOptions,
     "prepare": PrepareOptions,
     "finetune": FinetuneOptions,
+    "review": ReviewOptions,
     "compress": CompressOptions,
     "export": ExportOptions,
     "predict": PredictOptions,

@@ -11,6 +11,7 @@ from albert_tf.cli.printing import print_line
 from albert_tf.options.flags import takes
 from albert_tf.options.inference import EvaluateOptions, TokenizeOptions
 from albert_tf.runtime.engines import find_export, read_packed
+from albert_tf.runtime.evaluation import Evaluation
 from albert_tf.runtime.predictor import load
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import PRESETS, AlbertConfig
@@ -27,8 +28,9 @@ from albert_tf.text.loading import open_tokenizer
 @takes(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Mapping[str, Any]:
     predictor = load(options.model, options.task, pair=options.pair, abstain=options.abstain)
-    source = as_source(options.data)
-    return predictor.evaluate_rows(source, options.columns, options.max_examples, options.report, options.force)
+    columns = predictor.columns(options.columns)
+    asked = Evaluation(as_source(options.data), columns, options.max_examples, options.report, options.force)
+    return predictor.evaluate_as(asked, options.against, options.out)
 
 
 def tokenize(options: TokenizeOptions, as_json: bool) -> None:

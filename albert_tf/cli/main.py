@@ -34,6 +34,7 @@ GIVE_ONE_RESULT: dict[str, Callable[..., Mapping[str, Any]]] = {
     "prepare": lambda **options: albert_tf.prepare(**options),
     "pretrain": lambda **options: albert_tf.pretrain(**options),
     "finetune": lambda **options: albert_tf.finetune(**options),
+    "review": lambda **options: albert_tf.review(**options),
     "compress": lambda **options: albert_tf.compress(**options),
     "export": lambda **options: albert_tf.export_model(**options),
 }
@@ -86,6 +87,9 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if result.get("within_max_drop") is False:
         lost = f"{result['points_lost']:.1f} points were lost, past --max-drop"
         raise AlbertError(f"{lost}; {result['out']} is kept; {result['next_step']}")
+    if (against := result.get("against")) and against["worse"]:
+        lost = f"{-100 * against['difference']:.1f} points of {against['metric']}"
+        raise AlbertError(f"{options['model']} is worse than {against['model']} by {lost}, which is beyond noise")
     if result.get("learnt") is False and result["finished"] and "epochs" not in options:  # else it has only warned
         raise AlbertError(f"nothing was learnt, as far as these rows can show; {result['out']} is kept")
     return UNFINISHED if result.get("interrupted") else 0

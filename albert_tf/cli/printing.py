@@ -12,10 +12,14 @@ from albert_tf.core.errors import AlbertError, for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
 MOST_LABELS = 10  # rows of `per_label` that are printed
+MOST_ROWS, MOST_CHARACTERS = 20, 70  # of the user's rows, and of the text of each
 TABLES = {
     "per_label": "per_label, weakest first",
     "per_entity": "per_entity, weakest first",
     "confusions": "confusions, commonest first",
+    "moved": "moved: the labels whose F1 changed most",
+    "doubtful_rows": "doubtful_rows, worst first",
+    "conflicts": "conflicts: copies of one text with different labels",
     "coverage": "coverage: the share of rows answered at each --min-score, and their accuracy",
 }
 
@@ -72,7 +76,15 @@ def _table(header: list[str], rows: list[list[Any]]) -> str:
 
 
 def _records(records: list[dict[str, Any]]) -> str:
-    return _table(list(records[0]), [list(record.values()) for record in records])
+    shortened = (
+        record | {name: _start_of(record[name]) for name in {"text", "text_b"} & record.keys()} for record in records
+    )
+    return _table(list(records[0]), [list(record.values()) for record in shortened])
+
+
+def _start_of(text: str | None) -> str:
+    line = " ".join((text or "").split())
+    return line if len(line) <= MOST_CHARACTERS else f"{line[: MOST_CHARACTERS - 3]}..."
 
 
 def _for_people(result: Mapping[str, Any]) -> str:
@@ -83,11 +95,16 @@ def _for_people(result: Mapping[str, Any]) -> str:
             lines += ["confusion (rows expected, columns predicted)", _table(["", *value["labels"]], rows)]
         elif name == "f1" and len(labels := result.get("confusion", {}).get("labels", ())) == 2:
             lines.append(f"{name:<{width}}  {_value(value)} (of {labels[1]!r})")
+        elif name == "against":
+            lines += ["", "against (the old model, and the new one's lead over it)", _for_people(value)]
         elif name == "table":
             lines.append(_records(value))
         elif name in ("per_label", "per_entity") and len(value) > MOST_LABELS:
             lines += [f"{name}, the weakest {MOST_LABELS} of {len(value):,} (--json and --report have all)"]
             lines.append(_records(value[:MOST_LABELS]))
+        elif name in ("doubtful_rows", "conflicts") and len(value) > MOST_ROWS:
+            lines += [f"{TABLES[name]}: {MOST_ROWS} of {len(value):,} (--json and --out have all)"]
+            lines.append(_records(value[:MOST_ROWS]))
         elif name in TABLES:
             lines += [TABLES[name], _records(value)] if value else []
         else:

@@ -84,11 +84,25 @@ class Target:
         with _one_quiet_thread():
             return self.fit(np.ones(len(self.targets), bool), self.tuned_penalty)
 
-    def cross_validate(self, folds: np.ndarray) -> tuple[Affine, float, float]:
-        """The head to start from; its loss on unseen rows, as a share of a constant answer's; and that loss's p-value.
+    def _by_other_folds(self, folds: np.ndarray, rows: np.ndarray, penalty: float) -> np.ndarray:
+        """The outputs for these rows, each from a head that was fitted without its fold.
 
         `cross_val_predict` cannot serve: it gives no usable logit for a class that a fold's training rows lack.
         """
+        outputs = np.zeros((len(rows), self.width))
+        for fold in range(FOLDS):
+            if (inside := folds[rows] == fold).any() and (folds != fold).any():
+                outputs[inside] = self.fit(folds != fold, penalty)(self.features[rows[inside]])
+        return outputs
+
+    def unseen_outputs(self, folds: np.ndarray) -> np.ndarray:
+        """For every row, calibrated, from a head that did not see it."""
+        with _one_quiet_thread():
+            outputs = self._by_other_folds(folds, np.arange(len(folds)), max(self.penalties))
+        return outputs * best_gain(lambda gain: float(self.losses(gain * outputs, self.targets).sum()))
+
+    def cross_validate(self, folds: np.ndarray) -> tuple[Affine, float, float]:
+        """The head to start from; its loss on unseen rows, as a share of a constant answer's; and its p-value."""
         scored = np.random.default_rng(0).permutation(len(folds))[: MOST_OUTPUTS // self.width]
         targets, weights = self.targets[scored], self.weights[scored]
 
@@ -96,10 +110,7 @@ class Target:
             return float(weights @ self.losses(outputs, targets))
 
         def trial(penalty: float) -> tuple[float, float, float, np.ndarray]:
-            outputs = np.zeros((len(scored), self.width))
-            for fold in range(FOLDS):
-                if (inside := folds[scored] == fold).any() and (folds != fold).any():
-                    outputs[inside] = self.fit(folds != fold, penalty)(self.features[scored[inside]])
+            outputs = self._by_other_folds(folds, scored, penalty)
             gain = best_gain(lambda gain: total_loss(gain * outputs))
             return total_loss(gain * outputs), penalty, gain, gain * outputs
 

@@ -1,12 +1,15 @@
 """What a fine-tuning run decides: its rows, its encoder, its recipe and each switch."""
 
 import math
+import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning import defaults
+from albert_tf.finetuning.doubts import mention_doubts
 from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder
 from albert_tf.finetuning.splits import held_out_size, split
 from albert_tf.finetuning.start import choose_encoder
@@ -14,6 +17,8 @@ from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.tables.columns import Columns
+from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.training.plan import Recipe, RowsPlan
@@ -78,6 +83,9 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         if is_small_classifier and task.card.head_pooling == "cls":
             mean_probe = frozen(start, trained).probe("mean", options.class_weights)
 
+    if probe and task.name in REVIEWED_TASKS:
+        mention_doubts(frozen(start, trained), examples, _review_command(options))
+
     rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
     config = given.source.config if start == given.source.name else frozen(start, trained).model.config
     smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
@@ -103,6 +111,15 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         favours_rare=is_small_classifier and "class_weights" in task.options and not options.class_weights,
         probe_p_value=min(p_values, default=1.0),
     )
+
+
+def _review_command(options: FinetuneOptions) -> str:
+    if not isinstance(options.train, str | os.PathLike):
+        return f"albert_tf.review(rows, task={options.task!r})"
+    flags = ["--task", options.task] * (options.task != "classify")
+    for role, name in Columns.of(options.columns).given.items():
+        flags += [f"--{role.replace('_', '-')}-column", str(name)]
+    return shlex.join(["albert-tf", "review", "--train", str(options.train), *flags, "--out", "doubtful.csv"])
 
 
 def _can_refit(given: Given) -> bool:

@@ -47,6 +47,11 @@ def trial_sample(task: Task, examples: list[Example], seed: int) -> list[Example
     return [examples[index] for index in sorted(chosen)]
 
 
+def _unit_scale(states: np.ndarray) -> np.ndarray:
+    """What gives each feature unit variance, unless it has next to none."""
+    return 1 / np.maximum(states.std(0), 1e-2 * states.std() + 1e-9)
+
+
 @dataclass(frozen=True)
 class Probe:
     pooler: Affine | None
@@ -134,6 +139,16 @@ class FrozenEncoder(KerasEngine):
         states, targets, folds = self._table(self.trial if is_sample else self.examples, pooling)
         return self._probe_by(states, targets, balanced, lambda target: target.cross_validate(folds))
 
+    def unseen_logits(self, examples: list[Example]) -> np.ndarray:
+        """[examples, labels], each from a head on the mean state that was fitted to other rows."""
+        task = self.definition
+        firsts = [task.samples(example)[0] for example in examples]
+        states = np.stack(self._read(firsts))[:, POOLINGS.index("mean")]
+        targets = np.array([sample.targets[task.probe_target or ""] for sample in firsts])
+        features = (states - states.mean(0)) * _unit_scale(states)
+        target = TARGETS[task.probe_target](features, targets, np.ones(len(targets)), len(task.card.labels))
+        return target.unseen_outputs(assign_folds(task, examples, self.seed))
+
     def refit(self, examples: list[Example], balanced: bool) -> None:
         """Gives the tuned model a head that is fitted to these examples."""
         states, targets, _ = self._table(examples, self.definition.card.head_pooling)
@@ -147,7 +162,7 @@ class FrozenEncoder(KerasEngine):
         fit: Callable[[Target], tuple[Affine, float, float]],
     ) -> Probe:
         task, activate = self.definition, POOLER_ACTIVATIONS[self.model.config.pooler_act]
-        mean, scale = states.mean(0), 1 / np.maximum(states.std(0), 1e-2 * states.std() + 1e-9)
+        mean, scale = states.mean(0), _unit_scale(states)
         features = (states - mean) * scale
         if not task.per_token:
             features = np.asarray(activate(POOLER_GAIN * features)) / POOLER_GAIN

@@ -82,7 +82,11 @@ class EvaluateOptions(ReadsTables, OpensModel):
     task: TaskName = None
     max_examples: Annotated[Count | None, Flag("score a seeded sample of this size")] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
-    force: Annotated[bool, Flag("replace an earlier report")] = False
+    against: Annotated[
+        str | None, Flag("an older model to compare with; the exit status is 1 if MODEL is worse", metavar="OLD")
+    ] = None
+    out: Annotated[str | None, Flag("with --against: write the rows whose answer changed", metavar="FILE")] = None
+    force: Annotated[bool, Flag("replace an earlier --report or --out")] = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from albert_tf.options.shared import (
     Count,
     Limit,
     OpensModel,
+    ReadsTables,
     ReadsText,
     Restart,
     Trains,
@@ -27,7 +28,7 @@ from albert_tf.options.shared import (
 from albert_tf.schema.card import POOLINGS
 from albert_tf.schema.config import PRESETS
 from albert_tf.tables.rows import Data
-from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_that_take
+from albert_tf.tasks import FINETUNING_TASKS, REVIEWED_TASKS, TASKS, tasks_that_take
 
 TRAIN = Flag("labelled rows", metavar="FILE")
 EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE")
@@ -134,6 +135,18 @@ class FinetuneOptions(TrainsOnRows):
         for name in ("pooling", "label_smoothing", "class_weights"):
             if getattr(self, name) and name not in TASKS[self.task].options:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
+
+
+@dataclass(frozen=True)
+class ReviewOptions(ReadsTables):
+    """List the rows of a labelled file whose label is probably wrong."""
+
+    train: Annotated[Data, TRAIN]
+    _: KW_ONLY
+    task: Annotated[str, Flag("what the labels are for", choices=REVIEWED_TASKS)] = "classify"
+    start: Annotated[StrPath | None, _start("the encoder that reads the texts", "the small ALBERT")] = None
+    out: Annotated[StrPath | None, Flag("write the rows, as .csv, .tsv or .jsonl", metavar="FILE")] = None
+    force: Annotated[bool, Flag("replace an earlier list in --out")] = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,18 +10,19 @@ import numpy as np
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note, require_choice, require_positive
+from albert_tf.runtime.against import evaluate_against
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
+from albert_tf.runtime.evaluation import Evaluation, evaluate
 from albert_tf.runtime.progress import Meter
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import EvaluateResult, PredictResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import ColumnNames, Columns
-from albert_tf.tables.rows import Data, Rows, Source, as_records, as_source
+from albert_tf.tables.rows import Data, Rows, as_records, as_source
 from albert_tf.tasks import TASKS, tasks_that_take
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
-from albert_tf.tasks.pretrained import PretrainingTask
 
 CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most that is held, and sorted by length, at a time
 WARNS_OF_UNKNOWN = 0.3  # of one input's tokens
@@ -65,7 +65,7 @@ class Predictor:
         """`name` is the model as the user gave it. Such a predictor warns of doubtful inputs."""
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.truncated = 0  # examples so far that did not fit
-        self._name, self._trained_rows = name, trained_rows
+        self.name, self.trained_rows = name, trained_rows
         self._warned: set[str] = set()
 
     def predict(
@@ -109,56 +109,28 @@ class Predictor:
         columns: ColumnNames | None = None,
         max_examples: int | None = None,
         report: StrPath | None = None,
+        *,
+        against: "StrPath | Predictor | None" = None,
+        out: StrPath | None = None,
     ) -> EvaluateResult:
         """Scores a labelled file, a list of rows or a DataFrame, or a seeded sample of `max_examples` rows of it.
 
         A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
+        `against` is an older model to compare with, and `out` a file for the rows whose answer changed.
         """
-        return self.evaluate_rows(as_source(data), columns, max_examples, report, force=True)
+        asked = Evaluation(as_source(data), self.columns(columns), max_examples, report)
+        return self.evaluate_as(asked, against, out)
 
-    def evaluate_rows(
-        self, source: Source, columns: ColumnNames | None, most: int | None, report: StrPath | None, force: bool
+    def evaluate_as(
+        self, asked: Evaluation, against: "StrPath | Predictor | None", out: StrPath | None
     ) -> EvaluateResult:
-        require_positive(max_examples=most)
-        task = self.definition
-        if isinstance(task, PretrainingTask):
-            from albert_tf.runtime.pretraining_scores import evaluate_on_text
-
-            if report:
-                raise AlbertError(f"there is no report for {self.task}")
-            if isinstance(source, Rows):
-                raise AlbertError(f"{self.task} is scored on a file of text, not on rows")
-            return cast(EvaluateResult, evaluate_on_text(task, self.engine, source, most))
-        if report:
-            from albert_tf.runtime.report import report_file, write_report
-
-            out = report_file(Path(report), (source,), force)
-        examples = task.reader.read_labelled(source, self.columns(columns), most=most and min(int(most), sys.maxsize))
-        examples, provenance = self._new_rows(examples)
-        predictions = self.run_scored(examples)
-        scores = {"examples": len(examples), **task.scorer.score(examples, predictions)}
-        inputs = (part for example in examples for part in task.scored_inputs(example))
-        scores["truncated"] = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
-        scores |= provenance | task.reporter.breakdown(examples, predictions)
-        if report:
-            write_report(out, self._name, str(source), task, examples, predictions, scores)
-        return cast(EvaluateResult, scores)
-
-    def _new_rows(self, examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
-        """Those that the model was not trained on, or all if there are none; and the keys that say so."""
-        record = self._trained_rows()
-        new = list(itertools.compress(examples, record.unseen(self.definition, examples)))
-        seen = len(examples) - len(new)
-        if not new:
-            said = f"the training file: all {seen:,} rows were trained on, so new text will score lower"
-            note(f"Warning: this is {said}")
-            return examples, {"trained_on": seen, "scored_on": said}
-        said = f"{len(new):,} rows, " + (
-            "not trained on" if record.complete else "which may have been trained on: no record tells"
-        )
-        if seen:
-            said += f"; {seen:,} more were trained on, and are left out"
-        return new, {"scored_on": said} | ({"trained_on": seen} if seen or record.complete else {})
+        require_positive(max_examples=asked.most)
+        if against is None:
+            if out:
+                raise AlbertError("--out writes the rows that changed, so it needs --against; predict writes answers")
+            return cast(EvaluateResult, evaluate(self, asked))
+        old = against if isinstance(against, Predictor) else load(against, self.task)
+        return cast(EvaluateResult, evaluate_against(self, old, asked, out))
 
     def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
         """Checks the two limits, and returns what applies them to a prediction."""
@@ -202,7 +174,7 @@ class Predictor:
             stream = iter(outputs)
             for example, rows in zip(chunk, groups, strict=True):
                 self.truncated += any(row.truncated for row in rows)
-                if self._name:
+                if self.name:
                     self._warn_once(example, rows[0])
                 yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
 

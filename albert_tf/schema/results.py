@@ -35,6 +35,18 @@ class EvaluateResult(Metrics, total=False):
     per_entity: Table
     confusions: Table
     coverage: Table
+    unknown: int
+    unknown_labels: dict[str, int]
+    against: dict[str, Any]
+
+
+class ReviewResult(TypedDict, total=False):
+    examples: int
+    doubtful: int
+    out: str
+    doubtful_rows: Table
+    conflicts: Table
+    confusions: Table
 
 
 class PretrainResult(Metrics, total=False):
@@ -50,6 +62,7 @@ class FinetuneResult(PretrainResult, total=False):
     interval: list[float]
     baseline: dict[str, float]
     scored_on: str
+    min_score: float
     learnt: bool
 
 

@@ -16,6 +16,7 @@ TRAINABLE: tuple[type[Task], ...] = (Classify, Multilabel, Regress, Tag, Intent,
 PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
 TASKS = {task.name: task for task in TRAINABLE + PRETRAINED}
 FINETUNING_TASKS = tuple(task.name for task in TRAINABLE)
+REVIEWED_TASKS = tuple(name for name, task in TASKS.items() if task.has_labels and not task.per_token)
 
 
 def tasks_of(card: Card) -> tuple[str, ...]:

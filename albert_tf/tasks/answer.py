@@ -113,6 +113,10 @@ class AnswerScorer(Scorer):
         scores: dict[str, list[Any]] = {"exact_match": exact, "f1": f1, "no_answer_accuracy": abstained}
         return {name: float(np.mean(values)) for name, values in scores.items() if values}
 
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        pairs = zip(examples, predictions, strict=True)
+        return np.array([[self.score([example], [prediction])[self.task.metric] for example, prediction in pairs]])
+
     def trivial_score(self, examples: list[Example]) -> float:
         """That of never answering, or of answering with the whole passage."""
         never = self.score(examples, [{"answer": ""}] * len(examples))
@@ -131,6 +135,9 @@ class AnswerReporter(Reporter):
 
     def format_line(self, prediction: Prediction, all_scores: bool) -> str:
         return f"{' '.join(prediction['answer'].split()) or NO_ANSWER}\t{prediction['score']:.4f}"
+
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        return [(_golds(e)[0], p["answer"]) for e, p in zip(examples, predictions, strict=True)]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):

@@ -17,6 +17,11 @@ def micro_f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> f
     return float(2 * right.sum() / max(expected.sum() + answered.sum(), 1))
 
 
+def all_found(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """From each row's counts: whether nothing was missed, and nothing made up."""
+    return (right == expected) & (right == answered)
+
+
 def overlap(one: set[Any], other: set[Any]) -> float:
     """The share of all items that both sets have."""
     return len(one & other) / len(one | other) if one | other else 1.0

@@ -85,8 +85,10 @@ class ChooseScorer(Scorer):
         return (example.key[0] or example.key[1],)
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        wrong = sum(p["index"] != example.target for example, p in zip(examples, predictions, strict=True))
-        return {"accuracy": 1 - wrong / len(examples)}
+        return {"accuracy": self.measure(*self.tallies(examples, predictions))}
+
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return np.array([[p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]])
 
     def trivial_score(self, examples: list[Example]) -> float:
         """That of guessing, or of always taking the same place in the list."""
@@ -108,6 +110,9 @@ class ChooseReporter(Reporter):
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         right = [p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]
         return {"coverage": coverage([max(prediction["scores"]) for prediction in predictions], right)}
+
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        return [(e.choices[e.target], p["choice"]) for e, p in zip(examples, predictions, strict=True)]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):

@@ -130,6 +130,9 @@ class ClassifyReporter(Reporter):
             "coverage": coverage([prediction["score"] for prediction in predictions], is_right),
         }
 
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        return [(e.target, p["label"]) for e, p in zip(examples, predictions, strict=True)]
+
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if prediction["label"] != example.target:

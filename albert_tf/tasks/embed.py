@@ -16,7 +16,7 @@ from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.regress import correlations, spearman_interval, spearman_p_value, with_numbers
+from albert_tf.tasks.regress import correlations, ranks_near, spearman_interval, spearman_p_value, with_numbers
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 
@@ -62,14 +62,26 @@ class EmbedReader(Reader):
 
 class EmbedScorer(Scorer):
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        tallies = self.tallies(examples, predictions)
+        return {"accuracy": self.measure(*tallies)} if examples[0].target is None else correlations(*tallies)
+
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        """Scores and cosines; or for pairs without scores, whether each partner was found."""
         first, second = _sides(predictions)
         if examples[0].target is not None:
-            return correlations([example.target for example in examples], (first * second).sum(-1))
-        found = 0
+            return np.array([[example.target for example in examples], (first * second).sum(-1)])
+        found = []
         for start in range(0, len(first), CANDIDATES):
             nearest = (first[start : start + CANDIDATES] @ second[start : start + CANDIDATES].T).argmax(1)
-            found += sum(examples[start + i].text_b == examples[start + j].text_b for i, j in enumerate(nearest))
-        return {"accuracy": found / len(first)}
+            found += [examples[start + i].text_b == examples[start + j].text_b for i, j in enumerate(nearest)]
+        return np.array([found])
+
+    def measure(self, *tallies: Any) -> float:
+        return super().measure(*tallies) if len(tallies) == 1 else correlations(*tallies)["spearman"]
+
+    def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        tallies = self.tallies(examples, predictions)
+        return tallies[0] if examples[0].target is None else ranks_near(*tallies)
 
     def metric_for(self, examples: list[Example]) -> str:
         return "accuracy" if examples[0].target is None else self.task.metric
@@ -99,6 +111,11 @@ class EmbedReporter(Reporter):
 
     def format_line(self, prediction: Prediction, all_scores: bool) -> str:
         return _numbers(prediction["embedding"])
+
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        cosines = np.multiply(*_sides(predictions)).sum(-1).tolist()
+        expected = ("a match" if example.target is None else example.target for example in examples)
+        return [(target, round(cosine, 3)) for target, cosine in zip(expected, cosines, strict=True)]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         cosines = np.multiply(*_sides(predictions)).sum(-1)

@@ -36,6 +36,12 @@ class Example:
             raise AlbertError(f"{self.where}: the text is over the limit of {MAX_TEXT:,} characters")
 
     @property
+    def row(self) -> int | str:
+        """Its line in the file, or its row in the sheet."""
+        place = self.where.rpartition(":")[2]
+        return int(place) if place.isdecimal() else self.where
+
+    @property
     def is_blank(self) -> bool:
         return not (self.text.strip() or self.choices)
 

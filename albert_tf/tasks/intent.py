@@ -83,8 +83,7 @@ class IntentScorer(Scorer):
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
         (has_label,) = self.task.classifier.scorer.tallies(_as_classes(examples), predictions)
-        right, expected, found = self.task.tagger.scorer.tallies(examples, predictions)
-        return (has_label & (right == expected) & (right == found))[None]
+        return (has_label & self.task.tagger.scorer.is_right(examples, predictions))[None]
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return {
@@ -126,14 +125,18 @@ class IntentReporter(Reporter):
         of_labels = self.task.classifier.reporter.breakdown(_as_classes(examples), predictions)
         return {"per_label": of_labels.pop("per_label"), "per_entity": per_entity, **of_labels}
 
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        def shown(label: str, entities: str) -> str:
+            return f"{label}: {entities}" if entities else label
+
+        rows = zip(examples, predictions, self.task.tagger.reporter.answers(examples, predictions), strict=True)
+        return [(shown(e.label, expected), shown(p["label"], found)) for e, p, (expected, found) in rows]
+
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            of_entities = next(self.task.tagger.reporter.mistakes([example], [prediction]), None)
-            size, _, expected, found = of_entities or (0, example, "", "")
-            if of_entities or prediction["label"] != example.label:
-                size += prediction["score"] * (prediction["label"] != example.label)
-                shown = [f"{example.label}: {expected}", f"{prediction['label']}: {found}"]
-                yield size, example, shown[0].removesuffix(": "), shown[1].removesuffix(": ")
+        for example, prediction, shown in zip(examples, predictions, self.answers(examples, predictions), strict=True):
+            size = sum(mistake[0] for mistake in self.task.tagger.reporter.mistakes([example], [prediction]))
+            if size or prediction["label"] != example.label:
+                yield size + prediction["score"] * (prediction["label"] != example.label), example, *shown
 
 
 class Intent(Task):

@@ -16,7 +16,7 @@ from albert_tf.tables.layout import SAMPLE_ROWS
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
+from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.class_names import label_key, require_learnable, spellings
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
@@ -119,6 +119,9 @@ class MultilabelScorer(Scorer):
         truth, guess = self._truth_and_guess(examples, predictions)
         return np.stack([(truth & guess).sum(1), truth.sum(1), guess.sum(1)])
 
+    def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return all_found(*self.tallies(examples, predictions))
+
     def measure(self, *tallies: np.ndarray) -> float:
         return micro_f1(*tallies)
 
@@ -166,6 +169,10 @@ class MultilabelReporter(Reporter):
             answered.update(_answered(example, prediction))
             right.update(set(prediction["labels"]) & set(example.target))
         return {"per_label": per_label(self.task.scorer.label_counts(examples), answered, right)}
+
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        pairs = zip(examples, predictions, strict=True)
+        return [(", ".join(sorted(e.target)), ", ".join(sorted(_answered(e, p)))) for e, p in pairs]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):

@@ -6,7 +6,7 @@ import itertools
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from albert_tf.core.errors import AlbertError, note
@@ -52,6 +52,10 @@ def _sample(examples: Iterable[Example], most: int, class_of: Callable[[Example]
     return [example for _, _, example in sorted(pool[:most], key=lambda row: row[1])]
 
 
+class UnknownLabelError(AlbertError):
+    """A row has a label or an entity type that the model lacks."""
+
+
 class Reader:
     """The defaults suit a table with a text or pair, and a label, in each row."""
 
@@ -64,6 +68,11 @@ class Reader:
     def reads_pair(self) -> bool | None:
         """As the model was trained. None, where its card names no columns, leaves that to the file."""
         return True if self.task.takes_pair else False if self.card.columns else self.task.pair
+
+    @property
+    def known_labels(self) -> Collection[str]:
+        """As a file names them."""
+        return self.task.label_ids.keys()
 
     def wanted(self, *more: str, every_row: bool = False) -> Wanted:
         """The columns of its texts, and those of `more` roles."""
@@ -113,7 +122,7 @@ class Reader:
     def require_label(self, label: str, where: str) -> None:
         if label not in self.task.label_ids:
             known = ", ".join(map(repr, self.card.labels[:10]))
-            raise AlbertError(f"{where}: the label {label!r} was not seen in training, which had {known}")
+            raise UnknownLabelError(f"{where}: the label {label!r} was not seen in training, which had {known}")
 
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
         """An input made of plain sentences, to check an export on."""

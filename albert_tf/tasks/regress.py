@@ -54,6 +54,13 @@ def spearman_p_value(truth: Sequence[float], guess: Sequence[float]) -> float:
     return shuffled_p_value(np.vdot, rankdata(truth), rankdata(guess))
 
 
+def ranks_near(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """What a right answer is for a value: in the order of all rows, it is within a quarter of them of its place."""
+    from scipy.stats import rankdata
+
+    return abs(rankdata(truth) - rankdata(guess)) <= len(truth) / 4
+
+
 class RegressReader(Reader):
     numeric = True
 
@@ -84,6 +91,15 @@ class RegressScorer(Scorer):
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         return correlations([e.target for e in examples], [p["value"] for p in predictions])
 
+    def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return np.array([[e.target for e in examples], [p["value"] for p in predictions]])
+
+    def measure(self, *tallies: Any) -> float:
+        return correlations(*tallies)["spearman"]
+
+    def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return ranks_near(*self.tallies(examples, predictions))
+
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
         return spearman_interval([e.target for e in examples], [p["value"] for p in predictions])
 
@@ -102,6 +118,9 @@ class RegressReporter(Reporter):
 
     def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
         return [(example.target, p["value"]) for example, p in zip(examples, predictions, strict=True)]
+
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        return [(e.target, round(p["value"], 3)) for e, p in zip(examples, predictions, strict=True)]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):

@@ -41,5 +41,9 @@ class Reporter:
         """The tables that `evaluate` adds to the scores."""
         return {}
 
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        """For each example, what was expected and what was answered, as cells of a table."""
+        raise NotImplementedError
+
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         return iter(())

@@ -79,6 +79,10 @@ class Scorer:
         """[tallies, examples]: what `measure` needs, so that examples can be resampled quickly."""
         raise NotImplementedError
 
+    def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        """For each example, whether its whole answer is."""
+        return self.tallies(examples, predictions)[0] == 1
+
     def measure(self, *tallies: np.ndarray) -> float:
         """The metric."""
         return float(tallies[0].mean())

@@ -2,8 +2,9 @@
 
 import bisect
 import dataclasses
+import functools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import micro_f1, overlap, per_label
+from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
-from albert_tf.tasks.reader import Reader, label_names
+from albert_tf.tasks.reader import Reader, UnknownLabelError, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
-from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tags_of_kinds
+from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
 from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
 from albert_tf.text.tokenizer import Span, Tokenizer
 
@@ -96,10 +97,15 @@ class TagReader(Reader):
         labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
         return dataclasses.replace(super().describe(examples), labels=labels, iob2=True)
 
+    @functools.cached_property
+    def known_labels(self) -> Collection[str]:
+        """The entity types."""
+        return {tag_parts(tag).kind for tag in self.card.labels if tag != "O"}
+
     def check_target(self, example: Example) -> None:
         for kind, _, _ in example.target:
-            if not any(f"{edge}{kind}" in self.task.label_ids for edge in ("", "B-", "I-", "U-", "S-")):
-                raise AlbertError(f"{example.where}: the entity type {kind!r} was not seen in training")
+            if kind not in self.known_labels:
+                raise UnknownLabelError(f"{example.where}: the entity type {kind!r} was not seen in training")
 
 
 class TagScorer(Scorer):
@@ -116,6 +122,9 @@ class TagScorer(Scorer):
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
         return _counts(examples, predictions)
+
+    def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
+        return all_found(*self.tallies(examples, predictions))
 
     def measure(self, *tallies: np.ndarray) -> float:
         return micro_f1(*tallies)
@@ -155,12 +164,16 @@ class TagReporter(Reporter):
             right.update(kind for kind, _, _ in _entities(prediction) & set(example.target))
         return {"per_label": per_label(self.task.scorer.label_counts(examples), found, right)}
 
+    def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
+        def shown(example: Example, entities: Iterable[tuple[str, int, int]]) -> str:
+            return "; ".join(f"{example.text[start:end]} ({kind})" for kind, start, end in sorted(set(entities)))
+
+        return [(shown(e, e.target), shown(e, _entities(p))) for e, p in zip(examples, predictions, strict=True)]
+
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            sides = set(example.target), _entities(prediction)
-            shown = ["; ".join(f"{example.text[a:b]} ({kind})" for kind, a, b in sorted(s)) for s in sides]
-            if wrong := len(sides[0] ^ sides[1]):
-                yield wrong, example, shown[0], shown[1]
+        for example, prediction, shown in zip(examples, predictions, self.answers(examples, predictions), strict=True):
+            if wrong := len(set(example.target) ^ _entities(prediction)):
+                yield wrong, example, *shown
 
 
 class Tag(Task):

@@ -1,0 +1,69 @@
+"""`review`: the rows of a labelled file that deserve a second look."""
+
+import dataclasses
+from pathlib import Path
+
+from albert_tf.core.errors import AlbertError
+from albert_tf.finetuning.doubts import DOUBTFUL, conflicts, judge, labels_of
+from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.options.flags import takes
+from albert_tf.options.training import ReviewOptions
+from albert_tf.schema.results import ReviewResult
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
+from albert_tf.tables.writing import Record, table_file, write_records
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.breakdown import confusions
+from albert_tf.tasks.features import Example
+from albert_tf.training.inputs import check_examples_vocabulary, checked_length
+
+JOINER = ", "
+
+
+@takes(ReviewOptions)
+def review(options: ReviewOptions) -> ReviewResult:
+    """Lists the rows whose label is probably wrong, worst first. It never changes them.
+
+    >>> review("tickets.csv", out="doubtful.csv")["doubtful"]
+    """
+    train, kind = as_source(options.train), TASKS[options.task]
+    out = table_file(Path(options.out), "review", (train,), options.force) if options.out else None
+    source = ModelFolder.open(options.start or SMALL_MODEL)
+    length = checked_length(None, kind.default_length, source.config.max_position_embeddings)
+    blank = kind(source.tokenizer(), source.card.for_new_task(kind.name, length))
+    examples = blank.reader.read_labelled(train, Columns.of(options.columns), check=False)
+    task = kind(blank.tokenizer, dataclasses.replace(blank.reader.describe(examples), head_pooling="mean"))
+    check_examples_vocabulary(task, examples, source.name)
+    if any(seen := [not is_new for is_new in source.trained_rows().unseen(task, examples)]):
+        raise AlbertError(
+            f"{source.name} was trained on {sum(seen):,} of these rows, so it cannot judge them; leave out --from"
+        )
+
+    is_pair = any(example.text_b is not None for example in examples)
+
+    def record(example: Example, suggested: tuple[str, ...], score: float | None) -> Record:
+        texts = {"text": example.text} | ({"text_b": example.text_b} if is_pair else {})
+        labels = {"label": JOINER.join(labels_of(task, example)), "suggested": JOINER.join(suggested)}
+        return {"row": example.row, **texts, **labels, "score": score and round(score, 4)}
+
+    judgements = judge(FrozenEncoder.of(source, task, examples, 0, "float32"), examples)
+    doubtful = [each for each in judgements if each.score >= DOUBTFUL]
+    rows, copies = [record(each.example, each.suggested, each.score) for each in doubtful], conflicts(task, examples)
+    result: ReviewResult = {"examples": len(examples), "doubtful": len(rows)}
+    if out:
+        listed = {id(each.example) for each in doubtful}
+        others = [record(example, (), None) for group in copies for example in group if id(example) not in listed]
+        write_records(out, list(record(examples[0], (), None)), rows + others)
+        result["out"] = str(out.path)
+    swaps = [
+        (a, b) for j in judgements for a in j.given for b in j.suggested if a not in j.suggested and b not in j.given
+    ]
+    result["doubtful_rows"] = rows
+    result["conflicts"] = [
+        {"text": group[0].text, "rows": [e.row for e in group], "labels": ["+".join(labels_of(task, e)) for e in group]}
+        for group in copies
+    ]
+    result["confusions"] = confusions([given for given, _ in swaps], [suggested for _, suggested in swaps])
+    return result

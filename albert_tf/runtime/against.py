@@ -1,0 +1,103 @@
+"""`evaluate --against`: whether a new model is better than an old one, on the same rows."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from albert_tf.core.disk import StrPath
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.runtime.evaluation import Evaluation, new_rows, scores_of, split_unknown, unknown_keys
+from albert_tf.schema.results import Table
+from albert_tf.tables.writing import Record, table_file, write_records
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction
+
+if TYPE_CHECKING:
+    from albert_tf.runtime.predictor import Predictor
+
+MOST_MOVED = 10
+
+
+def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out: StrPath | None) -> dict[str, Any]:
+    """The new model's scores, and `against`. A row whose label one model lacks is a mistake of that model."""
+    if new.task != old.task:
+        raise AlbertError(f"{new.name} is for {new.task}, and {old.name} for {old.task}; --against needs one task")
+    if not new.definition.metric:
+        raise AlbertError(f"{new.task} has no metric to compare two models by; --task embed compares their vectors")
+    if asked.report:
+        raise AlbertError("--report is for one model; with --against, --out writes the rows that changed")
+    changes = table_file(Path(out), "evaluate", (asked.source,), asked.force) if out else None
+    task = _with_labels_of_both(new.definition, old.definition)
+    examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
+    examples, provenance = new_rows(task, examples, [new.trained_rows(), old.trained_rows()])
+    ours, theirs = new.run_scored(examples), old.run_scored(examples)
+    scores = scores_of(task, examples, ours, provenance | unknown_keys(task, unknown))
+    against = {"model": old.name} | compare(task, examples, ours, theirs)
+    for name, one, other in (("only_new", new, old), ("only_old", old, new)):
+        if own := sorted(_names(one.definition) - _names(other.definition)):
+            against[name] = own
+            note(f"Only {one.name} has {', '.join(map(repr, own[:100]))}; such rows count against the other model")
+    if changes:
+        pair = ["text_b"] * any(example.text_b is not None for example in examples)
+        names = ["row", "text", *pair, "expected", "old", "new", "change"]
+        rows = _changed_rows(task, examples, ours, theirs)
+        write_records(changes, names, ({name: row[name] for name in names} for row in rows))
+        against["out"] = str(changes.path)
+    return scores | {"against": against}
+
+
+def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> dict[str, Any]:
+    """The old model's scores, and how ours differ. `worse` is whether the whole 95% interval is below 0."""
+    scorer, metric = task.scorer, task.scorer.metric_for(examples)
+    earlier = {name: value for name, value in scorer.score(examples, theirs).items() if isinstance(value, int | float)}
+    is_right, was_right = scorer.is_right(examples, ours), scorer.is_right(examples, theirs)
+    interval = scorer.lead(examples, ours, theirs)
+    return earlier | {
+        "metric": metric,
+        "difference": scorer.score(examples, ours)[metric] - earlier[metric],
+        "interval": interval,
+        "fixed": int((is_right & ~was_right).sum()),
+        "broken": int((was_right & ~is_right).sum()),
+        "worse": interval[1] < 0,
+        "moved": _moved(task, examples, ours, theirs),
+    }
+
+
+def _names(task: Task) -> set[str]:
+    """Of its labels and entity types."""
+    return set(task.reader.known_labels).union(*task.card.slots.values())
+
+
+def _with_labels_of_both(new: Task, old: Task) -> Task:
+    """For reading and scoring only."""
+    labels, tags = (
+        tuple(dict.fromkeys(getattr(new.card, name) + getattr(old.card, name))) for name in ("labels", "tags")
+    )
+    return type(new)(new.tokenizer, dataclasses.replace(new.card, labels=labels, tags=tags, thresholds=()), new.length)
+
+
+def _moved(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> Table:
+    """The labels whose F1 changed most."""
+    now, before = (task.reporter.breakdown(examples, answers).get("per_label", []) for answers in (ours, theirs))
+    old_f1 = {row["label"]: row["f1"] for row in before}
+    rows = [
+        {"label": row["label"], "old_f1": old_f1[row["label"]], "new_f1": row["f1"], "count": row["count"]}
+        for row in now
+        if row["count"] and row["f1"] != old_f1[row["label"]]
+    ]
+    return sorted(rows, key=lambda row: -abs(row["new_f1"] - row["old_f1"]))[:MOST_MOVED]
+
+
+def _changed_rows(
+    task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]
+) -> list[Record]:
+    """Those with another answer than before: the broken ones, then the fixed ones, then the rest."""
+    now, before = task.reporter.answers(examples, ours), task.reporter.answers(examples, theirs)
+    gains = task.scorer.is_right(examples, ours).astype(int) - task.scorer.is_right(examples, theirs)
+    kinds = {-1: "broken", 1: "fixed", 0: "changed"}
+    return [
+        {"row": e.row, "text": e.text, "text_b": e.text_b, "expected": expected, "old": old, "new": new, "change": kind}
+        for wanted, kind in kinds.items()
+        for e, (expected, new), (_, old), gain in zip(examples, now, before, gains, strict=True)
+        if gain == wanted and (gain or new != old)
+    ]

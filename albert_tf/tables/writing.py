@@ -1,0 +1,72 @@
+"""Rows that a command writes for a spreadsheet or a program: as a table, or as JSON lines."""
+
+import csv
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from albert_tf.core.disk import scratch_folder
+from albert_tf.core.errors import AlbertError
+from albert_tf.core.outputs import OutputFile
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+JSON_LINES = (".jsonl", ".ndjson")
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a cell starts that a spreadsheet would run
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+# Version 0.1 wrote no receipt. Its classifiers' tables are known where their input had a label too.
+_HEADER_OF_0_1 = re.compile(rb'"predicted_label"[,\t]"predicted_score"([,\t]"predicted_\w+_\d+")*\r\n')
+
+Record = dict[str, Any]
+
+
+def table_file(out: Path, writer: str, inputs: tuple[object, ...], force: bool) -> OutputFile:
+    """`writer` is the command."""
+    if out.suffix.lower() not in (*SEPARATORS, *JSON_LINES):
+        raise AlbertError(f"{out}: --out must end in .csv, .tsv or .jsonl")
+    return OutputFile(out, writer, _is_ours, inputs, force)
+
+
+def has_columns(out: OutputFile) -> bool:
+    return out.path.suffix.lower() in SEPARATORS
+
+
+def write_records(out: OutputFile, names: list[str], records: Iterable[Record]) -> None:
+    """`names` are a table's columns."""
+    with scratch_folder(out.path.parent) as scratch:
+        with (scratch / "rows").open("w", encoding="utf-8", errors="replace", newline="") as file:
+            if has_columns(out):
+                writer = csv.writer(file, delimiter=SEPARATORS[out.path.suffix.lower()], quoting=csv.QUOTE_NONNUMERIC)
+                writer.writerow(map(_cell, names))
+                writer.writerows([_cell(record.get(name)) for name in names] for record in records)
+            else:
+                file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        _receipt(out.path).write_bytes(_checksum(out.publish(scratch / "rows")))
+
+
+def _receipt(path: Path) -> Path:
+    """A table has no place for a mark of ours, so a hidden file beside it holds its checksum."""
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def _is_ours(path: Path) -> bool:
+    if _receipt(path).is_file():
+        return _receipt(path).read_bytes() == _checksum(path)
+    with path.open("rb") as file:
+        return bool(_HEADER_OF_0_1.search(file.readline(1 << 20)))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

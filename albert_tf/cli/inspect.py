@@ -54,10 +54,11 @@ def info(model: str) -> dict[str, Any]:
     elif path := find_export(Path(model)):
         description = read_packed(path)[0]
         config, card = AlbertConfig.from_json(description["config"]), Card.from_json(description, path)
-        about = {"export": description["export"], "labels": list(card.labels)}
+        about = {"export": description["export"], "labels": list(card.labels), "min_score": card.min_score}
     else:
         folder = ModelFolder.open(model)
         config, about = folder.config, {"tasks": list(tasks_of(folder.card)), "labels": list(folder.card.labels)}
+        about["min_score"] = folder.card.min_score
 
     def count(**changes: Any) -> int:
         return sum(dataclasses.replace(config, **changes).parameter_counts().values())

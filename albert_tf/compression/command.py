@@ -18,13 +18,17 @@ from albert_tf.compression.teacher import TeacherBatches, measure_usage
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batches
+from albert_tf.finetuning import off_topic
+from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Finetuning, Objective
 from albert_tf.modeling.weights import load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.training import CompressOptions
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, load
+from albert_tf.schema.card import Card
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import ModelFolder, weight_files
@@ -61,10 +65,15 @@ def compress(options: CompressOptions) -> CompressResult:
         every = max(len(trained) // batches.size, run.plan.recipe.steps // 3, 1)
         fitted = fit(run, devices, objective, batches, Validation(lambda _: predictor.score(scored), every))
 
-        run.save_model(objective.model, task.tokenizer, seen)
+        student = objective.model
+        if given.source.card.min_score is not None and fitted.summary["finished"]:
+            student = _with_own_thresholds(student, given.source.card, task, trained, scored)
+        run.save_model(student, task.tokenizer, seen)
         result = fitted.summary | fitted.scores
         if fitted.summary["finished"] and run.chief:
             result = fitted.summary | _compare(given.source.path, run, scored, task.scorer.metric_for(scored))
+        if student.card.min_score is not None:
+            result["min_score"] = student.card.min_score
         return _judged(run.close(result | {"scored_on": scored_on}), options)
 
 
@@ -114,7 +123,7 @@ def _build(
         f"{config.intermediate_size:,} feed-forward units and {config.vocab_size:,} tokens"
     )
     longest = max(batches.longest, source.card.longest or 0)
-    card = dataclasses.replace(source.card, head_pooling=given.method.pooling, longest=longest)
+    card = dataclasses.replace(source.card.without_gate(), head_pooling=given.method.pooling, longest=longest)
     with devices.strategy.scope():
         student = new_model(config, card, teacher.dtype_policy.name)
     usages = []
@@ -129,6 +138,18 @@ def _build(
         return task, Finetuning(student), batches
     taught = TeacherBatches(batches, teacher, old_ids, run.work / "teacher")
     return task, given.method.objective(student, teacher, taught), taught
+
+
+def _with_own_thresholds(
+    student: TaskModel, teacher: Card, task: Task, trained: list[Example], unseen: list[Example]
+) -> TaskModel:
+    """Its states are not the teacher's, so its gate and its `min_score` are set anew."""
+    if teacher.off_topic:
+        own = type(task)(task.tokenizer, student.card)
+        student = off_topic.with_gate(FrozenEncoder(student, "the student", own, trained, 0), unseen)
+    predictions = Predictor(task, KerasEngine(student, task)).run_scored(unseen)
+    student.card = dataclasses.replace(student.card, min_score=off_topic.min_score(predictions))
+    return student
 
 
 def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tuple[Task, np.ndarray]:

@@ -11,7 +11,6 @@ from albert_tf.data.samples import SampleTable
 from albert_tf.finetuning.linear import best_gain
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
-from albert_tf.modeling.objectives import Finetuning
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
 from albert_tf.tasks.base import Task
@@ -35,7 +34,7 @@ class Calibration:
 
 class _Logits(KerasEngine):
     def outputs(self, inputs: Tensors) -> Tensors:
-        return {"logits": self.model.forward(inputs, None)}
+        return {"logits": self.model.classifier_logits(inputs)}
 
 
 def calibrate(model: TaskModel, task: Task, unseen: list[Example], class_counts: Counter[str] | None) -> Calibration:
@@ -50,11 +49,10 @@ def calibrate(model: TaskModel, task: Task, unseen: list[Example], class_counts:
     if task.per_token:
         outputs = [np.pad(output, ((0, length - len(output)), (0, 0))) for output in outputs]
     logits, batch = np.stack(outputs), SampleTable(samples).batch(np.arange(len(samples), dtype=np.int32), length)
-    objective = Finetuning(model)
-    weights = objective.weights(batch)["loss"]
+    weights = model.task_weights(batch)
 
     def gain_for(logits: np.ndarray) -> float:
-        return best_gain(lambda gain: float(ops.sum(objective.loss(gain * logits, batch) * weights)))
+        return best_gain(lambda gain: float(ops.sum(model.classifier_loss(gain * logits, batch) * weights)))
 
     gain = gain_for(logits)
     shift = rare_class_shift([class_counts[label] for label in task.card.labels]) if class_counts else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 import keras
+import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from albert_tf.core.errors import note
@@ -17,6 +18,7 @@ from albert_tf.finetuning.linear import Affine
 from albert_tf.finetuning.plan import FinetunePlan, Given, decide
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.start import further_training
+from albert_tf.finetuning.swaps import with_swapped_values
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.objectives import Finetuning, TaughtByMean
 from albert_tf.modeling.weights import assign_weights, load_into
@@ -27,7 +29,7 @@ from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.storage.fingerprints import Sources
-from albert_tf.storage.folder import ModelFolder, weight_files
+from albert_tf.storage.folder import TOPIC_GATE, ModelFolder, weight_files
 from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
@@ -115,7 +117,10 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
 def _batches(given: Given, request: Request, plan: FinetunePlan, devices: Devices) -> LengthBatches:
     scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
     note(f"{len(plan.trained):,} training examples, and {scoring}{' until they are scored' * plan.ends_on_all}")
-    samples = make_samples(given.task, request.rows(plan.trained))
+    examples = request.rows(plan.trained)
+    if plan.swapped_copies:
+        examples = with_swapped_values(examples, plan.swapped_copies, plan.recipe.seed)
+    samples = make_samples(given.task, examples)
     if given.options.class_weights:
         weights = compute_sample_weight("balanced", [sample.targets["label"] for sample in samples])
         for sample, weight in zip(samples, weights.tolist(), strict=True):
@@ -130,10 +135,15 @@ def _objective(
     task, source, balanced = given.task, given.source, given.options.class_weights
     probe = frozen().probe(balanced=balanced) if plan.head == "probe" else None
     mean_probe = frozen().probe("mean", balanced) if plan.taught_by_mean else None
-    tensors = source.tensors() if plan.head == "kept" else None
+    tensors = None
+    if plan.head == "kept":
+        tensors = {name: value for name, value in source.tensors().items() if not name.startswith(TOPIC_GATE)}
     if tensors and len(task.card.labels) > len(source.card.labels):
         head = frozen().extended(Affine(tensors["classifier.weight"].T, tensors["classifier.bias"]))
         tensors |= {"classifier.weight": head.kernel.T, "classifier.bias": head.bias}
+    if tensors and (new_tags := len(task.card.tags) - len(source.card.tags)):  # they start as the least likely
+        tensors["tagger.weight"] = np.pad(tensors["tagger.weight"], ((0, new_tags), (0, 0)))
+        tensors["tagger.bias"] = np.pad(tensors["tagger.bias"], (0, new_tags), "minimum")
 
     keras.utils.set_random_seed(plan.recipe.seed)
     with devices.strategy.scope():
@@ -144,6 +154,10 @@ def _objective(
         load_into(model.backbone, source)
     if probe:
         probe.write_into(model)
+    for layer, part in task.head_tasks().items():
+        if layer != "classifier" and not tensors:
+            encoder = FrozenEncoder(model, source.name, part, frozen().examples, plan.recipe.seed)
+            encoder.refit(encoder.examples, False).write_into(model, layer)
     settings = model, plan.label_smoothing, plan.token_dropout, task.tokenizer.special
     if mean_probe:
         return TaughtByMean(*settings, mean_head=mean_probe.logits, state_weight=plan.state_weight)

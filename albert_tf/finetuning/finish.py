@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.finetuning import verdict
+from albert_tf.finetuning import off_topic, verdict
 from albert_tf.finetuning.calibration import calibrate
 from albert_tf.finetuning.plan import FinetunePlan, Given
 from albert_tf.finetuning.probe import FrozenEncoder
@@ -46,14 +46,25 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     plan, task, balanced = run.plan, given.task, given.options.class_weights
     trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
     refits = plan.refits_head and fitted.summary["finished"]  # a stop should be quick
-    encoder = FrozenEncoder(model, "the tuned model", task, trained, plan.recipe.seed) if refits else None
-    if encoder:
-        encoder.refit(trained, balanced)
+    gates = scored and off_topic.wants_gate(task) and fitted.summary["finished"]
+    encoders = {
+        layer: FrozenEncoder(model, "the tuned model", part, trained, plan.recipe.seed)
+        for layer, part in (task.head_tasks().items() if refits or gates else ())
+    }
+
+    def refit(examples: list[Example]) -> None:
+        for layer, encoder in encoders.items():
+            encoder.refit(examples, balanced and layer == "classifier").write_into(model, layer)
+
+    if refits:
+        refit(trained)
     calibration = None
     if scored and task.gives_probabilities:
         counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
         calibration = calibrate(model, task, scored, counts)
         calibration.fold_into(model)
+    if gates:
+        model = off_topic.with_gate(encoders["classifier"], scored)
 
     # Rows that were trained on can show no score, but they can show that training failed.
     checked = scored or [trained[i] for i in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
@@ -64,19 +75,23 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     learnt = verdict.has_learnt(task, checked, predictions, plan.probe_p_value)
 
     trained_on = trained
-    if encoder and plan.ends_on_all:
+    if refits and plan.ends_on_all:
         trained_on = trained + run.request.rows(plan.held_out)
-        encoder.refit(trained_on, balanced)
+        refit(trained_on)
         if calibration:
             calibration.fold_into(model)
         scored_on += "; then the head was fitted again, on all rows"
-    model.card = dataclasses.replace(model.card, learnt=learnt if scored or not learnt else None, thresholds=thresholds)
+    min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None
+    verdict_of_card = learnt if scored or not learnt else None
+    model.card = dataclasses.replace(model.card, learnt=verdict_of_card, thresholds=thresholds, min_score=min_score)
     run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on))
 
     result = {**fitted.summary, "best_step": fitted.kept_step}
     if scored:
         result |= verdict.scores(task, scored, predictions)
         result["baseline"] = verdict.baselines(task, trained, scored, predictions)
+    if min_score is not None:
+        result["min_score"] = min_score
     if not learnt:
         verdict.warn_of_nothing_learnt(task, given.examples, len(checked))
     return result | {"scored_on": scored_on} | ({} if model.card.learnt is None else {"learnt": learnt})

@@ -52,6 +52,7 @@ class FinetunePlan(RowsPlan):
     label_smoothing: float
     token_dropout: float
     favours_rare: bool
+    swapped_copies: int = 0  # of each row, with other values for its entities
     probe_p_value: float = 1.0  # of a probe on new, distinct rows; 0 for a kept head that had learnt
 
 
@@ -93,8 +94,10 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     p_values = [each.p_value for each in (probe, mean_probe) if each and is_fair]
     if given.keeps_head and given.source.card.learnt:
         p_values.append(0.0)
+    recipe = _recipe(options, task, config, rows, parts)
+    epochs = recipe.steps * recipe.batch_size // len(trained)
     return FinetunePlan(
-        recipe=_recipe(options, task, config, rows, parts),
+        recipe=recipe,
         trained=trained,
         held_out=held_out,
         uses_eval=uses_eval,
@@ -107,8 +110,9 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         refits_head=refits_head,
         ends_on_all=ends_on_all and bool(held_out),
         label_smoothing=smoothing if options.label_smoothing is None else options.label_smoothing,
-        token_dropout=defaults.TOKEN_DROPOUT if is_small_classifier else 0.0,
+        token_dropout=defaults.TOKEN_DROPOUT if is_small_classifier and not task.has_slots else 0.0,
         favours_rare=is_small_classifier and "class_weights" in task.options and not options.class_weights,
+        swapped_copies=min(epochs, defaults.MOST_COPIES) if task.has_slots and is_small else 0,
         probe_p_value=min(p_values, default=1.0),
     )
 
@@ -127,7 +131,12 @@ def _can_refit(given: Given) -> bool:
     task, examples = given.task, given.examples
     if not task.probe_target or len(given.own_labels) < len(task.card.labels):
         return False
-    return not task.per_token or sum(len(row.ids) for e in examples for row in task.rows(e)) <= MOST_POSITIONS
+    if task.has_slots and given.keeps_head and set(task.reader.describe(examples).tags) < set(task.card.tags):
+        return False
+    return (
+        not (task.per_token or task.has_slots)
+        or sum(len(row.ids) for e in examples for row in task.rows(e)) <= MOST_POSITIONS
+    )
 
 
 def _recipe(options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int) -> Recipe:
@@ -135,7 +144,10 @@ def _recipe(options: FinetuneOptions, task: Task, config: AlbertConfig, rows: li
     size = options.batch_size or defaults.default_batch(task, len(rows), parts)
     epoch = math.ceil(samples / size)
     steps = math.ceil(options.epochs * epoch) if options.epochs else defaults.default_steps(samples, epoch)
+    if task.has_slots and not options.epochs:
+        tokens = sum(len(row.ids) for example in rows for row in task.rows(example))
+        steps = max(steps, defaults.steps_for_slots(tokens, epoch))
     warmup = defaults.SMALL_WARMUP if len(rows) < defaults.LARGE_FILE else defaults.WARMUP
     warmup_steps = int(warmup * steps) if options.warmup_steps is None else options.warmup_steps
-    rate = options.learning_rate or defaults.default_rate(config)
+    rate = options.learning_rate or defaults.default_rate(config) * (defaults.SLOTS_RATE if task.has_slots else 1)
     return Recipe(steps, size, rate, warmup_steps, seed=options.seed)

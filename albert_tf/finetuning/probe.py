@@ -72,9 +72,9 @@ class Probe:
 
         return apply(self.head, self.pooler_act(apply(self.pooler, states)) if self.pooler else states)
 
-    def write_into(self, model: TaskModel) -> None:
+    def write_into(self, model: TaskModel, layer_name: str = "classifier") -> None:
         """Into the model's own layers, so that the architecture stays standard."""
-        for layer, fitted in ((model.backbone.pooler, self.pooler), (model.classifier, self.head)):
+        for layer, fitted in ((model.backbone.pooler, self.pooler), (getattr(model, layer_name), self.head)):
             if fitted:
                 layer.set_weights([fitted.kernel, fitted.bias])
 
@@ -139,20 +139,24 @@ class FrozenEncoder(KerasEngine):
         states, targets, folds = self._table(self.trial if is_sample else self.examples, pooling)
         return self._probe_by(states, targets, balanced, lambda target: target.cross_validate(folds))
 
+    def pooled(self, examples: list[Example], pooling: str | None = None) -> np.ndarray:
+        """[examples, H]: the state of each, or of its first window."""
+        task = self.definition
+        states = np.stack(self._read([Sample(task.rows(example)[:1], {}) for example in examples]))
+        return states[:, POOLINGS.index(pooling or task.card.head_pooling)]
+
     def unseen_logits(self, examples: list[Example]) -> np.ndarray:
         """[examples, labels], each from a head on the mean state that was fitted to other rows."""
-        task = self.definition
-        firsts = [task.samples(example)[0] for example in examples]
-        states = np.stack(self._read(firsts))[:, POOLINGS.index("mean")]
-        targets = np.array([sample.targets[task.probe_target or ""] for sample in firsts])
+        task, states = self.definition, self.pooled(examples, "mean")
+        targets = np.array([task.samples(example)[0].targets[task.probe_target or ""] for example in examples])
         features = (states - states.mean(0)) * _unit_scale(states)
         target = TARGETS[task.probe_target](features, targets, np.ones(len(targets)), len(task.card.labels))
         return target.unseen_outputs(assign_folds(task, examples, self.seed))
 
-    def refit(self, examples: list[Example], balanced: bool) -> None:
-        """Gives the tuned model a head that is fitted to these examples."""
+    def refit(self, examples: list[Example], balanced: bool) -> Probe:
+        """A head for these examples, with no cross-validation."""
         states, targets, _ = self._table(examples, self.definition.card.head_pooling)
-        self._probe_by(states, targets, balanced, lambda target: (target.refit(), 1.0, 1.0)).write_into(self.model)
+        return self._probe_by(states, targets, balanced, lambda target: (target.refit(), 1.0, 1.0))
 
     def _probe_by(
         self,

@@ -24,6 +24,9 @@ def choose_encoder(base: str, task: Task, frozen: Callable[[str], FrozenEncoder]
     except AlbertError as error:
         note(f"Warning: starting from {base}, as the other encoder cannot be tried ({error})")
         return base
+    if task.has_slots:
+        note(f"Starting from {SMALL_MODEL}: slots need many steps, and it takes them twice as fast")
+        return str(SMALL_MODEL)
     note(f"Trying two encoders, frozen, on {len(small.trial):,} rows (--from skips this)")
     if CLEAR_LEAD * _trial_loss(frozen(base)) > _trial_loss(small):
         note(f"Starting from {SMALL_MODEL}: it leads clearly, and is twice as fast")
@@ -50,11 +53,15 @@ def further_training(task: Task, earlier: Card) -> Card | None:
     added = tuple(label for label in card.labels if label not in earlier.labels)
     lacking = [label for label in earlier.labels if label not in card.labels]
     shown = ", ".join(map(repr, lacking[:5])) + (f" and {len(lacking) - 5:,} more" if lacking[5:] else "")
-    if not lacking and (added or card.head_pooling != earlier.head_pooling):
+    if not lacking and (added or card.head_pooling != earlier.head_pooling or set(card.tags) > set(earlier.tags)):
         return None
     if lacking and len(added) == len(card.labels):
         note(f"The rows have none of the model's labels ({shown}), so it gets a new head")
         return None
     if lacking:
         note(f"Warning: no row has {shown}. The model keeps such labels, but they fade without rows: add a few of each")
-    return dataclasses.replace(card, labels=earlier.labels + added)
+    tags = tuple(dict.fromkeys(earlier.tags + card.tags))
+    slots = {
+        name: tuple(sorted({*own, *earlier.slots.get(name, ())})) for name, own in (earlier.slots | card.slots).items()
+    }
+    return dataclasses.replace(card, labels=earlier.labels + added, tags=tags, slots=slots)

@@ -41,6 +41,8 @@ class Card:
     max_answer: Annotated[int, Meta(gt=0, lt=1 << 30)] = 30  # tokens
     tags: tuple[str, ...] = ()  # of the tokens, where `labels` are those of the whole text
     slots: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the entity types that each of those labels has
+    off_topic: bool = False  # whether a gate lowers the scores of text that is far from every label
+    min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # kept 95% of the held-out rows; never applied unasked
 
     @property
     def is_finetuned(self) -> bool:
@@ -64,6 +66,10 @@ class Card:
         """What a model that is fine-tuned from this one inherits."""
         inherited = {name: getattr(self, name) for name in ("pooling", "normalize", "prefixes", "max_answer")}
         return Card(task, length=length, **inherited)
+
+    def without_gate(self) -> "Card":
+        """For a model that will be trained further."""
+        return dataclasses.replace(self, off_topic=False, min_score=None)
 
     def prefixed(self, text: str) -> str:
         """With the first of `prefixes` before it, unless it has one of them already."""

@@ -73,6 +73,7 @@ class CompressResult(PretrainResult, total=False):
     teacher_f1_micro: float
     teacher_spearman: float
     points_lost: float
+    min_score: float
     within_max_drop: bool
     next_step: str
     scored_on: str

@@ -31,6 +31,9 @@ from albert_tf.text.tokenizer import Tokenizer
 BY_TOKEN = ("albert.embeddings.word_embeddings.weight", "predictions.bias", "predictions.decoder.bias")
 MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
 
+TOPIC_GATE = "topic_gate"
+GATE_FILE = f"{TOPIC_GATE}.safetensors"  # apart, as transformers has no such layer
+
 
 @dataclass(frozen=True)
 class ModelFolder:
@@ -87,6 +90,8 @@ class ModelFolder:
 
         found = _stored_tensors(self.path, self.naming, self.config.num_hidden_layers)
         tensors = {name: file.get_tensor(stored).astype(np.float32) for name, (file, stored) in found.items()}
+        if self.card.off_topic:
+            tensors |= _gate_tensors(self.path / GATE_FILE)
         return tensors | {name: tensors[name][: self.config.vocab_size] for name in BY_TOKEN if name in tensors}
 
     def trained_rows(self) -> TrainedRows:
@@ -156,16 +161,18 @@ def write_folder(
     else:
         head = "ForPreTraining" if {"sop", "nsp"} & set(card.heads) and config.has_segments else "ForMaskedLM"
     values["architectures"] = [CLASS_PREFIXES[config.family] + head]
-    tensors = under_their_names(tensors, _naming(values), config.num_hidden_layers)
     contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
+    gate = {name: contiguous.pop(name) for name in tensors if name.startswith(TOPIC_GATE)}
+    contiguous = under_their_names(contiguous, _naming(values), config.num_hidden_layers)
     files = {WEIGHTS: save(contiguous, metadata={"format": "pt"}), **({TRAINED_ROWS: rows.to_json()} if rows else {})}
+    files |= {GATE_FILE: save(gate)} if gate else {}
     files |= tokenizer.folder_files(card.length, config.has_segments)
     files |= {CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
     with scratch_folder(path) as scratch:
         for name, content in files.items():
             write_whole(scratch / name, content)
         # config.json is what makes the folder a model, so it goes first and comes last.
-        for name in (CONFIG, TRAINED_ROWS, *WRITTEN_FILES):
+        for name in (CONFIG, TRAINED_ROWS, GATE_FILE, *WRITTEN_FILES):
             (path / name).unlink(missing_ok=True)
         for name in files:
             (scratch / name).replace(path / name)
@@ -181,6 +188,16 @@ def weight_files(folder: Path) -> list[Path]:
         f"{folder}: no {WEIGHTS}, and PyTorch's .bin files are not read; in transformers, write one with "
         f"{architecture}.from_pretrained(FOLDER).save_pretrained(NEW), and AutoTokenizer likewise"
     )
+
+
+def _gate_tensors(path: Path) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load
+
+    try:
+        return load(path.read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise AlbertError(f"{path}: this part of the model is missing or damaged ({error})") from None
 
 
 def _stored_tensors(folder: Path, naming: str, layers: int) -> dict[str, tuple[Any, str]]:

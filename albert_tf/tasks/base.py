@@ -27,6 +27,8 @@ class Task:
     per_token: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
     gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
     has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
+    picks_one_label: ClassVar[bool] = False  # so that its score says whether to trust the answer
+    has_slots: ClassVar[bool] = False  # entities, beside the label of the whole text
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
@@ -112,6 +114,10 @@ class Task:
         return [Sample([row]) for row in self.rows(example)]
 
     # Answers
+
+    def head_tasks(self) -> dict[str, "Task"]:
+        """For each output layer of the model, the task whose targets it is fitted to."""
+        return {"classifier": self}
 
     def is_per_token(self, output: str) -> bool:
         """Whether the output of that name is [batch, length, ...]."""

@@ -143,7 +143,7 @@ class Intent(Task):
     name = "intent"
     metric = "exact_match"
     pair = False
-    has_labels = True
+    has_labels = gives_probabilities = picks_one_label = has_slots = True
     probe_target = "label"
     default_batch = 16
     options = ("top", "min_score", "label_smoothing", "class_weights")
@@ -162,6 +162,9 @@ class Intent(Task):
     def allowed(self) -> np.ndarray:
         """[labels, tags]: the tags that each intent may have."""
         return np.array([tags_of_kinds(self.card.tags, self.card.slots.get(label, ())) for label in self.card.labels])
+
+    def head_tasks(self) -> dict[str, Task]:
+        return {"classifier": self, "tagger": self.tagger}
 
     def is_per_token(self, output: str) -> bool:
         return output == TAG_SCORES

@@ -8,6 +8,7 @@ from albert_tf.core.disk import PARTIAL, has_json_keys
 from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.prepare import written_files
 from albert_tf.schema.card import CARD
+from albert_tf.storage.folder import GATE_FILE
 from albert_tf.storage.hub import CONFIG, WEIGHTS
 from albert_tf.storage.trained_rows import TRAINED_ROWS
 from albert_tf.text.loading import VOCABULARY, WRITTEN_FILES
@@ -15,7 +16,7 @@ from albert_tf.training.remote import WORK
 
 RECORD, PLAN, CHECKPOINT, LOCK = "run.json", "plan.json", "checkpoint.safetensors", ".albert_tf.lock"
 LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
-MODEL_FILES = (WEIGHTS, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
+MODEL_FILES = (WEIGHTS, GATE_FILE, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
 WORK_FILES = ("teacher", "teacher.tflite", "student.tflite")  # of `compress`; `pretrain` prepares its corpus there
 
 

@@ -107,7 +107,7 @@ def test_the_saved_head_is_fitted_to_all_rows_and_the_score_is_from_before_that(
     )
     likeness = []
     for fitted in (examples, [examples[index] for index in plan["trained"]]):
-        encoder.refit(fitted, balanced=False)
+        encoder.refit(fitted, balanced=False).write_into(encoder.model)
         likeness.append(np.corrcoef(saved, model.classifier.kernel.numpy().ravel())[0, 1])
     assert likeness[0] > 0.999 > 0.99 > likeness[1]
     assert predictor.score([examples[index] for index in plan["held_out"]])["accuracy"] == result["accuracy"]

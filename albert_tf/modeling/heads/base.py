@@ -82,12 +82,16 @@ class TaskModel(keras.Model):
     def name_outputs(self, logits: Any) -> Tensors:
         raise NotImplementedError
 
+    def answer(self, inputs: Inputs) -> Tensors:
+        """The outputs of its own task."""
+        return self.name_outputs(self.forward(inputs, None))
+
     def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
         """For each task that it can answer, what gives the outputs."""
         return {
             "embed": lambda inputs: {"embedding": self.embed(self.backbone.encode(inputs), inputs["mask"])},
             "embed-tokens": lambda inputs: {"hidden": self.backbone.encode(inputs)},
-            self.card.task: lambda inputs: self.name_outputs(self.forward(inputs, None)),
+            self.card.task: self.answer,
         }
 
     def serve(self, inputs: Inputs, task: Task) -> Tensors:
@@ -101,6 +105,13 @@ class TaskModel(keras.Model):
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         raise NotImplementedError
+
+    def classifier_logits(self, inputs: Inputs) -> Tensor:
+        """Those of the layer `classifier`, which is the one that is calibrated."""
+        return self.forward(inputs, None)
+
+    def classifier_loss(self, logits: Tensor, batch: Tensors) -> Tensor:
+        return self.task_loss(logits, batch)
 
     def task_weights(self, batch: Tensors) -> Tensor:
         """Of each element of `task_loss`."""

@@ -47,6 +47,12 @@ class AlbertIntentClassifier(AlbertClassifier):
         of_label = super().task_loss(logits["label"], batch, smoothing)
         return INTENT_WEIGHT * of_label + _row_means(of_tags, batch["tags"] >= 0)
 
+    def classifier_logits(self, inputs: Inputs) -> Tensor:
+        return self.forward(inputs, None)["label"]
+
+    def classifier_loss(self, logits: Tensor, batch: Tensors) -> Tensor:
+        return super().task_loss(logits, batch)
+
     def distillation_loss(self, student: Tensors, teacher: Tensors, batch: Tensors) -> Tensor:
         of_tags = divergence(student["tags"], teacher["tags"])
         of_label = super().distillation_loss(student["label"], teacher["label"], batch)

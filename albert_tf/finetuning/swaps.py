@@ -1,0 +1,46 @@
+"""More rows to learn entities from: copies in which a value is swapped for another of its type."""
+
+import dataclasses
+from collections import defaultdict
+
+import numpy as np
+
+from albert_tf.tasks.features import Example
+from albert_tf.text.tokenizer import Span
+
+SWAPPED = 0.5  # of the values
+Value = tuple[str, list[Span]]  # its text, and its words where the file gives them
+
+
+def with_swapped_values(examples: list[Example], copies: int, seed: int) -> list[Example]:
+    """The examples, and then `copies` of each. The model learns what surrounds a value, and not the value alone."""
+    values = defaultdict[str, list[Value]](list)
+    for example in examples:
+        for kind, start, end in example.target:
+            values[kind].append(_part(example, start, end))
+    rng = np.random.default_rng(seed)
+    return examples + [_swapped(example, values, rng) for _ in range(copies) for example in examples]
+
+
+def _part(example: Example, start: int, end: int) -> Value:
+    words = [(max(a, start) - start, min(b, end) - start) for a, b in example.words if a < end and b > start]
+    return example.text[start:end], words
+
+
+def _swapped(example: Example, values: dict[str, list[Value]], rng: np.random.Generator) -> Example:
+    parts: list[tuple[str | None, Value]] = []
+    done = 0
+    for kind, start, end in sorted(example.target, key=lambda entity: entity[1]):
+        other = values[kind][rng.integers(len(values[kind]))]
+        parts += [
+            (None, _part(example, done, start)),
+            (kind, other if rng.random() < SWAPPED else _part(example, start, end)),
+        ]
+        done = end
+    text, words, entities = "", list[Span](), []
+    for of_kind, (piece, own_words) in [*parts, (None, _part(example, done, len(example.text)))]:
+        words += [(len(text) + a, len(text) + b) for a, b in own_words]
+        if of_kind is not None:
+            entities.append((of_kind, len(text), len(text) + len(piece)))
+        text += piece
+    return dataclasses.replace(example, text=text, words=tuple(words), target=entities)

@@ -15,7 +15,7 @@ from albert_tf.tasks.answer import overlap_for, question_limit
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import MAX_TEXT
 from albert_tf.tasks.intent import TAG_SCORES, Intent
-from albert_tf.tasks.tag_schemes import LEAST_SCORE, may_follow, tag_parts
+from albert_tf.tasks.tag_schemes import LEAST_SCORE, tag_parts
 
 
 class _Text(NamedTuple):
@@ -67,7 +67,9 @@ class _Windows:
 
 def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
     windows, numbers = _Windows(graph, text, tag.OVERLAP), tf.range(tf.size(text))
-    found = tf.map_fn(lambda i: _entities(graph.task, windows.of_text(i)), numbers, fn_output_signature=tf.string)
+    found = tf.map_fn(
+        lambda i: _entities(cast(tag.Tag, graph.task), windows.of_text(i)), numbers, fn_output_signature=tf.string
+    )
     return {"entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
 
 
@@ -111,7 +113,7 @@ def best_tags(scores: tf.Tensor, valid: np.ndarray, allowed: tf.Tensor | None = 
     return tf.concat([before_each[1:], [last]], 0)[:words]
 
 
-def _entities(task: Task, text: _Text, allowed: tf.Tensor | None = None) -> tf.Tensor:
+def _entities(task: tag.Tag, text: _Text, allowed: tf.Tensor | None = None) -> tf.Tensor:
     count, labels = tf.size(text.ids), task.card.labels
     firsts = tf.cast(tf.where(word_starts(text.ids[None], task.tokenizer)[0, :count])[:, 0], tf.int32)
     lasts = tf.concat([firsts, [count]], 0)[1:] - 1
@@ -119,7 +121,7 @@ def _entities(task: Task, text: _Text, allowed: tf.Tensor | None = None) -> tf.T
     window = (firsts - (text.room + text.step) // 2) // text.step + 1
     window = tf.clip_by_value(window, 0, tf.shape(text.windows["ids"])[0] - 1)
     scores = tf.gather_nd(text.windows["scores"], tf.stack([window, firsts - window * text.step + 1], 1))
-    best = best_tags(scores, may_follow(labels, task.card.iob2), allowed)
+    best = best_tags(scores, task.valid_steps, allowed)
 
     parts = [tag_parts(label) for label in labels]
     kinds = tf.gather([json.dumps(each.kind) if each.kind else "" for each in parts], best)

@@ -12,8 +12,8 @@ EPOCHS, FEWEST_STEPS = 4, 60
 WARMUP, SMALL_WARMUP = 0.1, 0.2  # of the steps; a short run needs more, or base loses what its probe knew
 STATE_WEIGHT = 4.0  # with several labels, [CLS] would otherwise settle on the words of some, and never find the rest
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
-SLOTS_TOKENS, SLOTS_EPOCHS, SLOTS_RATE = 70_000, 20, 2.0  # slots need longer than a label, at a multiple of its rate
-MOST_COPIES = 30
+SLOTS_TOKENS, SLOTS_EPOCHS, SLOTS_RATE = 95_000, 24, 3.0  # slots need longer than a label, at a multiple of its rate
+MOST_COPIES, REFIT_COPIES = 30, 2  # of each row, with swapped values: for tuning, and for the last fit of the tagger
 
 
 def default_batch(task: Task, examples: int, parts: int) -> int:

@@ -8,9 +8,11 @@ import numpy as np
 
 from albert_tf.finetuning import off_topic, verdict
 from albert_tf.finetuning.calibration import calibrate
+from albert_tf.finetuning.defaults import REFIT_COPIES
 from albert_tf.finetuning.plan import FinetunePlan, Given
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.splits import FOLDS, assign_folds
+from albert_tf.finetuning.swaps import with_swapped_values
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
@@ -54,7 +56,10 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
 
     def refit(examples: list[Example]) -> None:
         for layer, encoder in encoders.items():
-            encoder.refit(examples, balanced and layer == "classifier").write_into(model, layer)
+            is_tagger = layer != "classifier"
+            copies = min(plan.swapped_copies, REFIT_COPIES) if is_tagger else 0
+            rows = with_swapped_values(examples, copies, plan.recipe.seed + 1) if copies else examples
+            encoder.refit(rows, balanced and not is_tagger).write_into(model, layer)
 
     if refits:
         refit(trained)

@@ -60,8 +60,11 @@ def further_training(task: Task, earlier: Card) -> Card | None:
         return None
     if lacking:
         note(f"Warning: no row has {shown}. The model keeps such labels, but they fade without rows: add a few of each")
+    apart = tuple(
+        kind for kind in card.apart if kind in earlier.apart or f"B-{kind}" not in earlier.labels + earlier.tags
+    )
     tags = tuple(dict.fromkeys(earlier.tags + card.tags))
     slots = {
         name: tuple(sorted({*own, *earlier.slots.get(name, ())})) for name, own in (earlier.slots | card.slots).items()
     }
-    return dataclasses.replace(card, labels=earlier.labels + added, tags=tags, slots=slots)
+    return dataclasses.replace(card, labels=earlier.labels + added, tags=tags, slots=slots, apart=apart)

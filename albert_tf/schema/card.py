@@ -29,6 +29,7 @@ class Card:
     pair: bool = False
     no_answer: bool = False
     iob2: bool = False  # whether it learnt to open every entity with B-, so that only such sequences are decoded
+    apart: tuple[str, ...] = ()  # entity types of which one never directly followed another, so that none is decoded so
     pooling: Annotated[str, Meta(pattern=f"^(cls|mean|{MEAN_SQRT_LEN})$")] = "mean"  # of `embed`
     head_pooling: Annotated[str, Meta(pattern="^(cls|mean)$")] = "cls"  # of `classify`, `regress` or `choose`
     normalize: bool = False

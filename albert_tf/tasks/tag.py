@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -95,7 +96,10 @@ class TagReader(Reader):
         if not kinds:
             raise AlbertError(f"{examples[0].where}: every tag is O, so there is no entity to learn")
         labels = ("O", *(f"{edge}-{kind}" for kind in kinds for edge in "BI"))
-        return dataclasses.replace(super().describe(examples), labels=labels, iob2=True)
+        pairs = ((e.text, one, other) for e in examples for one, other in itertools.pairwise(e.target))
+        touching = {one[0] for text, one, other in pairs if one[0] == other[0] and not text[one[2] : other[1]].strip()}
+        apart = tuple(kind for kind in kinds if kind not in touching)
+        return dataclasses.replace(super().describe(examples), labels=labels, iob2=True, apart=apart)
 
     @functools.cached_property
     def known_labels(self) -> Collection[str]:
@@ -187,6 +191,10 @@ class Tag(Task):
     architecture = "ForTokenClassification"
     reader_class, scorer_class, reporter_class = TagReader, TagScorer, TagReporter
 
+    @functools.cached_property
+    def valid_steps(self) -> np.ndarray:
+        return may_follow(self.card.labels, self.card.iob2, self.card.apart)
+
     def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
         return [(start, end) for _, start, end in example.target], ()
 
@@ -237,7 +245,7 @@ class Tag(Task):
         word_bounds = [*first_tokens, len(ids)]
         labels = self.card.labels
         allowed = None if kinds is None else tags_of_kinds(labels, kinds)
-        best = best_tags(word_scores, may_follow(labels, self.card.iob2), allowed)
+        best = best_tags(word_scores, self.valid_steps, allowed)
         tag_scores = word_scores[np.arange(len(best)), best]
         entities = []
         for kind, first_word, end_word in runs([labels[tag] for tag in best]):

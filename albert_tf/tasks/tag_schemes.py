@@ -39,17 +39,19 @@ def runs(tags: Sequence[str]) -> list[Entity]:
     return found
 
 
-def may_follow(labels: Sequence[str], iob2: bool) -> np.ndarray:
+def may_follow(labels: Sequence[str], iob2: bool, apart: Collection[str] = ()) -> np.ndarray:
     """[labels + 1, labels]: whether a tag (the column) may come after another (the row) or, in the last row, first.
 
     In IOB2, I-x comes only after B-x or I-x. The labels do not show the scheme: a model that learnt IOB1 has the same
     ones, and opens its entities with I-x. Without `iob2`, and for a type that has no B-x, any order is valid.
+    Two entities of a type in `apart` never touch, so that a name is not cut in two.
     """
     places, valid = {label: index for index, label in enumerate(labels)}, np.ones((len(labels) + 1, len(labels)), bool)
     for index, label in enumerate(labels):
         if iob2 and label.startswith("I-") and f"B-{label[2:]}" in places:
             valid[:, index] = False
             valid[[places[f"B-{label[2:]}"], index], index] = True
+            valid[[places[f"B-{label[2:]}"], index], places[f"B-{label[2:]}"]] = label[2:] not in apart
     return valid
 
 

@@ -33,15 +33,15 @@ SAMPLE_SEED, BINS = 7, 10
 Files = tuple[Path, Path]  # to train on, and to score on
 
 
-def _shuffled(items: list[Any]) -> list[Any]:
+def shuffled(items: list[Any]) -> list[Any]:
     return random.Random(SAMPLE_SEED).sample(items, len(items))
 
 
 def _tab_rows(name: str) -> list[list[str]]:
-    return _shuffled([line.rstrip("\n").split("\t") for line in read_lines(real_data(name))][1:])
+    return shuffled([line.rstrip("\n").split("\t") for line in read_lines(real_data(name))][1:])
 
 
-def _table(path: Path, rows: list[list[str]], header: tuple[str, ...] = ("text", "label")) -> Path:
+def table(path: Path, rows: list[list[str]], header: tuple[str, ...] = ("text", "label")) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
     return path
@@ -56,7 +56,7 @@ def banking(folder: Path) -> Files:
 
 
 def sst_200(folder: Path) -> Files:
-    return _table(folder / "sst-200.csv", _sst_sentences()[:200]), real_data("glue/SST-2/dev.tsv")
+    return table(folder / "sst-200.csv", _sst_sentences()[:200]), real_data("glue/SST-2/dev.tsv")
 
 
 def rare(folder: Path) -> Files:
@@ -64,22 +64,22 @@ def rare(folder: Path) -> Files:
 
     def one_in_ten(rows: list[list[str]], count: int) -> list[list[str]]:
         negative, positive = ([cells for cells in rows if cells[1] == label] for label in "01")
-        return _shuffled(negative[: count // 10] + positive[: count - count // 10])
+        return shuffled(negative[: count // 10] + positive[: count - count // 10])
 
     train, dev = one_in_ten(_sst_sentences()[200:], 200), one_in_ten(_tab_rows("glue/SST-2/dev.tsv"), 440)
-    return _table(folder / "rare.csv", train), _table(folder / "rare-dev.csv", dev)
+    return table(folder / "rare.csv", train), table(folder / "rare-dev.csv", dev)
 
 
 def wnut(folder: Path) -> Files:
     text = real_data("wnut17/wnut17train.conll").read_text(encoding="utf-8")
-    sentences = _shuffled(re.split(r"\n\s*\n", text.strip()))[:300]
+    sentences = shuffled(re.split(r"\n\s*\n", text.strip()))[:300]
     (folder / "wnut.conll").write_text("\n\n".join(sentences) + "\n", encoding="utf-8")
     return folder / "wnut.conll", real_data("wnut17/emerging.dev.conll")
 
 
 def sts(folder: Path) -> Files:
     rows = [cells[7:10] for cells in _tab_rows("glue/STS-B/train.tsv")[:300]]
-    return _table(folder / "sts.csv", rows, ("sentence1", "sentence2", "score")), real_data("glue/STS-B/dev.tsv")
+    return table(folder / "sts.csv", rows, ("sentence1", "sentence2", "score")), real_data("glue/STS-B/dev.tsv")
 
 
 @dataclass(frozen=True)

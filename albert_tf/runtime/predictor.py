@@ -53,7 +53,7 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
 
 
 class Predictor:
-    """Made by `albert_tf.load`. Public: `task`, `predict`, `predict_many`, `predict_file`, `evaluate`."""
+    """Made by `albert_tf.load`. Public: `task`, `min_score`, `predict`, `predict_many`, `predict_file`, `evaluate`."""
 
     def __init__(
         self,
@@ -64,6 +64,7 @@ class Predictor:
     ) -> None:
         """`name` is the model as the user gave it. Such a predictor warns of doubtful inputs."""
         self.definition, self.engine, self.task = definition, engine, definition.name
+        self.min_score = definition.card.min_score
         self.truncated = 0  # examples so far that did not fit
         self.name, self.trained_rows = name, trained_rows
         self._warned: set[str] = set()

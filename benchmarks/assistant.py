@@ -1,0 +1,102 @@
+"""Intents with slots, off-topic text and wrong labels, with no flag, on the default TFLite file.
+
+    python -m benchmarks.assistant FOLDER [CASE[:SEED]...]
+
+Runs and files are made in FOLDER, unless they are there.
+"""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import albert_tf
+from albert_tf.runtime.predictor import Predictor
+from albert_tf.tables.rows import as_source
+from albert_tf.text.files import read_lines
+from benchmarks.measure import real_data, row
+from benchmarks.small_files import ROOT, calibration_error, shuffled, table
+
+# GoEmotions' numbers for some of its labels, as three that leave no text out.
+MOODS = {"0": "positive", "17": "positive", "18": "positive", "2": "negative", "3": "negative", "25": "negative"}
+MOODS |= {"27": "neutral"}
+
+
+def default_file(folder: Path, name: str, train: Path, seed: int, task: str = "classify") -> Predictor:
+    run, file = folder / f"{name}-{seed}", folder / f"{name}-{seed}.tflite"
+    if not (run / "config.json").exists():
+        flags = ["--train", str(train), "--task", task, "--seed", str(seed), "--out", str(run)]
+        start = time.perf_counter()
+        subprocess.run([sys.executable, ROOT / "train.py", "finetune", *flags], check=True, capture_output=True)
+        (folder / f"{name}-{seed}.seconds").write_text(f"{time.perf_counter() - start:.0f}")
+    if not file.exists():
+        albert_tf.export_model(run, file)
+    return albert_tf.load(file)
+
+
+def slots(folder: Path, seed: int) -> None:
+    model = default_file(folder, "slots", real_data("everyday/snips-train.jsonl"), seed, "intent")
+    found = model.evaluate(real_data("everyday/snips-test.jsonl"))
+    scores = f"accuracy {found['accuracy']:.1%}, f1 {found['f1']:.1%}, exact_match {found['exact_match']:.1%}"
+    size, seconds = (folder / f"slots-{seed}.tflite").stat().st_size, (folder / f"slots-{seed}.seconds").read_text()
+    row(f"slots:{seed}", scores, f"{size / 1e6:.1f} MB", f"{seconds} s")
+
+
+def _on_topic(model: Predictor, test: Path) -> tuple[np.ndarray, str]:
+    """The scores, and the error of calibration with and without the gate, which is the sum of a text's scores."""
+    examples = model.definition.reader.read_labelled(as_source(test), model.columns(None))
+    answers = list(model.run(examples))
+    plain = [answer | {"score": answer["score"] / sum(answer["scores"].values())} for answer in answers]
+    scores = np.array([answer["score"] for answer in answers])
+    errors = f"calibration {calibration_error(examples, answers):.3f}, ungated {calibration_error(examples, plain):.3f}"
+    return scores, f"min_score keeps {np.mean(scores >= (model.min_score or 0)):.1%}, {errors}"
+
+
+def off_topic(folder: Path, seed: int) -> None:
+    model = default_file(folder, "bank", real_data("everyday/bank-more.csv"), seed)
+    scores, figures = _on_topic(model, real_data("everyday/bank-test.csv"))
+    strangers = np.array([answer["score"] for answer in model.predict_file(real_data("everyday/off-topic.csv"))])
+    passing = f"{np.mean(strangers >= np.quantile(scores, 0.05)):.1%} pass where 95% are kept"
+    row(f"off-topic:{seed}", passing, figures, f"{(folder / f'bank-{seed}.tflite').stat().st_size / 1e6:.1f} MB")
+
+
+def moods(folder: Path, seed: int) -> None:
+    lines = shuffled([line.split("\t") for line in read_lines(real_data("goemotions/dev.tsv"))])
+    rows = [[cells[0], MOODS[cells[1]]] for cells in lines if cells[1] in MOODS]
+    model = default_file(folder, "moods", table(folder / "moods.csv", rows[:300]), seed)
+    row(f"moods:{seed}", _on_topic(model, table(folder / "moods-test.csv", rows[300:1300]))[1])
+
+
+def wrong_labels(folder: Path, seed: int) -> None:
+    truth = "".join(read_lines(real_data("everyday/bank-noisy-truth.csv")))
+    first = albert_tf.review(real_data("everyday/bank-noisy.csv"))["doubtful_rows"][:20]
+    found = sum(f"\n{each['text']}," in truth or f'\n"{each["text"]}",' in truth for each in first)
+    many = table(folder / "1000.csv", shuffled([*_rows(real_data("banking77/test.csv"))])[:1000])
+    start = time.perf_counter()
+    subprocess.run([sys.executable, ROOT / "train.py", "review", "--train", many], check=True, capture_output=True)
+    row(
+        "wrong-labels",
+        f"{found} of 15 in the first 20",
+        f"1,000 rows of 77 labels in {time.perf_counter() - start:.0f} s",
+    )
+
+
+def _rows(path: Path) -> list[list[str]]:
+    return list(csv.reader(read_lines(path)))[1:]
+
+
+CASES = {"slots": slots, "off-topic": off_topic, "moods": moods, "wrong-labels": wrong_labels}
+
+
+def main(work: str, *chosen: str) -> None:
+    Path(work).mkdir(parents=True, exist_ok=True)
+    for case in chosen or CASES:
+        name, _, seed = case.partition(":")
+        CASES[name](Path(work), int(seed or 0))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

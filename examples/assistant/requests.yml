@@ -1,0 +1,106 @@
+# Made-up requests to a home assistant, model-written and model-labelled, in Rasa's NLU format: [value](slot).
+nlu:
+- intent: switch_lights
+  examples: |
+    - turn [on](state) the [kitchen](room) lights
+    - switch the lights [off](state) in the [bedroom](room)
+    - lights [on](state) please
+    - can you put the [hall](room) light [on](state)
+    - [bathroom](room) lights [off](state)
+    - I want the lamp in the [living room](room) [on](state)
+    - turn [off](state) all the lights
+    - it's dark in the [garage](room), switch the light [on](state)
+    - please switch [off](state) the [office](room) lamp
+    - turn the [dining room](room) lights [off](state)
+    - could you turn [on](state) the light in the [basement](room)
+    - shut [off](state) the lights in the [attic](room)
+    - put the lights [on](state) in the [guest room](room)
+    - lamp [off](state)
+    - leave the [porch](room) light [on](state)
+    - switch [on](state) the ceiling light
+    - I'm going to bed, turn the lights [off](state)
+    - get the [kitchen](room) lamp [off](state)
+    - I need the lights [on](state) in the [study](room)
+    - flip the [bedroom](room) light [on](state)
+    - make sure the [garden](room) lights are [off](state)
+    - lights [off](state) in the [living room](room) now
+    - would you switch the [nursery](room) lamp [on](state)
+    - turn [on](state) some light in here
+- intent: set_timer
+  examples: |
+    - set a timer for [ten minutes](duration)
+    - start a [5 minute](duration) timer
+    - timer for [half an hour](duration) please
+    - count down [90 seconds](duration)
+    - give me a [twenty minute](duration) timer for the pasta
+    - can you time [3 minutes](duration) for me
+    - beep in [an hour](duration)
+    - I need a countdown of [45 minutes](duration)
+    - put [12 minutes](duration) on the timer
+    - start a timer
+    - let me know when [two hours](duration) are up
+    - set the egg timer to [seven minutes](duration)
+    - ring after [15 minutes](duration)
+    - new timer, [30 seconds](duration)
+    - please start a countdown for [eight minutes](duration)
+    - time the tea for [four minutes](duration)
+    - set a [1 hour](duration) timer for the laundry
+    - could you set a timer
+    - run a timer for [25 minutes](duration)
+    - alert me in [forty minutes](duration)
+    - [six minute](duration) timer
+    - make a timer that lasts [2 minutes](duration)
+    - I want a timer for [a quarter of an hour](duration)
+    - start counting down from [50 seconds](duration)
+- intent: add_to_list
+  examples: |
+    - add [milk](item) to my shopping list
+    - put [eggs](item) on the list
+    - we need more [coffee](item)
+    - remember to buy [toilet paper](item)
+    - can you add [olive oil](item) and [rice](item) to the grocery list
+    - we're out of [butter](item)
+    - write down [bananas](item) for the next shop
+    - I have to buy [dish soap](item)
+    - shopping list: [tomatoes](item)
+    - please put [cat food](item) on my shopping list
+    - add [orange juice](item)
+    - note that we need [flour](item) and [sugar](item)
+    - stick [batteries](item) on the list
+    - don't let me forget to buy [bread](item)
+    - we ran out of [toothpaste](item), add it to the list
+    - include [green tea](item) in the groceries
+    - get [onions](item) onto the shopping list
+    - add some [cheese](item) to the list please
+    - the grocery list needs [apples](item)
+    - I want [peanut butter](item) on the shopping list
+    - could you note down [yoghurt](item) to buy
+    - put [carrots](item) and [potatoes](item) on the grocery list
+    - we should buy [bin bags](item)
+    - add something to my shopping list
+- intent: set_temperature
+  examples: |
+    - set the thermostat to [21](degrees) degrees
+    - make it [19](degrees) degrees in the [bedroom](room)
+    - heat the [living room](room) to [22](degrees)
+    - I'm cold, put the heating on [twenty three](degrees)
+    - temperature [18](degrees) please
+    - cool the [office](room) down to [20](degrees) degrees
+    - can you warm the [bathroom](room) up to [24](degrees)
+    - turn the heat down to [seventeen](degrees)
+    - change the [kitchen](room) temperature to [20](degrees)
+    - I want [twenty two](degrees) degrees in here
+    - raise the thermostat to [23](degrees)
+    - lower the temperature in the [guest room](room) to [16](degrees) degrees
+    - keep the house at [nineteen](degrees) degrees
+    - put the air conditioning on [21](degrees)
+    - it's too warm, make it [18](degrees) degrees
+    - adjust the heating
+    - [nursery](room) thermostat to [20](degrees)
+    - please set the heating in the [study](room) to [21](degrees) degrees
+    - bring the temperature up to [25](degrees)
+    - turn the radiator in the [hall](room) to [15](degrees) degrees
+    - could you make the [dining room](room) [twenty](degrees) degrees
+    - change the thermostat
+    - set the temperature at [22](degrees) for tonight
+    - warm it up to [twenty four](degrees) degrees

@@ -120,7 +120,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
 def _review_command(options: FinetuneOptions) -> str:
     if not isinstance(options.train, str | os.PathLike):
         return f"albert_tf.review(rows, task={options.task!r})"
-    flags = ["--task", options.task] * (options.task != "classify")
+    flags = ["--task", options.task]
     for role, name in Columns.of(options.columns).given.items():
         flags += [f"--{role.replace('_', '-')}-column", str(name)]
     return shlex.join(["albert-tf", "review", "--train", str(options.train), *flags, "--out", "doubtful.csv"])

@@ -50,7 +50,7 @@ def test_the_loss_is_that_of_the_tags_and_half_that_of_the_intent():
     logits = {"label": np.zeros((1, 2), "f"), "tags": np.zeros((1, 4, 5), "f")}
     logits["tags"][0, 0, 0] = -9  # at a token that has no tag
     batch = {"label": np.array([1]), "tags": np.array([[-1, 0, 3, -1]])}
-    assert random_model(CARD).task_loss(logits, batch)[0] == pytest.approx(np.log(5) + np.log(2) / 2)
+    assert float(random_model(CARD).task_loss(logits, batch)[0]) == pytest.approx(np.log(5) + np.log(2) / 2)
 
 
 def test_one_pass_gives_both_outputs():

@@ -10,7 +10,10 @@ import sentencepiece
 from albert_tf.core.errors import AlbertError
 from albert_tf.text.graph_ops import import_text_ops
 from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START
+from albert_tf.text.rules import Rules
 from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer, encodable
+
+TIE = 1e-6  # as a share of the score of a text
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -95,3 +98,14 @@ class SentencePieceTokenizer(Tokenizer):
         # The fast one breaks ties as SentencePiece does, but gives no offsets.
         kind = ops.SentencepieceTokenizer if with_offsets else ops.FastSentencepieceTokenizer
         return kind(self.file_content)
+
+    def rules(self) -> Rules:
+        from albert_tf.text import vocabulary
+
+        return vocabulary.as_rules(self.file_content)
+
+    def is_tie(self, one: list[int], other: list[int]) -> bool:
+        """SentencePiece sums in float32 over the whole text, so it cannot tell closer scores apart."""
+        ours, theirs = (sum(map(self.processor.get_score, ids)) for ids in (one, other))
+        same_text = "".join(self.tokens(one)) == "".join(self.tokens(other))
+        return same_text and abs(ours - theirs) <= TIE * (abs(ours) + 1000 * one.count(self.special.unk))

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from albert_tf.text.rules import Rules
+
 Span = tuple[int, int]
 MASK_TEXT = "[MASK]"  # as users type it
 
@@ -90,6 +92,14 @@ class Tokenizer(ABC):
     @abstractmethod
     def in_graph(self, with_offsets: bool) -> Any:
         """Its twin in TensorFlow ops, which has `tokenize` and, if asked, `tokenize_with_offsets`."""
+
+    @abstractmethod
+    def rules(self) -> Rules:
+        """For its twin in TFLite's ops."""
+
+    def is_tie(self, one: list[int], other: list[int]) -> bool:
+        """Whether two different cuts of a text are equally good, so that a twin may give either."""
+        return False
 
     def encode_with_masks(self, text: str) -> list[int]:
         first, *others = text.split(MASK_TEXT)

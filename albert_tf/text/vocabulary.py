@@ -13,8 +13,10 @@ from sentencepiece import sentencepiece_model_pb2
 
 from albert_tf.core.errors import AlbertError, first_line
 from albert_tf.text.marks import SELF_NORMALISING, SPECIAL_TOKENS, WORD_START
+from albert_tf.text.rules import Rules, character_runs
 
 _RAW: dict[str, Any] = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
+UNKNOWN_PENALTY, FIXED_BONUS = 10.0, 0.1  # SentencePiece's: below the rarest token; for each further byte of a symbol
 _QUOTES = {"``": '"', "''": '"'}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
@@ -136,3 +138,31 @@ def _with_rules(model: Any, rules: dict[str, str]) -> bytes:
     model.normalizer_spec.precompiled_charsmap = table
     model.normalizer_spec.name = SELF_NORMALISING
     return model.SerializeToString()
+
+
+def as_rules(proto: bytes) -> Rules:
+    model = parse(proto)
+    spec, normalizer = model.trainer_spec, model.normalizer_spec
+    marks_words = normalizer.add_dummy_prefix and normalizer.remove_extra_whitespaces and normalizer.escape_whitespaces
+    if spec.model_type != spec.UNIGRAM or spec.byte_fallback or spec.treat_whitespace_as_suffix or not marks_words:
+        raise AlbertError("only a unigram vocabulary with SentencePiece's usual spacing can read text; add --ids-only")
+    usual = {id_: token for id_, token in enumerate(model.pieces) if token.type == token.NORMAL}
+    fixed = {id_: token for id_, token in enumerate(model.pieces) if token.type == token.USER_DEFINED}
+    scores = {id_: token.score for id_, token in usual.items()}
+    scores[SPECIAL_TOKENS.index("<unk>")] = min(scores.values()) - UNKNOWN_PENALTY
+    scores |= {id_: FIXED_BONUS * (len(token.piece.encode()) - 1) for id_, token in fixed.items()}
+
+    symbols = tuple(token.piece for token in fixed.values())  # these are never normalised
+    own = (
+        sentencepiece.SentencePieceNormalizer(model_proto=proto, **_RAW).decompile()
+        if normalizer.precompiled_charsmap
+        else []
+    )
+    rules = {WORD_START: " "} | {source: target for source, target in own if not source.startswith(symbols)}
+    rules = {source: target.replace(WORD_START, " ") for source, target in rules.items()} | {s: s for s in symbols}
+    return Rules(
+        character_runs({source: target for source, target in rules.items() if len(source) == 1}),
+        {source: target for source, target in rules.items() if len(source) > 1},
+        {token.piece.replace(WORD_START, " "): id_ for id_, token in (usual | fixed).items()},
+        scores,
+    )

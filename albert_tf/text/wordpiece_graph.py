@@ -11,9 +11,8 @@ import tensorflow as tf
 
 from albert_tf.text.graph_ops import import_text_ops
 from albert_tf.text.marks import LONGEST_WORD
+from albert_tf.text.rules import ITSELF, STRIPPED
 
-ITSELF = "\0"  # in a replacement, stands for the character that is replaced
-STRIPPED = "\1"  # the replacement of a mark that counts as part of the character before it
 SEPARATOR = "x0x"  # letters and a digit: normalising leaves it alone, and it ends no word
 BLOCK = 0x1000
 # Past plane 3, Unicode is unassigned or private, and alike but in these blocks.

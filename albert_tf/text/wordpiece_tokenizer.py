@@ -12,6 +12,7 @@ import numpy as np
 from albert_tf.core.disk import json_bytes
 from albert_tf.core.errors import AlbertError
 from albert_tf.text.marks import DESCRIPTION, LONGEST_WORD, SETTINGS, TOKEN_LIST
+from albert_tf.text.rules import Rules
 from albert_tf.text.tokenizer import Span, SpecialIds, Tokenizer, encodable, transformers_inputs
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")  # anywhere in the vocabulary
@@ -139,12 +140,23 @@ class WordPieceTokenizer(Tokenizer):
     def mediapipe_difference(self) -> str | None:
         return "accents, capitals outside ASCII, or unusual spaces and control characters"
 
-    def in_graph(self, with_offsets: bool) -> Any:
-        from albert_tf.text.wordpiece_graph import GraphWordPiece, replacement_table
+    @functools.cached_property
+    def _replacements(self) -> tuple[list[int], list[str]]:
+        from albert_tf.text.wordpiece_graph import replacement_table
 
         def spaced(text: str) -> str:
             return " ".join(word for word, _ in self.library.pre_tokenizer.pre_tokenize_str(self.normalize(text)))
 
+        return replacement_table(spaced, self.strips)
+
+    def rules(self) -> Rules:
+        usable = {token: id_ for token, id_ in self.ids.items() if self.plain_text(token) and " " not in token}
+        tokens = {" " * self.starts_word(token) + self.plain_text(token): id_ for token, id_ in usable.items()}
+        return Rules(dict(zip(*self._replacements, strict=True)), {}, tokens, None)
+
+    def in_graph(self, with_offsets: bool) -> Any:
+        from albert_tf.text.wordpiece_graph import GraphWordPiece
+
         # The op refuses a token that is listed twice, of which the library takes the last.
         tokens = [each if self.ids[each] == i and each else f"[unused {i}]" for i, each in enumerate(self.all_tokens)]
-        return GraphWordPiece(tokens, *replacement_table(spaced, self.strips))
+        return GraphWordPiece(tokens, *self._replacements)

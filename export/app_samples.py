@@ -2,11 +2,14 @@
 
 import itertools
 import json
+from typing import Any
 
+import numpy as np
 from albert_tf.export.sample import SENTENCES, built_in
 
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor
+from albert_tf.runtime.text_file import TextFile
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
@@ -14,21 +17,34 @@ NAMES = "Angela Merkel met Tim Cook of Apple at the Café de Flore in Paris 🙂
 QUESTION = "Where was Marie Curie born?"
 
 
-def app_samples(task: Task, engine: Engine) -> bytes:
+def app_samples(task: Task, engine: Engine, max_bytes: int) -> bytes:
+    """With `max_bytes`, the file takes text, and a sample has its `outputs` in place of ids and offsets."""
+    file = TextFile(task, engine, max_bytes) if max_bytes else None
     examples = [*built_in(task)[:2], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
-    answers = map(task.reporter.sample_answer, Predictor(task, engine).run(examples))
+    examples = list(map(file.fitted, examples)) if file else examples
+    answers = list(map(task.reporter.sample_answer, Predictor(task, file or engine).run(examples)))
     samples = [
         {
             "text": example.text,
             "text_b": example.text_b,
-            "ids": [row.ids for row in task.rows(example)],
-            "offsets": [task.offsets(text) for text in (example.text, example.text_b) if text is not None],
+            **(_outputs(file, example) if file else _ids(task, example)),
             **answer,
         }
         for example, answer in zip(examples, answers, strict=True)
     ]
     lines = (json.dumps(sample, ensure_ascii=False, separators=(",", ":")) for sample in samples)
     return ("[\n" + ",\n".join(lines) + "\n]\n").encode()
+
+
+def _ids(task: Task, example: Example) -> dict[str, Any]:
+    offsets = [task.offsets(text) for text in (example.text, example.text_b) if text is not None]
+    return {"ids": [row.ids for row in task.rows(example)], "offsets": offsets}
+
+
+def _outputs(file: TextFile, example: Example) -> dict[str, Any]:
+    """Of each call, flat, and without the zeros at their ends."""
+    calls = file.outputs(example)
+    return {"outputs": [{name: np.trim_zeros(x.ravel(), "b").tolist() for name, x in call.items()} for call in calls]}
 
 
 def _as_input(task: Task, text: str) -> Example:

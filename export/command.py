@@ -18,7 +18,8 @@ from albert_tf.export.layers import ExportedBackbone, RescaledLinear
 from albert_tf.export.onnx import Onnx
 from albert_tf.export.rounding import LEVELS
 from albert_tf.export.savedmodel import SavedModel
-from albert_tf.export.tflite import TfLite
+from albert_tf.export.text_form import MOST_BYTES, TEXT_OUTPUTS, default_bytes
+from albert_tf.export.tflite import TfLite, suits_mediapipe, with_rows
 
 from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
@@ -66,19 +67,24 @@ def _export(options: ExportOptions) -> ExportResult:
     note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {checked_on}")
     model = load_keras(folder)
     keras_engine = KerasEngine(model, task)
-    references = [verify.Reference(task, keras_engine, each, trained) for each in sets]
+    references = [verify.Reference(task, keras_engine, each, trained, form.max_bytes) for each in sets]
     calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
     with _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"
         format.write(written, converted_copy(model, format, form, calibration), task, form)
         engine = open_engine(written)
-        report = _compare(references, engine, options, form) | {"checked_on": checked_on}
+        # The text form is compared as it was before it lost the outputs that show its rows.
+        compared = open_engine(with_rows(written)) if form.max_bytes else engine
+        report = _compare(references, compared, options, form) | {"checked_on": checked_on}
+        report["latency_ms"] = round(references[0].latency_ms(engine), 2)
         report |= format.after_check(written, engine, references[0], form)
-        del engine  # Windows cannot move an open file
+        del engine, compared  # Windows cannot move an open file
         out = publish(written)
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
     length = f"up to {form.length}" if form.dynamic else form.length
     about = {"out": str(out), "task": form.task, "quantize": form.quantize, "length": length, "bytes": size}
+    if "text" in format.switches:
+        about["takes"] = f"text, up to {form.max_bytes:,} bytes" if form.max_bytes else "ids"
     return cast(ExportResult, about | report)
 
 
@@ -88,7 +94,7 @@ def _compare(references: list[verify.Reference], engine: Engine, options: Export
     reports = [each.compare(engine, max_drift, options.max_drop, options.min_agreement) for each in references]
     if risks := [report["points_at_risk"] for report in reports if "points_at_risk" in report]:
         reports[0]["points_at_risk"] = round(max(risks), 2)
-    return reports[0] | {"latency_ms": round(verify.latency_ms(engine, references[0].rows), 2)}
+    return reports[0]
 
 
 @contextlib.contextmanager
@@ -125,17 +131,39 @@ def _checked_length(options: ExportOptions, folder: ModelFolder) -> int:
 def _choose_form(options: ExportOptions, format: Format, task: Task, config: AlbertConfig) -> Form:
     quantize = options.quantize or format.quantizations[0]
     require_choice(f"--quantize for {format.name}", quantize, format.quantizations)
-    for switch in ("looped", "padded", "ids_only"):
+    for switch in ("looped", "padded", "ids_only", "text", "max_bytes"):
         if getattr(options, switch) and switch not in format.switches:
             owners = " or ".join(other.name for other in FORMATS.values() if switch in other.switches)
             raise AlbertError(f"--{switch.replace('_', '-')} is for {owners}, not for {format.name}")
     if options.looped and not config.has_one_block:
         raise AlbertError("--looped is for a model with one shared block")
+    if "text" in format.switches and _takes_text(options, task):
+        max_bytes = options.max_bytes or default_bytes(task)
+        return Form(format.name, task.name, quantize, task.length, False, options.looped, max_bytes=max_bytes)
     dynamic = options.length == "dynamic" or not format.fixes_length
     if dynamic and options.padded:
         raise AlbertError("--padded needs a fixed --length")
-    ids_only = options.ids_only or ("ids_only" in format.switches and DECODERS[task.name] is None)
+    ids_only = (
+        "text" not in format.switches
+        and "ids_only" in format.switches
+        and (options.ids_only or DECODERS[task.name] is None)
+    )
     return Form(format.name, task.name, quantize, task.length, dynamic, options.looped, ids_only, options.padded)
+
+
+def _takes_text(options: ExportOptions, task: Task) -> bool:
+    """Unless a flag says, a file takes ids only where MediaPipe reads text exactly for it."""
+    if not (options.text or options.max_bytes):
+        shaped = options.ids_only or options.padded or options.looped or options.length is not None
+        exact_in_mediapipe = suits_mediapipe(task) and not task.tokenizer.mediapipe_difference()
+        return bool(TEXT_OUTPUTS[task.name]) and not (shaped or exact_in_mediapipe)
+    if options.ids_only or options.padded:
+        raise AlbertError("--ids-only and --padded are for a file that takes ids; leave out --text and --max-bytes")
+    if not TEXT_OUTPUTS[task.name]:
+        raise AlbertError(f"{task.name} has no text form")
+    if (options.max_bytes or 0) > MOST_BYTES:
+        raise AlbertError(f"--max-bytes must be at most {MOST_BYTES:,}; give a longer text in parts")
+    return True
 
 
 def _calibration_batches(rows: list[Row]) -> list[Arrays]:

@@ -24,6 +24,7 @@ class Form:
     looped: bool = False
     ids_only: bool = False
     padded: bool = False  # TFLite: run on the padding too, so that every shape is static
+    max_bytes: int = 0  # TFLite: of each text, in the text form; 0 takes ids
 
 
 class Network(tf.Module):
@@ -62,5 +63,5 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
 
 def description(model: TaskModel, task: Task, form: Form) -> bytes:
     """The `albert_tf.json` inside an export."""
-    about: dict[str, Any] = {key: value for key, value in vars(form).items() if value is not False}
+    about: dict[str, Any] = {key: value for key, value in vars(form).items() if value}
     return json_bytes({**task.card.to_json(), "config": model.config.to_json(), "export": about})

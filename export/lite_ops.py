@@ -94,10 +94,10 @@ class Dictionary:
         self.keys, self.width = keys, max(map(len, keys))
         symbols = np.array([(*key, *[-1] * (self.width - len(key))) for key in keys], np.int64)
         hashes = ((symbols + 1) * MIXER % PRIME) @ _BY_PLACE[: self.width]
-        self.buckets = len(keys) // 2 + 1
-        for self.size in itertools.count(int(len(keys) / LOAD) + 1):  # noqa: B020
-            if (shifts := _shifts(hashes % self.buckets, hashes % self.size, self.buckets, self.size)) is not None:
-                break
+        self.buckets, self.size, shifts = len(keys) // 2 + 1, int(len(keys) / LOAD), None
+        while shifts is None:
+            self.size += 1
+            shifts = _shifts(hashes % self.buckets, hashes % self.size, self.buckets, self.size)
         self.shifts, self.slots = shifts, hashes % self.size + shifts[hashes % self.buckets]
         self.hashes = self.by_slot(hashes, -1)
 
@@ -108,7 +108,7 @@ class Dictionary:
         return table
 
     def find(self, symbols: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[places, width]: for the string of each length that starts at each place, its slot, and whether it is a key."""
+        """[places, width]: for the string of each length at each place, its slot, and whether it is a key."""
         padded = tf.cast(tf.concat([symbols, [NO_SYMBOL] * self.width], 0), tf.int64)
         windows = tf.gather((padded + 1) * MIXER % PRIME, tf.expand_dims(places_in(symbols), 1) + tf.range(self.width))
         hashes = tf.cumsum(windows * _BY_PLACE[: self.width], axis=1)
@@ -125,7 +125,7 @@ class Dictionary:
 
 
 def _shifts(bucket_of: np.ndarray, places: np.ndarray, buckets: int, size: int) -> np.ndarray | None:
-    """For each bucket, the fullest first, the least shift that finds all of its keys free slots. None if one has none."""
+    """For each bucket, the fullest first, the least shift that finds its keys free slots. None if one has none."""
     if len(np.unique(bucket_of * size + places)) < len(places):
         return None
     counts, shifts = np.bincount(bucket_of, minlength=buckets), np.zeros(buckets, np.int64)

@@ -63,7 +63,7 @@ class LiteTokenizer:
         return self._merged_unknowns(text, normalized, places, ids, is_known)
 
     def _best_steps(self, slots: tf.Tensor, found: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-        """At each place, the length of the token that opens the best cut of the rest of its word. Of equals, the shortest.
+        """At each place, the length of the first token in the best cut of the rest of its word; of equals, the least.
 
         All words are searched at once, with a turn for each token of the longest.
         """

@@ -17,13 +17,16 @@ from albert_tf.export.format import Format
 from albert_tf.export.graph import Form, Network, description
 from albert_tf.export.int4 import pack_int4
 from albert_tf.export.metadata import LABELS, task_metadata
+from albert_tf.export.text_form import TextNetwork
 from albert_tf.export.verify import Reference
 
 from albert_tf.core.errors import AlbertError, first_line
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.runtime.text_file import ROW_PREFIX
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 
+ENTITY_LABELS = "entity_labels.txt"  # where labels.txt has those of the whole text
 FIRST_LITERT = (
     "1.0.1"  # LiteRT began its numbers anew after TensorFlow Lite 2.17, and this one has every op that we write
 )
@@ -33,7 +36,7 @@ class TfLite(Format):
     name = "tflite"
     suffix = ".tflite"
     quantizations = ("int8", "none", "float16", "int4")
-    switches = ("looped", "padded")
+    switches = ("looped", "padded", "ids_only", "text", "max_bytes")
     fixes_length = True
     least_epsilon = 1e-7  # a GPU delegate, in float16, would round a smaller one to 0
 
@@ -44,19 +47,23 @@ class TfLite(Format):
         if form.quantize == "int4":
             pack_int4(graph)
         _slim(graph)
-        signature, main = graph.signatureDefs[0], graph.subgraphs[0]
-        names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
-        labelled = task.mediapipe == "TextClassifier"
-        inputs, outputs = [names[i] for i in main.inputs], [names[i] for i in main.outputs]
-        _add_metadata(graph, task_metadata(inputs, outputs, task.tokenizer, labelled))
+        if form.max_bytes:
+            flatbuffer_utils.write_model(graph, with_rows(path))
+            _drop_row_outputs(graph)
+        else:
+            signature, main = graph.signatureDefs[0], graph.subgraphs[0]
+            names = {entry.tensorIndex: entry.name.decode() for entry in (*signature.inputs, *signature.outputs)}
+            inputs, outputs = [names[i] for i in main.inputs], [names[i] for i in main.outputs]
+            _add_metadata(graph, task_metadata(inputs, outputs, task.tokenizer, task.mediapipe == "TextClassifier"))
         flatbuffer_utils.write_model(graph, path)
         files = {**task.tokenizer.packed_files(), CARD: description(model, task, form)}
-        if labelled:
-            files[LABELS] = "".join(f"{label}\n" for label in task.card.labels).encode()
+        lists = [task.card.labels] * (task.has_labels and not task.per_token) + [task.entity_types]
+        for name, labels in zip((LABELS, ENTITY_LABELS), filter(None, lists), strict=False):
+            files[name] = "".join(f"{label}\n" for label in labels).encode()
         append_files(path, files)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
-        append_files(path, {"samples.json": app_samples(reference.task, engine)})
+        append_files(path, {"samples.json": app_samples(reference.task, engine, form.max_bytes)})
         found = clients(reference.task, form)
         result = {"min_runtime": _min_runtime(path), "min_litert": FIRST_LITERT, "clients": found}
         difference = reference.task.tokenizer.mediapipe_difference()
@@ -67,7 +74,8 @@ class TfLite(Format):
 
 def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
     shape = (1, None if form.dynamic else form.length)
-    network = Network(model, task, shape, cut_padding=not (form.dynamic or form.padded))
+    cut_padding = not (form.dynamic or form.padded)
+    network = TextNetwork(model, task, form.max_bytes) if form.max_bytes else Network(model, task, shape, cut_padding)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([network.run.get_concrete_function()], network)
     if form.quantize != "none":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -78,6 +86,24 @@ def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
             return schema.ModelT.InitFromPackedBuf(converter.convert(), 0)
     except Exception as error:  # its ConverterError is not public
         raise AlbertError(f"the TFLite converter failed: {first_line(error)[:300]}") from None
+
+
+def with_rows(path: Path) -> Path:
+    """Beside a text form that is being checked: the same graph, with the outputs that show its rows."""
+    return path.with_name(f"{path.name}-with-rows")
+
+
+def _drop_row_outputs(graph: schema.ModelT) -> None:
+    """Also puts the tensors in the order of their names, and names them, for clients that know no signatures."""
+    signature, main = graph.signatureDefs[0], graph.subgraphs[0]
+    signature.outputs = [entry for entry in signature.outputs if not entry.name.decode().startswith(ROW_PREFIX)]
+    for entries in (signature.inputs, signature.outputs):
+        entries.sort(key=lambda entry: entry.name)
+        for entry in entries:
+            main.tensors[entry.tensorIndex].name = entry.name
+    main.inputs, main.outputs = (
+        [entry.tensorIndex for entry in side] for side in (signature.inputs, signature.outputs)
+    )
 
 
 def append_files(path: Path, files: dict[str, bytes]) -> None:
@@ -124,12 +150,16 @@ def _add_metadata(graph: schema.ModelT, content: bytes) -> None:
     graph.metadata = [*(graph.metadata or ()), entry]
 
 
+def suits_mediapipe(task: Task) -> bool:
+    return bool(task.mediapipe) and not (task.takes_pair or task.tokenizer.cased or task.card.prefixes)
+
+
 def clients(task: Task, form: Form) -> list[str]:
     """Who can load this form."""
     found = ["LiteRT (Android, iOS, Python)"]
     if not form.dynamic and not form.looped:
         found.append("LiteRT.js")
-    if task.mediapipe and not (task.takes_pair or task.tokenizer.cased or task.card.prefixes or form.looped):
+    if suits_mediapipe(task) and not (form.looped or form.max_bytes):
         found.append(f"MediaPipe {task.mediapipe}" + " (1.0 or later)" * (form.quantize == "int4"))
     return found
 

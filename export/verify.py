@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 from albert_tf.export.sample import LABELS_DECIDE, CheckSet
+from albert_tf.export.text_check import run_checked
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
+from albert_tf.runtime.progress import Meter
+from albert_tf.runtime.text_file import TextFile
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Prediction, Row, pad_rows, softmax
@@ -28,9 +31,13 @@ MILDER = "a milder --quantize"
 
 def latency_ms(engine: Engine, rows: list[Row]) -> float:
     """The median time of one row."""
+    return _median_ms(engine, [pad_rows([row], engine.length) for row in rows[:TIMED_ROWS]])
+
+
+def _median_ms(engine: Engine, calls: list[Arrays]) -> float:
     times = []
-    for row in rows[:1] + rows[:TIMED_ROWS]:
-        inputs, began = pad_rows([row], engine.length), time.perf_counter()
+    for inputs in calls[:1] + calls:
+        began = time.perf_counter()
         engine(inputs)
         times.append(time.perf_counter() - began)
     return 1000 * statistics.median(times[1:])
@@ -39,13 +46,23 @@ def latency_ms(engine: Engine, rows: list[Row]) -> float:
 class Reference:
     """What Keras answers for a set: on the export's rows, and at the length that it was trained with."""
 
-    def __init__(self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows) -> None:
+    def __init__(self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows, max_bytes: int = 0) -> None:
+        """With `max_bytes`, the export takes text."""
+        self.max_bytes = max_bytes
         self.task, self.checked, self.trained = task, checked, trained
         self.inputs = [part for e in checked.examples for part in (task.scored_inputs(e) if checked.labelled else [e])]
+        cut = [False] * len(self.inputs)
+        if max_bytes:
+            file = TextFile(task, engine, max_bytes)
+            cut, self.inputs = list(map(file.is_cut, self.inputs)), list(map(file.fitted, self.inputs))
+            if any(cut):
+                note(f"Warning: {sum(cut):,} of the rows that are checked are cut to {max_bytes:,} bytes (--max-bytes)")
         self.groups = [task.rows(example) for example in self.inputs]
         self.rows = [row for rows in self.groups for row in rows]
         self.outputs, self.predictions = self._run(engine, "the model")
-        self.truncated = sum(any(row.truncated for row in rows) for rows in self.groups)
+        self.truncated = sum(
+            was_cut or any(row.truncated for row in rows) for was_cut, rows in zip(cut, self.groups, strict=True)
+        )
         uncut, self.as_trained = type(task)(task.tokenizer, task.card), self.predictions
         self.unseen = trained.unseen(uncut, checked.examples)
         if task.length != task.card.length and not checked.is_made:
@@ -66,9 +83,27 @@ class Reference:
             map(self.task.scorer.for_scoring, map(self.task.decode, self.inputs, self.groups, grouped))
         )
 
+    def _run_text(self, engine: Engine) -> tuple[list[list[Arrays]], list[Prediction]]:
+        file, outputs, predictions = TextFile(self.task, engine, self.max_bytes), [], []
+        with Meter("Running the export", sum(len(row.ids) for row in self.rows)).shown() as meter:
+            for example, rows, expected in zip(self.inputs, self.groups, self.outputs, strict=True):
+                found, answer = run_checked(file, example, rows)
+                outputs.append(found or expected)
+                predictions.append(self.task.scorer.for_scoring(answer))
+                meter.advance(sum(len(row.ids) for row in rows))
+        return outputs, predictions
+
+    def latency_ms(self, engine: Engine) -> float:
+        """The median time of one row, or in the text form, of one text."""
+        if not self.max_bytes:
+            return latency_ms(engine, self.rows)
+        file = TextFile(self.task, engine, self.max_bytes)
+        return _median_ms(engine, [file.inputs(each)[0] for each in self.inputs[:TIMED_ROWS]])
+
     def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
         """The export's figures. It is refused if one of them is past its limit."""
-        scorer, (outputs, predictions) = self.task.scorer, self._run(engine, "the export")
+        scorer = self.task.scorer
+        outputs, predictions = self._run_text(engine) if self.max_bytes else self._run(engine, "the export")
         agreement = np.array(list(map(scorer.agree, self.predictions, predictions)))
         pairs = zip(self.predictions, predictions, strict=True)
         is_clear = np.array([scorer.is_clear(ours) or scorer.is_clear(theirs) for ours, theirs in pairs])

@@ -4,6 +4,7 @@ import ast
 
 import pytest
 from albert_tf.export.decoders import DECODERS
+from albert_tf.export.text_form import TEXT_OUTPUTS
 
 from albert_tf.finetuning.probe import TARGETS
 from albert_tf.modeling.heads import HEADS
@@ -16,7 +17,7 @@ from tests.checks import ROOT, SPECIAL, random_model
 
 def test_every_task_is_in_every_table():
     assert HEADS.keys() == {PRETRAIN, *FINETUNING_TASKS}
-    assert DECODERS.keys() == TASKS.keys()
+    assert DECODERS.keys() == TEXT_OUTPUTS.keys() == TASKS.keys()
     assert {task.probe_target for task in TASKS.values()} == {None, *TARGETS}
     for metric in {task.metric for task in TRAINABLE}:
         assert {metric, f"teacher_{metric}"} <= CompressResult.__optional_keys__

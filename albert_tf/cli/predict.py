@@ -10,6 +10,7 @@ from albert_tf.cli.printing import print_line
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.options.inference import PredictOptions
 from albert_tf.runtime.predictor import load
+from albert_tf.runtime.text_file import TextFile
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks.features import Example
 
@@ -34,4 +35,6 @@ def predict(options: PredictOptions, as_json: bool) -> None:
                 json.dumps(answer) if as_json else task.reporter.format_line(answer, all_scores=bool(options.top))
             )
     if predictor.truncated:
-        note(f"Truncated to {predictor.definition.length} tokens: {predictor.truncated:,} of the inputs")
+        limits = [f"{task.length} tokens"] * (not task.reads_windows or task.takes_pair)
+        limits += [f"{predictor.engine.max_bytes:,} bytes"] if isinstance(predictor.engine, TextFile) else []
+        note(f"Truncated to {' or '.join(limits)}: {predictor.truncated:,} of the inputs")

@@ -2,10 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from albert_tf.export.command import export_model
 from albert_tf.export.verify import latency_ms
+from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import load
 from albert_tf.tasks.features import Example
 
@@ -20,7 +21,7 @@ def measure(folders: dict[str, Path], examples: list[Example], metric: str, scra
         predictor = load(path)
         task = predictor.definition
         rows = [task.rows(task.scored_inputs(example)[0])[0] for example in examples]
-        score, latency = predictor.score(examples)[metric], latency_ms(predictor.engine, rows)
+        score, latency = predictor.score(examples)[metric], latency_ms(cast(Engine, predictor.engine), rows)
         figures = {
             "ms": latency,
             "speedup": table[0]["ms"] / latency if table else 1.0,

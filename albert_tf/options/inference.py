@@ -37,7 +37,9 @@ class ExportOptions(ReadsTables, OpensModel):
     ] = None
     looped: Annotated[bool, Flag("TFLite: hold the block once in RAM; MediaPipe cannot load this form")] = False
     padded: Annotated[bool, Flag("TFLite: static shapes throughout, for GPU delegates; slower on short text")] = False
-    ids_only: Annotated[bool, Flag("SavedModel: no text signature, so no text ops")] = False
+    text: Annotated[bool, Flag("TFLite: take UTF-8 text, even where MediaPipe could tokenize")] = False
+    max_bytes: Annotated[Count | None, Flag("of a text, with --text", "16 for each token; 8,192 in windows")] = None
+    ids_only: Annotated[bool, Flag("TFLite, SavedModel: take token ids, and no text")] = False
     max_drift: Annotated[
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None

@@ -31,7 +31,7 @@ def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out:
     examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
     examples, provenance = new_rows(task, examples, [new.trained_rows(), old.trained_rows()])
     ours, theirs = new.run_scored(examples), old.run_scored(examples)
-    scores = scores_of(task, examples, ours, provenance | unknown_keys(task, unknown))
+    scores = scores_of(new, task, examples, ours, provenance | unknown_keys(task, unknown))
     against = {"model": old.name} | compare(task, examples, ours, theirs)
     for name, one, other in (("only_new", new, old), ("only_old", old, new)):
         if own := sorted(_names(one.definition) - _names(other.definition)):

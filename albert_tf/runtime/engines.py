@@ -60,7 +60,8 @@ class LiteRtEngine:
             self.runner = self.interpreter.get_signature_runner()
         except (ValueError, RuntimeError) as error:
             raise AlbertError(f"{path}: LiteRT cannot load it: {first_line(error)}") from None
-        length = int(self.runner.get_input_details()["ids"]["shape_signature"][1])
+        inputs = self.runner.get_input_details()
+        length = int(inputs["ids"]["shape_signature"][1]) if "ids" in inputs else 0
         self.length = length if length > 0 else None
         self._lock = threading.Lock()  # an interpreter has one set of tensors, and runs without the GIL
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import OutputFile
+from albert_tf.runtime.text_file import TextFile
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows, Source
@@ -56,12 +57,14 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
             raise AlbertError(f"there is no report for {task.name}")
         if isinstance(asked.source, Rows):
             raise AlbertError(f"{task.name} is scored on a file of text, not on rows")
+        if isinstance(predictor.engine, TextFile):
+            raise AlbertError(f"{task.name} is scored on token ids: give the model's folder, or export with --ids-only")
         return evaluate_on_text(task, predictor.engine, asked.source, asked.most)
     report = asked.report_file()
     examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
     examples, provenance = new_rows(task, examples, [predictor.trained_rows()])
     predictions = predictor.run_scored(examples)
-    scores = scores_of(task, examples, predictions, provenance | unknown_keys(task, unknown))
+    scores = scores_of(predictor, task, examples, predictions, provenance | unknown_keys(task, unknown))
     if strangers := [example for example in unknown if task.scorer.class_of(example) not in (None, *task.card.labels)]:
         found = [prediction["score"] for prediction in predictor.run_scored(strangers)]
         for row in scores["coverage"]:
@@ -74,10 +77,14 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
 
 
 def scores_of(
-    task: Task, examples: list[Example], predictions: list[Prediction], about_rows: dict[str, Any]
+    predictor: "Predictor",
+    task: Task,
+    examples: list[Example],
+    predictions: list[Prediction],
+    about_rows: dict[str, Any],
 ) -> dict[str, Any]:
     inputs = (part for example in examples for part in task.scored_inputs(example))
-    truncated = sum(any(row.truncated for row in task.rows(part)) for part in inputs)
+    truncated = sum(predictor.truncates(part, task.rows(part)) for part in inputs)
     scores = {"examples": len(examples), **task.scorer.score(examples, predictions), "truncated": truncated}
     return scores | about_rows | task.reporter.breakdown(examples, predictions)
 

@@ -14,6 +14,7 @@ from albert_tf.runtime.against import evaluate_against
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
 from albert_tf.runtime.evaluation import Evaluation, evaluate
 from albert_tf.runtime.progress import Meter
+from albert_tf.runtime.text_file import TextFile
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import EvaluateResult, PredictResult
 from albert_tf.storage.folder import ModelFolder
@@ -43,7 +44,12 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
         card, exported = Card.from_json(description, path).with_flags(pair, abstain), description["export"]
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
-        return Predictor(TASKS[exported["task"]](tokenizer, card, exported["length"]), engine, str(model))
+        definition = TASKS[exported["task"]](tokenizer, card, exported["length"])
+        if not exported.get("max_bytes"):
+            return Predictor(definition, engine, str(model))
+        if card != Card.from_json(description, path):
+            raise AlbertError(f"{model} decodes by itself, so --pair and --abstain are flags of its export")
+        return Predictor(definition, TextFile(definition, engine, exported["max_bytes"]), str(model))
     folder = ModelFolder.open(model).with_flags(pair, abstain)
     definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras
@@ -58,7 +64,7 @@ class Predictor:
     def __init__(
         self,
         definition: Task,
-        engine: Engine,
+        engine: Engine | TextFile,
         name: str = "",
         trained_rows: Callable[[], TrainedRows] = lambda: TrainedRows(complete=False),
     ) -> None:
@@ -170,14 +176,27 @@ class Predictor:
     def run(self, examples: Iterable[Example], meter: Meter | None = None) -> Iterator[Prediction]:
         for chunk in _chunks(examples):
             groups = [self.definition.rows(example) for example in chunk]
-            outputs = run_rows(self.engine, [row for rows in groups for row in rows], meter)
-            require_finite(outputs)
-            stream = iter(outputs)
-            for example, rows in zip(chunk, groups, strict=True):
-                self.truncated += any(row.truncated for row in rows)
+            for example, rows, answer in zip(chunk, groups, self._answers(chunk, groups, meter), strict=True):
+                self.truncated += self.truncates(example, rows)
                 if self.name:
                     self._warn_once(example, rows[0])
-                yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
+                yield answer
+
+    def truncates(self, example: Example, rows: list[Row]) -> bool:
+        return any(row.truncated for row in rows) or (isinstance(self.engine, TextFile) and self.engine.is_cut(example))
+
+    def _answers(self, chunk: list[Example], groups: list[list[Row]], meter: Meter | None) -> Iterator[Prediction]:
+        if isinstance(self.engine, TextFile):
+            for example, rows in zip(chunk, groups, strict=True):
+                yield self.engine.decode(example, self.engine.outputs(example))
+                if meter:
+                    meter.advance(sum(len(row.ids) for row in rows))
+            return
+        outputs = run_rows(self.engine, [row for rows in groups for row in rows], meter)
+        require_finite(outputs)
+        stream = iter(outputs)
+        for example, rows in zip(chunk, groups, strict=True):
+            yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
 
     def _warn_once(self, example: Example, row: Row) -> None:
         """Of each way in which an answer may mean nothing."""

@@ -94,6 +94,7 @@ class ExportResult(TypedDict, total=False):
     task: str
     quantize: str
     length: int | str
+    takes: str
     bytes: int
     examples: int
     truncated: int

@@ -19,7 +19,7 @@ from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.squad import is_nested, questions, read_squad
-from albert_tf.text.tokenizer import Span
+from albert_tf.text.tokenizer import Span, character_offsets
 
 MAX_QUESTION, OVERLAP = 64, 128  # in tokens
 
@@ -151,7 +151,7 @@ class Answer(Task):
     name = "answer"
     metric = "f1"
     pair = True
-    per_token = gives_probabilities = True
+    per_token = gives_probabilities = reads_windows = True
     default_length = 384
     default_batch = 8
     options = ("min_score",)
@@ -197,6 +197,11 @@ class Answer(Task):
             best = no_answer
         answer = (example.text_b or "")[best.start : best.end]
         return {"answer": answer, "start": best.start, "end": best.end, "score": float(best.probability)}
+
+    def decode_text(self, example: Example, outputs: list[Arrays]) -> Prediction:
+        context = example.text_b or ""
+        start, end = character_offsets(context, outputs[0]["span"]).tolist()
+        return {"answer": context[start:end], "start": start, "end": end, "score": float(outputs[0]["score"])}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return prediction if prediction["score"] >= min_score else {**prediction, "answer": "", "start": 0, "end": 0}

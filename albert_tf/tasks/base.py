@@ -28,6 +28,8 @@ class Task:
     gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
     has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
     picks_one_label: ClassVar[bool] = False  # so that its score says whether to trust the answer
+    reads_windows: ClassVar[bool] = False  # so that a text may have any length
+    takes_prefix: ClassVar[bool] = True  # of `Card.prefixes`
     has_slots: ClassVar[bool] = False  # entities, beside the label of the whole text
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
     default_length: ClassVar[int] = 128
@@ -125,6 +127,19 @@ class Task:
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
+
+    def text_inputs(self, example: Example) -> list[tuple[str, ...]]:
+        """For a file that takes text: the texts of each call."""
+        return [tuple(text for text in self.texts(example) if text is not None)]
+
+    def decode_text(self, example: Example, outputs: list[Arrays]) -> Prediction:
+        """From that file's outputs for each call."""
+        return self.decode(example, self.rows(example), outputs)
+
+    @property
+    def entity_types(self) -> list[str]:
+        """In the order in which that file numbers them."""
+        return []
 
     def with_thresholds(self, thresholds: tuple[float, ...]) -> Self:
         return type(self)(self.tokenizer, dataclasses.replace(self.card, thresholds=thresholds), self.length)

@@ -126,6 +126,7 @@ class Choose(Task):
     name = "choose"
     metric = "accuracy"
     pair = True
+    takes_prefix = False
     default_length = 256
     default_batch = 8
     gives_probabilities = True
@@ -133,15 +134,18 @@ class Choose(Task):
     architecture = "ForMultipleChoice"
     reader_class, scorer_class, reporter_class = ChooseReader, ChooseScorer, ChooseReporter
 
-    def rows(self, example: Example) -> list[Row]:
+    def text_inputs(self, example: Example) -> list[tuple[str, ...]]:
         if not 2 <= len(example.choices) <= len(LETTERS):
             raise AlbertError(f"{example.where}: {len(example.choices)} choices; 2 to {len(LETTERS)} are needed")
-        context, question = self.encode(example.text), example.text_b or ""
-        filled = [
-            question.replace("_", choice, 1) if "_" in question.split() else f"{question} {choice}"
+        question = example.text_b or ""
+        return [
+            (example.text, question.replace("_", choice, 1) if "_" in question.split() else f"{question} {choice}")
             for choice in example.choices
         ]
-        return [self.row(context, self.encode(text)) for text in filled]
+
+    def rows(self, example: Example) -> list[Row]:
+        context = self.encode(example.text)
+        return [self.row(context, self.encode(filled)) for _, filled in self.text_inputs(example)]
 
     def samples(self, example: Example) -> list[Sample]:
         return [Sample(self.rows(example), {"label": example.target})]

@@ -143,7 +143,7 @@ class Intent(Task):
     name = "intent"
     metric = "exact_match"
     pair = False
-    has_labels = gives_probabilities = picks_one_label = has_slots = True
+    has_labels = gives_probabilities = picks_one_label = has_slots = reads_windows = True
     probe_target = "label"
     default_batch = 16
     options = ("top", "min_score", "label_smoothing", "class_weights")
@@ -186,6 +186,14 @@ class Intent(Task):
         of_tags = [{"scores": output[TAG_SCORES]} for output in outputs]
         slots = self.card.slots.get(answer["label"], ())
         return answer | {"entities": self.tagger.entities(example, rows, of_tags, slots)}
+
+    @property
+    def entity_types(self) -> list[str]:
+        return self.tagger.entity_types
+
+    def decode_text(self, example: Example, outputs: list[Arrays]) -> Prediction:
+        of_entities = outputs[0] | {"scores": outputs[0]["entity_scores"]}
+        return self.classifier.decode(example, [], outputs) | self.tagger.decode_text(example, [of_entities])
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         """A request that is not understood has no slots."""

@@ -213,7 +213,7 @@ class Multilabel(Task):
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         values = outputs[0]["scores"]
-        chosen = np.flatnonzero(values >= self._threshold_array)
+        chosen = np.flatnonzero(outputs[0].get("chosen", values >= self._threshold_array))  # a text form has chosen
         best_first = chosen[np.argsort(-values[chosen], kind="stable")]
         scores = dict(zip(self.card.labels, values.tolist(), strict=True))
         return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}

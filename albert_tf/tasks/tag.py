@@ -23,7 +23,7 @@ from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
 from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
-from albert_tf.text.tokenizer import Span, Tokenizer
+from albert_tf.text.tokenizer import Span, Tokenizer, character_offsets
 
 CHECKED_EXAMPLES = 1000
 MOST_INSIDE_TOKENS = 0.05  # of the entities
@@ -104,7 +104,7 @@ class TagReader(Reader):
     @functools.cached_property
     def known_labels(self) -> Collection[str]:
         """The entity types."""
-        return {tag_parts(tag).kind for tag in self.card.labels if tag != "O"}
+        return set(self.task.entity_types)
 
     def check_target(self, example: Example) -> None:
         for kind, _, _ in example.target:
@@ -184,7 +184,7 @@ class Tag(Task):
     name = "tag"
     metric = "f1"
     pair = False
-    has_labels = per_token = gives_probabilities = True
+    has_labels = per_token = gives_probabilities = reads_windows = True
     probe_target = "tags"
     default_batch = 16
     options = ("min_score", "label_smoothing")
@@ -258,6 +258,25 @@ class Tag(Task):
             text = example.text[start:end]
             entities.append({"text": text, "label": kind, "start": start, "end": end, "score": score})
         return entities
+
+    @functools.cached_property
+    def entity_types(self) -> list[str]:
+        return list(dict.fromkeys(kind for kind, _, _ in map(tag_parts, self.card.labels) if kind))
+
+    def decode_text(self, example: Example, outputs: list[Arrays]) -> Prediction:
+        found, scores = (outputs[0][name][: outputs[0]["count"]] for name in ("entities", "scores"))
+        spans = character_offsets(example.text, found[:, :2]).tolist()
+        entities = [
+            {
+                "text": example.text[start:end],
+                "label": self.entity_types[kind],
+                "start": start,
+                "end": end,
+                "score": score,
+            }
+            for (start, end), kind, score in zip(spans, found[:, 2], scores.tolist(), strict=True)
+        ]
+        return {"entities": entities}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         return {"entities": [entity for entity in prediction["entities"] if entity["score"] >= min_score]}

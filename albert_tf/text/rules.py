@@ -8,7 +8,7 @@ STRIPPED = "\1"  # the replacement of a mark that counts as part of the characte
 
 @dataclass(frozen=True)
 class Rules:
-    """Text is normalised by the longest rule at each place. Spaces then part the words, and each word opens with one."""
+    """Text is normalised by the longest rule at each place. Spaces then part the words, and each opens with one."""
 
     characters: dict[int, str]  # the first code point of each run of characters that are replaced alike, in order
     sequences: dict[str, str]  # the rules for several characters

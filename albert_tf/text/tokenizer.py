@@ -149,5 +149,11 @@ def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
+def character_offsets(text: str, byte_offsets: np.ndarray) -> np.ndarray:
+    """The same places in a text, counted in characters and not in bytes of UTF-8."""
+    data = np.frombuffer(encodable(text).encode(), np.uint8)
+    return np.searchsorted(np.flatnonzero(data & 0xC0 != 0x80), byte_offsets)
+
+
 def transformers_inputs(has_segments: bool) -> list[str]:
     return ["input_ids", *(["token_type_ids"] if has_segments else []), "attention_mask"]

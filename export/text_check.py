@@ -1,0 +1,41 @@
+"""Whether a file that takes text makes the rows that Python makes, and reads its outputs as Python does."""
+
+from typing import Any
+
+import numpy as np
+
+from albert_tf.core.errors import AlbertError
+from albert_tf.runtime.text_file import ROW_PREFIX, TextFile
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row
+
+TOLERANCE = 2e-3  # of a score; float16 rounds the constants of decoding
+
+
+def run_checked(file: TextFile, example: Example, rows: list[Row]) -> tuple[list[Arrays] | None, Prediction]:
+    """The network's outputs for each row, and the file's answer. After a tie, its rows are others, and give None."""
+    task, outputs, made = file.task, file.outputs(example), []
+    for call in outputs:
+        inner = {name.removeprefix(ROW_PREFIX): x for name, x in call.items() if name.startswith(ROW_PREFIX)}
+        made += [{name: x[index] for name, x in inner.items()} for index in range(len(inner["ids"]))]
+    ids, answer = [row.pop("ids")[row.pop("mask") > 0].tolist() for row in made], file.decode(example, outputs)
+    if ids != [row.ids for row in rows]:
+        pairs = zip(ids, (row.ids for row in rows), strict=False)
+        if file.is_cut(example) or task.tokenizer.is_tie(*next(((a, b) for a, b in pairs if a != b), ([0], [1]))):
+            return None, answer
+        raise _refusal(example, "gives other token ids than the tokenizer")
+    # float16 rounds the thresholds; what that changes counts against the agreement.
+    if not task.has_thresholds and not is_same(answer, task.decode(example, rows, made)):
+        raise _refusal(example, "reads the network's outputs wrongly")
+    return made, answer
+
+
+def is_same(one: Any, other: Any) -> bool:
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(is_same(one[key], other[key]) for key in one)
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(is_same, one, other))
+    return bool(np.isclose(one, other, TOLERANCE, TOLERANCE)) if isinstance(one, float) else one == other
+
+
+def _refusal(example: Example, fault: str) -> AlbertError:
+    return AlbertError(f"{example.where}: the export {fault}, so nothing was written; try --ids-only, and report this")

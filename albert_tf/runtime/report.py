@@ -4,6 +4,7 @@ import base64
 import heapq
 import html
 import io
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,32 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
 WORST = 50
+MOST_IN_MATRIX = 8  # labels: a phone has no room for more columns
+SHORT_CELL = 12  # characters
+PLOT_INCHES = (4, 3.3)  # small, so that its text can be read on a phone
 TABLES = {  # the keys of `Task.breakdown`
     "per_label": "Each label, weakest first",
     "per_entity": "Each entity type, weakest first",
     "confusions": "Commonest confusions",
     "coverage": "Accuracy against the share of rows answered",
 }
+# A file is known for a report by _START and _STYLE, so they cannot change. New rules go into _LAYOUT.
 _START = '<!doctype html><meta charset="utf-8"><title>'
 _STYLE = (
     "<style>body{font:15px sans-serif;margin:1em;overflow-wrap:anywhere}img{max-width:100%}figure{margin:1em 0}"
     "div{overflow-x:auto}td,th{padding:.3em .8em;text-align:left;border-bottom:1px solid #ddd;min-width:4em}</style>"
 )
-_VIEWPORT = '<meta name="viewport" content="width=device-width">'
+_LAYOUT = """<meta name="viewport" content="width=device-width"><style>
+h1{font-size:1.4em} h2{font-size:1.2em;margin-top:1.5em} figure img{width:30em} table{border-collapse:collapse}
+tr td,tr th{min-width:0;overflow-wrap:normal;vertical-align:top} tr .long{min-width:7em;overflow-wrap:anywhere}
+.matrix td{text-align:center} .matrix tr:first-child th{writing-mode:vertical-rl;text-align:end;vertical-align:middle}
+.matrix th{max-height:12em;overflow-wrap:anywhere} .matrix th:first-child{min-width:5em}
+dt{font-weight:bold;margin-top:.8em} dd{margin-left:1em}
+@media (max-width:45em){
+table{font-size:14px} tr td,tr th{padding:.3em .35em}
+.stacked tr{display:block;padding:.5em 0;border-bottom:1px solid #ddd} .stacked tr:first-child{display:none}
+.stacked td{display:block;padding:.1em 0;border:0;overflow-wrap:anywhere} .stacked td::before{color:#666}}
+</style>"""
 
 
 def report_file(path: Path, inputs: tuple[object, ...], force: bool) -> OutputFile:
@@ -56,12 +71,13 @@ def write_report(
         for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
     figures = [(name, value) for name, value in scores.items() if isinstance(value, int | float)]
-    if "confusion" in scores:
-        plots = [_confusion(**scores["confusion"])]
+    plots = [_image(*_coverage_plot(scores["coverage"]))] if scores.get("coverage") else []
+    if "confusion" not in scores:
+        plots.append(_image(*_plot(task, examples, predictions, [mistake[0] for mistake in mistakes])))
+    elif len(scores["confusion"]["labels"]) <= MOST_IN_MATRIX:
+        plots.append(_confusion_matrix(**scores["confusion"]))
     else:
-        plots = [_image(*_plot(task, examples, predictions, [mistake[0] for mistake in mistakes]))]
-    if scores.get("coverage"):
-        plots.append(_image(*_coverage_plot(scores["coverage"])))
+        plots.append(_confusion_list(**scores["confusion"]))
     tables = [
         f"<h2>{heading}</h2>{_table(tuple(rows[0]), [row.values() for row in rows])}"
         for key, heading in TABLES.items()
@@ -69,11 +85,11 @@ def write_report(
     ]
     title = _text(f"{model} on {data}")
     page = (
-        f"{_START}{title}</title>{_VIEWPORT}{_STYLE}<h1>{task.name}: {title}</h1>"
+        f"{_START}{title}</title>{_LAYOUT}{_STYLE}<h1>{task.name}: {title}</h1>"
         f"<p>Scored on {_text(scores['scored_on'])}.</p>{_table(('score', 'value'), figures)}"
         f"{''.join(plots)}{''.join(tables)}"
         f"<h2>Worst mistakes</h2><p>A mistake's score is {task.reporter.mistake_score}.</p>"
-        f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst)}"
+        f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst, stacked=True)}"
     )
     with scratch_folder(out.path.parent) as scratch:
         (scratch / "report").write_bytes(page.encode(errors="replace"))
@@ -84,7 +100,7 @@ def _text(value: object) -> str:
     return html.escape(for_terminal(str(value)))
 
 
-def _confusion(labels: list[str], counts: list[list[int]]) -> str:
+def _confusion_matrix(labels: list[str], counts: list[list[int]]) -> str:
     """A table and not a plot, as the browser has a font for every label."""
     most = max(map(max, counts))
     lines = "<tr><th></th>" + "".join(f"<th>{_text(label)}</th>" for label in labels) + "</tr>"
@@ -92,30 +108,54 @@ def _confusion(labels: list[str], counts: list[list[int]]) -> str:
         cells = (f'<td style="background:rgb(60 130 200/{0.7 * count / most:.2f})">{count or ""}</td>' for count in row)
         lines += f"<tr><th>{_text(label)}</th>{''.join(cells)}</tr>"
     caption = "Rows are the expected labels, and columns the predicted ones. Counts on the diagonal are right."
-    return f"<figure><div><table>{lines}</table></div><figcaption>{caption}</figcaption></figure>"
+    return f'<figure><div><table class="matrix">{lines}</table></div><figcaption>{caption}</figcaption></figure>'
 
 
-def _table(header: tuple[str, ...], rows: list[Any]) -> str:
-    """Without the columns that are empty in every row."""
+def _confusion_list(labels: list[str], counts: list[list[int]]) -> str:
+    """The cells of the matrix that are not empty, for the labels that had a mistake."""
+    entries = []
+    for index, row in enumerate(counts):
+        wrong = Counter({labels[other]: count for other, count in enumerate(row) if count and other != index})
+        if wrong:
+            heading = f"{_text(labels[index])}: {wrong.total()} of {sum(row)} wrong"
+            taken_for = "".join(f"<dd>{count} as {_text(label)}</dd>" for label, count in wrong.most_common())
+            entries.append((wrong.total(), f"<dt>{heading}</dt>{taken_for}"))
+    listed = "".join(entry for _, entry in sorted(entries, key=lambda entry: -entry[0]))
+    return f"<h2>What each label was taken for</h2>{f'<dl>{listed}</dl>' if listed else '<p>None.</p>'}"
+
+
+def _table(header: tuple[str, ...], rows: list[Any], stacked: bool = False) -> str:
+    """Without the columns that are empty in every row. On a phone, each cell of a `stacked` one gets a line."""
+    if not rows:
+        return "<p>None.</p>"
     rows = [[round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows]
     used = [index for index in range(len(header)) if any(row[index] != "" for row in rows)]
 
+    def cell(tag: str, value: object) -> str:
+        may_break = ' class="long"' if len(str(value)) > SHORT_CELL else ""
+        return f"<{tag}{may_break}>{_text(value)}</{tag}>"
+
     def line(tag: str, cells: Any) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_text(cells[index])}</{tag}>" for index in used) + "</tr>"
+        return "<tr>" + "".join(cell(tag, cells[index]) for index in used) + "</tr>"
 
     lines = line("th", header) + "".join(line("td", row) for row in rows)
-    return f"<div><table>{lines}</table></div>" if rows else "<p>None.</p>"
+    if not stacked:
+        return f"<div><table>{lines}</table></div>"
+    names = "".join(
+        f'.stacked td:nth-child({place})::before{{content:"{header[index]}: "}}' for place, index in enumerate(used, 1)
+    )
+    return f'<style>@media (max-width:45em){{{names}}}</style><div><table class="stacked">{lines}</table></div>'
 
 
 def _image(figure: Figure, caption: str) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png")
+    figure.savefig(image, format="png", dpi=200)
     source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<figure><img alt="plot" src="{source}"><figcaption>{caption}</figcaption></figure>'
 
 
 def _coverage_plot(rows: list[dict[str, float]]) -> tuple[Figure, str]:
-    figure = Figure(figsize=(6, 5), layout="constrained")
+    figure = Figure(figsize=PLOT_INCHES, layout="constrained")
     axes = figure.subplots()
     axes.plot([row["answered"] for row in rows], [row["accuracy"] for row in rows], "o-")
     for row in {row["answered"]: row for row in rows}.values():  # one label for points that coincide
@@ -128,7 +168,7 @@ def _coverage_plot(rows: list[dict[str, float]]) -> tuple[Figure, str]:
 
 
 def _plot(task: Task, examples: list[Example], predictions: list[Prediction], sizes: list[float]) -> tuple[Figure, str]:
-    figure = Figure(figsize=(6, 5), layout="constrained")
+    figure = Figure(figsize=PLOT_INCHES, layout="constrained")
     axes = figure.subplots()
     if points := task.reporter.scatter(examples, predictions):
         expected, predicted = np.transpose(points)

@@ -18,12 +18,15 @@ export type Card = {
   no_answer: boolean;
   prefixes?: string[];
   max_answer?: number;
+  /** Under this score, a text is off topic. */
+  min_score?: number | null;
   export: { task: string; length: number; dynamic?: boolean; looped?: boolean };
 };
 export type Entity = { text: string; label: string; start: number; end: number; score: number };
 export type Guess = { id: number; token: string; score: number };
 export type Answer =
   | { label: string; score: number; scores: Record<string, number> }
+  | { label: string; score: number; scores: Record<string, number>; entities: Entity[] }
   | { labels: string[]; scores: Record<string, number> }
   | { value: number }
   | { entities: Entity[] }

@@ -1,66 +1,80 @@
 // The page. Text and labels reach it only as text nodes, never as HTML.
-import { type Answer, InputError, loadLiteRt, Model } from "./albert";
+import type { About, Question, Reply, Request, Result } from "./worker";
 
 const byId = <T extends HTMLElement>(id: string) => document.getElementById(id) as T;
 const chooser = byId<HTMLInputElement>("model");
 const [text, textB] = [byId<HTMLTextAreaElement>("text"), byId<HTMLTextAreaElement>("text-b")];
 const [status, result] = [byId("status"), byId("result")];
 
-let runtime: Promise<unknown> | undefined;
-let model: Model | undefined;
+const MOST_BARS = 20;
+const PLACEHOLDERS: Record<string, string[]> = {
+  answer: ["Question", "Passage"],
+  embed: ["Query", "Some texts to rank, one on each line"],
+  "fill-mask": ["A text with a [MASK]"],
+};
+const absolute = (path: string) => new URL(path, location.href).href;
+// A worker that starts from a blob is bound by the page's content policy. One that starts from its file is not.
+const WORKER = URL.createObjectURL(
+  new Blob([`importScripts(${JSON.stringify(absolute("dist/worker.js"))})`], { type: "text/javascript" }),
+);
+
+let chosen: File | undefined;
+let worker: Worker | undefined;
+let model: About | undefined;
 let problem = "Choose a .tflite file. It and your text stay on this device.";
-let work = Promise.resolve();
-let edits = 0;
-
-/** One job at a time, so that a model is never closed while it runs. */
-function enqueue(job: () => Promise<void>): void {
-  result.ariaBusy = "true";
-  const mine = (work = work.then(job).catch((error) => show(explained(error))));
-  mine.then(() => (result.ariaBusy = String(work !== mine)));
-}
-
-function explained(error: unknown): string {
-  if (error instanceof InputError) return error.message;
-  console.error(error);
-  return "LiteRT.js cannot run this file; the browser's console says why.";
-}
+let asked: Request | undefined; // what the worker is busy with
+let editedSince = false;
 
 function show(message: string, ...answer: (Node | string)[]): void {
   status.textContent = message;
   result.replaceChildren(...answer);
 }
 
-async function open(): Promise<void> {
+/** Each file gets a new worker, so nothing is left of the last model, or of a runtime that failed to load. */
+function open(): void {
   const file = chooser.files?.[0];
-  if (!file) return respond();
-  model?.close();
-  model = undefined;
+  if (!file || file === chosen) return;
+  [chosen, model] = [file, undefined];
+  worker?.terminate();
+  worker = new Worker(WORKER);
+  worker.onmessage = ({ data }) => receive(data);
+  worker.onerror = () => receive({ problem: "The worker did not load. Check the server, and choose the file again." });
   show("Loading…");
-  try {
-    await (runtime ??= loadLiteRt("node_modules/@litertjs/core/wasm/"));
-    model = await Model.open(new Uint8Array(await file.arrayBuffer()));
-    textB.hidden = !model.takesPair;
-    const asks = model.task === "answer";
-    text.placeholder = asks ? "Question" : model.task === "fill-mask" ? "A text with a [MASK]" : "Text";
-    textB.placeholder = asks ? "Passage" : "Second text";
-  } catch (error) {
-    problem = explained(error);
-  }
-  await respond();
+  send({ file, wasm: absolute("node_modules/@litertjs/core/wasm/") });
 }
 
-async function respond(): Promise<void> {
+function send(request: Request): void {
+  [asked, editedSince, result.ariaBusy] = [request, false, "true"];
+  worker!.postMessage(request);
+}
+
+/** Edits made while the worker is busy wait for it, and only the latest text is then sent. */
+function ask(): void {
+  editedSince = true;
+  if (asked) return;
   if (!model) return show(problem);
-  const [first, second] = [text.value, model.takesPair ? textB.value : undefined];
-  if (!first.trim() || second?.trim() === "") {
-    return show(`Ready to ${model.task}: type ${model.takesPair ? "both texts" : "a text"}.`);
+  const question = { text: text.value, textB: textB.hidden ? undefined : textB.value };
+  if (question.text.trim() && question.textB?.trim() !== "") return send(question);
+  show(`Ready to try ${model.task}: type ${textB.hidden ? "a text" : "both texts"}.`);
+}
+
+function receive(reply: Reply): void {
+  const question = asked as Question;
+  [asked, result.ariaBusy] = [undefined, "false"];
+  if ("problem" in reply) {
+    show((problem = reply.problem));
+  } else if ("about" in reply) {
+    model = reply.about;
+    textB.hidden = !model.takesPair && model.task !== "embed";
+    [text.placeholder, textB.placeholder = "Second text"] = PLACEHOLDERS[model.task] ?? ["Text"];
+    editedSince = true;
+  } else {
+    const cut = reply.truncated ? " The text was cut: it is longer than the model reads." : "";
+    show(`${model!.task}, in ${reply.ms.toFixed(0)} ms.${cut}`, ...shown(reply.answer, question.textB ?? question.text));
+    const mark = result.querySelector("mark");
+    if (mark) mark.parentElement!.scrollTop = mark.offsetTop - mark.offsetHeight;
   }
-  const began = performance.now();
-  const { answer, truncated } = await model.predict(first, second);
-  const cut = truncated ? " The text was cut: it is longer than the model reads." : "";
-  show(`${model.task}, in ${(performance.now() - began).toFixed(0)} ms.${cut}`, ...shown(answer, second ?? first));
-  const mark = result.querySelector("mark");
-  if (mark) mark.parentElement!.scrollTop = mark.offsetTop - mark.offsetHeight;
+  if (editedSince) ask();
 }
 
 function element(tag: string, ...children: (Node | string)[]): HTMLElement {
@@ -70,11 +84,12 @@ function element(tag: string, ...children: (Node | string)[]): HTMLElement {
 }
 
 const percent = (score: number) => `${(100 * score).toFixed(1)}%`;
+const verdict = (words: string) => element("h2", words);
 
-function bars(scores: [string, number][]): HTMLElement {
+function bars(scores: [string, number][], format = percent): HTMLElement {
   const line = ([name, value]: [string, number]) =>
-    element("li", Object.assign(element("meter"), { value, title: name }), ` ${percent(value)} ${name}`);
-  return element("ul", ...scores.toSorted((a, b) => b[1] - a[1]).slice(0, 20).map(line));
+    element("li", Object.assign(element("meter"), { value, title: name }), ` ${format(value)} ${name}`);
+  return element("ul", ...scores.toSorted((a, b) => b[1] - a[1]).slice(0, MOST_BARS).map(line));
 }
 
 function marked(source: string, spans: { start: number; end: number; score: number; label?: string }[]): HTMLElement {
@@ -90,29 +105,31 @@ function marked(source: string, spans: { start: number; end: number; score: numb
   return quoted;
 }
 
-function shown(answer: Answer, source: string): HTMLElement[] {
-  const verdict = (words: string) => element("h2", words);
-  if ("label" in answer) return [verdict(answer.label), bars(Object.entries(answer.scores))];
+function shown(answer: Result["answer"], source: string): HTMLElement[] {
+  if ("label" in answer) {
+    const scores = bars(Object.entries(answer.scores));
+    if (answer.score < model!.minScore) return [verdict(`Off topic: no label has ${percent(model!.minScore)}`), scores];
+    return [verdict(answer.label), ...("entities" in answer ? [marked(source, answer.entities)] : []), scores];
+  }
   if ("labels" in answer) return [verdict(answer.labels.join(", ") || "No label"), bars(Object.entries(answer.scores))];
   if ("value" in answer) return [verdict(answer.value.toPrecision(4))];
   if ("entities" in answer) return [verdict(`Entities: ${answer.entities.length}`), marked(source, answer.entities)];
-  if ("embedding" in answer) return [element("blockquote", answer.embedding.map((x) => x.toFixed(4)).join(" "))];
+  if ("similarities" in answer) {
+    return [verdict("Nearest first, by cosine similarity"), bars(answer.similarities, (cosine) => cosine.toFixed(3))];
+  }
   if ("masks" in answer) {
     const lists = answer.masks.map((mask) => bars(mask.map(({ token, score }) => [token, score])));
     return lists.length ? lists : [verdict("Put a [MASK] in the text")];
   }
+  if (!("answer" in answer)) return [];
   const found = `${answer.answer || "No answer"} (${percent(answer.score)})`;
   return answer.answer ? [verdict(found), marked(source, [answer])] : [verdict(found)];
 }
 
-function edited(): void {
-  const edit = ++edits;
-  enqueue(async () => (edit === edits ? respond() : undefined)); // of those that wait, only the last is answered
-}
-
-chooser.addEventListener("change", () => enqueue(open));
-text.addEventListener("input", edited);
-textB.addEventListener("input", edited);
+chooser.addEventListener("change", open);
+chooser.addEventListener("cancel", open); // all that a browser sends when the same path is chosen again
+text.addEventListener("input", ask);
+textB.addEventListener("input", ask);
 // On coming back to the page, a browser restores the chosen file and sends no event for it.
-addEventListener("pageshow", () => setTimeout(() => enqueue(model ? respond : open)));
+addEventListener("pageshow", () => setTimeout(open));
 show(problem);

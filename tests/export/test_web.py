@@ -1,11 +1,13 @@
 """The reference client in examples/web, and its page, in Chromium."""
 
+import itertools
 import json
 import random
 import shutil
 import subprocess
 import zipfile
 
+import numpy as np
 import pytest
 
 import albert_tf
@@ -156,7 +158,48 @@ def test_the_page_marks_entities_and_answers_and_keeps_text_and_labels_as_text(p
     assert not any(each["images"] for each in seen)
 
 
-def test_a_report_fits_a_phone(peer, site, exported, tmp_path):
-    rows = [("a great film https://example.org/" + "a" * 300, "neg"), ("a dull film", "neg")]
-    albert_tf.load(exported("classify", "tflite")).evaluate(rows, report=tmp_path / "r.html")
-    assert follow(peer, tmp_path, ("look", ""), page="r.html")[0]["images"] == 2
+def test_the_page_opens_a_new_export_of_the_same_name(peer, site, exported, tmp_path):
+    path = shutil.copy(exported("classify", "tflite"), tmp_path / "m.tflite")
+    steps = [("#text", "great"), ("choose", path), ("copy", (exported("tag", "tflite"), path)), ("choose", path)]
+    _, old, _, new = follow(peer, site, *steps)
+    assert old["status"].startswith("classify,") and new["status"].startswith("tag,")
+
+
+def test_the_page_runs_the_model_in_a_confined_worker_on_the_latest_text(peer, site, exported):
+    path, text = exported("classify", "tflite"), "Anna saw a dull film."
+    _, typed = follow(peer, site, ("choose", path), ("type fast", text))
+    assert typed["sent"] == ["A", text] and not typed["wasm_on_page"] and typed["workers_may_fetch"] == [False]
+    assert_close(typed["scores"], albert_tf.load(path).predict(text)["scores"], 1e-3)
+
+
+def test_the_page_tries_again_after_a_failed_load(peer, site, exported, tmp_path):
+    site, path = shutil.copytree(site, tmp_path / "site", symlinks=True), exported("classify", "tflite")
+    steps = [("#text", "great")]
+    for part in (site / "node_modules/@litertjs/core/wasm", site / "dist/worker.js"):
+        away = tmp_path / part.name
+        steps += [("move", (part, away)), ("choose", path), ("move", (away, part)), ("choose", path)]
+    said = [seen["status"] for seen in follow(peer, site, *steps)[2::2]]
+    assert all("did not load" in status for status in said[::2]), said
+    assert all(status.startswith("classify,") for status in said[1::2]), said
+
+
+def test_the_page_ranks_lines_against_a_query(peer, site, exported):
+    path, lines = exported("embed", "tflite"), ["a dull song", f"Lima {MARKUP}", "Anna saw a great film", "soup"]
+    queries = ["Anna saw a film", "a soup"]
+    steps = [("choose", path), ("#text-b", "\n\n".join(lines)), *(("#text", query) for query in queries)]
+    vectors = np.array([each["embedding"] for each in albert_tf.load(path).predict_many([*queries, *lines])])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    for seen, cosines in zip(follow(peer, site, *steps)[2:], vectors[:2] @ vectors[2:].T, strict=True):
+        assert seen["ranked"] == [lines[index] for index in np.argsort(-cosines)] and not seen["images"]
+        assert_close(seen["scores"], dict(zip(lines, cosines.clip(0).tolist(), strict=True)), 1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 8, 40])
+def test_a_report_fits_a_phone(peer, tokenizer, tmp_path, count):
+    labels = tuple(f"card_payment_wrong_exchange_rate_{number}" for number in range(count))
+    save_folder(random_model(Card("classify", labels, 32), vocab_size=len(tokenizer)), tokenizer, tmp_path / "model")
+    texts = ["a great film https://example.org/" + "a" * 300, *toy.raw_sentences()]
+    albert_tf.load(tmp_path / "model").evaluate(list(zip(texts, itertools.cycle(labels))), report=tmp_path / "r.html")
+    (seen,) = follow(peer, tmp_path, ("look", ""), page="r.html")
+    assert (seen["scrolls_sideways"], seen["broken_numbers"], seen["images"]) == (False, 0, 1)
+    assert 300 < seen["narrowest_text"] < 390

@@ -1,6 +1,7 @@
 """Follows steps on a page, on a phone's screen in headless Chromium, and tells what it shows after each."""
 
 import json
+import shutil
 import sys
 
 from browser import served_in_chromium
@@ -13,8 +14,32 @@ READ = """() => ({
     marks: [...document.querySelectorAll("mark")].map((mark) => [mark.textContent, mark.dataset.label ?? null]),
     quoted: document.querySelector("blockquote")?.textContent,
     images: document.images.length,
+    ranked: [...document.querySelectorAll("meter")].map((meter) => meter.title),
+    sent: window.sent,
+    wasm_on_page: performance.getEntriesByType("resource").some((entry) => entry.name.endsWith(".wasm")),
+    scrolls_sideways: [...document.querySelectorAll("div")].some((box) => box.scrollWidth > box.clientWidth),
+    broken_numbers: [...document.querySelectorAll("td")].filter((cell) => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return /^[0-9.]+$/.test(cell.textContent) && range.getClientRects().length > 1;
+    }).length,
+    narrowest_text: Math.min(1e6, ...[...document.querySelectorAll("td")]
+        .filter((cell) => cell.textContent.length > 60).map((cell) => cell.clientWidth)),
     width: Math.max(document.documentElement.scrollWidth, innerWidth),
 })"""
+
+# All in one turn of the page's thread, so no answer can arrive between two keystrokes.
+TYPE = """(typed) => {
+    const [box, post] = [document.getElementById("text"), Worker.prototype.postMessage];
+    window.sent = [];
+    Worker.prototype.postMessage = function (request) { sent.push(request.text); post.call(this, request); };
+    for (let end = 1; end <= typed.length; end++) {
+        box.value = typed.slice(0, end);
+        box.dispatchEvent(new Event("input"));
+    }
+}"""
+# The page's policy allows only its own server, so it refuses even this address, which needs no network.
+FETCH = """fetch("data:,a").then(() => true, () => false)"""
 
 request, seen = json.load(sys.stdin), []
 with served_in_chromium(request["site"]) as (open_page, outside):
@@ -22,6 +47,12 @@ with served_in_chromium(request["site"]) as (open_page, outside):
     for action, value in request["steps"]:
         if action == "choose":
             page.set_input_files("#model", value)
+        elif action == "copy":
+            shutil.copy(*value)
+        elif action == "move":
+            shutil.move(*value)
+        elif action == "type fast":
+            page.evaluate(TYPE, value)
         elif action == "leave and return":
             page.goto(page.url + value)
             page.go_back()
@@ -30,6 +61,8 @@ with served_in_chromium(request["site"]) as (open_page, outside):
         page.evaluate("new Promise((done) => setTimeout(done, 50))")
         page.wait_for_selector("[aria-busy=true]", state="detached")
         seen.append(page.evaluate(READ))
+        if action == "type fast":
+            seen[-1]["workers_may_fetch"] = [worker.evaluate(FETCH) for worker in page.workers]
         if request.get("screenshots"):
-            page.screenshot(path=f"{request['screenshots']}/{len(seen)}.png")
+            page.screenshot(path=f"{request['screenshots']}/{len(seen)}.png", full_page=True)
 print(json.dumps({"seen": seen, "outside": outside}))

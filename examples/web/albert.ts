@@ -5,6 +5,7 @@
 //   const { answer, truncated } = await model.predict("great film");
 import { type CompiledModel, loadAndCompile, Tensor } from "@litertjs/core";
 import { strFromU8, unzipSync } from "fflate";
+import { bestTags, tagParts, validSteps } from "./tags";
 import { type Encoding, sentencePiece, type Span, type Tokenizer, wordPiece } from "./tokenizers";
 
 export { loadLiteRt } from "@litertjs/core";
@@ -18,9 +19,13 @@ export type Card = {
   no_answer: boolean;
   prefixes?: string[];
   max_answer?: number;
+  iob2?: boolean;
+  apart?: string[];
+  tags?: string[];
+  slots?: Record<string, string[]>;
   /** Under this score, a text is off topic. */
   min_score?: number | null;
-  export: { task: string; length: number; dynamic?: boolean; looped?: boolean };
+  export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number };
 };
 export type Entity = { text: string; label: string; start: number; end: number; score: number };
 export type Guess = { id: number; token: string; score: number };
@@ -75,7 +80,7 @@ export class Model {
 
   /** For `answer`, `text` is the question and `textB` the passage. */
   get takesPair(): boolean {
-    return this.task === "answer" || (this.card.pair && !["tag", "embed"].includes(this.task));
+    return this.task === "answer" || (this.card.pair && !["tag", "intent", "embed"].includes(this.task));
   }
 
   rows(text: string, textB?: string): Row[] {
@@ -87,8 +92,9 @@ export class Model {
   /** `truncated` says that some of the text was not read. */
   async predict(text: string, textB?: string): Promise<{ answer: Answer; truncated: boolean }> {
     const rows = this.rows(text, textB);
+    if (this.card.export.max_bytes) return this.predictFromText({ model: this, text, textB }, rows);
     const outputs = [];
-    for (const row of rows) outputs.push(await this.run(row));
+    for (const row of rows) outputs.push(await this.run(this.idInputs(row)));
     const answer = TASKS[this.task].decode({ model: this, text, textB }, rows, outputs);
     return { answer, truncated: rows.some((row) => row.truncated) };
   }
@@ -97,14 +103,34 @@ export class Model {
     this.network.delete();
   }
 
-  private async run({ ids, secondStart }: Row): Promise<Outputs> {
+  /** Such a file tokenizes by itself, and finds its own entities and answers. */
+  private async predictFromText(input: Input, rows: Row[]): Promise<{ answer: Answer; truncated: boolean }> {
+    if (input.textB !== undefined && !this.takesPair) throw new InputError("This model takes one text.");
+    const size = this.card.export.max_bytes!;
+    const inputs: Record<string, Tensor> = {};
+    let isCut = false;
+    for (const [name, text] of Object.entries({ text: input.text, text_b: input.textB })) {
+      if (text === undefined) continue;
+      const bytes = new Uint8Array(size);
+      isCut ||= new TextEncoder().encodeInto(text, bytes).read < text.length;
+      inputs[name] = new Tensor(bytes, [1, size]);
+    }
+    const outputs = await this.run(inputs);
+    const answer = (FROM_TEXT[this.task] ?? TASKS[this.task].decode)(input, rows, [outputs]);
+    return { answer, truncated: isCut || outputs.truncated[0] > 0 };
+  }
+
+  private idInputs({ ids, secondStart }: Row): Record<string, Tensor> {
     const padded = (values: number[]) =>
       new Tensor(Int32Array.from({ length: this.length }, (_, place) => values[place] ?? 0), [1, this.length]);
-    const inputs = {
+    return {
       ids: padded(ids),
       mask: padded(ids.map(() => 1)),
       segment_ids: padded(ids.map((_, place) => Number(place >= secondStart))),
     };
+  }
+
+  private async run(inputs: Record<string, Tensor>): Promise<Outputs> {
     const tensors = await this.network.run(inputs);
     const outputs: Outputs = {};
     for (const [name, tensor] of Object.entries(tensors)) outputs[name] = Array.from(await tensor.data());
@@ -234,7 +260,7 @@ function bestSpan({ model, textB }: Input, rows: Row[], outputs: Outputs[]): Ans
 const WHOLE_WORD = /^[\p{P}\p{S}]+$|^[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]/u;
 
 /** The words of the whole text, each with the scores of its first token. */
-function scoredWords({ tokenizer, card }: Model, rows: Row[], outputs: Outputs[]) {
+function scoredWords({ tokenizer }: Model, rows: Row[], tagScores: number[][], count: number) {
   const words: { start: number; end: number; scores: number[] }[] = [];
   const isWhole = (id: number) => id !== tokenizer.special.unk && WHOLE_WORD.test(tokenizer.plain(id));
   let [done, before] = [0, -1];
@@ -246,8 +272,7 @@ function scoredWords({ tokenizer, card }: Model, rows: Row[], outputs: Outputs[]
       const [id, [start, end]] = [ids[place], offsets[place - 1]];
       const followsBareSpace = tokenizer.pieces[before] === "▁";
       if (before < 0 || (!followsBareSpace && (tokenizer.startsWord(id) || isWhole(id) || isWhole(before)))) {
-        const count = card.labels.length;
-        words.push({ start, end, scores: outputs[index].scores.slice(place * count, (place + 1) * count) });
+        words.push({ start, end, scores: tagScores[index].slice(place * count, (place + 1) * count) });
       }
       words.at(-1)!.end = end;
       before = id;
@@ -256,32 +281,77 @@ function scoredWords({ tokenizer, card }: Model, rows: Row[], outputs: Outputs[]
   return words;
 }
 
-function entities({ model, text }: Input, rows: Row[], outputs: Outputs[]): Answer {
+/** With `kinds`, only entities of those types. */
+function entities({ model, text }: Input, rows: Row[], tagScores: number[][], kinds?: string[]): Entity[] {
   const runs: { label: string; start: number; end: number; scores: number[] }[] = [];
+  const tags = kinds ? model.card.tags! : model.card.labels;
+  const words = scoredWords(model, rows, tagScores, tags.length);
+  const best = bestTags(words.map((word) => word.scores), validSteps(tags, model.card, kinds));
   let open = ""; // the type of the entity that the next word may continue
-  for (const { start, end, scores } of scoredWords(model, rows, outputs)) {
-    const tag = model.card.labels[argmax(scores)];
-    const [, prefix = "I", label = tag === "O" ? "" : tag] = tag.match(/^([BILUESM])-(.+)$/i) ?? [];
+  for (const [index, { start, end, scores }] of words.entries()) {
+    const { prefix, label } = tagParts(tags[best[index]]);
     if (label && (label !== open || /[BUS]/i.test(prefix))) runs.push({ label, start, end, scores: [] });
     if (label) {
       runs.at(-1)!.end = end;
-      runs.at(-1)!.scores.push(scores[argmax(scores)]);
+      runs.at(-1)!.scores.push(scores[best[index]]);
     }
     open = /[LEUS]/i.test(prefix) ? "" : label;
   }
   const characters = [...text];
-  const found = runs.map(({ label, start, end, scores }) => {
+  return runs.map(({ label, start, end, scores }) => {
     const score = scores.reduce((sum, each) => sum + each) / scores.length;
     return { text: quote(characters, start, end), label, start, end, score };
   });
-  return { entities: found };
 }
+
+/** The mean of the windows' scores, and the entities that the best label may have. */
+function intent(input: Input, rows: Row[], outputs: Outputs[]): Answer {
+  const scores = outputs[0].scores.map((_, i) => outputs.reduce((sum, each) => sum + each.scores[i], 0) / outputs.length);
+  const kinds = input.model.card.slots![input.model.card.labels[argmax(scores)]] ?? [];
+  const found = entities(input, rows, outputs.map((each) => each.tag_scores), kinds);
+  return { ...bestLabel(input, rows, [{ scores }]), entities: found } as Answer;
+}
+
+// From the outputs of a file that takes text
+
+/** Takes an offset in UTF-8 to one in code points. */
+function offsetsOf(text: string): (offset: number) => number {
+  const bytes = new TextEncoder().encode(text);
+  return (offset) => bytes.subarray(0, offset).filter((byte) => (byte & 0xc0) !== 0x80).length;
+}
+
+function listedEntities({ text }: Input, tags: string[], outputs: Outputs, scores: number[]): Entity[] {
+  const types = [...new Set(tags.map((tag) => tagParts(tag).label))].filter(Boolean);
+  const [characters, place] = [[...text], offsetsOf(text)];
+  return scores.slice(0, outputs.count[0]).map((score, index) => {
+    const [start, end] = outputs.entities.slice(3 * index, 3 * index + 2).map(place);
+    return { text: quote(characters, start, end), label: types[outputs.entities[3 * index + 2]], start, end, score };
+  });
+}
+
+const FROM_TEXT: Record<string, Task["decode"]> = {
+  tag: (input, _, [outputs]) => ({ entities: listedEntities(input, input.model.card.labels, outputs, outputs.scores) }),
+  intent: (input, rows, [outputs]) => {
+    const found = listedEntities(input, input.model.card.tags!, outputs, outputs.entity_scores);
+    return { ...bestLabel(input, rows, [outputs]), entities: found } as Answer;
+  },
+  answer: ({ textB }, _, [{ span, score }]) => {
+    const [start, end] = span.map(offsetsOf(textB!));
+    return { answer: quote([...textB!], start, end), start, end, score: score[0] };
+  },
+};
+
+const tagRows = ({ model, text }: Input) => windows(model, model.tokenizer.encode(text), TAG_OVERLAP);
 
 const TASKS: Record<string, Task> = {
   classify: { rows: oneRow, decode: bestLabel },
   multilabel: { rows: oneRow, decode: labelsOverThresholds },
   regress: { rows: oneRow, decode: (_input, _rows, [{ value }]) => ({ value: value[0] }) },
-  tag: { rows: ({ model, text }) => windows(model, model.tokenizer.encode(text), TAG_OVERLAP), decode: entities },
+  tag: {
+    rows: tagRows,
+    decode: (input, rows, outputs) => ({ entities: entities(input, rows, outputs.map((each) => each.scores)) }),
+  },
+  intent: { rows: tagRows, decode: intent },
   answer: { rows: questionRows, decode: bestSpan },
   "fill-mask": { rows: maskedRow, decode: guesses },
   embed: { rows: oneRow, decode: (_input, _rows, [{ embedding }]) => ({ embedding }) },

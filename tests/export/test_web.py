@@ -22,11 +22,13 @@ pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x>"
 LONG = "Anna saw a great film. " * 1000
+TAGS, SLOTS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER"), {"a": ("LOC", "PER"), "b": ("PER",)}
 CARDS = {
     "classify": Card("classify", ("a", "b", "c"), 48, prefixes=("query: ", "RT ")),
     "multilabel": Card("multilabel", ("a", 'b "', "c"), 48, thresholds=(0.2, 0.5, 0.3)),
     "regress": Card("regress", (), 48, pair=True),
     "tag": Card("tag", ("O", "B-LOC", "I-LOC", "L-LOC", "U-PER", "I-PER"), 24),
+    "intent": Card("intent", ("a", "b"), 24, head_pooling="mean", iob2=True, apart=("PER",), tags=TAGS, slots=SLOTS),
     "answer": Card("answer", (), 96, pair=True, no_answer=True, max_answer=50),
     "fill-mask": Card(length=48, heads=("mlm",)),
     "embed": Card("embed", (), 48),
@@ -57,7 +59,7 @@ def check(peer, site, cases):
             rows = task.rows(Example(*texts))
             offsets = [list(map(list, task.tokenizer.encode_with_spans(text)[1])) for text in texts]
             assert (theirs["ids"], theirs["offsets"]) == ([row.ids for row in rows], offsets), texts
-            assert theirs["truncated"] == any(row.truncated for row in rows)
+            assert theirs["truncated"] == predictor.truncates(Example(*texts), rows)
             assert_close(theirs["answer"], ours, 1e-3)
     return [[each["answer"] for each in found] for found in results]
 
@@ -75,12 +77,15 @@ def real_inputs(task, shared):
 
 
 @pytest.mark.parametrize("vocabulary", ["albert/albert-base-v2", "intfloat/e5-small-v2"])
+@pytest.mark.parametrize("form", ["text", "ids_only"])
 @pytest.mark.parametrize("task", CARDS)
-def test_the_client_agrees_with_python_on_real_text(peer, site, shared, large_checkpoints, tmp_path, task, vocabulary):
+def test_the_client_agrees_with_python_on_real_text(
+    peer, site, shared, large_checkpoints, tmp_path, task, form, vocabulary
+):
     tokenizer, path = ModelFolder.open(vocabulary).tokenizer(), tmp_path / "m.tflite"
     model = random_model(CARDS[task], vocab_size=len(tokenizer), max_position_embeddings=96)
     save_folder(model, tokenizer, tmp_path / "model")
-    albert_tf.export_model(tmp_path / "model", path, task=task, quantize="none")
+    albert_tf.export_model(tmp_path / "model", path, task=task, quantize="none", **{form: True})
     inputs = real_inputs(task, shared)
     if task == "tag":  # the task that needs every offset gets many more, and odd ones
         inputs += [(text,) for text in odd_texts()]

@@ -10,11 +10,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.measure import real_data, row
-from benchmarks.runners import open_runner
+from benchmarks.runners import open_runner, open_text_runner
 
 SENTENCES = 100
 # LiteRT chooses its kernels by /proc/cpuinfo, which would be the host's. Only the A76 has int8 dot products.
@@ -24,12 +25,16 @@ CPUS = {
 }
 
 
-def outputs(path: str, rows: list[list[int]]) -> list[list[float]]:
+def outputs(path: str, rows: list[Any]) -> list[list[float]]:
+    """For rows of ids, or for texts if the file takes text."""
+    if isinstance(rows[0], str):
+        answers = map(open_text_runner(path, threads=1), rows)
+        return [[float(x) for name in sorted(answer) for x in answer[name].ravel()] for answer in answers]
     run = open_runner(path, threads=1)
     return [run(ids).ravel().tolist() for ids in rows]
 
 
-def outputs_on_arm(root: Path, cpu: str, path: str, rows: list[list[int]]) -> np.ndarray:
+def outputs_on_arm(root: Path, cpu: str, path: str, rows: list[Any]) -> np.ndarray:
     part, features = CPUS[cpu]
     facts = {"Features": features, "CPU implementer": "0x41", "CPU architecture": 8, "CPU variant": "0x0"}
     facts |= {"CPU part": part, "CPU revision": 1}

@@ -37,6 +37,17 @@ def open_runner(path: str, threads: int) -> Runner:
     return lambda ids: next(iter(call(**_inputs(list(details), ids, np.int32, length)).values()))[0]
 
 
+def open_text_runner(path: str, threads: int) -> Callable[[str], dict[str, np.ndarray]]:
+    """For a file that takes text. One that takes a pair gets the text twice."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    call = Interpreter(path, num_threads=threads).get_signature_runner()
+    names, size = list(call.get_input_details()), call.get_input_details()["text"]["shape"][1]
+    return lambda text: call(
+        **dict.fromkeys(names, np.frombuffer(text.encode()[:size].ljust(size, b"\0"), np.uint8)[None])
+    )
+
+
 def added_memory(path: str, length: int) -> float:
     """Peak MB over Python with LiteRT imported."""
     import ai_edge_litert.interpreter  # noqa: F401

@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 
 import pytest
 
 import albert_tf
-from tests.checks import ROOT, run_python
+from tests.checks import ROOT
 
 pytestmark = pytest.mark.slow
 APPS = ROOT / "examples/apps"
@@ -45,7 +46,7 @@ def samples(exported):
     return calls, [*lines, "b"]
 
 
-def printed(command, env):
+def printed(command, env=None):
     return subprocess.run(command, env=env, check=True, capture_output=True, encoding="utf-8").stdout.splitlines()
 
 
@@ -83,10 +84,10 @@ def test_the_python_lines_print_what_predict_finds(exported, tmp_path, monkeypat
     shutil.copy(exported("tag", "tflite"), "ner.tflite")
     found = albert_tf.load("ner.tflite").predict("🙂 Anna flew to Zürich.")["entities"]
     expected = [f"{each['text']} {each['label']} {each['start']} {each['end']}" for each in found]
-    assert expected and run_python(manual_code("Python")).stdout.splitlines() == expected
+    assert expected and printed([sys.executable, "-c", manual_code("Python")]) == expected
 
 
 def test_the_python_lines_find_zurich_after_an_emoji(large_checkpoints, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     albert_tf.export_model("dslim/bert-base-NER", "ner.tflite")
-    assert run_python(manual_code("Python")).stdout.splitlines() == ["Anna PER 2 6", "Zürich LOC 15 21"]
+    assert printed([sys.executable, "-c", manual_code("Python")]) == ["Anna PER 2 6", "Zürich LOC 15 21"]

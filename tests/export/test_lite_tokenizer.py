@@ -77,12 +77,11 @@ def test_odd_text_gets_the_same_tokens_and_any_bytes_get_some(tokenizer, tmp_pat
 @pytest.fixture(scope="module")
 def real_texts(shared):
     """20,000: tweets, comments and German requests; and every line of Wikipedia's that goes beyond Latin letters."""
-    data, rng = shared / "data", random.Random(0)
+    data = shared / "data"
     texts = [e.text for e in read_file(data / "wnut17/wnut17train.conll", "tag")]
     texts += [row[0] for row in csv.reader((data / "everyday/german-test.csv").read_text().splitlines())]
-    for path in (*(data / "wikipedia").iterdir(), *(data / "wikitext-2-raw").iterdir()):
-        lines = [line[:1000] for line in read_lines(path) if any(ord(c) >= 0x370 and c.isalpha() for c in line[:1000])]
-        texts += rng.sample(lines, min(len(lines), 1500))
+    for path in (*sorted((data / "wikipedia/doc/AA").iterdir()), data / "wikitext-2-raw/wiki.valid.raw.gz"):
+        texts += [line[:900] for line in read_lines(path) if any(ord(c) >= 0x370 and c.isalpha() for c in line[:900])]
     comments = [line.split("\t")[0] for line in read_lines(data / "goemotions/train.tsv.gz")]
     texts += comments[: 20_000 - len(texts)]
     letters = Counter(unicodedata.name(c, "?").split()[0] for text in texts for c in set(text) if c.isalpha())

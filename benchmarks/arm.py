@@ -5,6 +5,7 @@
 The files are SST-2 classifiers, and answer the first 100 sentences of its dev set.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -39,9 +40,15 @@ def outputs_on_arm(root: Path, cpu: str, path: str, rows: list[Any]) -> np.ndarr
     facts = {"Features": features, "CPU implementer": "0x41", "CPU architecture": 8, "CPU variant": "0x0"}
     facts |= {"CPU part": part, "CPU revision": 1}
     about = "".join(f"{key}\t: {value}\n" for key, value in facts.items())
-    (root / "proc").mkdir(exist_ok=True)
-    (root / "proc/cpuinfo").write_text("".join(f"processor\t: {i}\n{about}\n" for i in range(os.cpu_count() or 1)))
-    python = ["qemu-aarch64-static", "-cpu", cpu, "-L", str(root), str(root / "usr/bin/python3.11")]
+    view = root.with_name(f"{root.name}-{cpu}")  # one for each CPU, so that two can run at once
+    (view / "proc").mkdir(parents=True, exist_ok=True)
+    for entry in root.iterdir():
+        with contextlib.suppress(FileExistsError):
+            (view / entry.name).symlink_to(entry.resolve())
+    cpuinfo = "".join(f"processor\t: {i}\n{about}\n" for i in range(os.cpu_count() or 1))
+    if not (view / "proc/cpuinfo").exists():
+        (view / "proc/cpuinfo").write_text(cpuinfo)
+    python = ["qemu-aarch64-static", "-cpu", cpu, "-L", str(view), str(root / "usr/bin/python3.11")]
     done = subprocess.run(
         [*python, "-m", "benchmarks.measure", "arm.outputs"],
         input=json.dumps([path, rows]),

@@ -37,7 +37,7 @@ _LAYOUT = """<meta name="viewport" content="width=device-width"><style>
 h1{font-size:1.4em} h2{font-size:1.2em;margin-top:1.5em} figure img{width:30em} table{border-collapse:collapse}
 tr td,tr th{min-width:0;overflow-wrap:normal;vertical-align:top} tr .long{min-width:7em;overflow-wrap:anywhere}
 .matrix td{text-align:center} .matrix tr:first-child th{writing-mode:vertical-rl;text-align:end;vertical-align:middle}
-.matrix th{max-height:12em;overflow-wrap:anywhere} .matrix th:first-child{min-width:5em}
+.matrix th{max-height:24em;overflow-wrap:anywhere} .matrix th:first-child{min-width:5em}
 dt{font-weight:bold;margin-top:.8em} dd{margin-left:1em}
 @media (max-width:45em){
 table{font-size:14px} tr td,tr th{padding:.3em .35em}

@@ -17,6 +17,7 @@ from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.features import Example
 from tests import toy, wordpiece
 from tests.checks import ROOT, assert_close, random_model, read_file, written
+from tests.export.test_apps import manual_code
 
 pytestmark = pytest.mark.slow
 
@@ -208,3 +209,14 @@ def test_a_report_fits_a_phone(peer, tokenizer, tmp_path, count):
     (seen,) = follow(peer, tmp_path, ("look", ""), page="r.html")
     assert (seen["scrolls_sideways"], seen["broken_numbers"], seen["images"]) == (False, 0, 1)
     assert 300 < seen["narrowest_text"] < 390
+
+
+def test_the_manuals_typescript_finds_what_predict_finds(peer, site, exported, tmp_path):
+    path = shutil.copy(exported("tag", "tflite"), tmp_path / "ner.tflite")
+    zipfile.ZipFile(path).extract("labels.txt", tmp_path)
+    (tmp_path / "node_modules").symlink_to(site / "node_modules")
+    written(tmp_path / "app.ts", manual_code("TypeScript"))
+    subprocess.run(["npx", "esbuild", "app.ts", "--bundle", "--format=esm", "--outdir=."], cwd=tmp_path, check=True)
+    found = albert_tf.load(path).predict("🙂 Anna flew to Zürich.")["entities"]
+    expected = [f"{e['text']} {e['label']} {e['start'] + (e['start'] > 0)} {e['end'] + 1}" for e in found]  # UTF-16
+    assert expected and peer("in_script.py", {"site": tmp_path, "module": "./app.js"})[-len(expected) :] == expected

@@ -30,7 +30,8 @@ def pack_int4(graph: schema.ModelT) -> None:
 def _pack(graph: schema.ModelT, tensor: schema.TensorT) -> bool:
     """Whether the tensor is int4 now. It gets a new buffer, as another tensor may share its old one."""
     data = graph.buffers[tensor.buffer].data
-    if tensor.type == schema.TensorType.INT8 and data is not None and tensor.shape[-1] % 2 == 0:
+    is_weight = tensor.quantization and tensor.quantization.scale is not None  # and not a table of the tokenizer
+    if is_weight and tensor.type == schema.TensorType.INT8 and data is not None and tensor.shape[-1] % 2 == 0:
         values = np.asarray(data).view(np.int8)
         if np.isin(np.unique(values), _INT8_VALUES).all():
             nibbles = np.round(values / STRETCH).astype(np.int8).view(np.uint8) & 0xF

@@ -43,7 +43,7 @@ def _yaml(file: Opened) -> Iterator[tuple[Any, Any]]:
     import yaml
 
     items = yaml.load(file.whole(MAX_LINE), yaml.BaseLoader)["nlu"]  # every value is a string, "no" too
-    yield from ((item["intent"], item["examples"]) for item in items if item.get("intent") is not None)
+    yield from ((name, item["examples"]) for item in items if (name := item.get("intent")))
 
 
 def _markdown(file: Opened) -> Iterator[tuple[Any, Any]]:

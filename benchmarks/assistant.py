@@ -41,7 +41,10 @@ def slots(folder: Path, seed: int) -> None:
     model = default_file(folder, "slots", real_data("everyday/snips-train.jsonl"), seed, "intent")
     found = model.evaluate(real_data("everyday/snips-test.jsonl"))
     scores = f"accuracy {found['accuracy']:.1%}, f1 {found['f1']:.1%}, exact_match {found['exact_match']:.1%}"
-    size, seconds = (folder / f"slots-{seed}.tflite").stat().st_size, (folder / f"slots-{seed}.seconds").read_text()
+    size, seconds = (
+        (folder / f"slots-{seed}.tflite").stat().st_size,
+        (folder / f"slots-{seed}.seconds").read_text().strip(),
+    )
     row(f"slots:{seed}", scores, f"{size / 1e6:.1f} MB", f"{seconds} s")
 
 

@@ -146,7 +146,9 @@ def _with_own_thresholds(
     """Its states are not the teacher's, so its gate and its `min_score` are set anew."""
     if teacher.off_topic:
         own = type(task)(task.tokenizer, student.card)
-        student = off_topic.with_gate(FrozenEncoder(student, "the student", own, trained, 0), unseen)
+        encoder = FrozenEncoder(student, "the student", own, trained, 0)
+        student = off_topic.with_gate(encoder, unseen)
+        off_topic.making_up_for_gate(student, encoder, unseen).fold_into(student)
     predictions = Predictor(task, KerasEngine(student, task)).run_scored(unseen)
     student.card = dataclasses.replace(student.card, min_score=off_topic.min_score(predictions))
     return student

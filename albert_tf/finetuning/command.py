@@ -14,13 +14,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.finetuning.finish import finish, scored_rows
+from albert_tf.finetuning.label_names import name_rows
 from albert_tf.finetuning.linear import Affine
 from albert_tf.finetuning.plan import FinetunePlan, Given, decide
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.start import further_training
 from albert_tf.finetuning.swaps import with_swapped_values
+from albert_tf.finetuning.teacher import Lessons, open_teacher, prepare_lessons
 from albert_tf.modeling.heads import new_model
-from albert_tf.modeling.objectives import Finetuning, TaughtByMean
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.objectives import Finetuning, Objective, TaughtByEncoder, TaughtByMean
 from albert_tf.modeling.weights import assign_weights, load_into
 from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
@@ -30,12 +33,13 @@ from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import TOPIC_GATE, ModelFolder, weight_files
-from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
+from albert_tf.storage.hub import DEFAULT_MODEL, TEACHER_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.class_names import label_key
+from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Validation, fit
 from albert_tf.training.inputs import check_examples_vocabulary, checked_length, make_samples
@@ -58,6 +62,8 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
 
     @functools.cache  # planning and building use the same ones
     def frozen(name: str, rows: tuple[int, ...]) -> FrozenEncoder:
+        if name == TEACHER_MODEL != given.source.name:
+            return open_teacher(name, given.task, request.rows(rows), options.seed)
         source = given.source if name == given.source.name else ModelFolder.open(name)
         return FrozenEncoder.of(source, given.task, request.rows(rows), options.seed, devices.policy(source.config))
 
@@ -68,8 +74,16 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
         plan = run.plan
         source = given.source if options.start else ModelFolder.open(plan.start)
         given = dataclasses.replace(given, source=source, task=type(given.task)(given.task.tokenizer, plan.card))
-        batches = _batches(given, request, plan, devices)
-        objective = _objective(given, plan, devices, batches.longest, lambda: frozen(source.name, plan.trained))
+        rows, lessons = _training_rows(given, request, plan), None
+        if plan.teacher:
+            encoders = frozen(plan.teacher, plan.trained), frozen(source.name, plan.trained)
+            scored = {example.key for example in scored_rows(given, plan)[0]}
+            unlabelled = [example for example in given.unlabelled if example.key not in scored]
+            lessons = prepare_lessons(*encoders, rows, unlabelled, plan.recipe.steps * plan.recipe.batch_size)
+        samples = lessons.samples if lessons else _samples(given, rows)
+        batches = LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
+        model = _model(given, plan, devices, batches.longest, lambda: frozen(source.name, plan.trained))
+        objective = _objective(given, plan, model, lessons, lambda: frozen(source.name, plan.trained))
         frozen.cache_clear()
         fitted = fit(run, devices, objective, batches, _validation(given, plan, objective))
         result = finish(run, given, objective.model, fitted) if run.chief else fitted.summary
@@ -97,13 +111,18 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     if kept := further_training(task, source.card):
         task = kind(task.tokenizer, kept)
     eval_examples = task.reader.read_labelled(eval, columns) if eval else []
+    more = as_source(options.unlabelled) if options.unlabelled is not None else None
+    unlabelled = (
+        [each for each in task.reader.read_inputs(more, Columns.of(None, card)) if not each.is_blank] if more else []
+    )
 
     out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
     inputs: dict[str, Sources] = {"data": [train, eval], "start": weight_files(source.path) if options.start else []}
+    inputs |= {"unlabelled_text": [more]} if more else {}
     request = Request(
         "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
     )
-    return Given(options, source, task, examples, eval_examples, card.labels, keeps_head=kept is not None), request
+    return Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled), request
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:
@@ -114,27 +133,28 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
     return dataclasses.replace(card, head_pooling=pooling or inherited)
 
 
-def _batches(given: Given, request: Request, plan: FinetunePlan, devices: Devices) -> LengthBatches:
+def _training_rows(given: Given, request: Request, plan: FinetunePlan) -> list[Example]:
     scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
     note(f"{len(plan.trained):,} training examples, and {scoring}{' until they are scored' * plan.ends_on_all}")
-    examples = request.rows(plan.trained)
-    if plan.swapped_copies:
-        examples = with_swapped_values(examples, plan.swapped_copies, plan.recipe.seed)
-    samples = make_samples(given.task, examples)
+    rows = request.rows(plan.trained) + (name_rows(given.task) if plan.names_as_rows else [])
+    return with_swapped_values(rows, plan.swapped_copies, plan.recipe.seed) if plan.swapped_copies else rows
+
+
+def _samples(given: Given, rows: list[Example]) -> list[Sample]:
+    samples = make_samples(given.task, rows)
     if given.options.class_weights:
         weights = compute_sample_weight("balanced", [sample.targets["label"] for sample in samples])
         for sample, weight in zip(samples, weights.tolist(), strict=True):
             sample.targets["weight"] = weight
-    return LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
+    return samples
 
 
-def _objective(
+def _model(
     given: Given, plan: FinetunePlan, devices: Devices, longest: int, frozen: Callable[[], FrozenEncoder]
-) -> Finetuning:
-    """With the model as tuning begins."""
+) -> TaskModel:
+    """As tuning begins."""
     task, source, balanced = given.task, given.source, given.options.class_weights
     probe = frozen().probe(balanced=balanced) if plan.head == "probe" else None
-    mean_probe = frozen().probe("mean", balanced) if plan.taught_by_mean else None
     tensors = None
     if plan.head == "kept":
         tensors = {name: value for name, value in source.tensors().items() if not name.startswith(TOPIC_GATE)}
@@ -158,13 +178,22 @@ def _objective(
         if layer != "classifier" and not tensors:
             encoder = FrozenEncoder(model, source.name, part, frozen().examples, plan.recipe.seed)
             encoder.refit(encoder.examples, False).write_into(model, layer)
-    settings = model, plan.label_smoothing, plan.token_dropout, task.tokenizer.special
-    if mean_probe:
+    return model
+
+
+def _objective(
+    given: Given, plan: FinetunePlan, model: TaskModel, lessons: Lessons | None, frozen: Callable[[], FrozenEncoder]
+) -> Objective:
+    if lessons:
+        return TaughtByEncoder(model, to_teacher=lessons.to_teacher.in_keras, teacher_head=lessons.head.in_keras)
+    settings = model, plan.label_smoothing, plan.token_dropout, given.task.tokenizer.special
+    if plan.taught_by_mean:
+        mean_probe = frozen().probe("mean", given.options.class_weights)
         return TaughtByMean(*settings, mean_head=mean_probe.logits, state_weight=plan.state_weight)
     return Finetuning(*settings)
 
 
-def _validation(given: Given, plan: FinetunePlan, objective: Finetuning) -> Validation | None:
+def _validation(given: Given, plan: FinetunePlan, objective: Objective) -> Validation | None:
     """Only for --keep best: otherwise the rows are scored once, at the end."""
     if not plan.keeps_best or not (scored := scored_rows(given, plan)[0]):
         return None

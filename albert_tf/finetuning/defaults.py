@@ -1,6 +1,7 @@
 """The length, batch size and learning rate of a fine-tuning run, where the user sets none."""
 
 import math
+from typing import NamedTuple
 
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT
@@ -12,8 +13,21 @@ EPOCHS, FEWEST_STEPS = 4, 60
 WARMUP, SMALL_WARMUP = 0.1, 0.2  # of the steps; a short run needs more, or base loses what its probe knew
 STATE_WEIGHT = 4.0  # with several labels, [CLS] would otherwise settle on the words of some, and never find the rest
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
-SLOTS_TOKENS, SLOTS_EPOCHS, SLOTS_RATE = 95_000, 24, 3.0  # slots need longer than a label, at a multiple of its rate
 MOST_COPIES, REFIT_COPIES = 30, 2  # of each row, with swapped values: for tuning, and for the last fit of the tagger
+
+
+class LongerRun(NamedTuple):
+    """For what takes more steps to learn than a label does. The tokens keep it to a few minutes on a laptop."""
+
+    tokens: int
+    most_epochs: int
+    rate: float  # as a multiple of the usual one
+
+    def steps(self, tokens_per_epoch: int, steps_per_epoch: int) -> int:
+        return math.ceil(min(self.tokens / tokens_per_epoch, self.most_epochs) * steps_per_epoch)
+
+
+SLOTS, TAUGHT = LongerRun(95_000, 24, 3.0), LongerRun(70_000, 8, 1.5)
 
 
 def default_batch(task: Task, examples: int, parts: int) -> int:
@@ -26,10 +40,6 @@ def default_steps(samples: int, steps_per_epoch: int) -> int:
     """`EPOCHS` of up to 800 samples and fewer of more, but never under one, nor too few steps to learn in."""
     epochs = max(EPOCHS * min(800 / samples, 1) ** 0.5, 1)
     return max(math.ceil(epochs * steps_per_epoch), FEWEST_STEPS)
-
-
-def steps_for_slots(tokens_per_epoch: int, steps_per_epoch: int) -> int:
-    return math.ceil(min(SLOTS_TOKENS / tokens_per_epoch, SLOTS_EPOCHS) * steps_per_epoch)
 
 
 def rate_for_width(config: AlbertConfig) -> float:

@@ -8,11 +8,9 @@ import numpy as np
 
 from albert_tf.finetuning import off_topic, verdict
 from albert_tf.finetuning.calibration import calibrate
-from albert_tf.finetuning.defaults import REFIT_COPIES
+from albert_tf.finetuning.last_heads import LastHeads
 from albert_tf.finetuning.plan import FinetunePlan, Given
-from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.splits import FOLDS, assign_folds
-from albert_tf.finetuning.swaps import with_swapped_values
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
@@ -47,29 +45,24 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     """Scores the model before its head has seen the held-out rows. The saved one has the same encoder."""
     plan, task, balanced = run.plan, given.task, given.options.class_weights
     trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
-    refits = plan.refits_head and fitted.summary["finished"]  # a stop should be quick
-    gates = scored and off_topic.wants_gate(task) and fitted.summary["finished"]
-    encoders = {
-        layer: FrozenEncoder(model, "the tuned model", part, trained, plan.recipe.seed)
-        for layer, part in (task.head_tasks().items() if refits or gates else ())
-    }
-
-    def refit(examples: list[Example]) -> None:
-        for layer, encoder in encoders.items():
-            is_tagger = layer != "classifier"
-            copies = min(plan.swapped_copies, REFIT_COPIES) if is_tagger else 0
-            rows = with_swapped_values(examples, copies, plan.recipe.seed + 1) if copies else examples
-            encoder.refit(rows, balanced and not is_tagger).write_into(model, layer)
-
+    finished = fitted.summary["finished"]
+    # A stop should be quick, but a teacher leaves the head untrained.
+    refits, gates = (
+        plan.refits_head and bool(finished or plan.teacher),
+        scored and finished and off_topic.wants_gate(task),
+    )
+    heads = LastHeads(model, task, plan, trained, balanced)
     if refits:
-        refit(trained)
-    calibration = None
+        heads.refit(model, trained)
+    calibrations = []
     if scored and task.gives_probabilities:
         counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
-        calibration = calibrate(model, task, scored, counts)
-        calibration.fold_into(model)
+        calibrations.append(calibrate(model, task, scored, counts))
+        calibrations[-1].fold_into(model)
     if gates:
-        model = off_topic.with_gate(encoders["classifier"], scored)
+        model = off_topic.with_gate(heads.encoder("classifier"), scored)
+        calibrations.append(off_topic.making_up_for_gate(model, heads.encoder("classifier"), scored))
+        calibrations[-1].fold_into(model)
 
     # Rows that were trained on can show no score, but they can show that training failed.
     checked = scored or [trained[i] for i in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
@@ -82,8 +75,8 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     trained_on = trained
     if refits and plan.ends_on_all:
         trained_on = trained + run.request.rows(plan.held_out)
-        refit(trained_on)
-        if calibration:
+        heads.refit(model, trained_on)
+        for calibration in calibrations:
             calibration.fold_into(model)
         scored_on += "; then the head was fitted again, on all rows"
     min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from keras import ops
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
@@ -15,6 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
 from albert_tf.finetuning.splits import FOLDS
+from albert_tf.modeling.layers import Tensor
 from albert_tf.tasks.intervals import shuffled_p_value
 
 ABSENT_MARGIN = 5.0  # how far a class that has no row starts below the others
@@ -32,6 +34,9 @@ class Affine:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return features @ self.kernel + self.bias
+
+    def in_keras(self, features: Tensor) -> Tensor:
+        return ops.matmul(features, self.kernel.astype("float32")) + self.bias.astype("float32")
 
     def times(self, gain: float) -> "Affine":
         return Affine(self.kernel * gain, self.bias * gain)

@@ -8,8 +8,10 @@ import dataclasses
 
 import numpy as np
 from scipy import stats
+from scipy.special import expit, softmax
 
 from albert_tf.core.errors import note
+from albert_tf.finetuning.calibration import Calibration
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.tasks.base import Task
@@ -19,6 +21,7 @@ KEPT = 0.95  # of the rows that are on topic, by `min_score`
 HALVED = 0.015  # the share of those rows whose scores the gate halves, or worse
 STEEPNESS = 4.0  # in logits, for each standard deviation of those rows' cosines
 LEAST_SPREAD = 0.02  # of the cosines; a steeper gate would magnify the rounding of a quantized file
+MOST_GAIN = 1.25  # scores that are near 1 already cannot be given back
 FEWEST_UNSEEN, MOST_UNSEEN = 10, 500
 FEWEST_IN_MEAN = 3  # texts, so that no row's own vector is stored
 
@@ -37,8 +40,7 @@ def with_gate(encoder: FrozenEncoder, unseen: list[Example]) -> TaskModel:
         note(f"Off-topic text may get high scores: that needs rows of every label, and {FEWEST_UNSEEN} held-out ones")
         return model
     means = label_means(_unit(encoder.pooled(trained)), labels)
-    sample = [unseen[index] for index in np.random.default_rng(0).permutation(len(unseen))[:MOST_UNSEEN]]
-    cosines = (_unit(encoder.pooled(sample)) @ means.T).max(axis=1)
+    cosines = (_unit(encoder.pooled(_sample(unseen))) @ means.T).max(axis=1)
     spread = max(cosines.std(ddof=1), LEAST_SPREAD)
     threshold = cosines.mean() + spread * stats.t.ppf(HALVED, len(cosines) - 1)
 
@@ -50,6 +52,22 @@ def with_gate(encoder: FrozenEncoder, unseen: list[Example]) -> TaskModel:
     slope = STEEPNESS / spread
     gated.topic_gate.set_weights([slope * means.T, np.full(len(means), -slope * threshold)])
     return gated
+
+
+def making_up_for_gate(model: TaskModel, encoder: FrozenEncoder, unseen: list[Example]) -> Calibration:
+    """The gate takes a little from the scores of text that is on topic. This gain gives their mean back."""
+    if not model.card.off_topic:
+        return Calibration(1.0)
+    states = encoder.pooled(_sample(unseen))
+    logits = np.asarray(model.classifier(model.backbone.through_pooler(states)), np.float32)
+    gates = expit(np.asarray(model.topic_gate(_unit(states)), np.float32).max(axis=1))
+    wanted, gains = softmax(logits, axis=1).max(axis=1).mean(), np.linspace(1, MOST_GAIN, 51)
+    means = np.array([np.mean(gates * softmax(gain * logits, axis=1).max(axis=1)) for gain in gains])
+    return Calibration(float(gains[np.abs(means - wanted).argmin()]))
+
+
+def _sample(unseen: list[Example]) -> list[Example]:
+    return [unseen[index] for index in np.random.default_rng(0).permutation(len(unseen))[:MOST_UNSEEN]]
 
 
 def label_means(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:

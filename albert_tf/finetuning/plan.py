@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from albert_tf.core.errors import AlbertError, note
@@ -12,11 +12,12 @@ from albert_tf.finetuning import defaults
 from albert_tf.finetuning.doubts import mention_doubts
 from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder
 from albert_tf.finetuning.splits import held_out_size, split
-from albert_tf.finetuning.start import choose_encoder
+from albert_tf.finetuning.start import choose_encoder, choose_teacher
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import SMALL_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
@@ -37,6 +38,7 @@ class Given:
     eval_examples: list[Example]
     own_labels: tuple[str, ...]  # those of the examples
     keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
+    unlabelled: list[Example] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,8 @@ class FinetunePlan(RowsPlan):
     label_smoothing: float
     token_dropout: float
     favours_rare: bool
+    teacher: str | None = None  # a sentence encoder whose vectors and answers are learnt
+    names_as_rows: bool = False  # whether each label's name is one more row
     swapped_copies: int = 0  # of each row, with other values for its entities
     probe_p_value: float = 1.0  # of a probe on new, distinct rows; 0 for a kept head that had learnt
 
@@ -84,6 +88,18 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         if is_small_classifier and task.card.head_pooling == "cls":
             mean_probe = frozen(start, trained).probe("mean", options.class_weights)
 
+    # The head is not trained while a teacher is learnt, so it must be fitted afterwards.
+    can_be_taught = (
+        refits_head
+        and not (keeps_best or options.class_weights)
+        and task.picks_one_label
+        and not (task.has_slots or task.takes_pair)
+    )
+    teacher = None
+    if can_be_taught and (given.unlabelled or (options.start is None and start == SMALL_MODEL)):
+        teacher = choose_teacher(frozen(start, trained), lambda name: frozen(name, trained))
+    if given.unlabelled and not teacher:
+        note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")
     if probe and task.name in REVIEWED_TASKS:
         mention_doubts(frozen(start, trained), examples, _review_command(options))
 
@@ -94,7 +110,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     p_values = [each.p_value for each in (probe, mean_probe) if each and is_fair]
     if given.keeps_head and given.source.card.learnt:
         p_values.append(0.0)
-    recipe = _recipe(options, task, config, rows, parts)
+    recipe = _recipe(options, task, config, rows, parts, bool(teacher))
     epochs = recipe.steps * recipe.batch_size // len(trained)
     return FinetunePlan(
         recipe=recipe,
@@ -104,7 +120,9 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
         start=start,
         card=task.card,
         head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
-        taught_by_mean=bool(probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
+        teacher=teacher,
+        names_as_rows=is_small,
+        taught_by_mean=bool(not teacher and probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
         keeps_best=keeps_best,
         state_weight=defaults.STATE_WEIGHT if task.has_thresholds else 0.0,
         refits_head=refits_head,
@@ -139,15 +157,18 @@ def _can_refit(given: Given) -> bool:
     )
 
 
-def _recipe(options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int) -> Recipe:
+def _recipe(
+    options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, is_taught: bool
+) -> Recipe:
     samples = sum(len(task.samples(example)) for example in rows)
     size = options.batch_size or defaults.default_batch(task, len(rows), parts)
     epoch = math.ceil(samples / size)
     steps = math.ceil(options.epochs * epoch) if options.epochs else defaults.default_steps(samples, epoch)
-    if task.has_slots and not options.epochs:
+    rate = defaults.default_rate(config)
+    if task.has_slots or is_taught:
+        longer = defaults.TAUGHT if is_taught else defaults.SLOTS
         tokens = sum(len(row.ids) for example in rows for row in task.rows(example))
-        steps = max(steps, defaults.steps_for_slots(tokens, epoch))
+        steps, rate = steps if options.epochs else max(steps, longer.steps(tokens, epoch)), rate * longer.rate
     warmup = defaults.SMALL_WARMUP if len(rows) < defaults.LARGE_FILE else defaults.WARMUP
     warmup_steps = int(warmup * steps) if options.warmup_steps is None else options.warmup_steps
-    rate = options.learning_rate or defaults.default_rate(config) * (defaults.SLOTS_RATE if task.has_slots else 1)
-    return Recipe(steps, size, rate, warmup_steps, seed=options.seed)
+    return Recipe(steps, size, options.learning_rate or rate, warmup_steps, seed=options.seed)

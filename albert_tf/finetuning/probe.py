@@ -66,11 +66,7 @@ class Probe:
 
     def logits(self, states: Tensor) -> Tensor:
         """What it answers for pooled states [batch, H]."""
-
-        def apply(layer: Affine, x: Tensor) -> Tensor:
-            return ops.matmul(x, layer.kernel.astype("float32")) + layer.bias.astype("float32")
-
-        return apply(self.head, self.pooler_act(apply(self.pooler, states)) if self.pooler else states)
+        return self.head.in_keras(self.pooler_act(self.pooler.in_keras(states)) if self.pooler else states)
 
     def write_into(self, model: TaskModel, layer_name: str = "classifier") -> None:
         """Into the model's own layers, so that the architecture stays standard."""
@@ -157,6 +153,11 @@ class FrozenEncoder(KerasEngine):
         """A head for these examples, with no cross-validation."""
         states, targets, _ = self._table(examples, self.definition.card.head_pooling)
         return self._probe_by(states, targets, balanced, lambda target: (target.refit(), 1.0, 1.0))
+
+    def head_by(self, examples: list[Example], fit: Callable[[np.ndarray], Affine]) -> Probe:
+        """The head that `fit` makes of the examples' features."""
+        unused = np.zeros(len(examples), int)
+        return self._probe_by(self.pooled(examples), unused, False, lambda target: (fit(target.features), 1.0, 1.0))
 
     def _probe_by(
         self,

@@ -8,10 +8,12 @@ from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
-from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.storage.hub import SMALL_MODEL, TEACHER_MODEL
 from albert_tf.tasks.base import Task
 
 CLEAR_LEAD = 0.8  # base gains more from tuning, so the small model must have under this share of its loss
+TOPICS_FROM = 6  # labels; here it is base that must lead clearly, as on a few rows the trial cannot tell
+TEACHER_LEAD = 0.85  # a teacher must have under this share of the student's loss
 
 
 def choose_encoder(base: str, task: Task, frozen: Callable[[str], FrozenEncoder]) -> str:
@@ -28,11 +30,33 @@ def choose_encoder(base: str, task: Task, frozen: Callable[[str], FrozenEncoder]
         note(f"Starting from {SMALL_MODEL}: slots need many steps, and it takes them twice as fast")
         return str(SMALL_MODEL)
     note(f"Trying two encoders, frozen, on {len(small.trial):,} rows (--from skips this)")
-    if CLEAR_LEAD * _trial_loss(frozen(base)) > _trial_loss(small):
+    base_loss, small_loss = _trial_loss(frozen(base)), _trial_loss(small)
+    if (
+        task.picks_one_label
+        and len(task.card.labels) >= TOPICS_FROM
+        and not task.takes_pair
+        and CLEAR_LEAD * small_loss <= base_loss
+    ):
+        note(f"Starting from {SMALL_MODEL}: it suits topics, and is twice as fast")
+        return str(SMALL_MODEL)
+    if CLEAR_LEAD * base_loss > small_loss:
         note(f"Starting from {SMALL_MODEL}: it leads clearly, and is twice as fast")
         return str(SMALL_MODEL)
     note(f"Starting from {base}: it gains more from tuning, and the small one has no clear lead")
     return base
+
+
+def choose_teacher(student: FrozenEncoder, frozen: Callable[[str], FrozenEncoder]) -> str | None:
+    """A sentence encoder that does clearly better than the student on these rows, if one does."""
+    try:
+        teacher = frozen(TEACHER_MODEL)
+    except AlbertError as error:
+        note(f"Warning: training with no teacher, as {TEACHER_MODEL} cannot be tried ({error})")
+        return None
+    if teacher.probe("mean").loss >= TEACHER_LEAD * student.probe("mean").loss:
+        return None
+    note(f"{TEACHER_MODEL} does clearly better on these rows, so it teaches the model")
+    return str(TEACHER_MODEL)
 
 
 def _trial_loss(encoder: FrozenEncoder) -> float:

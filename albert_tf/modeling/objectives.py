@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from albert_tf.modeling.heads.base import TaskModel, pool_states
+from albert_tf.modeling.heads.base import TaskModel, pool_states, unit_length
 from albert_tf.modeling.layers import Tensor, Tensors, dropout
 from albert_tf.modeling.losses import as_float, cross_entropy
 from albert_tf.tasks.features import INPUTS
@@ -112,6 +112,26 @@ class TaughtByMean(Finetuning):
         if self.state_weight:
             imitation += self.state_weight * ops.mean(ops.square(hidden[:, 0] - ops.stop_gradient(mean)), axis=-1)
         return {"loss": self.loss(logits, batch) + self.loss(mean_logits, batch) + imitation}
+
+
+@dataclass(kw_only=True)
+class TaughtByEncoder(Objective):
+    """The head's state learns a teacher's vector, through a fixed map, and the teacher's answers through its head."""
+
+    to_teacher: Callable[[Tensor], Tensor]
+    teacher_head: Callable[[Tensor], Tensor]
+    vector_weight: float = 3.0
+
+    def weights(self, batch: Tensors) -> Tensors:
+        return {"loss": batch["weight"]}
+
+    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        inputs, wanted = flat_inputs(batch), batch["teacher_vector"]
+        hidden = self.model.backbone.encode(inputs, seed, self.model.head_positions())
+        vector = unit_length(self.to_teacher(pool_states(hidden, inputs["mask"], self.model.card.head_pooling)))
+        logits = self.teacher_head(vector * wanted.shape[-1] ** 0.5)
+        answers = -ops.sum(batch["teacher_scores"] * ops.log_softmax(logits), axis=-1)
+        return {"loss": answers + self.vector_weight * (1 - ops.sum(vector * unit_length(wanted), axis=-1))}
 
 
 @dataclass

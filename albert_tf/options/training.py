@@ -116,6 +116,7 @@ class FinetuneOptions(TrainsOnRows):
     train: Annotated[Data, TRAIN]
     _: KW_ONLY
     eval: Annotated[Data | None, EVAL] = None
+    unlabelled: Annotated[Data | None, Flag("more text like yours, for a teacher to teach on", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
     length: Annotated[int | None, Flag("most tokens in a row", "128; choose 256; answer 384")] = None

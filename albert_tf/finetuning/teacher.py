@@ -1,0 +1,89 @@
+"""A better sentence encoder teaches the ALBERT: its vectors and its answers, on the rows and on mixed copies."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.linear_model import Ridge
+
+from albert_tf.finetuning.linear import Affine, Classes
+from albert_tf.finetuning.probe import FrozenEncoder, Probe
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Sample
+
+DROPPED_WORDS = 0.1
+REAL_COPIES, COPIES_FOR_HEAD = 2, 2  # of each row: itself in teaching, and mixed ones for the last head
+MAP_PENALTY = 0.05  # as a share of the features' sum of squares
+
+
+@dataclass(frozen=True)
+class Lessons:
+    samples: list[Sample]  # with `teacher_vector` and `teacher_scores`
+    to_teacher: Affine  # from the student's state to the teacher's vector, fitted before any step
+    head: Affine  # from that vector to logits
+
+
+def prepare_lessons(
+    teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], unlabelled: list[Example], count: int
+) -> Lessons:
+    """`count` samples: the labelled rows, then the user's other text, then mixed copies."""
+    task, rng = student.definition, np.random.default_rng(student.seed)
+    wanted = max(count - REAL_COPIES * len(rows), 0)
+    others = [unlabelled[index] for index in rng.permutation(len(unlabelled))[:wanted]]
+    others += mixed_copies(rows, wanted - len(others), rng)
+
+    vectors, head = _vectors_and_head(teacher, rows, others)
+    labels = [task.label_ids[row.target] for row in rows]
+    scores = softmax(head(vectors), axis=1)
+    scores[: len(rows)] = (scores[: len(rows)] + np.eye(len(task.card.labels))[labels]) / 2
+
+    to_teacher = _ridge(student.pooled(rows), vectors[: len(rows)])
+    samples = [_sample(task, *each) for each in zip(rows + others, vectors, scores, strict=True)]
+    return Lessons(samples + samples[: len(rows)] * (REAL_COPIES - 1), to_teacher, head)
+
+
+def taught_head(teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], copies: list[Example]) -> Probe:
+    """The teacher's head for these rows, read through the tuned student. The copies make that fit far better."""
+    vectors, head = _vectors_and_head(teacher, rows, copies)
+    return student.head_by(rows + copies, lambda features: _ridge(features, head(vectors)))
+
+
+def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> tuple[np.ndarray, Affine]:
+    """The vectors of both, centred and of one length, and a head that is fitted to the labelled rows."""
+    task, vectors = teacher.definition, teacher.pooled(rows + others, "mean")
+    vectors = vectors - vectors[: len(rows)].mean(0)
+    vectors *= np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)  # unit variance
+    labels = np.array([task.label_ids[row.target] for row in rows])
+    return vectors, Classes(vectors[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels)).refit()
+
+
+def _ridge(features: np.ndarray, targets: np.ndarray) -> Affine:
+    ridge = Ridge(MAP_PENALTY * len(features) * features.var(0).mean()).fit(features, targets)
+    return Affine(ridge.coef_.T, ridge.intercept_)
+
+
+def open_teacher(name: str, task: Task, rows: list[Example], seed: int) -> FrozenEncoder:
+    """With its own vocabulary."""
+    source = ModelFolder.open(name)
+    return FrozenEncoder.of(source, type(task)(source.tokenizer(), task.card), rows, seed, "float32")
+
+
+def _sample(task: Task, example: Example, vector: np.ndarray, scores: np.ndarray) -> Sample:
+    return Sample(task.rows(example), {"teacher_vector": vector, "teacher_scores": scores})
+
+
+def mixed_copies(rows: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
+    """The start of one row and the end of another, of the same label half the time, with some words dropped."""
+    by_label = defaultdict[str, list[Example]](list)
+    for row in rows:
+        by_label[row.target].append(row)
+    copies = []
+    for _ in range(count):
+        first = rows[rng.integers(len(rows))]
+        partners = by_label[first.target] if rng.random() < 0.5 else rows
+        start, end, cut = first.text.split(), partners[rng.integers(len(partners))].text.split(), rng.random()
+        words = start[: round(cut * len(start))] + end[round(cut * len(end)) :]
+        copies.append(Example(" ".join(word for word in words if rng.random() > DROPPED_WORDS) or first.text))
+    return copies

@@ -1,13 +1,19 @@
 """The manual's commands and links."""
 
 import gzip
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 import albert_tf
-from albert_tf.cli.arguments import parse
+from albert_tf.cli import reference
+from albert_tf.cli.arguments import COMMANDS, command_options, parse
+from albert_tf.schema.card import Card
 from tests import toy, wordpiece
 from tests.checks import ROOT, written
 
@@ -20,19 +26,40 @@ def commands(page):
 
 
 @pytest.mark.slow
-def test_the_readmes_commands_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
+def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
     rows = toy.write_task("classify", tmp_path).read_text()
     written(tmp_path / "examples/support.csv", rows)
     written(tmp_path / "SST-2/dev.tsv", toy.write_task("classify", tmp_path, 60, seed=1).read_text().replace(",", "\t"))
     (tmp_path / "SST-2/train.tsv.gz").write_bytes(gzip.compress(rows.replace(",", "\t").encode()))
     wordpiece.saved_bert(tmp_path / "intfloat/e5-small-v2", num_hidden_layers=4, max_position_embeddings=128)
+    wordpiece.saved_bert(tmp_path / "dslim/bert-base-NER", Card("tag", ("O", "B-LOC"), 24))
     monkeypatch.chdir(tmp_path)
-    found = commands(PAGES[0])
-    assert [command[0] for command in found] == ["finetune", "export", "predict", "finetune", "compress", "export"]
+    found = commands(PAGES[0]) + commands(ROOT / "docs/compress.md")[2:]
+    assert (
+        " ".join(command[0] for command in found) == "finetune export predict export predict finetune compress export"
+    )
     found[0] += ["--from", pretrained]  # in place of a download
     for command in found:
         assert cli(*command, *(["--learning-rate", 2e-3] if command[0] in ("finetune", "compress") else []))
     assert albert_tf.load("e5-4x.tflite").predict("Anna saw a great film.")["label"] == "pos"
+
+
+@pytest.mark.slow
+def test_the_tutorial_and_the_readme_run_as_written_from_an_installed_wheel(large_checkpoints, installed, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web"))
+    shutil.copy(ROOT / "train.py", tmp_path)
+    tutorial, env = ROOT / "docs/tutorial.md", os.environ | {"PYTHONPATH": str(installed)}
+    app = re.search(r"(?s)```python\n(.*?)```", tutorial.read_text())[1]
+    for arguments in [*(["train.py", *command] for command in commands(tutorial) + commands(PAGES[0])), ["-c", app]]:
+        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+        print(arguments, done.stderr, done.stdout, sep="\n")
+        assert done.returncode == 0
+    assert done.stdout.startswith("payment_problem")
+
+
+def test_the_reference_is_current_and_every_option_has_help():
+    assert (ROOT / "docs/reference.md").read_text() == reference.page(), reference.__doc__
+    assert not [option.name for name in COMMANDS for option in command_options(name) if not option.flag.help]
 
 
 def test_every_command_in_the_manual_has_known_flags():

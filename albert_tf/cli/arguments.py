@@ -36,7 +36,11 @@ COMMANDS: dict[str, type[Options]] = {
     "info": InfoOptions,
 }
 COLUMNS = "columns (found by name unless given; numbers mean that there is no header)"
-COLUMN_HELP = {"text": "", "text_b": "", "label": "for multilabel, it may be several columns of 0 and 1: a,b"}
+COLUMN_HELP = {
+    "text": "the column of the text",
+    "text_b": "the column of a pair's second text",
+    "label": "the column of the label; for multilabel, it may be several columns of 0 and 1: a,b",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,7 +61,7 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     given = settings | given
     if columns := {role: given.pop(f"{role}_column") for role in COLUMN_HELP if f"{role}_column" in given}:
         given["columns"] = columns
-    for option in _options(command):
+    for option in command_options(command):
         if option.default is dataclasses.MISSING and option.name not in given:
             parser.error(f"{option.flag_name} is required")
     return {"command": command, **given}
@@ -72,7 +76,7 @@ def _root_parser() -> argparse.ArgumentParser:
     return root
 
 
-def _options(command: str) -> list[Option]:
+def command_options(command: str) -> list[Option]:
     """With a flag for each key of `columns`."""
     options = [option for option in options_of(COMMANDS[command]) if option.name != "columns"]
     for role, help in COLUMN_HELP.items() if issubclass(COMMANDS[command], ReadsTables) else ():
@@ -84,7 +88,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     about = COMMANDS[command].__doc__
     parser = _Parser(f"albert-tf {command}", description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False)
     groups: dict[str, Any] = {"": parser}
-    for option in _options(command):
+    for option in command_options(command):
         if option.flag.group not in groups:
             groups[option.flag.group] = parser.add_argument_group(option.flag.group)
         _add_option(groups[option.flag.group], option)
@@ -94,7 +98,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
 
 
 def _add_option(group: Any, option: Option) -> None:
-    kind, keywords = classes_of(option.hint)[0], {"help": _help(option), **option.flag.keywords}
+    kind, keywords = classes_of(option.hint)[0], {"help": option_help(option), **option.flag.keywords}
     if not option.flag_name.startswith("--"):
         group.add_argument(option.name, metavar=option.flag_name, **keywords)
     elif kind is bool:
@@ -106,7 +110,7 @@ def _add_option(group: Any, option: Option) -> None:
         group.add_argument(option.flag_name, dest=option.name, **usual | keywords)
 
 
-def _help(option: Option) -> str:
+def option_help(option: Option) -> str:
     text = ": ".join(filter(None, [option.flag.help, ", ".join(option.flag.choices)]))
     if option.default is dataclasses.MISSING:
         return f"{text} (required)"
@@ -121,7 +125,7 @@ def _read_settings(path: Path, command: str) -> dict[str, Any]:
         values = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise AlbertError(f"{path}: not valid TOML or JSON: {error}") from None
-    known = {option.flag_name[2:]: option for option in _options(command) if option.flag_name.startswith("--")}
+    known = {option.flag_name[2:]: option for option in command_options(command) if option.flag_name.startswith("--")}
     settings = {}
     for key, value in values.items():
         if not (option := known.get(key.lower().replace("_", "-"))):

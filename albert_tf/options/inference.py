@@ -10,7 +10,7 @@ from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import ANY_MODEL, MODEL, Count, Limit, OpensModel, ReadsTables, Share
 from albert_tf.tasks import TASKS
 
-TaskName = Annotated[str | None, Flag(decided="the model's", choices=tuple(TASKS))]
+TaskName = Annotated[str | None, Flag("what to answer", "the model's", choices=tuple(TASKS))]
 
 
 def _length(text: str) -> int | str:
@@ -22,15 +22,16 @@ class ExportOptions(ReadsTables, OpensModel):
     """Write a SavedModel, TFLite or ONNX file, and check it against Keras."""
 
     model: Annotated[StrPath, Flag(MODEL, name="MODEL")]
-    out: Annotated[StrPath, Flag(metavar="PATH")]
+    out: Annotated[StrPath, Flag("a .tflite file, an .onnx file, or a folder for TF Serving", metavar="PATH")]
     _: KW_ONLY
     format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", type=str.lower)] = None
     quantize: Annotated[str | None, Flag("none, float16, int8 or int4", "int8 for tflite and onnx", type=str.lower)] = (
         None
     )
-    length: Annotated[int | str | None, Flag(decided="as the model was trained", metavar="N|dynamic", type=_length)] = (
-        None
-    )
+    length: Annotated[
+        int | str | None,
+        Flag("most tokens that it reads at once", "as the model was trained", metavar="N|dynamic", type=_length),
+    ] = None
     task: TaskName = None
     data: Annotated[
         StrPath | None, Flag("to calibrate and to check on; with labels, also to score", metavar="FILE")
@@ -38,7 +39,9 @@ class ExportOptions(ReadsTables, OpensModel):
     looped: Annotated[bool, Flag("TFLite: hold the block once in RAM; MediaPipe cannot load this form")] = False
     padded: Annotated[bool, Flag("TFLite: static shapes throughout, for GPU delegates; slower on short text")] = False
     text: Annotated[bool, Flag("TFLite: take UTF-8 text, even where MediaPipe could tokenize")] = False
-    max_bytes: Annotated[Count | None, Flag("of a text, with --text", "16 for each token; 8,192 in windows")] = None
+    max_bytes: Annotated[
+        Count | None, Flag("TFLite: the size of a text input; implies --text", "16 for each token; 8,192 in windows")
+    ] = None
     ids_only: Annotated[bool, Flag("TFLite, SavedModel: take token ids, and no text")] = False
     max_drift: Annotated[
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
@@ -53,8 +56,8 @@ class TokenizeOptions(ReadsTables):
     """Show the tokens and ids of a text."""
 
     model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
-    text: Annotated[str | None, Flag(name="TEXT", nargs="?", default=None)] = None
-    text_b: Annotated[str | None, Flag(name="TEXT_B", nargs="?", default=None)] = None
+    text: Annotated[str | None, Flag("the input, unless --input is given", name="TEXT", nargs="?", default=None)] = None
+    text_b: Annotated[str | None, Flag("the second text of a pair", name="TEXT_B", nargs="?", default=None)] = None
     input: Annotated[str | None, Flag("a table, or a text on each line; - is standard input", metavar="FILE")] = None
 
     def __post_init__(self) -> None:
@@ -80,7 +83,7 @@ class EvaluateOptions(ReadsTables, OpensModel):
     """Score a model on a labelled file, or a pre-trained one on text."""
 
     model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
-    data: Annotated[str, Flag(metavar="FILE")]
+    data: Annotated[str, Flag("labelled rows; for a pre-trained model, text", metavar="FILE")]
     task: TaskName = None
     max_examples: Annotated[Count | None, Flag("score a seeded sample of this size")] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None
@@ -95,4 +98,4 @@ class EvaluateOptions(ReadsTables, OpensModel):
 class InfoOptions(Options):
     """Count parameters."""
 
-    model: Annotated[str, Flag(name="MODEL|PRESET")]
+    model: Annotated[str, Flag(f"{ANY_MODEL}, or the name of a preset", name="MODEL|PRESET")]

@@ -52,7 +52,7 @@ class ReadsText(Options):
     )
     cased: Annotated[bool, Flag("keep capitals", group=TEXT)] = False
     keep_accents: Annotated[bool, Flag("keep the accents of Latin and Greek letters", group=TEXT)] = False
-    layout: Annotated[str, Flag(choices=LAYOUTS, group=TEXT)] = "auto"
+    layout: Annotated[str, Flag("how the text marks its documents", choices=LAYOUTS, group=TEXT)] = "auto"
 
     @property
     def shapes_vocabulary(self) -> bool:
@@ -67,11 +67,15 @@ class Execution(Options):
     """Where and how a run executes. None of it changes what the run is."""
 
     max_minutes: Annotated[Positive | None, _execution("stop with a usable model; the same command resumes")] = None
-    checkpoint_every: Annotated[Count | None, _execution("steps", "200")] = None
-    strategy: Annotated[str, _execution(choices=("auto", "mirrored", "multi-worker", "tpu"))] = "auto"
-    tpu: Annotated[str | None, _execution()] = None
-    precision: Annotated[str, _execution(choices=("auto", "float32", "bfloat16", "float16"))] = "auto"
-    xla: Annotated[bool | None, _execution(decided="on accelerators")] = None
+    checkpoint_every: Annotated[Count | None, _execution("steps from one checkpoint to the next", "200")] = None
+    strategy: Annotated[
+        str, _execution("how to use several devices", choices=("auto", "mirrored", "multi-worker", "tpu"))
+    ] = "auto"
+    tpu: Annotated[str | None, _execution("the name or address of the TPU")] = None
+    precision: Annotated[
+        str, _execution("of the arithmetic in training", choices=("auto", "float32", "bfloat16", "float16"))
+    ] = "auto"
+    xla: Annotated[bool | None, _execution("compile the training step", "on accelerators")] = None
     accumulate: Annotated[Count, _execution("split each device's batch into this many parts")] = 1
     recompute: Annotated[bool, _execution("run each layer again in the backward pass, to save memory")] = False
     force: Restart = False
@@ -79,17 +83,21 @@ class Execution(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Trains(Execution):
-    out: Annotated[StrPath | None, Flag("the run, and then the model", "runs/NAME", metavar="DIR")] = None
-    batch_size: Annotated[Size | None, Flag("over all devices", "8 to 32")] = None
-    learning_rate: Annotated[Positive | None, Flag("the peak", "by the model's width")] = None
-    warmup_steps: Annotated[Natural | None, Flag(decided="a tenth of the run")] = None
-    seed: Annotated[Natural, Flag()] = 0
+    out: Annotated[
+        StrPath | None, Flag("the folder for the run, and then for the model", "runs/NAME", metavar="DIR")
+    ] = None
+    batch_size: Annotated[Size | None, Flag("examples in a step, over all devices", "8 to 32")] = None
+    learning_rate: Annotated[Positive | None, Flag("at its peak", "by the model's shape and the task")] = None
+    warmup_steps: Annotated[
+        Natural | None, Flag("steps in which the learning rate rises", "a tenth of the run; a fifth for a small file")
+    ] = None
+    seed: Annotated[Natural, Flag("of every random choice, such as the held-out rows")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainsOnRows(Trains, ReadsTables):
     epochs: Annotated[
         Annotated[float, Meta(gt=0, le=100_000)] | None,
-        Flag("may be a fraction", "by the size of the file; for compress, by --speedup"),
+        Flag("passes over the rows; may be a fraction", "by the size of the file; for compress, by --speedup"),
     ] = None
     max_examples: Annotated[Count | None, Flag("train on a seeded sample of this size")] = None

@@ -49,7 +49,7 @@ def _field_and_value(text: str) -> tuple[str, Any]:
 class DemoOptions(Options):
     """Train and export a tiny model on text that comes with Python."""
 
-    out: Annotated[StrPath, Flag(metavar="DIR")] = "runs/demo"
+    out: Annotated[StrPath, Flag("the folder for the model and its exports", metavar="DIR")] = "runs/demo"
     steps: Annotated[Count, Flag("of pre-training")] = 2000
     force: Restart = False
 
@@ -59,7 +59,7 @@ class PrepareOptions(ReadsText):
     """Tokenize raw text once, into a folder that is a valid --corpus."""
 
     corpus: CorpusPaths
-    out: Annotated[StrPath, Flag(metavar="DIR")]
+    out: Annotated[StrPath, Flag("the folder for the model and its exports", metavar="DIR")]
     _: KW_ONLY
     start: Annotated[StrPath | None, _start("use this model's vocabulary")] = None
     shard: Annotated[str, Flag("do part I (from 0) of N, one for each machine", metavar="I/N")] = "0/1"
@@ -84,16 +84,16 @@ class PretrainOptions(ReadsText, Trains):
 
     corpus: CorpusPaths
     _: KW_ONLY
-    preset: Annotated[str | None, Flag(decided="tiny", choices=tuple(PRESETS))] = None
+    preset: Annotated[str | None, Flag("the architecture", decided="tiny", choices=tuple(PRESETS))] = None
     start: Annotated[StrPath | None, _start(f"continue from {MODEL}")] = None
     architecture: Annotated[
         dict[str, Any] | None,
         Flag("change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+"),
     ] = None
-    steps: Annotated[Count | None, Flag(decided="6,000, or 1,000 with --from")] = None
+    steps: Annotated[Count | None, Flag("how long to train", decided="6,000, or 1,000 with --from")] = None
     length: Annotated[int | None, Flag("tokens in a row", "128, or 64 for tiny")] = None
-    optimizer: Annotated[str, Flag(choices=("adamw", "lamb"))] = "adamw"
-    sentence_task: Annotated[str, Flag(choices=("sop", "nsp"))] = "sop"
+    optimizer: Annotated[str, Flag("the update rule", choices=("adamw", "lamb"))] = "adamw"
+    sentence_task: Annotated[str, Flag("sentence order, or BERT's next sentence", choices=("sop", "nsp"))] = "sop"
     mask_cap: Annotated[Count | None, Flag("most masks in a row", "the model's")] = None
     held_out_pairs: Annotated[Count, Flag("for the final scores")] = HELD_OUT_PAIRS
     data_service: Annotated[
@@ -119,8 +119,10 @@ class FinetuneOptions(TrainsOnRows):
     unlabelled: Annotated[Data | None, Flag("more text like yours, for a teacher to teach on", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
-    length: Annotated[int | None, Flag("most tokens in a row", "128; choose 256; answer 384")] = None
-    keep: Annotated[str | None, Flag("which checkpoint", "last", choices=("best", "last"))] = None
+    length: Annotated[int | None, Flag("most tokens that the model reads at once", "128; choose 256; answer 384")] = (
+        None
+    )
+    keep: Annotated[str | None, Flag("which checkpoint to keep", "last", choices=("best", "last"))] = None
     pooling: Annotated[
         str | None,
         Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=POOLINGS),

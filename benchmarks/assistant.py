@@ -20,10 +20,6 @@ from albert_tf.text.files import read_lines
 from benchmarks.measure import real_data, row
 from benchmarks.small_files import ROOT, calibration_error, shuffled, table
 
-# GoEmotions' numbers for some of its labels, as three that leave no text out.
-MOODS = {"0": "positive", "17": "positive", "18": "positive", "2": "negative", "3": "negative", "25": "negative"}
-MOODS |= {"27": "neutral"}
-
 
 def default_file(folder: Path, name: str, train: Path, seed: int, task: str = "classify") -> Predictor:
     run, file = folder / f"{name}-{seed}", folder / f"{name}-{seed}.tflite"
@@ -66,13 +62,6 @@ def off_topic(folder: Path, seed: int) -> None:
     row(f"off-topic:{seed}", passing, figures, f"{(folder / f'bank-{seed}.tflite').stat().st_size / 1e6:.1f} MB")
 
 
-def moods(folder: Path, seed: int) -> None:
-    lines = shuffled([line.split("\t") for line in read_lines(real_data("goemotions/dev.tsv"))])
-    rows = [[cells[0], MOODS[cells[1]]] for cells in lines if cells[1] in MOODS]
-    model = default_file(folder, "moods", table(folder / "moods.csv", rows[:300]), seed)
-    row(f"moods:{seed}", _on_topic(model, table(folder / "moods-test.csv", rows[300:1300]))[1])
-
-
 def wrong_labels(folder: Path, seed: int) -> None:
     truth = "".join(read_lines(real_data("everyday/bank-noisy-truth.csv")))
     first = albert_tf.review(real_data("everyday/bank-noisy.csv"))["doubtful_rows"][:20]
@@ -91,7 +80,7 @@ def _rows(path: Path) -> list[list[str]]:
     return list(csv.reader(read_lines(path)))[1:]
 
 
-CASES = {"slots": slots, "off-topic": off_topic, "moods": moods, "wrong-labels": wrong_labels}
+CASES = {"slots": slots, "off-topic": off_topic, "wrong-labels": wrong_labels}
 
 
 def main(work: str, *chosen: str) -> None:

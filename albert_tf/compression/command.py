@@ -148,7 +148,6 @@ def _with_own_thresholds(
         own = type(task)(task.tokenizer, student.card)
         encoder = FrozenEncoder(student, "the student", own, trained, 0)
         student = off_topic.with_gate(encoder, unseen)
-        off_topic.making_up_for_gate(student, encoder, unseen).fold_into(student)
     predictions = Predictor(task, KerasEngine(student, task)).run_scored(unseen)
     student.card = dataclasses.replace(student.card, min_score=off_topic.min_score(predictions))
     return student

@@ -54,15 +54,13 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     heads = LastHeads(model, task, plan, trained, balanced)
     if refits:
         heads.refit(model, trained)
-    calibrations = []
+    calibration = None
     if scored and task.gives_probabilities:
         counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
-        calibrations.append(calibrate(model, task, scored, counts))
-        calibrations[-1].fold_into(model)
+        calibration = calibrate(model, task, scored, counts)
+        calibration.fold_into(model)
     if gates:
         model = off_topic.with_gate(heads.encoder("classifier"), scored)
-        calibrations.append(off_topic.making_up_for_gate(model, heads.encoder("classifier"), scored))
-        calibrations[-1].fold_into(model)
 
     # Rows that were trained on can show no score, but they can show that training failed.
     checked = scored or [trained[i] for i in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
@@ -76,7 +74,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     if refits and plan.ends_on_all:
         trained_on = trained + run.request.rows(plan.held_out)
         heads.refit(model, trained_on)
-        for calibration in calibrations:
+        if calibration:
             calibration.fold_into(model)
         scored_on += "; then the head was fitted again, on all rows"
     min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None

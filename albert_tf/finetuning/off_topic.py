@@ -5,13 +5,12 @@ whether any does, and the gate turns that into a factor for all scores.
 """
 
 import dataclasses
+import re
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit, softmax
 
 from albert_tf.core.errors import note
-from albert_tf.finetuning.calibration import Calibration
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.tasks.base import Task
@@ -21,14 +20,21 @@ KEPT = 0.95  # of the rows that are on topic, by `min_score`
 HALVED = 0.015  # the share of those rows whose scores the gate halves, or worse
 STEEPNESS = 4.0  # in logits, for each standard deviation of those rows' cosines
 LEAST_SPREAD = 0.02  # of the cosines; a steeper gate would magnify the rounding of a quantized file
-MOST_GAIN = 1.25  # scores that are near 1 already cannot be given back
 FEWEST_UNSEEN, MOST_UNSEEN = 10, 500
+MOST_RATINGS, RATING = 5, re.compile(r"(?i)[-+]?\d(\.\d)?( stars?)?")
+SENTIMENT = re.compile(
+    r"(?i)(\w+[ _-])?(pos(itive)?|neg(ative)?|neu(tral)?|mixed|good|bad|joy|anger|sadness|fear|surprise)"
+)
 FEWEST_IN_MEAN = 3  # texts, so that no row's own vector is stored
 
 
 def wants_gate(task: Task) -> bool:
-    """Two labels, such as yes and no, leave no text out; nor do the relations of a pair."""
-    return task.picks_one_label and len(task.card.labels) > 2 and not task.takes_pair
+    """Not where the labels leave no text out: two, such as yes and no; the relations of a pair; sentiment; ratings."""
+    labels = task.card.labels
+    is_scale = len(labels) <= MOST_RATINGS and all(RATING.fullmatch(label) for label in labels)
+    is_sentiment = 2 * sum(bool(SENTIMENT.fullmatch(label)) for label in labels) > len(labels)
+    covers_all = len(labels) <= 2 or task.takes_pair or is_scale or is_sentiment
+    return task.picks_one_label and not covers_all
 
 
 def with_gate(encoder: FrozenEncoder, unseen: list[Example]) -> TaskModel:
@@ -52,18 +58,6 @@ def with_gate(encoder: FrozenEncoder, unseen: list[Example]) -> TaskModel:
     slope = STEEPNESS / spread
     gated.topic_gate.set_weights([slope * means.T, np.full(len(means), -slope * threshold)])
     return gated
-
-
-def making_up_for_gate(model: TaskModel, encoder: FrozenEncoder, unseen: list[Example]) -> Calibration:
-    """The gate takes a little from the scores of text that is on topic. This gain gives their mean back."""
-    if not model.card.off_topic:
-        return Calibration(1.0)
-    states = encoder.pooled(_sample(unseen))
-    logits = np.asarray(model.classifier(model.backbone.through_pooler(states)), np.float32)
-    gates = expit(np.asarray(model.topic_gate(_unit(states)), np.float32).max(axis=1))
-    wanted, gains = softmax(logits, axis=1).max(axis=1).mean(), np.linspace(1, MOST_GAIN, 51)
-    means = np.array([np.mean(gates * softmax(gain * logits, axis=1).max(axis=1)) for gain in gains])
-    return Calibration(float(gains[np.abs(means - wanted).argmin()]))
 
 
 def _sample(unseen: list[Example]) -> list[Example]:

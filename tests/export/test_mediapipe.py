@@ -6,9 +6,10 @@ import subprocess
 import pytest
 
 import albert_tf
+from albert_tf.modeling.weights import save_folder
 from albert_tf.schema.card import Card
 from tests import toy, wordpiece
-from tests.checks import assert_close
+from tests.checks import assert_close, random_model
 
 MARKUP = "<img src=x> great"
 LONG = "Anna saw a great film. " * 1000  # 5,000 words
@@ -58,3 +59,14 @@ def test_mediapipe_reads_wordpiece_as_we_do_but_for_the_text_that_export_names(p
     expected = albert_tf.load(path).predict_many(alike + unlike)
     same = [abs(one["scores"]["a"] - other["scores"]["a"]) < 1e-5 for one, other in zip(answers, expected, strict=True)]
     assert same == [True] * len(alike) + [False] * len(unlike)
+
+
+def test_mediapipe_gives_the_gated_scores(peer, offline, tokenizer, tmp_path):
+    model = random_model(Card("classify", ("a", "b", "c"), 48, off_topic=True), vocab_size=len(tokenizer))
+    save_folder(model, tokenizer, tmp_path / "model")
+    albert_tf.export_model(tmp_path / "model", path := tmp_path / "m.tflite", quantize="none")
+    texts = toy.raw_sentences()[:20]
+    ours = [answer["scores"] for answer in albert_tf.load(tmp_path / "model").predict_many(texts)]
+    assert max(sum(scores.values()) for scores in ours) < 0.99
+    (theirs,) = peer("in_mediapipe.py", [{"path": path, "task": "classify", "texts": texts}], offline)
+    assert_close([answer["scores"] for answer in theirs], ours, 1e-4)

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.finetuning.off_topic import label_means, min_score
+from albert_tf.finetuning.off_topic import label_means, min_score, wants_gate
 from albert_tf.finetuning.swaps import with_swapped_values
+from albert_tf.schema.card import Card
+from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
 from tests.checks import ROOT
 
@@ -53,3 +55,17 @@ def test_the_example_assistant_acts_and_refuses(paraphrase_model, tmp_path):
     model.compile()
     model.save(tmp_path / "model.keras")
     assert not keras.saving.load_model(tmp_path / "model.keras").card.off_topic
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("refund,delivery,login", True),
+        ("0,1,2,3,4,5,6", True),
+        ("spam,ham", False),
+        ("1,2,3,4,5", False),
+        ("Very negative,neutral,POS", False),
+    ],
+)
+def test_labels_that_cover_all_text_get_no_gate(labels, expected):
+    assert wants_gate(Classify(None, Card("classify", tuple(labels.split(","))))) == expected

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import albert_tf
+from albert_tf.finetuning.label_names import name_rows
+from albert_tf.finetuning.teacher import mixed_copies
+from albert_tf.schema.card import Card
+from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import Example
+from tests.checks import ROOT, written
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("card_arrival,GetWeather,top-up,7", ["card arrival", "Get Weather", "top up"]),
+        ("LABEL_0,LABEL_1,LABEL_2", []),
+        ("spam,ham", []),
+    ],
+)
+def test_names_that_are_words_become_rows(labels, expected):
+    assert [row.text for row in name_rows(Classify(None, Card("classify", tuple(labels.split(",")))))] == expected
+
+
+def test_a_mixed_copy_is_the_start_of_one_row_and_the_end_of_another():
+    rows = [Example("a1 a2 a3 a4", target="a"), Example("b1 b2 b3 b4", target="b")]
+    copies = [copy.text.split() for copy in mixed_copies(rows, 200, np.random.default_rng(0))]
+    assert ["a1", "a2", "b3", "b4"] in copies and any(len(words) < 4 for words in copies)
+    assert all(words and [word[1] for word in words] == sorted({word[1] for word in words}) for words in copies)
+
+
+@pytest.mark.slow
+def test_a_teacher_gives_the_model_a_head_that_works(paraphrase_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.finetuning.start.TEACHER_LEAD", 10)
+    lines = (ROOT / "examples/support.csv").read_text().splitlines(keepends=True)
+    train, more = (
+        written(tmp_path / "train.csv", "".join(lines[:97])),
+        written(tmp_path / "more.csv", "".join(lines[:1] + lines[97:])),
+    )
+    albert_tf.finetune(train, unlabelled=more, start=SMALL_MODEL, epochs=3, out=tmp_path / "run")
+    assert "all-MiniLM" in (tmp_path / "run/plan.json").read_text()
+    assert albert_tf.load(tmp_path / "run").evaluate(ROOT / "examples/support-new.csv")["accuracy"] > 0.7

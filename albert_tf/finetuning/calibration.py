@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from keras import ops
 
 from albert_tf.core.errors import note
 from albert_tf.data.samples import SampleTable
@@ -17,6 +16,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 MOST_ROWS = 500
+LEAST_PROBABILITY = 0.003  # of a row's own label; or a few wrong labels would make every score too low
 SKEWED_FROM, FEWEST_COUNTED = 3, 5  # times as many rows in the commonest class as in the rarest, taken as at least 5
 
 
@@ -52,7 +52,13 @@ def calibrate(model: TaskModel, task: Task, unseen: list[Example], class_counts:
     weights = model.task_weights(batch)
 
     def gain_for(logits: np.ndarray) -> float:
-        return best_gain(lambda gain: float(ops.sum(model.classifier_loss(gain * logits, batch) * weights)))
+        def total_loss(gain: float) -> float:
+            losses = np.asarray(model.classifier_loss(gain * logits, batch))
+            if task.picks_one_label:
+                losses = -np.logaddexp(-losses, np.log(LEAST_PROBABILITY))
+            return float(np.sum(losses * np.asarray(weights)))
+
+        return best_gain(total_loss)
 
     gain = gain_for(logits)
     shift = rare_class_shift([class_counts[label] for label in task.card.labels]) if class_counts else None

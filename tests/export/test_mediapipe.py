@@ -51,7 +51,7 @@ def test_mediapipe_in_python_gives_the_answers_of_predict(peer, cases, offline):
 
 def test_mediapipe_reads_wordpiece_as_we_do_but_for_the_text_that_export_names(peer, offline, tmp_path):
     folder, path = wordpiece.saved_bert(tmp_path / "bert", Card("classify", ("a", "b"), 48)), tmp_path / "m.tflite"
-    said = albert_tf.export_model(folder, path, quantize="none")["mediapipe_differs"]
+    said = albert_tf.export_model(folder, path, quantize="none", ids_only=True)["mediapipe_differs"]
     assert "accents, capitals outside ASCII, or unusual spaces" in said
     alike = [*(text for text in TEXTS if text.isascii()), "Filming, 1,250! 東京。 😀", "it's a [SEP]\tb\nc"]
     unlike = ["a naïve film", "a Σ film", "a\xa0film", "a fi\u200blm"]

@@ -4,14 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from albert_tf.core.errors import note
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
-DOUBTFUL, VERY_DOUBTFUL = 0.75, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
+DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
+WRONG_ODDS = 0.05  # of a label, before its text is read
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Judgement:
     example: Example
     given: tuple[str, ...]
     suggested: tuple[str, ...]
-    score: float  # the probability of the suggested labels, where only they and the given ones are considered
+    score: float  # the probability that the given labels are wrong, and the suggested ones right
 
 
 def labels_of(task: Task, example: Example) -> tuple[str, ...]:
@@ -42,15 +43,15 @@ def judge(encoder: FrozenEncoder, examples: list[Example]) -> list[Judgement]:
     for example, labels, row in zip(examples, given, logits, strict=True):
         marks = np.zeros(len(row), bool)
         marks[[task.label_ids[label] for label in labels]] = True
-        if task.has_thresholds:  # each label stands alone, so the surest change counts
+        if task.has_thresholds:  # each label stands alone, so the changes add up
             best = np.where(can_judge, row > 0, marks)
-            score = expit(abs(row[best != marks]).max(initial=0))
+            evidence = abs(row[best != marks]).sum()
         else:
             best = np.arange(len(row)) == row.argmax() if can_judge[marks].all() else marks
-            score = softmax([row[best][0], row[marks][0]])[0]
+            evidence = row[best][0] - row[marks][0] - np.log(len(row) - 1)  # a slip may land on any other label
         if (best != marks).any():
             suggested = tuple(sorted(task.card.labels[index] for index in np.flatnonzero(best)))
-            found.append(Judgement(example, labels, suggested, float(score)))
+            found.append(Judgement(example, labels, suggested, float(expit(evidence + np.log(WRONG_ODDS)))))
     return sorted(found, key=lambda judgement: -judgement.score)
 
 

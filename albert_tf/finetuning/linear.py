@@ -103,7 +103,7 @@ class Target:
     def unseen_outputs(self, folds: np.ndarray) -> np.ndarray:
         """For every row, calibrated, from a head that did not see it."""
         with _one_quiet_thread():
-            outputs = self._by_other_folds(folds, np.arange(len(folds)), max(self.penalties))
+            outputs = self._by_other_folds(folds, np.arange(len(folds)), self.tuned_penalty)
         return outputs * best_gain(lambda gain: float(self.losses(gain * outputs, self.targets).sum()))
 
     def cross_validate(self, folds: np.ndarray) -> tuple[Affine, float, float]:

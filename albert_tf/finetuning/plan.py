@@ -101,7 +101,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     if given.unlabelled and not teacher:
         note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")
     if probe and task.name in REVIEWED_TASKS:
-        mention_doubts(frozen(start, trained), examples, _review_command(options))
+        mention_doubts(frozen(teacher or start, trained), examples, _review_command(options))
 
     rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
     config = given.source.config if start == given.source.name else frozen(start, trained).model.config

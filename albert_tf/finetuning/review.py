@@ -10,7 +10,7 @@ from albert_tf.options.flags import takes
 from albert_tf.options.training import ReviewOptions
 from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.storage.hub import TEACHER_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tables.writing import Record, table_file, write_records
@@ -30,7 +30,7 @@ def review(options: ReviewOptions) -> ReviewResult:
     """
     train, kind = as_source(options.train), TASKS[options.task]
     out = table_file(Path(options.out), "review", (train,), options.force) if options.out else None
-    source = ModelFolder.open(options.start or SMALL_MODEL)
+    source = ModelFolder.open(options.start or TEACHER_MODEL)
     length = checked_length(None, kind.default_length, source.config.max_position_embeddings)
     blank = kind(source.tokenizer(), source.card.for_new_task(kind.name, length))
     examples = blank.reader.read_labelled(train, Columns.of(options.columns), check=False)

@@ -147,7 +147,7 @@ class ReviewOptions(ReadsTables):
     train: Annotated[Data, TRAIN]
     _: KW_ONLY
     task: Annotated[str, Flag("what the labels are for", choices=REVIEWED_TASKS)] = "classify"
-    start: Annotated[StrPath | None, _start("the encoder that reads the texts", "the small ALBERT")] = None
+    start: Annotated[StrPath | None, _start("the encoder that reads the texts", "all-MiniLM-L6-v2")] = None
     out: Annotated[StrPath | None, Flag("write the rows, as .csv, .tsv or .jsonl", metavar="FILE")] = None
     force: Annotated[bool, Flag("replace an earlier list in --out")] = False
 

@@ -67,7 +67,7 @@ def mention_doubts(encoder: FrozenEncoder, examples: list[Example], command: str
     """One line, if `review` has something to show for these examples. The encoder's own are judged."""
     doubted = sum(judgement.score >= VERY_DOUBTFUL for judgement in judge(encoder, encoder.examples))
     conflicting = len(conflicts(encoder.definition, examples))
-    found = [f"the labels of {doubted:,} or more rows look wrong"] * bool(doubted)
+    found = [f"the labels of {doubted:,} or more rows look wrong"] * (doubted > 1)  # a clean file may have one
     found += [f"{conflicting:,} texts have copies with different labels"] * bool(conflicting)
     if found:
         note(f"Worth a look: {', and '.join(found)}. To list them: {command}")

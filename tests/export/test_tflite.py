@@ -64,7 +64,7 @@ def test_the_default_file_computes_on_real_tokens_alone_and_a_padded_one_has_sta
 
 @pytest.mark.parametrize("task", quick_for(["tag", "answer", "embed-tokens"], ["answer"]))
 def test_outputs_for_each_token_keep_the_length_of_the_inputs(exported, task):
-    engine = albert_tf.load(exported(task, "tflite")).engine
+    engine = albert_tf.load(exported(task, "tflite", ids_only=True)).engine
     outputs = engine(pad_rows([Row([2, 9, 3], 3)], engine.length))
     for name, details in engine.runner.get_output_details().items():
         assert outputs[name].shape == tuple(details["shape_signature"]) and outputs[name].shape[1] == engine.length
@@ -138,7 +138,7 @@ def test_every_activation_of_a_padded_file_has_a_first_dimension_of_one(exported
 
 @pytest.mark.parametrize("task", quick_for(["tag", "answer", "fill-mask"], ["answer"]))
 def test_the_samples_have_names_a_text_of_several_windows_and_the_offsets_of_each_token(exported, task):
-    path = exported(task, "tflite")
+    path = exported(task, "tflite", ids_only=True)
     samples, definition = json.loads(zipfile.ZipFile(path).read("samples.json")), albert_tf.load(path).definition
     assert len(samples[-1]["ids"]) > 1 or task == "fill-mask"
     text, offsets = samples[2]["text_b"] or samples[2]["text"], samples[2]["offsets"][-1]

@@ -28,7 +28,8 @@ def in_rotation(formats):
 
 @pytest.mark.parametrize("task, format", list(in_rotation(["savedmodel", "onnx", "tflite"])))
 def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, exported, task, format):
-    theirs, ours = albert_tf.load(exported(task, format)), albert_tf.load(any_model(task), task)
+    room = {"max_bytes": 10_000} if format == "tflite" and TASKS[task].reads_windows else {}  # for the longest text
+    theirs, ours = albert_tf.load(exported(task, format, **room)), albert_tf.load(any_model(task), task)
     ours.definition.length = theirs.definition.length
     inputs = toy.inputs_for(task, toy.AWKWARD)
     alone = [ours.predict(*parts) for parts in inputs]

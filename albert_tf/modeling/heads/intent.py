@@ -19,8 +19,8 @@ class AlbertIntentClassifier(AlbertClassifier):
     """Logits of the `label`, [batch, labels], and of the `tags`, [batch, length, tags]."""
 
     def add_head(self) -> None:
-        super().add_head()
         self.tagger = Linear(self.config, self.config.hidden_size, len(self.card.tags) or 1, "tagger")
+        super().add_head()  # last, so that the gate is: a `.keras` file knows the layers by their order
 
     def head_positions(self) -> None:
         return None

@@ -28,7 +28,7 @@ def in_rotation(formats):
 
 @pytest.mark.parametrize("task, format", list(in_rotation(["savedmodel", "onnx", "tflite"])))
 def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, exported, task, format):
-    room = {"max_bytes": 10_000} if format == "tflite" and TASKS[task].reads_windows else {}  # for the longest text
+    room = {"max_bytes": 30_000} if format == "tflite" and TASKS[task].reads_windows else {}  # for 2,400 entities
     theirs, ours = albert_tf.load(exported(task, format, **room)), albert_tf.load(any_model(task), task)
     ours.definition.length = theirs.definition.length
     inputs = toy.inputs_for(task, toy.AWKWARD)

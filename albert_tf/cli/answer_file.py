@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from albert_tf.core.outputs import OutputFile
-from albert_tf.tables.writing import Record, has_columns, table_file, write_records
+from albert_tf.tables.rows import Record
+from albert_tf.tables.writing import has_columns, table_file, write_records
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.files import STANDARD_INPUT
@@ -20,6 +21,7 @@ def answer_file(out: Path, input: str | None, force: bool) -> OutputFile:
 
 def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
     """Returns the number of rows. `all_scores` gives a table the runners-up of each label."""
+    is_table = has_columns(out)
     input_names: dict[str, None] = {}
     answer_names: dict[str, None] = {}
     count = 0
@@ -27,7 +29,7 @@ def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example,
     with tempfile.TemporaryFile("w+") as waiting:
         for example, prediction in answered:
             given = _input_record(example)
-            answer = task.reporter.table_cells(prediction, all_scores) if has_columns(out) else prediction
+            answer = task.reporter.table_cells(prediction, all_scores) if is_table else prediction
             input_names |= dict.fromkeys(given)
             answer_names |= dict.fromkeys(answer)
             print(json.dumps([given, answer], default=str), file=waiting)

@@ -47,10 +47,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
     finished = fitted.summary["finished"]
     # A stop should be quick, but a teacher leaves the head untrained.
-    refits, gates = (
-        plan.refits_head and bool(finished or plan.teacher),
-        scored and finished and off_topic.wants_gate(task),
-    )
+    refits = plan.refits_head and bool(finished or plan.teacher)
     heads = LastHeads(model, task, plan, trained, balanced)
     if refits:
         heads.refit(model, trained)
@@ -59,7 +56,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
         counts = task.scorer.label_counts(given.examples) if plan.favours_rare else None
         calibration = calibrate(model, task, scored, counts)
         calibration.fold_into(model)
-    if gates:
+    if scored and finished and off_topic.wants_gate(task):
         model = off_topic.with_gate(heads.encoder("classifier"), scored)
 
     # Rows that were trained on can show no score, but they can show that training failed.

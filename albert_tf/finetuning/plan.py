@@ -168,7 +168,9 @@ def _recipe(
     if task.has_slots or is_taught:
         longer = defaults.TAUGHT if is_taught else defaults.SLOTS
         tokens = sum(len(row.ids) for example in rows for row in task.rows(example))
-        steps, rate = steps if options.epochs else max(steps, longer.steps(tokens, epoch)), rate * longer.rate
+        rate *= longer.rate
+        if not options.epochs:
+            steps = max(steps, longer.steps(tokens, epoch))
     warmup = defaults.SMALL_WARMUP if len(rows) < defaults.LARGE_FILE else defaults.WARMUP
     warmup_steps = int(warmup * steps) if options.warmup_steps is None else options.warmup_steps
     return Recipe(steps, size, options.learning_rate or rate, warmup_steps, seed=options.seed)

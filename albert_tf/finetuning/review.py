@@ -12,8 +12,8 @@ from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import TEACHER_MODEL
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import as_source
-from albert_tf.tables.writing import Record, table_file, write_records
+from albert_tf.tables.rows import Record, as_source
+from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.breakdown import confusions
 from albert_tf.tasks.features import Example

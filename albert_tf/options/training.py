@@ -59,7 +59,7 @@ class PrepareOptions(ReadsText):
     """Tokenize raw text once, into a folder that is a valid --corpus."""
 
     corpus: CorpusPaths
-    out: Annotated[StrPath, Flag("the folder for the model and its exports", metavar="DIR")]
+    out: Annotated[StrPath, Flag("the folder for the prepared corpus", metavar="DIR")]
     _: KW_ONLY
     start: Annotated[StrPath | None, _start("use this model's vocabulary")] = None
     shard: Annotated[str, Flag("do part I (from 0) of N, one for each machine", metavar="I/N")] = "0/1"

@@ -8,7 +8,8 @@ from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.evaluation import Evaluation, new_rows, scores_of, split_unknown, unknown_keys
 from albert_tf.schema.results import Table
-from albert_tf.tables.writing import Record, table_file, write_records
+from albert_tf.tables.rows import Record
+from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 

@@ -11,6 +11,7 @@ from typing import Any
 from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError
 from albert_tf.core.outputs import OutputFile
+from albert_tf.tables.rows import Record
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
@@ -19,8 +20,6 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a cell starts that a spreadsh
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 # Version 0.1 wrote no receipt. Its classifiers' tables are known where their input had a label too.
 _HEADER_OF_0_1 = re.compile(rb'"predicted_label"[,\t]"predicted_score"([,\t]"predicted_\w+_\d+")*\r\n')
-
-Record = dict[str, Any]
 
 
 def table_file(out: Path, writer: str, inputs: tuple[object, ...], force: bool) -> OutputFile:

@@ -123,9 +123,8 @@ class RegressReporter(Reporter):
         return [(e.target, round(p["value"], 3)) for e, p in zip(examples, predictions, strict=True)]
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
-        for example, prediction in zip(examples, predictions, strict=True):
-            value = prediction["value"]
-            yield abs(value - example.target), example, example.target, round(value, 3)
+        for example, prediction, shown in zip(examples, predictions, self.answers(examples, predictions), strict=True):
+            yield abs(prediction["value"] - example.target), example, *shown
 
 
 class Regress(Task):

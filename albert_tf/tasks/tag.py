@@ -134,7 +134,7 @@ class TagScorer(Scorer):
         return micro_f1(*tallies)
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
-        return bootstrap_interval(micro_f1, *_counts(examples, predictions))
+        return bootstrap_interval(self.measure, *self.tallies(examples, predictions))
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
         """Against the same entities, put on words of their texts at random."""

@@ -17,31 +17,17 @@ import albert_tf
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.tables.rows import as_source
 from albert_tf.text.files import read_lines
+from benchmarks.default_run import ROOT, default_file
 from benchmarks.measure import real_data, row
-from benchmarks.small_files import ROOT, calibration_error, shuffled, table
-
-
-def default_file(folder: Path, name: str, train: Path, seed: int, task: str = "classify") -> Predictor:
-    run, file = folder / f"{name}-{seed}", folder / f"{name}-{seed}.tflite"
-    if not (run / "config.json").exists():
-        flags = ["--train", str(train), "--task", task, "--seed", str(seed), "--out", str(run)]
-        start = time.perf_counter()
-        subprocess.run([sys.executable, ROOT / "train.py", "finetune", *flags], check=True, capture_output=True)
-        (folder / f"{name}-{seed}.seconds").write_text(f"{time.perf_counter() - start:.0f}")
-    if not file.exists():
-        albert_tf.export_model(run, file)
-    return albert_tf.load(file)
+from benchmarks.small_files import calibration_error, shuffled, table
 
 
 def slots(folder: Path, seed: int) -> None:
-    model = default_file(folder, "slots", real_data("everyday/snips-train.jsonl"), seed, "intent")
+    train = real_data("everyday/snips-train.jsonl")
+    model, run = default_file(folder / f"assistant-{seed}", train, seed, ["--task", "intent"])
     found = model.evaluate(real_data("everyday/snips-test.jsonl"))
     scores = f"accuracy {found['accuracy']:.1%}, f1 {found['f1']:.1%}, exact_match {found['exact_match']:.1%}"
-    size, seconds = (
-        (folder / f"slots-{seed}.tflite").stat().st_size,
-        (folder / f"slots-{seed}.seconds").read_text().strip(),
-    )
-    row(f"slots:{seed}", scores, f"{size / 1e6:.1f} MB", f"{seconds} s")
+    row(f"slots:{seed}", scores, f"{run['MB']:.1f} MB", f"{run['minutes']:.1f} minutes")
 
 
 def _on_topic(model: Predictor, test: Path) -> tuple[np.ndarray, str]:
@@ -55,11 +41,11 @@ def _on_topic(model: Predictor, test: Path) -> tuple[np.ndarray, str]:
 
 
 def off_topic(folder: Path, seed: int) -> None:
-    model = default_file(folder, "bank", real_data("everyday/bank-more.csv"), seed)
+    model, run = default_file(folder / f"bank-{seed}", real_data("everyday/bank-more.csv"), seed)
     scores, figures = _on_topic(model, real_data("everyday/bank-test.csv"))
     strangers = np.array([answer["score"] for answer in model.predict_file(real_data("everyday/off-topic.csv"))])
     passing = f"{np.mean(strangers >= np.quantile(scores, 0.05)):.1%} pass where 95% are kept"
-    row(f"off-topic:{seed}", passing, figures, f"{(folder / f'bank-{seed}.tflite').stat().st_size / 1e6:.1f} MB")
+    row(f"off-topic:{seed}", passing, figures, f"{run['MB']:.1f} MB")
 
 
 def wrong_labels(folder: Path, seed: int) -> None:

@@ -19,7 +19,7 @@ LENGTHS, ROUNDS = (16, 64, 128), 3
 
 def our_file(model: str, path: Path, **options: Any) -> str:
     if not path.exists():
-        albert_tf.export_model(model, path, **options)
+        albert_tf.export_model(model, path, ids_only=path.suffix == ".tflite", **options)
     return str(path)
 
 

@@ -1,18 +1,16 @@
-"""What `finetune` gives with no flag but `--train`, scored on the default int8 TFLite file, beside TF-IDF.
+"""What `finetune` gives with no flag but `--train` and `--task`, scored on the default TFLite file, beside baselines.
 
     python -m benchmarks.small_files FOLDER [CASE[:SEED]...]
 
-Samples, runs and files are made in FOLDER, unless they are there. With FINETUNE_CHECKOUT, another checkout trains.
+Samples, runs and files are made in FOLDER, unless they are there.
 """
 
 import csv
 import json
-import os
 import random
 import re
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,15 +18,14 @@ from typing import Any
 
 import numpy as np
 
-import albert_tf
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.files import read_lines
+from benchmarks.baselines import BASELINES
+from benchmarks.default_run import default_file
 from benchmarks.measure import real_data, row
 
-ROOT = Path(__file__).parent.parent
-SAMPLE_SEED, BINS = 7, 10
+SAMPLE_SEED, SEEDS, BINS = 7, 3, 10
 
 Files = tuple[Path, Path]  # to train on, and to score on
 
@@ -82,20 +79,66 @@ def sts(folder: Path) -> Files:
     return table(folder / "sts.csv", rows, ("sentence1", "sentence2", "score")), real_data("glue/STS-B/dev.tsv")
 
 
+def everyday(name: str, suffix: str = "csv") -> Callable[[Path], Files]:
+    return lambda _: (real_data(f"everyday/{name}-train.{suffix}"), real_data(f"everyday/{name}-test.{suffix}"))
+
+
+def snips_intents(folder: Path) -> Files:
+    train, test = (
+        table(
+            folder / f"{path.stem}.csv", [[each["text"], each["intent"]] for each in map(json.loads, read_lines(path))]
+        )
+        for path in everyday("snips", "jsonl")(folder)
+    )
+    return train, test
+
+
+def emotions(folder: Path) -> Files:
+    names = real_data("goemotions/labels.txt").read_text().split()
+
+    def rows(name: str) -> list[list[str]]:
+        cells = (line.split("\t") for line in read_lines(real_data(f"goemotions/{name}")))
+        return [[text, ";".join(names[int(number)] for number in labels.split(","))] for text, labels, _ in cells]
+
+    return table(folder / "emotions.csv", rows("train.tsv.gz")[:10_000]), table(
+        folder / "emotions-dev.csv", rows("dev.tsv")
+    )
+
+
+def many_labels(count: int) -> Callable[[Path], Files]:
+    """Three rows of each label, from the script among the failing cases."""
+
+    def files(folder: Path) -> Files:
+        script = real_data("../cases/078da59/many_labels.py")
+        subprocess.run([sys.executable, script, real_data(".")], cwd=folder, check=True)
+        return folder / f"short{count}.csv", folder / "short-test.csv"
+
+    return files
+
+
 @dataclass(frozen=True)
 class Case:
     files: Callable[[Path], Files]
-    flags: tuple[str, ...] = ()
-    seeds: int = 1
+    task: str = "classify"
+    start: str | None = None
+    unlabelled: str | None = None
 
 
 CASES = {
-    "banking": Case(banking, seeds=3),
-    "banking-mean": Case(banking, ("--pooling", "mean"), seeds=3),
-    "sst-200": Case(sst_200, seeds=3),
+    "banking": Case(banking),
+    "banking-unlabelled": Case(banking, unlabelled="banking77/train.csv"),
+    "banking-best": Case(banking, start="best"),
+    "intents": Case(snips_intents),
+    "slots": Case(everyday("snips", "jsonl"), "tag"),
+    "german": Case(everyday("german")),
+    "reviews": Case(everyday("reviews")),
+    "emotions": Case(emotions, "multilabel"),
+    "sst-200": Case(sst_200),
     "rare": Case(rare),
-    "wnut": Case(wnut, ("--task", "tag")),
-    "sts": Case(sts, ("--task", "regress")),
+    "wnut": Case(wnut, "tag"),
+    "sts": Case(sts, "regress"),
+    "short300": Case(many_labels(300)),
+    "short301": Case(many_labels(301)),
 }
 
 
@@ -107,49 +150,39 @@ def calibration_error(examples: list[Example], predictions: list[Prediction]) ->
     return float(np.abs(np.bincount(bins, scores - right)).sum() / len(scores))
 
 
-def _classifier_figures(task: Task, trained: list[Example], examples: list[Example], answers: list[Prediction]) -> str:
-    rarest = task.scorer.label_counts(trained).most_common()[-1][0]
-    tfidf = task.scorer.tfidf_predictions(trained, examples) or []
-    ours_f1, tfidf_f1 = (
-        next(entry["f1"] for entry in task.reporter.breakdown(examples, found)["per_label"] if entry["label"] == rarest)
-        for found in (answers, tfidf)
-    )
-    return (
-        f"ECE {calibration_error(examples, answers):.3f}; "
-        f"TF-IDF {100 * task.scorer.score(examples, tfidf)['accuracy']:.1f}; "
-        f"F1 of the rarest label {100 * ours_f1:.1f}, and TF-IDF's {100 * tfidf_f1:.1f}"
-    )
+def _shown(task: Task, examples: list[Example], answers: list[Prediction] | None) -> str:
+    """The main score, and macro F1 after it where a text may have several labels."""
+    if answers is None:
+        return ""
+    scores = task.scorer.score(examples, answers)
+    return " / ".join(f"{100 * scores[name]:.1f}" for name in [task.metric, *["f1_macro"] * task.has_thresholds])
 
 
 def measure(folder: Path, name: str, seed: int) -> None:
-    case, run = CASES[name], folder / f"{name}-{seed}"
+    case = CASES[name]
     train, test = case.files(folder)
-    script = Path(os.environ.get("FINETUNE_CHECKOUT") or ROOT) / "train.py"
-    command = [sys.executable, str(script), "finetune", "--train", str(train), "--out", str(run), "--seed", str(seed)]
-    began = time.monotonic()
-    done = subprocess.run([*command, *case.flags, "--json"], stdout=subprocess.PIPE, text=True)
-    minutes, result = (time.monotonic() - began) / 60, json.loads(done.stdout)
-    exported = run.with_suffix(".tflite")
-    if not exported.exists():
-        albert_tf.export_model(run, exported)
-
-    predictor = albert_tf.load(exported)
+    flags = ["--task", case.task] + (["--from", case.start] if case.start else [])
+    flags += ["--unlabelled", str(real_data(case.unlabelled))] if case.unlabelled else []
+    predictor, result = default_file(folder / f"{name}-{seed}", train, seed, flags)
     task = predictor.definition
     trained, examples = (
         task.reader.read_labelled(path, predictor.columns(None), check=False) for path in (train, test)
     )
+    stored = folder / f"{train.stem}-baselines.json"  # they have no seed
+    if not stored.exists():
+        stored.write_text(json.dumps([_shown(task, examples, x(task, trained, examples)) for x in BASELINES.values()]))
     answers = predictor.run_scored(examples)
-    score = 100 * task.scorer.score(examples, answers)[task.metric]
-    more = _classifier_figures(task, trained, examples, answers) if isinstance(task, Classify) else ""
-    row(name, seed, task.metric, score, 100 * result[task.metric], result.get("learnt"), result["steps"], minutes, more)
+    scores = _shown(task, examples, answers), *json.loads(stored.read_text()), f"{100 * result[task.metric]:.1f}"
+    error = f"{calibration_error(examples, answers):.3f}" if task.picks_one_label else ""
+    row(name, seed, *scores, error, result["minutes"], result["GB"], result["MB"])
 
 
 def main(work: str, *chosen: str) -> None:
     folder = Path(work).resolve()
     folder.mkdir(exist_ok=True)
-    row("Case", "Seed", "Metric", "Score", "As finetune reported", "learnt", "Steps", "Minutes", "")
+    row("Case", "Seed", "Score", *BASELINES, "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
     for name, _, seed in (each.partition(":") for each in chosen or CASES):
-        for number in [int(seed)] if seed else range(CASES[name].seeds):
+        for number in [int(seed)] if seed else range(SEEDS):
             measure(folder, name, number)
 
 

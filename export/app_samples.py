@@ -56,6 +56,6 @@ def _longer_than_a_row(task: Task) -> str:
     for sentence in itertools.cycle(SENTENCES[2:]):
         sentences.append(sentence)
         tokens += len(task.encode(sentence)) or 1
-        if tokens > task.length:
+        if tokens > (task.card.window or task.length):
             break
     return " ".join(sentences)

@@ -20,6 +20,7 @@ from albert_tf.export.rounding import LEVELS
 from albert_tf.export.savedmodel import SavedModel
 from albert_tf.export.text_form import MOST_BYTES, TEXT_OUTPUTS, default_bytes
 from albert_tf.export.tflite import TfLite, suits_mediapipe, with_rows
+from albert_tf.export.vocabulary import kept_tokens, load_with_tokens
 
 from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
@@ -31,6 +32,7 @@ from albert_tf.options.inference import ExportOptions
 from albert_tf.options.shared import MIN_LENGTH
 from albert_tf.runtime.engines import Engine, open_engine
 from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import ExportResult
 from albert_tf.storage.folder import ModelFolder
@@ -55,10 +57,12 @@ def export_model(options: ExportOptions) -> ExportResult:
 def _export(options: ExportOptions) -> ExportResult:
     out, folder = Path(options.out), ModelFolder.open(options.model).with_flags(options.pair, options.abstain)
     format = _choose_format(options)
-    task = folder.choose_task(options.task)(folder.tokenizer(), folder.card, _checked_length(options, folder))
+    whole, trained = folder.choose_task(options.task)(folder.tokenizer(), folder.card), folder.trained_rows()
+    kept = None if options.all_tokens else kept_tokens(whole, trained)
+    tokenizer = whole.tokenizer if kept is None else whole.tokenizer.keeping(kept)
+    task = type(whole)(tokenizer, folder.card, _checked_length(options, folder))
     form = _choose_form(options, format, task, folder.config)
     publish = format.target(out, (options.data, folder.path), options.force)
-    trained = folder.trained_rows()
     sets = sample.choose_sets(options, folder, task, trained)
 
     if task.is_trained_in(folder.card):
@@ -66,8 +70,12 @@ def _export(options: ExportOptions) -> ExportResult:
     checked_on = " and ".join(f"{len(each.examples):,} rows of {each.name}" for each in sets)
     note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {checked_on}")
     model = load_keras(folder)
-    keras_engine = KerasEngine(model, task)
-    references = [verify.Reference(task, keras_engine, each, trained, form.max_bytes) for each in sets]
+    keras_engine = KerasEngine(model, whole)
+    as_trained = Predictor(whole, keras_engine)
+    if kept is not None:
+        model = load_with_tokens(folder, kept)
+        keras_engine = KerasEngine(model, task)
+    references = [verify.Reference(task, keras_engine, each, trained, form.max_bytes, as_trained) for each in sets]
     calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
     with _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"
@@ -120,7 +128,7 @@ def _choose_format(options: ExportOptions) -> Format:
 
 
 def _checked_length(options: ExportOptions, folder: ModelFolder) -> int:
-    length, limit = options.length, folder.config.max_position_embeddings
+    length, limit = options.length, max(folder.config.max_position_embeddings, folder.card.length)
     if length in (None, "dynamic"):
         return folder.card.length
     if not (isinstance(length, int) and MIN_LENGTH <= length <= limit):
@@ -137,6 +145,10 @@ def _choose_form(options: ExportOptions, format: Format, task: Task, config: Alb
             raise AlbertError(f"--{switch.replace('_', '-')} is for {owners}, not for {format.name}")
     if options.looped and not config.has_one_block:
         raise AlbertError("--looped is for a model with one shared block")
+    if options.padded and 0 < task.card.window < task.length:
+        raise AlbertError(
+            f"--padded cannot hold this model's windows; to read only the first, add --length {task.card.window}"
+        )
     if "text" in format.switches and _takes_text(options, task):
         max_bytes = options.max_bytes or default_bytes(task)
         return Form(format.name, task.name, quantize, task.length, False, options.looped, max_bytes=max_bytes)
@@ -166,7 +178,10 @@ def _takes_text(options: ExportOptions, task: Task) -> bool:
     return True
 
 
-def _calibration_batches(rows: list[Row]) -> list[Arrays]:
+def _calibration_batches(rows: list[Row], window: int) -> list[Arrays]:
+    """Of a long text, its first window."""
+    if window:
+        rows = [Row([*row.ids[:-1][: window - 1], row.ids[-1]], window) for row in rows]
     chosen = np.random.default_rng(0).permutation(len(rows))[:CALIBRATION_ROWS]
     by_length = sorted((rows[index] for index in chosen), key=lambda row: len(row.ids))
     return [pad_rows(by_length[start : start + 8]) for start in range(0, len(by_length), 8)]
@@ -176,15 +191,17 @@ def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]
     """What is written, calibrated on some of `rows`. `model` stays as it was trained."""
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
     copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded))
+    if form.length <= model.card.window:
+        copy.backbone.window = 0
     for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
         target.assign(source)
     if levels := LEVELS.get(form.quantize):
-        equalize(copy, _calibration_batches(rows), levels)
+        equalize(copy, _calibration_batches(rows, model.card.window), levels)
         unit_word_rows(copy, levels)
     for attention in copy.backbone.attentions if form.padded else ():
         # Without an op between them, the converter merges the heads' reshape into the matmul, and drops the first axis.
         attention.dense = RescaledLinear(attention.dense, np.ones(config.attention_size, np.float32))
     if not form.dynamic and config.position_embedding_type == "absolute":  # the other positions would only take room
         embeddings = copy.backbone.embeddings
-        embeddings.positions = embeddings.positions[: form.length]
+        embeddings.positions = embeddings.positions[: copy.backbone.window or form.length]
     return copy

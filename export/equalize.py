@@ -135,7 +135,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
     with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):
         for batch in batches:
             real = batch["mask"].ravel() > 0
-            hidden = AlbertBackbone.encode(backbone, batch)  # layer by layer, even where the export loops
+            hidden = AlbertBackbone.encode_at_once(backbone, batch, None)  # layer by layer, even where the export loops
             is_read = np.asarray(model.head_input_weights(batch["mask"])) > 0
             read.append(np.asarray(model.head_inputs(hidden, batch["mask"]))[is_read])
     for head in model.first_head_layers():

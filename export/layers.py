@@ -32,9 +32,9 @@ class ExportedBackbone(AlbertBackbone):
     def as_rows(self, x: Tensor, width: int) -> Tensor:
         return ops.reshape(x, (1, -1, width)) if self.padded else super().as_rows(x, width)
 
-    def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
+    def encode_at_once(self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None) -> Tensor:
         if not self.looped:
-            return super().encode(inputs, seed, positions)
+            return super().encode_at_once(inputs, seed, positions)
         bias = self.embeddings.attention_bias(padding_bias(inputs["mask"]))
         x = self.embed(inputs, None)
         x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_layer(0, x, x, bias, None), x)

@@ -38,7 +38,7 @@ class Reading:
         if len(self.texts) == 1:
             self.truncated |= first.size > length - 2
             return self._run(self._opening(), first, tf.zeros([1], tf.int32), length - 2)[1]
-        second, room = self.tokenizer(self.texts[1]), length - 3
+        second, room = self.tokenizer(self.texts[1]), self.task.room_in_pair
         kept = tf.minimum(first.size, tf.maximum(room - second.size, (room + 1) // 2))
         self.truncated |= first.size + second.size > room
         return self._run(self._opening(first, kept), second, tf.zeros([1], tf.int32), room - kept)[1]
@@ -67,7 +67,8 @@ class Reading:
         special = self.task.tokenizer.special
         if first is None or kept is None:
             return tf.constant([special.cls])
-        return tf.concat([tf.concat([[special.cls], first.ids], 0)[: kept + 1], [special.sep]], 0)
+        separators = [special.sep] * self.task.tokenizer.separators
+        return tf.concat([tf.concat([[special.cls], first.ids], 0)[: kept + 1], separators], 0)
 
     def _run(
         self, opening: tf.Tensor, tokens: Tokens, firsts: tf.Tensor, room: tf.Tensor | int

@@ -25,7 +25,7 @@ from albert_tf.text.corpus import find_files, read_documents
 MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # of --data
 LABELS_DECIDE = 500  # new labelled rows, which show a loss better than any estimate
 # What `export` chooses itself takes seconds: this is the arithmetic of 2,000 tokens in ALBERT base.
-FLOPS, FEWEST_CHOSEN = 3.4e11, 32
+FLOPS, FEWEST_CHOSEN, FEWEST_LONG = 3.4e11, 32, 8
 
 SENTENCES = (  # for the requests and samples inside an export, which must hold nothing of the user's
     "What a wonderful, warm-hearted film; I would happily watch it again.",
@@ -104,7 +104,8 @@ def _rows_of_the_run(folder: ModelFolder, task: Task) -> list[CheckSet]:
 def _affordable(examples: list[Example], folder: ModelFolder, task: Task) -> list[Example]:
     sizes = (sum(len(row.ids) for part in task.scored_inputs(e) for row in task.rows(part)) for e in examples)
     tokens = FLOPS / folder.config.flops_per_token(0)
-    return examples[: max(sum(total <= tokens for total in itertools.accumulate(sizes)), FEWEST_CHOSEN)]
+    fewest = FEWEST_LONG if task.card.window and examples[0].target is not None else FEWEST_CHOSEN
+    return examples[: max(sum(total <= tokens for total in itertools.accumulate(sizes)), fewest)]
 
 
 def _read(task: Task, path: Source, columns: Columns) -> tuple[list[Example], bool]:

@@ -41,7 +41,9 @@ class _Windows:
         self.text, self.tokens = text, graph.tokenizer.tokenize_with_offsets(text)
         ids = self.tokens[0]
         sizes = ids.row_lengths()
-        self.room = graph.task.length - (2 + 0 * sizes if question is None else 3 + question.row_lengths())
+        self.room = (
+            graph.task.length - 2 + 0 * sizes if question is None else graph.task.room_in_pair - question.row_lengths()
+        )
         self.step = self.room - tf.minimum(self.room // 2, overlap)
         firsts = tf.ragged.range(
             0 * sizes, tf.maximum(sizes - self.room, 0) + self.step, self.step

@@ -24,15 +24,16 @@ def padded_rows(task: Task, first: tf.RaggedTensor, second: tf.RaggedTensor | No
     """The network's inputs, and whether anything was cut from each row."""
     sides, special = [first] if second is None else [first, second], task.tokenizer.special
     sizes = [tf.cast(side.row_lengths(), tf.int32) for side in sides]
-    room, count = task.length - 1 - len(sides), tf.size(sizes[0])
+    room, count = task.length - 2 if second is None else task.room_in_pair, tf.size(sizes[0])
+    separators = [1] if second is None else [task.tokenizer.separators, 1]
     kept = [tf.minimum(sizes[0], room)] if second is None else pair_lengths(sizes[0], sizes[1], room)
     parts = [tf.fill([count, 1], special.cls)]
-    for side, keep in zip(sides, kept, strict=True):
+    for side, keep, closing in zip(sides, kept, separators, strict=True):
         cut = tf.RaggedTensor.from_tensor(side[:, :room].to_tensor(), keep)
-        parts += [cut.with_row_splits_dtype(tf.int64), tf.fill([count, 1], special.sep)]
+        parts += [cut.with_row_splits_dtype(tf.int64), tf.fill([count, closing], special.sep)]
     rows = tf.concat(parts, 1)
     ids, mask = rows.to_tensor(), tf.ones_like(rows).to_tensor()
-    segments = mask * tf.cast(tf.range(tf.shape(ids)[1]) >= kept[0][:, None] + 2, tf.int32)
+    segments = mask * tf.cast(tf.range(tf.shape(ids)[1]) >= kept[0][:, None] + 1 + separators[0], tf.int32)
     return {"ids": ids, "mask": mask, "segment_ids": segments}, tf.add_n(kept) < tf.add_n(sizes)
 
 

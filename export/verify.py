@@ -44,10 +44,12 @@ def _median_ms(engine: Engine, calls: list[Arrays]) -> float:
 
 
 class Reference:
-    """What Keras answers for a set: on the export's rows, and at the length that it was trained with."""
+    """What Keras answers for a set: on the export's rows, and with the length and tokens that it was trained with."""
 
-    def __init__(self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows, max_bytes: int = 0) -> None:
-        """With `max_bytes`, the export takes text."""
+    def __init__(
+        self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows, max_bytes: int, whole: Predictor
+    ) -> None:
+        """With `max_bytes`, the export takes text. `whole` is the model as it was trained."""
         self.max_bytes = max_bytes
         self.task, self.checked, self.trained = task, checked, trained
         self.inputs = [part for e in checked.examples for part in (task.scored_inputs(e) if checked.labelled else [e])]
@@ -63,14 +65,16 @@ class Reference:
         self.truncated = sum(
             was_cut or any(row.truncated for row in rows) for was_cut, rows in zip(cut, self.groups, strict=True)
         )
-        uncut, self.as_trained = type(task)(task.tokenizer, task.card), self.predictions
-        self.unseen = trained.unseen(uncut, checked.examples)
-        if task.length != task.card.length and not checked.is_made:
+        self.as_trained, self.unseen = self.predictions, trained.unseen(whole.definition, checked.examples)
+        is_shorter, has_fewer_tokens = task.length != task.card.length, task.tokenizer is not whole.definition.tokenizer
+        self.less_cut = " or ".join(["a longer --length"] * is_shorter + ["--all-tokens"] * has_fewer_tokens)
+        if is_shorter and not checked.is_made:
             note(
                 f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
                 f"the model reads {task.card.length} tokens"
             )
-            self.as_trained = Predictor(uncut, engine).run_with_progress(self.inputs)
+        if self.less_cut and not checked.is_made:
+            self.as_trained = whole.run_with_progress(self.inputs)
 
     def _run(self, engine: Engine, who: str) -> tuple[list[list[Arrays]], list[Prediction]]:
         """For each input, the outputs of its rows and its answer."""
@@ -164,12 +168,12 @@ class Reference:
         losses = losses * np.where(self.unseen, CAUTION, TRAINED_CAUTION)
         of_clear = np.sort(losses[is_clear])[: -1 if self.checked.is_made else None]
         loss = max(losses.mean(), of_clear.sum() / max(is_clear.sum(), FEW_CLEAR))
-        cut = 0.0  # where there are labels, they have judged the length
+        cut = 0.0  # where there are labels, they have judged the length and the tokens
         if not self.checked.labelled and self.as_trained is not self.predictions:
             cut = 1 - statistics.mean(map(self.task.scorer.agree, self.as_trained, self.predictions))
         points = 100 * min(float(loss + cut), 1)
         if points > max_drop:
-            remedy = "a longer --length" if cut > loss else MILDER
+            remedy = self.less_cut if cut > loss else MILDER
             what = f"changes enough answers to risk {points:.1f} points, past {max_drop:g}"
             raise self._refusal(what, f"{remedy}, or --data with {LABELS_DECIDE} new labelled rows", "raise --max-drop")
         return points
@@ -180,8 +184,7 @@ class Reference:
         before, after = (task.scorer.score(examples, answers)[metric] for answers in (self.as_trained, predictions))
         if before - after > max_drop / 100 + (0 if self.checked.decides else 2 / len(examples)):  # two may flip
             what = f"loses over {max_drop:g} points ({metric} from {before:.4f} to {after:.4f})"
-            remedy = "a longer --length" if task.length < task.card.length else MILDER
-            raise self._refusal(what, remedy, "raise --max-drop")
+            raise self._refusal(what, self.less_cut or MILDER, "raise --max-drop")
 
     def _scores(self, predictions: list[Prediction]) -> dict[str, Any]:
         """Before and after, on the rows that the model was not trained on, if there are any."""

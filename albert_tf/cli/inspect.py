@@ -41,7 +41,7 @@ def tokenize(options: TokenizeOptions, as_json: bool) -> None:
         examples = Task(tokenizer, Card()).reader.read_inputs(as_source(options.input), Columns.of(options.columns))
     for each in examples:
         second = None if each.text_b is None else tokenizer.encode(each.text_b)
-        ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize).ids
+        ids = make_row(tokenizer.special, tokenizer.encode(each.text), second, sys.maxsize, tokenizer.separators).ids
         tokens = tokenizer.tokens(ids)
         plain = f"{' '.join(tokens)}\t{' '.join(map(str, ids))}"
         print_line(json.dumps({"ids": ids, "pieces": tokens}) if as_json else plain)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,17 +14,19 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
-from albert_tf.finetuning.finish import finish, scored_rows
+from albert_tf.finetuning import defaults
+from albert_tf.finetuning.finish import finish, scored_rows, taught_texts
 from albert_tf.finetuning.label_names import name_rows
 from albert_tf.finetuning.linear import Affine
+from albert_tf.finetuning.long_text import excerpts
 from albert_tf.finetuning.plan import FinetunePlan, Given, decide
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.start import further_training
 from albert_tf.finetuning.swaps import with_swapped_values
-from albert_tf.finetuning.teacher import Lessons, open_teacher, prepare_lessons
+from albert_tf.finetuning.teacher import Lessons, prepare_lessons
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.objectives import Finetuning, Objective, TaughtByEncoder, TaughtByMean
+from albert_tf.modeling.objectives import Finetuning, Objective, TaughtByEncoder
 from albert_tf.modeling.weights import assign_weights, load_into
 from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
@@ -33,7 +36,7 @@ from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import TOPIC_GATE, ModelFolder, weight_files
-from albert_tf.storage.hub import DEFAULT_MODEL, TEACHER_MODEL, WEIGHTS
+from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
@@ -60,38 +63,54 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
     devices.check_batch(options.batch_size or TASKS[options.task].default_batch)
     given, request = _read(options)
 
-    @functools.cache  # planning and building use the same ones
-    def frozen(name: str, rows: tuple[int, ...]) -> FrozenEncoder:
-        if name == TEACHER_MODEL != given.source.name:
-            return open_teacher(name, given.task, request.rows(rows), options.seed)
-        source = given.source if name == given.source.name else ModelFolder.open(name)
-        return FrozenEncoder.of(source, given.task, request.rows(rows), options.seed, devices.policy(source.config))
-
+    encoders = _Encoders(given, devices)
     parts = devices.replicas * options.accumulate
-    with open_run(request, devices, FinetunePlan, lambda: decide(given, parts, frozen)) as run:
+    with open_run(request, devices, FinetunePlan, lambda: decide(given, parts, encoders.frozen)) as run:
         if run.result:
             return cast(FinetuneResult, run.result)
         plan = run.plan
-        source = given.source if options.start else ModelFolder.open(plan.start)
-        given = dataclasses.replace(given, source=source, task=type(given.task)(given.task.tokenizer, plan.card))
-        rows, lessons = _training_rows(given, request, plan), None
+        started = given if options.named_start else encoders.starting_from(plan.start)
+        started = dataclasses.replace(started, task=type(given.task)(started.task.tokenizer, plan.card))
+        frozen = functools.partial(encoders.frozen, card=plan.card, rows=plan.trained)
+        rows, lessons = _training_rows(started, request, plan), None
         if plan.teacher:
-            encoders = frozen(plan.teacher, plan.trained), frozen(source.name, plan.trained)
-            scored = {example.key for example in scored_rows(given, plan)[0]}
-            unlabelled = [example for example in given.unlabelled if example.key not in scored]
-            lessons = prepare_lessons(*encoders, rows, unlabelled, plan.recipe.steps * plan.recipe.batch_size)
-        samples = lessons.samples if lessons else _samples(given, rows)
+            count = plan.recipe.steps * plan.recipe.batch_size
+            lessons = prepare_lessons(
+                frozen(plan.teacher), frozen(started.source.name), rows, taught_texts(started, plan), count
+            )
+        samples = lessons.samples if lessons else _samples(started, plan, rows)
         batches = LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
-        model = _model(given, plan, devices, batches.longest, lambda: frozen(source.name, plan.trained))
-        objective = _objective(given, plan, model, lessons, lambda: frozen(source.name, plan.trained))
-        frozen.cache_clear()
-        fitted = fit(run, devices, objective, batches, _validation(given, plan, objective))
-        result = finish(run, given, objective.model, fitted) if run.chief else fitted.summary
+        model = _model(started, plan, devices, batches.longest, lambda: frozen(started.source.name))
+        objective = _objective(started, plan, model, lessons)
+        encoders.forget()
+        fitted = fit(run, devices, objective, batches, _validation(started, plan, objective))
+        result = finish(run, started, objective.model, fitted) if run.chief else fitted.summary
         return cast(FinetuneResult, run.close(result))
 
 
+class _Encoders:
+    """Planning and building use the same frozen encoders, and each reads the rows once."""
+
+    def __init__(self, given: Given, devices: Devices) -> None:
+        self.given, self.devices, self.made = given, devices, dict[str, FrozenEncoder]()
+        self.starting_from = functools.cache(given.starting_from)
+
+    def frozen(self, name: str, card: Card, rows: tuple[int, ...]) -> FrozenEncoder:
+        if name not in self.made:
+            given, seed = self.starting_from(name), self.given.options.seed
+            source = given.source
+            task = type(given.task)(given.task.tokenizer, dataclasses.replace(card, prefixes=given.task.card.prefixes))
+            examples = excerpts(task, [given.examples[index] for index in rows], seed)
+            self.made[name] = FrozenEncoder.of(source, task, examples, seed, self.devices.policy(source.config))
+        return self.made[name]
+
+    def forget(self) -> None:
+        self.made.clear()
+        gc.collect()  # a traced function holds its model in a cycle
+
+
 def _read(options: FinetuneOptions) -> tuple[Given, Request]:
-    source = ModelFolder.open(DEFAULT_MODEL if options.start is None else local_copy(options.start))
+    source = ModelFolder.open(DEFAULT_MODEL if options.named_start is None else local_copy(options.named_start))
     train, eval = as_source(options.train), None if options.eval is None else as_source(options.eval)
     kind, columns = TASKS[options.task], Columns.of(options.columns)
     length = checked_length(options.length, kind.default_length, source.config.max_position_embeddings)
@@ -104,7 +123,8 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
         examples = reader.read_labelled(train, columns, check=False)
         card = dataclasses.replace(blank.reader.describe(examples), columns=card.columns)
     task = kind(blank.reader.tokenizer_for(examples), card)
-    check_examples_vocabulary(task, examples, source.name)
+    if options.named_start:
+        check_examples_vocabulary(task, examples, source.name)
     if counts := task.scorer.label_counts(examples):
         shown = ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
         note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
@@ -117,7 +137,10 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     )
 
     out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
-    inputs: dict[str, Sources] = {"data": [train, eval], "start": weight_files(source.path) if options.start else []}
+    inputs: dict[str, Sources] = {
+        "data": [train, eval],
+        "start": weight_files(source.path) if options.named_start else [],
+    }
     inputs |= {"unlabelled_text": [more]} if more else {}
     request = Request(
         "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
@@ -136,16 +159,22 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
 def _training_rows(given: Given, request: Request, plan: FinetunePlan) -> list[Example]:
     scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
     note(f"{len(plan.trained):,} training examples, and {scoring}{' until they are scored' * plan.ends_on_all}")
-    rows = request.rows(plan.trained) + (name_rows(given.task) if plan.names_as_rows else [])
+    rows = excerpts(given.task, request.rows(plan.trained), plan.recipe.seed + 1, plan.excerpt_copies)
+    rows += name_rows(given.task) if plan.names_as_rows else []
     return with_swapped_values(rows, plan.swapped_copies, plan.recipe.seed) if plan.swapped_copies else rows
 
 
-def _samples(given: Given, rows: list[Example]) -> list[Sample]:
+def _samples(given: Given, plan: FinetunePlan, rows: list[Example]) -> list[Sample]:
     samples = make_samples(given.task, rows)
     if given.options.class_weights:
         weights = compute_sample_weight("balanced", [sample.targets["label"] for sample in samples])
         for sample, weight in zip(samples, weights.tolist(), strict=True):
             sample.targets["weight"] = weight
+    if plan.weighs_rare:
+        counts = np.sum([sample.targets["labels"] for sample in samples], axis=0).clip(1)
+        weights = np.minimum((counts.max() / counts) ** defaults.RARE_POWER, defaults.MOST_RARE_WEIGHT)
+        for sample in samples:
+            sample.targets["label_weights"] = weights
     return samples
 
 
@@ -168,6 +197,7 @@ def _model(
     keras.utils.set_random_seed(plan.recipe.seed)
     with devices.strategy.scope():
         model = new_model(source.config, dataclasses.replace(task.card, longest=longest), devices.policy(source.config))
+    model.backbone.embeddings.words.trainable = plan.trains_words
     if tensors:
         assign_weights(model, tensors, source.path / WEIGHTS)
     else:
@@ -181,16 +211,10 @@ def _model(
     return model
 
 
-def _objective(
-    given: Given, plan: FinetunePlan, model: TaskModel, lessons: Lessons | None, frozen: Callable[[], FrozenEncoder]
-) -> Objective:
+def _objective(given: Given, plan: FinetunePlan, model: TaskModel, lessons: Lessons | None) -> Objective:
     if lessons:
         return TaughtByEncoder(model, to_teacher=lessons.to_teacher.in_keras, teacher_head=lessons.head.in_keras)
-    settings = model, plan.label_smoothing, plan.token_dropout, given.task.tokenizer.special
-    if plan.taught_by_mean:
-        mean_probe = frozen().probe("mean", given.options.class_weights)
-        return TaughtByMean(*settings, mean_head=mean_probe.logits, state_weight=plan.state_weight)
-    return Finetuning(*settings)
+    return Finetuning(model, plan.label_smoothing, plan.token_dropout, given.task.tokenizer.special)
 
 
 def _validation(given: Given, plan: FinetunePlan, objective: Objective) -> Validation | None:

@@ -11,7 +11,9 @@ LARGE_FILE = 1500  # examples; from here on, the held-out ones are not worth tra
 SMALL_BATCH = 16
 EPOCHS, FEWEST_STEPS = 4, 60
 WARMUP, SMALL_WARMUP = 0.1, 0.2  # of the steps; a short run needs more, or base loses what its probe knew
-STATE_WEIGHT = 4.0  # with several labels, [CLS] would otherwise settle on the words of some, and never find the rest
+TOPICS_FROM, MANY_TYPES = 6, 10  # labels; and types of entities
+LONG_TEXT_BATCH = 4  # where the excerpts of a small file fill more than one window
+RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0  # of how many times rarer a label is than the commonest
 LABEL_SMOOTHING, TOKEN_DROPOUT = 0.1, 0.1  # for a classifier of a small file, which would learn its rows by heart
 MOST_COPIES, REFIT_COPIES = 30, 2  # of each row, with swapped values: for tuning, and for the last fit of the tagger
 
@@ -19,15 +21,26 @@ MOST_COPIES, REFIT_COPIES = 30, 2  # of each row, with swapped values: for tunin
 class LongerRun(NamedTuple):
     """For what takes more steps to learn than a label does. The tokens keep it to a few minutes on a laptop."""
 
-    tokens: int
+    tokens: int  # for the small ALBERT; a slower encoder gets fewer
     most_epochs: int
     rate: float  # as a multiple of the usual one
 
-    def steps(self, tokens_per_epoch: int, steps_per_epoch: int) -> int:
-        return math.ceil(min(self.tokens / tokens_per_epoch, self.most_epochs) * steps_per_epoch)
+    def steps(self, config: AlbertConfig, tokens_per_epoch: int, steps_per_epoch: int) -> int:
+        tokens = self.tokens * min(SMALL_ALBERT.flops_per_token(0) / config.flops_per_token(0), 1)
+        return math.ceil(min(tokens / tokens_per_epoch, self.most_epochs) * steps_per_epoch)
+
+    def rate_for(self, config: AlbertConfig) -> float:
+        """A block that is run twelve times does not bear a higher one."""
+        is_deep_albert = config.family == ALBERT and config.num_hidden_layers > SMALL_ALBERT.num_hidden_layers
+        return default_rate(config) * (1.0 if is_deep_albert else self.rate)
 
 
-SLOTS, TAUGHT = LongerRun(95_000, 24, 3.0), LongerRun(70_000, 8, 1.5)
+SMALL_ALBERT = AlbertConfig(num_hidden_layers=6)
+ENTITIES, TOPICS, LONG_TEXTS = LongerRun(90_000, 24, 3.0), LongerRun(70_000, 8, 1.5), LongerRun(70_000, EPOCHS, 1.0)
+
+
+def has_topics(task: Task) -> bool:
+    return task.labels_one_text and len(task.card.labels) >= TOPICS_FROM
 
 
 def default_batch(task: Task, examples: int, parts: int) -> int:

@@ -11,6 +11,7 @@ from albert_tf.finetuning.calibration import calibrate
 from albert_tf.finetuning.last_heads import LastHeads
 from albert_tf.finetuning.plan import FinetunePlan, Given
 from albert_tf.finetuning.splits import FOLDS, assign_folds
+from albert_tf.finetuning.teacher import REAL_COPIES
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
@@ -41,6 +42,16 @@ def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
     return new, said
 
 
+def taught_texts(given: Given, plan: FinetunePlan) -> list[Example]:
+    """As much of --unlabelled as the run has steps for, without the rows that are scored."""
+    if not plan.teacher:
+        return []
+    scored = {example.key for example in scored_rows(given, plan)[0]}
+    texts = [example for example in given.unlabelled if example.key not in scored]
+    room = max(plan.recipe.steps * plan.recipe.batch_size - REAL_COPIES * len(plan.trained), 0)
+    return [texts[index] for index in np.random.default_rng(plan.recipe.seed).permutation(len(texts))[:room]]
+
+
 def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitted) -> dict[str, Any]:
     """Scores the model before its head has seen the held-out rows. The saved one has the same encoder."""
     plan, task, balanced = run.plan, given.task, given.options.class_weights
@@ -48,7 +59,8 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     finished = fitted.summary["finished"]
     # A stop should be quick, but a teacher leaves the head untrained.
     refits = plan.refits_head and bool(finished or plan.teacher)
-    heads = LastHeads(model, task, plan, trained, balanced)
+    taught = taught_texts(given, plan)
+    heads = LastHeads(model, task, plan, trained, taught, balanced)
     if refits:
         heads.refit(model, trained)
     calibration = None
@@ -77,7 +89,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None
     verdict_of_card = learnt if scored or not learnt else None
     model.card = dataclasses.replace(model.card, learnt=verdict_of_card, thresholds=thresholds, min_score=min_score)
-    run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on))
+    run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on + taught))
 
     result = {**fitted.summary, "best_step": fitted.kept_step}
     if scored:

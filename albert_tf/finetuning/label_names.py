@@ -10,7 +10,7 @@ _PARTS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 def name_rows(task: Task) -> list[Example]:
     """None unless there are several topics, and most of their names are words."""
-    if not task.picks_one_label or task.has_slots or task.takes_pair or len(task.card.labels) < 3:
+    if not task.labels_one_text or len(task.card.labels) < 3:
         return []
     names = {label: " ".join(filter(None, _PARTS.split(label))) for label in task.card.labels}
     words = {label: name for label, name in names.items() if len(name) > 2 and name.replace(" ", "").isalpha()}

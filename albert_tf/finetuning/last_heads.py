@@ -2,8 +2,6 @@
 
 import functools
 
-import numpy as np
-
 from albert_tf.finetuning import teacher
 from albert_tf.finetuning.defaults import REFIT_COPIES
 from albert_tf.finetuning.label_names import name_rows
@@ -19,8 +17,15 @@ class LastHeads:
     """Each text is read once, however often the heads are fitted."""
 
     def __init__(
-        self, model: TaskModel, task: Task, plan: FinetunePlan, trained: list[Example], balanced: bool
+        self,
+        model: TaskModel,
+        task: Task,
+        plan: FinetunePlan,
+        trained: list[Example],
+        unlabelled: list[Example],
+        balanced: bool,
     ) -> None:
+        self.unlabelled = unlabelled
         self.task, self.plan, self.trained, self.balanced = task, plan, trained, balanced
         self.names = name_rows(task) if plan.names_as_rows else []
         self.encoder = functools.cache(
@@ -35,7 +40,7 @@ class LastHeads:
         encoder, seed = self.encoder(layer), self.plan.recipe.seed + 1
         if self.plan.teacher:
             count = teacher.COPIES_FOR_HEAD * len(self.trained)
-            copies = teacher.mixed_copies(self.trained + self.names, count, np.random.default_rng(seed))
+            copies = teacher.other_texts(self.trained + self.names, self.unlabelled, count, seed)
             return teacher.taught_head(self._teacher, encoder, examples + self.names, copies)
         if encoder.definition.per_token and self.plan.swapped_copies:
             return encoder.refit(

@@ -42,6 +42,12 @@ class Affine:
         return Affine(self.kernel * gain, self.bias * gain)
 
 
+def ridge(features: np.ndarray, targets: np.ndarray, penalty: float) -> Affine:
+    """For targets [rows, outputs]. `penalty` is a share of the features' sum of squares."""
+    fitted = Ridge(penalty * len(features) * features.var(0).mean()).fit(features, targets)
+    return Affine(fitted.coef_.reshape(targets.shape[1], -1).T, np.reshape(fitted.intercept_, -1))
+
+
 def best_gain(total_loss: Callable[[float], float]) -> float:
     """The factor for logits, 1 over the temperature, that has the least loss."""
 

@@ -1,5 +1,6 @@
 """What a fine-tuning run decides: its rows, its encoder, its recipe and each switch."""
 
+import dataclasses
 import math
 import os
 import shlex
@@ -10,18 +11,21 @@ from typing import Literal
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning import defaults
 from albert_tf.finetuning.doubts import mention_doubts
+from albert_tf.finetuning.long_text import excerpts, reading_in_windows
 from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder
 from albert_tf.finetuning.splits import held_out_size, split
-from albert_tf.finetuning.start import choose_encoder, choose_teacher
+from albert_tf.finetuning.start import choose_encoder, choose_teacher, needs_multilingual
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.storage.hub import MULTILINGUAL_MODEL, SMALL_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.text.languages import is_multilingual
+from albert_tf.training.inputs import check_examples_vocabulary
 from albert_tf.training.plan import Recipe, RowsPlan
 
 FEWEST_DISTINCT = 0.9  # of the rows; repeats would make a probe look surer than it is
@@ -40,15 +44,24 @@ class Given:
     keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
     unlabelled: list[Example] = field(default_factory=list)
 
+    def starting_from(self, name: str) -> "Given":
+        """With another encoder, which may have a vocabulary and a prefix of its own."""
+        if name == self.source.name:
+            return self
+        source = ModelFolder.open(name)
+        task = self.task.with_card(prefixes=source.card.prefixes)
+        if name != SMALL_MODEL:
+            task = type(task)(source.tokenizer(), task.card)
+            task = type(task)(task.reader.tokenizer_for(self.examples), task.card)
+        return dataclasses.replace(self, source=source, task=task)
+
 
 @dataclass(frozen=True, kw_only=True)
 class FinetunePlan(RowsPlan):
     start: str  # the encoder, unless --from names it
     card: Card
     head: Literal["kept", "probe", "new"]
-    taught_by_mean: bool  # whether a probe on the mean of the states teaches [CLS]
     keeps_best: bool
-    state_weight: float = 0.0  # of that teaching
     refits_head: bool = False  # on the tuned encoder
     ends_on_all: bool = False  # whether that is done once more, with the held-out rows, after they were scored
     label_smoothing: float
@@ -57,12 +70,20 @@ class FinetunePlan(RowsPlan):
     teacher: str | None = None  # a sentence encoder whose vectors and answers are learnt
     names_as_rows: bool = False  # whether each label's name is one more row
     swapped_copies: int = 0  # of each row, with other values for its entities
+    excerpt_copies: int = 1  # of each long text
+    weighs_rare: bool = False  # whether the rows of a rare label weigh more, where a text may have several
+    trains_words: bool = True  # the embedding of the tokens
     probe_p_value: float = 1.0  # of a probe on new, distinct rows; 0 for a kept head that had learnt
 
 
-def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], FrozenEncoder]) -> FinetunePlan:
-    """`parts` is how many ways a batch is split. `frozen` gives an encoder, by its name, for those rows."""
-    options, task, examples = given.options, given.task, given.examples
+def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...]], FrozenEncoder]) -> FinetunePlan:
+    """`parts` is how many ways a batch is split. `frozen` gives an encoder, by its name, for a card and rows."""
+    options, examples = given.options, given.examples
+    if options.named_start is None and needs_multilingual(given.task, examples):
+        given = given.starting_from(MULTILINGUAL_MODEL)
+    if options.named_start is None:
+        check_examples_vocabulary(given.task, examples, given.source.name)
+    task = _with_reading(given)
     earlier = given.source.trained_rows()
     is_new = earlier.unseen(task, examples)
     if not all(is_new):
@@ -78,61 +99,76 @@ def decide(given: Given, parts: int, frozen: Callable[[str, tuple[int, ...]], Fr
     if not (uses_eval or held_out) and all(is_new):
         raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
 
+    def encoder(name: str) -> FrozenEncoder:
+        return frozen(name, task.card, trained)
+
     start = given.source.name
-    if options.start is None:
-        start = choose_encoder(start, task, lambda name: frozen(name, trained))
+    if options.named_start is None and start != MULTILINGUAL_MODEL:
+        start = choose_encoder(task, encoder, is_small, options.wants_best)
     is_small_classifier = is_small and task.has_labels and not task.per_token
-    probe = mean_probe = None
-    if task.probe_target and not given.keeps_head:
-        probe = frozen(start, trained).probe(balanced=options.class_weights)
-        if is_small_classifier and task.card.head_pooling == "cls":
-            mean_probe = frozen(start, trained).probe("mean", options.class_weights)
+    probe = encoder(start).probe(balanced=options.class_weights) if task.probe_target and not given.keeps_head else None
 
     # The head is not trained while a teacher is learnt, so it must be fitted afterwards.
     can_be_taught = (
-        refits_head
-        and not (keeps_best or options.class_weights)
-        and task.picks_one_label
-        and not (task.has_slots or task.takes_pair)
+        refits_head and task.labels_one_text and not (keeps_best or options.class_weights or task.card.window)
     )
+    wants_teacher = given.unlabelled or (options.named_start is None and start == SMALL_MODEL)
     teacher = None
-    if can_be_taught and (given.unlabelled or (options.start is None and start == SMALL_MODEL)):
-        teacher = choose_teacher(frozen(start, trained), lambda name: frozen(name, trained))
+    if can_be_taught and wants_teacher and not is_multilingual(task.tokenizer):
+        teacher = choose_teacher(encoder(start), encoder)
     if given.unlabelled and not teacher:
         note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")
-    if probe and task.name in REVIEWED_TASKS:
-        mention_doubts(frozen(teacher or start, trained), examples, _review_command(options))
+    if probe and task.name in REVIEWED_TASKS and not task.card.window:
+        mention_doubts(encoder(teacher or start), examples, _review_command(options))
 
     rows = [examples[index] for index in (trained + held_out if ends_on_all else trained)]
-    config = given.source.config if start == given.source.name else frozen(start, trained).model.config
+    config, tuned = given.source.config, task
+    if start != given.source.name:
+        config, tuned = encoder(start).model.config, encoder(start).definition
     smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
     is_fair = earlier.complete and all(is_new) and len({row.key for row in rows}) >= FEWEST_DISTINCT * len(rows)
-    p_values = [each.p_value for each in (probe, mean_probe) if each and is_fair]
+    p_values = [probe.p_value] if probe and is_fair else []
     if given.keeps_head and given.source.card.learnt:
         p_values.append(0.0)
-    recipe = _recipe(options, task, config, rows, parts, bool(teacher))
-    epochs = recipe.steps * recipe.batch_size // len(trained)
+    recipe = _recipe(options, tuned, config, excerpts(tuned, rows, options.seed), parts, bool(teacher))
+    copies = min(recipe.steps * recipe.batch_size // len(trained), defaults.MOST_COPIES)
     return FinetunePlan(
         recipe=recipe,
         trained=trained,
         held_out=held_out,
         uses_eval=uses_eval,
         start=start,
-        card=task.card,
+        card=tuned.card,
         head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
         teacher=teacher,
         names_as_rows=is_small,
-        taught_by_mean=bool(not teacher and probe and mean_probe and mean_probe.helps and mean_probe.loss < probe.loss),
         keeps_best=keeps_best,
-        state_weight=defaults.STATE_WEIGHT if task.has_thresholds else 0.0,
         refits_head=refits_head,
         ends_on_all=ends_on_all and bool(held_out),
         label_smoothing=smoothing if options.label_smoothing is None else options.label_smoothing,
         token_dropout=defaults.TOKEN_DROPOUT if is_small_classifier and not task.has_slots else 0.0,
         favours_rare=is_small_classifier and "class_weights" in task.options and not options.class_weights,
-        swapped_copies=min(epochs, defaults.MOST_COPIES) if task.has_slots and is_small else 0,
+        swapped_copies=copies if task.entity_types and is_small else 0,
+        excerpt_copies=max(copies, 1),
+        weighs_rare=task.has_thresholds,
+        trains_words=not is_multilingual(task.tokenizer),
         probe_p_value=min(p_values, default=1.0),
     )
+
+
+def _with_reading(given: Given) -> Task:
+    """The task with its pooling and its windows, where neither a flag nor an earlier head settles them."""
+    options, task, earlier = given.options, given.task, given.source.card
+    if not (task.has_head and "pooling" in task.options):
+        return task
+    is_settled = options.pooling or given.keeps_head
+    if not is_settled and task.has_labels and len(given.examples) < defaults.LARGE_FILE:
+        task = task.with_card(head_pooling="mean")  # on few rows, [CLS] does not learn to gather the text
+    if options.length or (is_settled and task.card.head_pooling == "cls"):
+        return task
+    if given.keeps_head and earlier.window:
+        return task.with_card(length=earlier.length, window=earlier.window)
+    return reading_in_windows(task, given.examples)
 
 
 def _review_command(options: FinetuneOptions) -> str:
@@ -161,16 +197,20 @@ def _recipe(
     options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, is_taught: bool
 ) -> Recipe:
     samples = sum(len(task.samples(example)) for example in rows)
-    size = options.batch_size or defaults.default_batch(task, len(rows), parts)
+    tokens = sum(len(row.ids) for example in rows for part in task.scored_inputs(example) for row in task.rows(part))
+    size, is_small = defaults.default_batch(task, len(rows), parts), len(rows) < defaults.LARGE_FILE
+    if is_small and 0 < task.card.window < tokens / samples and defaults.LONG_TEXT_BATCH % parts == 0:
+        size = defaults.LONG_TEXT_BATCH
+    size = options.batch_size or size
     epoch = math.ceil(samples / size)
-    steps = math.ceil(options.epochs * epoch) if options.epochs else defaults.default_steps(samples, epoch)
-    rate = defaults.default_rate(config)
-    if task.has_slots or is_taught:
-        longer = defaults.TAUGHT if is_taught else defaults.SLOTS
-        tokens = sum(len(row.ids) for example in rows for row in task.rows(example))
-        rate *= longer.rate
-        if not options.epochs:
-            steps = max(steps, longer.steps(tokens, epoch))
-    warmup = defaults.SMALL_WARMUP if len(rows) < defaults.LARGE_FILE else defaults.WARMUP
+    steps, rate = defaults.default_steps(samples, epoch), defaults.default_rate(config)
+    if task.card.window:
+        steps = min(steps, max(epoch, defaults.LONG_TEXTS.steps(config, tokens, epoch)))
+    elif task.has_slots or is_taught or (is_small and (task.entity_types or defaults.has_topics(task))):
+        longer = defaults.ENTITIES if task.entity_types or task.has_slots else defaults.TOPICS
+        steps, rate = max(steps, longer.steps(config, tokens, epoch)), longer.rate_for(config)
+    if options.epochs:
+        steps = math.ceil(options.epochs * epoch)
+    warmup = defaults.SMALL_WARMUP if is_small else defaults.WARMUP
     warmup_steps = int(warmup * steps) if options.warmup_steps is None else options.warmup_steps
     return Recipe(steps, size, options.learning_rate or rate, warmup_steps, seed=options.seed)

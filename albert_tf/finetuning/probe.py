@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from keras import ops
-from sklearn.linear_model import Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.finetuning.defaults import LARGE_FILE
-from albert_tf.finetuning.linear import Affine, Classes, LabelSets, Target
+from albert_tf.finetuning.linear import Affine, Classes, LabelSets, Target, ridge
 from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
@@ -188,6 +187,5 @@ class FrozenEncoder(KerasEngine):
         is_right = targets[:, added] > 0 if targets.ndim == 2 else targets[:, None] == added
         lead = logits.max(1, keepdims=True).clip(0) + NEW_LABEL_MARGIN
         wanted = np.where(is_right, lead, logits.mean(1, keepdims=True) - NEW_LABEL_MARGIN)
-        ridge = Ridge(NEW_LABEL_PENALTY * len(features) * features.var(0).mean()).fit(features, wanted)
-        kernel = np.hstack([head.kernel, ridge.coef_.reshape(len(added), -1).T])
-        return Affine(kernel, np.append(head.bias, ridge.intercept_))
+        fitted = ridge(features, wanted, NEW_LABEL_PENALTY)
+        return Affine(np.hstack([head.kernel, fitted.kernel]), np.append(head.bias, fitted.bias))

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.finetuning.doubts import DOUBTFUL, conflicts, judge, labels_of
+from albert_tf.finetuning.long_text import reading_in_windows
 from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.start import needs_multilingual
 from albert_tf.options.flags import takes
 from albert_tf.options.training import ReviewOptions
 from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import TEACHER_MODEL
+from albert_tf.storage.hub import MULTILINGUAL_MODEL, TEACHER_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Record, as_source
 from albert_tf.tables.writing import table_file, write_records
@@ -35,6 +37,10 @@ def review(options: ReviewOptions) -> ReviewResult:
     blank = kind(source.tokenizer(), source.card.for_new_task(kind.name, length))
     examples = blank.reader.read_labelled(train, Columns.of(options.columns), check=False)
     task = kind(blank.tokenizer, dataclasses.replace(blank.reader.describe(examples), head_pooling="mean"))
+    if options.start is None and needs_multilingual(task, examples):
+        source = ModelFolder.open(MULTILINGUAL_MODEL)
+        task = kind(source.tokenizer(), task.card)
+    task = reading_in_windows(task, examples)
     check_examples_vocabulary(task, examples, source.name)
     if any(seen := [not is_new for is_new in source.trained_rows().unseen(task, examples)]):
         raise AlbertError(

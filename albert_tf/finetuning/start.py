@@ -1,52 +1,86 @@
 """What a run starts from: which encoder, where the user names none, and which labels and head."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.finetuning.defaults import MANY_TYPES, has_topics
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
-from albert_tf.storage.hub import SMALL_MODEL, TEACHER_MODEL
+from albert_tf.storage.hub import DEFAULT_MODEL, MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL, TEACHER_MODEL, locate
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
+from albert_tf.text.languages import tokens_per_word, words_of
+from albert_tf.text.loading import open_tokenizer
+from albert_tf.training.inputs import sampled_texts
 
-CLEAR_LEAD = 0.8  # base gains more from tuning, so the small model must have under this share of its loss
-TOPICS_FROM = 6  # labels; here it is base that must lead clearly, as on a few rows the trial cannot tell
+CLEAR_LEAD = 0.8  # base gains more from tuning, so another must have under this share of its loss
 TEACHER_LEAD = 0.85  # a teacher must have under this share of the student's loss
+FRAGMENTS_FROM = 1.4  # tokens for a word; English has about 1.1
+BETTER_SPELLING = 0.87  # the multilingual vocabulary must need under this share of ALBERT's tokens
+UNKNOWN_FROM = 0.1  # of the tokens
+
+Frozen = Callable[[str], FrozenEncoder]
 
 
-def choose_encoder(base: str, task: Task, frozen: Callable[[str], FrozenEncoder]) -> str:
-    """Tries both encoders, frozen, on a sample of the examples, and says which is taken and why."""
-    if task.has_head and not task.probe_target:
-        note(f"Starting from {base}, the deeper encoder: no quick trial can compare them on this task")
-        return base
+def needs_multilingual(task: Task, examples: list[Example]) -> bool:
+    """Whether the task's English vocabulary cannot spell the examples, and the multilingual one can."""
+    words = words_of(sampled_texts(examples))
+    ours, unknown = tokens_per_word(task.tokenizer, words), task.tokenizer.unknown_share(task.encode(" ".join(words)))
+    if ours < FRAGMENTS_FROM and unknown < UNKNOWN_FROM:
+        return False
+    cause = f"the default encoder knows English, and spells this text in fragments ({ours:.1f} tokens a word)"
+    if unknown >= UNKNOWN_FROM:
+        cause = f"the default encoder knows English, and {unknown:.0%} of this text's tokens are unknown to it"
     try:
-        small = frozen(SMALL_MODEL)
+        theirs = tokens_per_word(open_tokenizer(locate(MULTILINGUAL_MODEL, weights=False)), words)
+        if unknown < UNKNOWN_FROM and theirs >= BETTER_SPELLING * ours:
+            return False
+        locate(MULTILINGUAL_MODEL)
     except AlbertError as error:
-        note(f"Warning: starting from {base}, as the other encoder cannot be tried ({error})")
-        return base
-    if task.has_slots:
+        note(f"Warning: {cause}, but the multilingual encoder cannot be had ({error})")
+        return False
+    note(f"Starting from {MULTILINGUAL_MODEL}: {cause}")
+    return True
+
+
+def choose_encoder(task: Task, frozen: Frozen, is_small: bool, also_berts: bool) -> str:
+    """Tries the encoders, frozen, on a sample of the examples, and says which is taken and why."""
+    if task.has_head and not task.probe_target:
+        note(f"Starting from {DEFAULT_MODEL}, the deeper encoder: no quick trial can compare them on this task")
+        return DEFAULT_MODEL
+    others = {}
+    for name in (SMALL_MODEL, *(SMALL_BERTS if also_berts else ())):
+        try:
+            others[name] = frozen(name)
+        except AlbertError as error:
+            note(f"Warning: {name} cannot be tried ({error})")
+    if not others:
+        note(f"Starting from {DEFAULT_MODEL}, as no other encoder can be tried")
+        return DEFAULT_MODEL
+    many_steps = task.has_slots or (is_small and len(task.entity_types) >= MANY_TYPES)
+    if many_steps and not also_berts:
         note(f"Starting from {SMALL_MODEL}: slots need many steps, and it takes them twice as fast")
-        return str(SMALL_MODEL)
-    note(f"Trying two encoders, frozen, on {len(small.trial):,} rows (--from skips this)")
-    base_loss, small_loss = _trial_loss(frozen(base)), _trial_loss(small)
-    if (
-        task.picks_one_label
-        and len(task.card.labels) >= TOPICS_FROM
-        and not task.takes_pair
-        and CLEAR_LEAD * small_loss <= base_loss
-    ):
-        note(f"Starting from {SMALL_MODEL}: it suits topics, and is twice as fast")
-        return str(SMALL_MODEL)
-    if CLEAR_LEAD * base_loss > small_loss:
-        note(f"Starting from {SMALL_MODEL}: it leads clearly, and is twice as fast")
-        return str(SMALL_MODEL)
-    note(f"Starting from {base}: it gains more from tuning, and the small one has no clear lead")
-    return base
+        return SMALL_MODEL
+
+    rows = len(next(iter(others.values())).trial)
+    note(f"Trying {len(others) + (not many_steps)} encoders, frozen, on {rows:,} rows (--from MODEL skips this)")
+    base_loss = math.inf if many_steps else _trial_loss(frozen(DEFAULT_MODEL))
+    loss, name = min((_trial_loss(encoder), name) for name, encoder in others.items())
+    if has_topics(task) and CLEAR_LEAD * loss <= base_loss:  # on a few rows, the trial cannot tell
+        note(f"Starting from {name}: it suits topics, and is faster than base")
+        return name
+    if CLEAR_LEAD * base_loss > loss:
+        note(f"Starting from {name}: it leads clearly, and is faster than base")
+        return name
+    note(f"Starting from {DEFAULT_MODEL}: it gains more from tuning, and no other has a clear lead")
+    return DEFAULT_MODEL
 
 
-def choose_teacher(student: FrozenEncoder, frozen: Callable[[str], FrozenEncoder]) -> str | None:
+def choose_teacher(student: FrozenEncoder, frozen: Frozen) -> str | None:
     """A sentence encoder that does clearly better than the student on these rows, if one does."""
     try:
         teacher = frozen(TEACHER_MODEL)

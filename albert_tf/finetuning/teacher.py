@@ -1,13 +1,13 @@
 """A better sentence encoder teaches the ALBERT: its vectors and its answers, on the rows and on mixed copies."""
 
+import dataclasses
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.linear_model import Ridge
 
-from albert_tf.finetuning.linear import Affine, Classes
+from albert_tf.finetuning.linear import Affine, Classes, ridge
 from albert_tf.finetuning.probe import FrozenEncoder, Probe
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
@@ -29,25 +29,27 @@ def prepare_lessons(
     teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], unlabelled: list[Example], count: int
 ) -> Lessons:
     """`count` samples: the labelled rows, then the user's other text, then mixed copies."""
-    task, rng = student.definition, np.random.default_rng(student.seed)
-    wanted = max(count - REAL_COPIES * len(rows), 0)
-    others = [unlabelled[index] for index in rng.permutation(len(unlabelled))[:wanted]]
-    others += mixed_copies(rows, wanted - len(others), rng)
-
+    task = student.definition
+    others = other_texts(rows, unlabelled, max(count - REAL_COPIES * len(rows), 0), student.seed)
     vectors, head = _vectors_and_head(teacher, rows, others)
     labels = [task.label_ids[row.target] for row in rows]
     scores = softmax(head(vectors), axis=1)
     scores[: len(rows)] = (scores[: len(rows)] + np.eye(len(task.card.labels))[labels]) / 2
 
-    to_teacher = _ridge(student.pooled(rows), vectors[: len(rows)])
+    to_teacher = ridge(student.pooled(rows), vectors[: len(rows)], MAP_PENALTY)
     samples = [_sample(task, *each) for each in zip(rows + others, vectors, scores, strict=True)]
     return Lessons(samples + samples[: len(rows)] * (REAL_COPIES - 1), to_teacher, head)
+
+
+def other_texts(rows: list[Example], unlabelled: list[Example], count: int, seed: int) -> list[Example]:
+    """Real ones, as far as there are any."""
+    return unlabelled[:count] + mixed_copies(rows, max(count - len(unlabelled), 0), np.random.default_rng(seed))
 
 
 def taught_head(teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], copies: list[Example]) -> Probe:
     """The teacher's head for these rows, read through the tuned student. The copies make that fit far better."""
     vectors, head = _vectors_and_head(teacher, rows, copies)
-    return student.head_by(rows + copies, lambda features: _ridge(features, head(vectors)))
+    return student.head_by(rows + copies, lambda features: ridge(features, head(vectors), MAP_PENALTY))
 
 
 def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> tuple[np.ndarray, Affine]:
@@ -59,15 +61,16 @@ def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[
     return vectors, Classes(vectors[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels)).refit()
 
 
-def _ridge(features: np.ndarray, targets: np.ndarray) -> Affine:
-    ridge = Ridge(MAP_PENALTY * len(features) * features.var(0).mean()).fit(features, targets)
-    return Affine(ridge.coef_.T, ridge.intercept_)
-
-
 def open_teacher(name: str, task: Task, rows: list[Example], seed: int) -> FrozenEncoder:
     """With its own vocabulary."""
     source = ModelFolder.open(name)
-    return FrozenEncoder.of(source, type(task)(source.tokenizer(), task.card), rows, seed, "float32")
+    return FrozenEncoder.of(
+        source,
+        type(task)(source.tokenizer(), dataclasses.replace(task.card, prefixes=source.card.prefixes)),
+        rows,
+        seed,
+        "float32",
+    )
 
 
 def _sample(task: Task, example: Example, vector: np.ndarray, scores: np.ndarray) -> Sample:

@@ -58,8 +58,8 @@ def baselines(
         found["tfidf"] = task.scorer.score(scored, answers)[task.metric]
         if task.scorer.lead(scored, predictions, answers)[1] < 0:
             note(
-                f"Warning: TF-IDF scores higher on these rows, beyond noise: {found['tfidf']:.3f}. Try more --epochs; "
-                "for long texts, a greater --length; for another language than English, --from a BERT of that language"
+                f"Warning: TF-IDF scores higher on these rows, beyond noise: {found['tfidf']:.3f}. Try more --epochs, "
+                "or --from best"
             )
     return found
 

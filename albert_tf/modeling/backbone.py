@@ -24,6 +24,7 @@ from albert_tf.modeling.layers import (
     padding_bias,
     take_rows,
 )
+from albert_tf.modeling.windows import encode_in_windows
 from albert_tf.schema.config import AlbertConfig
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
@@ -109,6 +110,7 @@ class AlbertBackbone(keras.Model):
         super().__init__(**kwargs)
         self.config = config = as_config(config)
         self.recompute = False  # keep only the input of each layer for the backward pass
+        self.window = 0  # if set, a text is read in windows of this many tokens
         self.embeddings = Embeddings(config)
         if config.projects:
             self.projection = Linear(config, config.embedding_size, config.hidden_size, "projection")
@@ -146,6 +148,12 @@ class AlbertBackbone(keras.Model):
 
     def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
         """Final hidden states in float32, [batch, length, H], or only those at `positions` (see `take_rows`)."""
+        if not self.window:
+            return self.encode_at_once(inputs, seed, positions)
+        states = encode_in_windows(lambda x: self.encode_at_once(x, seed), inputs, self.window, self.config.hidden_size)
+        return states if positions is None else take_rows(states, positions)
+
+    def encode_at_once(self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None) -> Tensor:
         x = self.embed(inputs, seed)  # [rows, H]
         padding = padding_bias(inputs["mask"])  # [batch, 1, 1, length]
         bias = self.embeddings.attention_bias(padding)

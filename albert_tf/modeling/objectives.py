@@ -93,28 +93,6 @@ class Finetuning(Objective):
 
 
 @dataclass(kw_only=True)
-class TaughtByMean(Finetuning):
-    """A fixed second head reads the mean of the states. It learns the labels too, and [CLS] learns its answers.
-
-    The saved model has only the standard head, with most of what mean pooling gains on few rows.
-    """
-
-    mean_head: Callable[[Tensor], Tensor]
-    state_weight: float = 0.0  # of the distance of the state of [CLS] from that mean
-
-    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        inputs = self.inputs(batch, seed)
-        hidden = self.model.backbone.encode(inputs, seed)
-        logits = self.model.head(hidden, inputs, seed)
-        mean = pool_states(hidden, inputs["mask"], "mean")
-        mean_logits = self.mean_head(mean)
-        imitation = self.model.distillation_loss(logits, ops.stop_gradient(mean_logits), batch)
-        if self.state_weight:
-            imitation += self.state_weight * ops.mean(ops.square(hidden[:, 0] - ops.stop_gradient(mean)), axis=-1)
-        return {"loss": self.loss(logits, batch) + self.loss(mean_logits, batch) + imitation}
-
-
-@dataclass(kw_only=True)
 class TaughtByEncoder(Objective):
     """The head's state learns a teacher's vector, through a fixed map, and the teacher's answers through its head."""
 

@@ -43,6 +43,9 @@ class ExportOptions(ReadsTables, OpensModel):
         Count | None, Flag("TFLite: the size of a text input; implies --text", "16 for each token; 8,192 in windows")
     ] = None
     ids_only: Annotated[bool, Flag("TFLite, SavedModel: take token ids, and no text")] = False
+    all_tokens: Annotated[bool, Flag("of a multilingual model: also keep the languages that it was not trained on")] = (
+        False
+    )
     max_drift: Annotated[
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
@@ -118,20 +119,37 @@ class FinetuneOptions(TrainsOnRows):
     eval: Annotated[Data | None, EVAL] = None
     unlabelled: Annotated[Data | None, Flag("more text like yours, for a teacher to teach on", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
-    start: Annotated[StrPath | None, _start(MODEL, "the better of two ALBERTs, by a quick trial")] = None
+    start: Annotated[
+        StrPath | None,
+        _start(
+            f"{MODEL}; or best, which also tries small BERTs", "the ALBERT that suits the rows, if one can read them"
+        ),
+    ] = None
     length: Annotated[int | None, Flag("most tokens that the model reads at once", "128; choose 256; answer 384")] = (
         None
     )
     keep: Annotated[str | None, Flag("which checkpoint to keep", "last", choices=("best", "last"))] = None
     pooling: Annotated[
         str | None,
-        Flag("cls is the usual one; mean is often better, but transformers cannot open it", choices=POOLINGS),
+        Flag(
+            "what the head reads; transformers opens only cls",
+            "mean for long texts, and for labels of a small file",
+            choices=POOLINGS,
+        ),
     ] = None
     label_smoothing: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
         Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0"),
     ] = None
     class_weights: Annotated[bool, Flag("make every class count the same")] = False
+
+    @property
+    def wants_best(self) -> bool:
+        return self.start == "best" and not os.path.isdir("best")
+
+    @property
+    def named_start(self) -> StrPath | None:
+        return None if self.wants_best else self.start
 
     def __post_init__(self) -> None:
         super().__post_init__()

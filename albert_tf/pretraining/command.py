@@ -89,9 +89,13 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
         if options.only_order_head:
             result = fit_order_head(model, batches, steps, held_out, options.held_out_pairs)
         else:
-            validation = _validation(Scorer(model, text), held_out, options.held_out_pairs, steps)
+            scorer, before = Scorer(model, text), {}
+            if source and "mlm" in source.card.heads and run.chief:  # the model has its first weights until `fit`
+                before = {"mlm_loss_before": scorer(held_out, options.held_out_pairs)["mlm_loss"]}
+                note(f"Before any step: held-out mlm_loss {before['mlm_loss_before']:.4f}")
+            validation = _validation(scorer, held_out, options.held_out_pairs, steps)
             fitted = fit(run, devices, Pretraining(model), batches, validation, service)
-            result = fitted.summary | fitted.scores
+            result = fitted.summary | before | fitted.scores
 
         if sentence_task == "nsp":  # that head does not answer `order`
             model.card = dataclasses.replace(model.card, heads=("mlm",))

@@ -44,6 +44,7 @@ class Card:
     slots: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the entity types that each of those labels has
     off_topic: bool = False  # whether a gate lowers the scores of text that is far from every label
     min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # kept 95% of the held-out rows; never applied unasked
+    window: Annotated[int, Meta(ge=0)] = 0  # if set, the network cuts its input into windows of this many tokens
 
     @property
     def is_finetuned(self) -> bool:
@@ -61,6 +62,8 @@ class Card:
             raise AlbertError(f"{where}: {error}") from None
         if len(card.thresholds) not in (0, len(card.labels)):
             raise AlbertError(f"{where}: it has {len(card.thresholds)} thresholds for {len(card.labels)} labels")
+        if 0 < card.window < 8:
+            raise AlbertError(f"{where}: a window of {card.window} tokens is too short")
         return card
 
     def for_new_task(self, task: str, length: int) -> "Card":

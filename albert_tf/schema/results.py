@@ -55,6 +55,7 @@ class PretrainResult(Metrics, total=False):
     interrupted: bool
     steps: int
     minutes: float
+    mlm_loss_before: float
 
 
 class FinetuneResult(PretrainResult, total=False):

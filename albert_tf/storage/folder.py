@@ -29,6 +29,8 @@ from albert_tf.text.loading import VOCABULARY_FILES, WRITTEN_FILES, added_tokens
 from albert_tf.text.tokenizer import Tokenizer
 
 BY_TOKEN = ("albert.embeddings.word_embeddings.weight", "predictions.bias", "predictions.decoder.bias")
+SEGMENTS = "albert.embeddings.token_type_embeddings.weight"
+FEW_SPARE_ROWS = 0.001  # of an embedding: not worth a word
 MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
 
 TOPIC_GATE = "topic_gate"
@@ -42,6 +44,7 @@ class ModelFolder:
     config: AlbertConfig
     card: Card
     naming: str = ALBERT  # the family whose names its weights have
+    one_segment: bool = False  # whether it was made for a tokenizer that marks no second text, as XLM-R's
 
     @classmethod
     def open(cls, model: StrPath) -> "ModelFolder":
@@ -55,16 +58,18 @@ class ModelFolder:
             config = AlbertConfig.from_json(values)
         except (AlbertError, AttributeError, TypeError) as error:
             raise AlbertError(f"{path / CONFIG}: {error}") from None
-        naming = _naming(values)
+        naming, one_segment = _naming(values), False
         if (path / CARD).is_file():
             card = Card.from_json(read_json(path / CARD), path / CARD)
             _check_card(card, config, path / CARD)
         else:
             found = _stored_tensors(path, naming, config.num_hidden_layers)
             shapes = {name: file.get_slice(stored).get_shape() for name, (file, stored) in found.items()}
-            config = _without_spare_rows(config, path)
+            if any((path / name).is_file() for name in VOCABULARY_FILES):
+                tokenizer = open_tokenizer(path)
+                config, one_segment = _without_spare_rows(config, path, len(tokenizer)), tokenizer.separators > 1
             card = foreign_card(str(model), path, values, config, shapes)
-        return cls(str(model), path, config, card, naming)
+        return cls(str(model), path, config, card, naming, one_segment)
 
     def with_flags(self, pair: bool, abstain: bool) -> "ModelFolder":
         return dataclasses.replace(self, card=self.card.with_flags(pair, abstain))
@@ -89,7 +94,11 @@ class ModelFolder:
         import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
 
         found = _stored_tensors(self.path, self.naming, self.config.num_hidden_layers)
-        tensors = {name: file.get_tensor(stored).astype(np.float32) for name, (file, stored) in found.items()}
+        tensors = {
+            name: file.get_tensor(stored).astype(np.float32, copy=False) for name, (file, stored) in found.items()
+        }
+        if self.one_segment and SEGMENTS in tensors:
+            tensors[SEGMENTS] = np.repeat(tensors[SEGMENTS][:1], len(tensors[SEGMENTS]), axis=0)
         if self.card.off_topic:
             tensors |= _gate_tensors(self.path / GATE_FILE)
         return tensors | {name: tensors[name][: self.config.vocab_size] for name in BY_TOKEN if name in tensors}
@@ -116,12 +125,12 @@ class ModelFolder:
         raise AlbertError(remedy or f"{self.name} is not trained for {name}; it has {', '.join(served)}")
 
 
-def _without_spare_rows(config: AlbertConfig, path: Path) -> AlbertConfig:
+def _without_spare_rows(config: AlbertConfig, path: Path, size: int) -> AlbertConfig:
     """Some checkpoints round their embedding up to more rows than the vocabulary has tokens."""
-    size = len(open_tokenizer(path)) if any((path / name).is_file() for name in VOCABULARY_FILES) else 0
     if not 0 < config.vocab_size - size <= MOST_SPARE_ROWS * config.vocab_size or added_tokens(path, size):
         return config
-    note(f"{path}: {config.vocab_size - size:,} rows of the embedding have no token, and are left out")
+    if config.vocab_size - size > FEW_SPARE_ROWS * size:
+        note(f"{path}: {config.vocab_size - size:,} rows of the embedding have no token, and are left out")
     return dataclasses.replace(config, vocab_size=size)
 
 
@@ -134,7 +143,7 @@ def _check_card(card: Card, config: AlbertConfig, where: Path) -> None:
         raise AlbertError(f"{where}: the task {card.task!r:.40} is not known; upgrade albert-tf")
     if card.is_finetuned and TASKS[card.task].has_labels and not card.labels:
         raise AlbertError(f"{where}: it has no labels, which {card.task} needs")
-    if card.length > config.max_position_embeddings:
+    if (card.window or card.length) > config.max_position_embeddings:
         raise AlbertError(f"{where}: its length is over the model's {config.max_position_embeddings} positions")
 
 

@@ -101,7 +101,6 @@ def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examp
         "held_out": held_out,
         "uses_eval": bool(inputs["data"][1]),
         "head": "probe" if "taught_by_mean" in old else "new",  # the checkpoint has its weights
-        "taught_by_mean": old.get("taught_by_mean", False),
         "keeps_best": old.get("keep") == "best",
         "label_smoothing": old.get("label_smoothing", 0.0),
         "token_dropout": 0.1 * is_small_classifier,

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import FORMAT_VERSION, check_version
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.text.languages import is_multilingual
 
 TRAINED_ROWS = "trained_rows.json"
 HASH = np.dtype("<u8")
@@ -23,9 +25,11 @@ class TrainedRows:
 
     complete: bool = True
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, HASH))
+    tokens: frozenset[str] = frozenset()  # of a multilingual vocabulary: those that several of the rows have
 
     def plus(self, task: Task, examples: list[Example]) -> "TrainedRows":
-        return TrainedRows(self.complete, np.union1d(self.hashes, _hashes(task, examples)))
+        hashes = np.union1d(self.hashes, _hashes(task, examples))
+        return TrainedRows(self.complete, hashes, self.tokens | _repeated_tokens(task, examples))
 
     def unseen(self, task: Task, examples: list[Example]) -> list[bool]:
         if not len(self.hashes):
@@ -34,16 +38,28 @@ class TrainedRows:
 
     def to_json(self) -> bytes:
         hashes = base64.b64encode(self.hashes.astype(HASH).tobytes()).decode()
-        return json_bytes({"format_version": FORMAT_VERSION, "complete": self.complete, "hashes": hashes})
+        values = {"format_version": FORMAT_VERSION, "complete": self.complete, "hashes": hashes}
+        return json_bytes(values | ({"tokens": sorted(self.tokens)} if self.tokens else {}))
 
     @classmethod
     def read(cls, path: Path) -> "TrainedRows":
         values = read_json_object(path)
         check_version(values, path)
         try:
-            return cls(bool(values["complete"]), np.frombuffer(base64.b64decode(values["hashes"]), HASH))
+            hashes = np.frombuffer(base64.b64decode(values["hashes"]), HASH)
+            return cls(bool(values["complete"]), hashes, frozenset(map(str, values.get("tokens", ()))))
         except (KeyError, TypeError, ValueError):
             raise AlbertError(f"{path}: damaged; without this file the model opens, but forgets its rows") from None
+
+
+def _repeated_tokens(task: Task, examples: list[Example]) -> set[str]:
+    """A token of a single row is left out. It could give that row away, and without it the rows test as new ones do."""
+    if not is_multilingual(task.tokenizer):
+        return set()
+    counts = Counter[int]()
+    for example in {example.key: example for example in examples}.values():
+        counts.update({id_ for part in task.scored_inputs(example) for row in task.rows(part) for id_ in row.ids})
+    return set(task.tokenizer.tokens([id_ for id_, count in counts.items() if count > 1]))
 
 
 def _hashes(task: Task, examples: list[Example]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Rows that a command writes for a spreadsheet or a program: as a table, or as JSON lines."""
 
 import csv
+import functools
 import hashlib
 import json
 import re
@@ -26,7 +27,7 @@ def table_file(out: Path, writer: str, inputs: tuple[object, ...], force: bool) 
     """`writer` is the command."""
     if out.suffix.lower() not in (*SEPARATORS, *JSON_LINES):
         raise AlbertError(f"{out}: --out must end in .csv, .tsv or .jsonl")
-    return OutputFile(out, writer, _is_ours, inputs, force)
+    return OutputFile(out, writer, functools.partial(_is_written_by, writer), inputs, force)
 
 
 def has_columns(out: OutputFile) -> bool:
@@ -43,7 +44,7 @@ def write_records(out: OutputFile, names: list[str], records: Iterable[Record]) 
                 writer.writerows([_cell(record.get(name)) for name in names] for record in records)
             else:
                 file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-        _receipt(out.path).write_bytes(_checksum(out.publish(scratch / "rows")))
+        _receipt(out.path).write_bytes(_checksum(out.publish(scratch / "rows"), out.writer))
 
 
 def _receipt(path: Path) -> Path:
@@ -51,16 +52,18 @@ def _receipt(path: Path) -> Path:
     return path.with_name(f".{path.name}.sha256")
 
 
-def _checksum(path: Path) -> bytes:
+def _checksum(path: Path, writer: str) -> bytes:
+    """With the command, so that no other one replaces the file. Only `predict` goes unnamed."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return (digest if writer == "predict" else f"{digest} {writer}").encode()
 
 
-def _is_ours(path: Path) -> bool:
+def _is_written_by(writer: str, path: Path) -> bool:
     if _receipt(path).is_file():
-        return _receipt(path).read_bytes() == _checksum(path)
+        return _receipt(path).read_bytes() == _checksum(path, writer)
     with path.open("rb") as file:
-        return bool(_HEADER_OF_0_1.search(file.readline(1 << 20)))
+        return writer == "predict" and bool(_HEADER_OF_0_1.search(file.readline(1 << 20)))
 
 
 def _cell(value: Any) -> Any:

@@ -170,7 +170,7 @@ class Answer(Task):
         whole = self.encode(asked)
         question = whole[: question_limit(self.length)]
         ids, spans = self.tokenizer.encode_with_spans(context or "")
-        room, rows = self.length - 3 - len(question), []
+        room, rows = self.room_in_pair - len(question), []
         for start in window_starts(len(ids), room, overlap_for(self.card)):
             row = self.row(question, ids[start : start + room])
             row.offset, row.spans, row.truncated = start, spans[start : start + room], question != whole

@@ -29,6 +29,7 @@ class Task:
     has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
     picks_one_label: ClassVar[bool] = False  # so that its score says whether to trust the answer
     reads_windows: ClassVar[bool] = False  # so that a text may have any length
+    pools_windows: ClassVar[bool] = False  # whether its head can read the mean of a long text's states
     takes_prefix: ClassVar[bool] = True  # of `Card.prefixes`
     has_slots: ClassVar[bool] = False  # entities, beside the label of the whole text
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
@@ -83,6 +84,16 @@ class Task:
     def takes_pair(self) -> bool:
         return self.card.pair if self.pair is None else self.pair
 
+    @property
+    def labels_one_text(self) -> bool:
+        """Whether its whole answer is one label for one text."""
+        return self.picks_one_label and not (self.takes_pair or self.has_slots)
+
+    @property
+    def room_in_pair(self) -> int:
+        """For the tokens of both texts."""
+        return self.length - 2 - self.tokenizer.separators
+
     def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
         """The characters of `text`, and of `text_b`, that the target points at."""
         return (), ()
@@ -102,7 +113,7 @@ class Task:
         return self.tokenizer.encode_with_spans(text)[1]
 
     def row(self, first: list[int], second: list[int] | None = None) -> Row:
-        return make_row(self.tokenizer.special, first, second, self.length)
+        return make_row(self.tokenizer.special, first, second, self.length, self.tokenizer.separators)
 
     def rows(self, example: Example) -> list[Row]:
         first, second = self.texts(example)
@@ -140,6 +151,9 @@ class Task:
     def entity_types(self) -> list[str]:
         """In the order in which that file numbers them."""
         return []
+
+    def with_card(self, **changes: Any) -> Self:
+        return type(self)(self.tokenizer, dataclasses.replace(self.card, **changes))
 
     def with_thresholds(self, thresholds: tuple[float, ...]) -> Self:
         return type(self)(self.tokenizer, dataclasses.replace(self.card, thresholds=thresholds), self.length)

@@ -142,7 +142,7 @@ class ClassifyReporter(Reporter):
 class Classify(Task):
     name = "classify"
     metric = "accuracy"
-    has_labels = gives_probabilities = picks_one_label = True
+    has_labels = gives_probabilities = picks_one_label = pools_windows = True
     probe_target = "label"
     options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
     architecture = "ForSequenceClassification"

@@ -87,13 +87,13 @@ def pair_lengths(first: int, second: int, room: int) -> tuple[int, int]:
     return first, min(second, room - first)
 
 
-def make_row(special: SpecialIds, first: list[int], second: list[int] | None, length: int) -> Row:
+def make_row(special: SpecialIds, first: list[int], second: list[int] | None, length: int, separators: int = 1) -> Row:
     if second is None:
         ids = [special.cls, *first[: length - 2], special.sep]
         return Row(ids, len(ids), len(first) > length - 2)
-    a, b = pair_lengths(len(first), len(second), length - 3)
-    ids = [special.cls, *first[:a], special.sep, *second[:b], special.sep]
-    return Row(ids, a + 2, a + b < len(first) + len(second))
+    a, b = pair_lengths(len(first), len(second), length - 2 - separators)
+    ids = [special.cls, *first[:a], *[special.sep] * separators, *second[:b], special.sep]
+    return Row(ids, a + 1 + separators, a + b < len(first) + len(second))
 
 
 def window_starts(count: int, room: int, overlap: int) -> range:

@@ -185,7 +185,7 @@ class MultilabelReporter(Reporter):
 class Multilabel(Task):
     name = "multilabel"
     metric = "f1_micro"
-    has_labels = gives_probabilities = has_thresholds = True
+    has_labels = gives_probabilities = has_thresholds = pools_windows = True
     probe_target = "labels"
     options = ("top", "min_score", "pooling")
     architecture = "ForSequenceClassification"

@@ -130,6 +130,7 @@ class RegressReporter(Reporter):
 class Regress(Task):
     name = "regress"
     metric = "spearman"
+    pools_windows = True
     probe_target = "value"
     default_batch = 16
     options = ("pooling",)

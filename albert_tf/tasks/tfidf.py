@@ -9,7 +9,7 @@ from albert_tf.tasks.features import Example
 
 MOST_FEATURES = 30_000  # of words, and of characters
 MOST_WEIGHTS = 3_000_000  # the solver holds about 300 bytes for each
-MOST_CHARACTERS = 5000  # of a text: more than the 512 tokens that a model can read
+MOST_CHARACTERS = 20_000  # of a text: about what a model reads in windows
 
 
 def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""ALBERT's tokenizer: one SentencePiece file."""
+"""ALBERT's tokenizer, and XLM-R's: one SentencePiece file."""
 
 import functools
 import hashlib
@@ -9,7 +9,7 @@ import sentencepiece
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.text.graph_ops import import_text_ops
-from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START
+from albert_tf.text.marks import SPECIAL_TOKENS, WORD_START, XLM_R_TOKENS
 from albert_tf.text.rules import Rules
 from albert_tf.text.tokenizer import UNSPACED, Span, SpecialIds, Tokenizer, encodable
 
@@ -21,25 +21,22 @@ class SentencePieceTokenizer(Tokenizer):
 
     file_name = "spiece.model"
     metadata_options = 5
-    special = SpecialIds(pad=0, unk=1, cls=2, sep=3, mask=4)
 
     def __init__(self, file_content: bytes, where: object = file_name) -> None:
         self.file_content = file_content
         self.processor = sentencepiece.SentencePieceProcessor()
         try:
             self.processor.load_from_serialized_proto(file_content)
-            first = tuple(self.tokens(list(self.special)))
+            first = tuple(self.tokens(list(range(len(SPECIAL_TOKENS)))))
         except (RuntimeError, OSError, IndexError, ValueError):
             raise AlbertError(f"{where}: not a SentencePiece model, or cut off") from None
-        if "<s>" in first and "</s>" in first:
-            raise AlbertError(
-                f"{where}: a vocabulary with <s> and </s>, such as XLM-R's, is not supported; for many languages, "
-                "take distilbert/distilbert-base-multilingual-cased or another model with BERT's WordPiece"
-            )
+        is_xlm_r = set(first[:4]) == set(XLM_R_TOKENS[:4])
+        self.special = SpecialIds(*map(self.processor.piece_to_id, XLM_R_TOKENS if is_xlm_r else SPECIAL_TOKENS))
+        self.separators = 2 if is_xlm_r else 1
         marks = (self.special.cls, self.special.sep, self.special.mask)
-        if first != SPECIAL_TOKENS or not all(map(self.processor.is_control, marks)):
+        if not (is_xlm_r or first == SPECIAL_TOKENS) or not all(map(self.processor.is_control, marks)):
             raise AlbertError(
-                f"{where}: not an ALBERT vocabulary: ids 0 to 4 must be the control tokens "
+                f"{where}: not an ALBERT vocabulary, nor XLM-R's: ids 0 to 4 must be the control tokens "
                 f"{' '.join(SPECIAL_TOKENS)}, and they are {' '.join(first)}"
             )
         self.bare_space = self.processor.piece_to_id(WORD_START)
@@ -78,8 +75,13 @@ class SentencePieceTokenizer(Tokenizer):
     def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
         from albert_tf.text import vocabulary
 
-        content, old_ids = vocabulary.trim(self.file_content, used, size)
-        return SentencePieceTokenizer(content), old_ids
+        old_ids = vocabulary.most_needed(self.file_content, used, size)
+        return self.keeping(old_ids), old_ids
+
+    def keeping(self, ids: np.ndarray) -> Tokenizer:
+        from albert_tf.text import vocabulary
+
+        return SentencePieceTokenizer(vocabulary.keeping(self.file_content, ids))
 
     def by_character(self) -> Tokenizer:
         from albert_tf.text import vocabulary

@@ -33,6 +33,7 @@ class Tokenizer(ABC):
     metadata_options: ClassVar[int]  # its kind, in the `ProcessUnitOptions` of TFLite's metadata
     file_content: bytes
     special: SpecialIds
+    separators: int = 1  # how many [SEP] stand between the texts of a pair
     bare_space: int  # the token that is only a word-start mark; it belongs to the word after it. -1: none
 
     @abstractmethod
@@ -72,6 +73,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def trimmed(self, used: np.ndarray, size: int) -> tuple["Tokenizer", np.ndarray]:
         """One of about `size` tokens that keeps those with a high count in `used`, and the old id of each."""
+
+    @abstractmethod
+    def keeping(self, ids: np.ndarray) -> "Tokenizer":
+        """One with only these tokens, numbered anew."""
 
     @abstractmethod
     def by_character(self) -> "Tokenizer":

@@ -1,5 +1,6 @@
 """Making SentencePiece files that normalise by themselves: new ones, adopted ones, trimmed ones."""
 
+import functools
 import io
 import re
 import sys
@@ -72,6 +73,7 @@ def holds_marks(tokens: list[str]) -> bool:
     return marked > len(tokens) / 200
 
 
+@functools.lru_cache(2)  # it takes a second, and a command may open a checkpoint several times
 def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = True) -> bytes:
     """Folds what transformers does around a released vocabulary into the file itself."""
     sentencepiece.set_min_log_level(2)
@@ -100,24 +102,26 @@ def never_choosing(proto: bytes, ids: list[int]) -> bytes:
     return model.SerializeToString()
 
 
-def trim(proto: bytes, used: np.ndarray, size: int) -> tuple[bytes, np.ndarray]:
-    """Keeps `size` tokens, and returns the new file and the old id of each.
+def most_needed(proto: bytes, used: np.ndarray, size: int) -> np.ndarray:
+    """The ids of `size` tokens.
 
     Every single character stays, so no word becomes unknown; then come the tokens with the
     highest count in `used`, then the commonest of the language.
     """
-    model = parse(proto)
+    tokens = parse(proto).pieces
     needed = [
-        index < len(SPECIAL_TOKENS) or len(token.piece.lstrip(WORD_START)) <= 1
-        for index, token in enumerate(model.pieces)
+        token.type in (token.CONTROL, token.UNKNOWN) or len(token.piece.lstrip(WORD_START)) <= 1 for token in tokens
     ]
-    ranking = np.lexsort(np.array([[token.score for token in model.pieces], used, needed]))[::-1]
-    kept = np.sort(ranking[: max(size, sum(needed))])
-    trimmed = parse(proto)
+    ranking = np.lexsort(np.array([[token.score for token in tokens], used, needed]))[::-1]
+    return np.sort(ranking[: max(size, sum(needed))])
+
+
+def keeping(proto: bytes, ids: np.ndarray) -> bytes:
+    model, trimmed = parse(proto), parse(proto)
     del trimmed.pieces[:]
-    trimmed.pieces.extend(model.pieces[index] for index in kept)
-    trimmed.trainer_spec.vocab_size = len(kept)
-    return trimmed.SerializeToString(), kept
+    trimmed.pieces.extend(model.pieces[index] for index in ids)
+    trimmed.trainer_spec.vocab_size = len(ids)
+    return trimmed.SerializeToString()
 
 
 def _without_accents(character: str) -> str:
@@ -149,7 +153,8 @@ def as_rules(proto: bytes) -> Rules:
     usual = {id_: token for id_, token in enumerate(model.pieces) if token.type == token.NORMAL}
     fixed = {id_: token for id_, token in enumerate(model.pieces) if token.type == token.USER_DEFINED}
     scores = {id_: token.score for id_, token in usual.items()}
-    scores[SPECIAL_TOKENS.index("<unk>")] = min(scores.values()) - UNKNOWN_PENALTY
+    unknown = next(id_ for id_, token in enumerate(model.pieces) if token.type == token.UNKNOWN)
+    scores[unknown] = min(scores.values()) - UNKNOWN_PENALTY
     scores |= {id_: FIXED_BONUS * (len(token.piece.encode()) - 1) for id_, token in fixed.items()}
 
     symbols = tuple(token.piece for token in fixed.values())  # these are never normalised

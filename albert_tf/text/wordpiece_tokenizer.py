@@ -117,7 +117,10 @@ class WordPieceTokenizer(Tokenizer):
         is_spare = np.array([len(text) == 1 or text.startswith("[unused") for text in texts])
         ranked = np.lexsort((is_spare, -used, ~needed))  # the last key counts first
         old_ids = np.sort(ranked[: max(size, needed.sum())])
-        return WordPieceTokenizer(self.tokens(old_ids.tolist()), self.normalisation), old_ids
+        return self.keeping(old_ids), old_ids
+
+    def keeping(self, ids: np.ndarray) -> Tokenizer:
+        return WordPieceTokenizer(self.tokens(ids.tolist()), self.normalisation)
 
     def by_character(self) -> Tokenizer:
         return self  # Han characters are words already, and `vocab.txt` cannot say more

@@ -35,9 +35,11 @@ def check_unknown_share(unknown: float, start: object) -> None:
     note(f"Warning: {message}")
 
 
-def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:
+def sampled_texts(examples: list[Example]) -> list[str]:
     sample = examples[:: len(examples) // VOCABULARY_SAMPLE + 1]
-    texts = (text[:2000] for example in sample for text in (example.text, example.text_b or "", *example.choices))
-    check_unknown_share(
-        task.tokenizer.unknown_share([id_ for text in texts for id_ in task.tokenizer.encode(text)]), start
-    )
+    return [text[:2000] for example in sample for text in (example.text, example.text_b or "", *example.choices)]
+
+
+def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:
+    ids = [id_ for text in sampled_texts(examples) for id_ in task.tokenizer.encode(text)]
+    check_unknown_share(task.tokenizer.unknown_share(ids), start)

@@ -24,6 +24,7 @@ export type Card = {
   tags?: string[];
   slots?: Record<string, string[]>;
   /** Under this score, a text is off topic. */
+  off_topic?: boolean;
   min_score?: number | null;
   export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number };
 };
@@ -159,11 +160,13 @@ function unpack(file: Uint8Array): { card: Card; tokenizer: Tokenizer } {
 /** `[CLS] first [SEP]`, or `[CLS] first [SEP] second [SEP]` with the longer text cut until both fit. */
 function makeRow({ tokenizer, length }: Model, first: number[], second?: number[]): Row {
   const { cls, sep } = tokenizer.special;
-  const room = length - (second ? 3 : 2);
+  const between = Array<number>(second ? tokenizer.separators : 0).fill(sep);
+  const room = length - 2 - between.length;
   const a = Math.min(first.length, second ? Math.max(room - second.length, Math.ceil(room / 2)) : room);
   const b = Math.min(second?.length ?? 0, room - a);
-  const ids = [cls, ...first.slice(0, a), sep, ...(second ? [...second.slice(0, b), sep] : [])];
-  return { ids, secondStart: a + 2, truncated: a + b < first.length + (second?.length ?? 0), first: 0, offsets: [] };
+  const ids = [cls, ...first.slice(0, a), ...between, ...(second?.slice(0, b) ?? []), sep];
+  const truncated = a + b < first.length + (second?.length ?? 0);
+  return { ids, secondStart: a + 1 + (between.length || 1), truncated, first: 0, offsets: [] };
 }
 
 function oneRow({ model, text, textB }: Input, encode = (text: string) => model.tokenizer.encode(text).ids): Row[] {
@@ -174,7 +177,7 @@ function oneRow({ model, text, textB }: Input, encode = (text: string) => model.
 
 /** Rows that cover a text of any length, each after the `question` if there is one. */
 function windows(model: Model, { ids, offsets }: Encoding, overlap: number, question?: number[]): Row[] {
-  const room = model.length - (question ? 3 + question.length : 2);
+  const room = model.length - 2 - (question ? model.tokenizer.separators + question.length : 0);
   const step = room - Math.min(overlap, Math.floor(room / 2));
   const rows = [];
   for (let first = 0; first < Math.max(ids.length - room, 0) + step; first += step) {

@@ -10,6 +10,8 @@ export type Encoding = { ids: number[]; offsets: Span[] };
 export interface Tokenizer {
   pieces: string[];
   special: { unk: number; cls: number; sep: number; mask: number };
+  /** How many [SEP] stand between the texts of a pair. */
+  separators: number;
   /** No text yields [CLS], [SEP] or [MASK]. */
   encode(text: string): Encoding;
   /** A piece without its mark of where words start. */
@@ -59,13 +61,15 @@ export function wordPiece(vocabulary: string, settings: Record<string, boolean>)
   }
 
   const special = { unk: vocab["[UNK]"], cls: vocab["[CLS]"], sep: vocab["[SEP]"], mask: vocab["[MASK]"] };
-  return { pieces, special, encode, plain, startsWord: (id) => !pieces[id].startsWith("##") };
+  return { pieces, special, separators: 1, encode, plain, startsWord: (id) => !pieces[id].startsWith("##") };
 }
 
 export function sentencePiece(file: Uint8Array): Tokenizer {
   const { pieces, scores, rules } = readSentencePiece(file);
-  const special = { unk: 1, cls: 2, sep: 3, mask: 4 };
-  const vocab = pieces.map((piece, id): [string, number] => [id > special.mask ? piece : `\0 ${id}`, scores[id]]);
+  const isXlmR = pieces[0] === "<s>";
+  const special = isXlmR ? { unk: 3, cls: 0, sep: 2, mask: pieces.length - 1 } : { unk: 1, cls: 2, sep: 3, mask: 4 };
+  const isText = (id: number) => id > 3 && id !== special.mask;
+  const vocab = pieces.map((piece, id): [string, number] => [isText(id) ? piece : `\0 ${id}`, scores[id]]);
   const model = new Float32Unigram({ type: "Unigram", vocab, unk_id: special.unk }, "");
 
   function encode(text: string): Encoding {
@@ -86,7 +90,8 @@ export function sentencePiece(file: Uint8Array): Tokenizer {
   }
 
   const plain = (id: number) => pieces[id].replaceAll(SPACE, "");
-  return { pieces, special, encode, plain, startsWord: (id) => pieces[id].startsWith(SPACE) };
+  const separators = isXlmR ? 2 : 1;
+  return { pieces, special, separators, encode, plain, startsWord: (id) => pieces[id].startsWith(SPACE) };
 }
 
 /** Sums scores in float32, as SentencePiece does. That rounding is what settles a tie, as in "soooo". */

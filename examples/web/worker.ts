@@ -21,7 +21,8 @@ async function open(file: File, wasm: string): Promise<Reply> {
     return { problem: "LiteRT.js did not load. Check the server, and choose the file again." };
   }
   model = await Model.open(new Uint8Array(await file.arrayBuffer()));
-  return { about: { task: model.task, takesPair: model.takesPair, minScore: model.card.min_score ?? 0 } };
+  const minScore = model.card.off_topic ? (model.card.min_score ?? 0) : 0; // with no gate, a low score is only unsure
+  return { about: { task: model.task, takesPair: model.takesPair, minScore } };
 }
 
 function cosine(one: number[], other: number[]): number {

@@ -33,6 +33,7 @@ class TaskModel(keras.Model):
         self.config = as_config(config)
         self.card = card if isinstance(card, Card) else Card.from_json(card, "the Keras file")
         self.backbone = backbone or AlbertBackbone(self.config, name="backbone", dtype=self.dtype_policy)
+        self.backbone.window = self.card.window
         self.add_head()
         self.built = True
 

@@ -15,7 +15,12 @@ class AlbertMultilabelClassifier(PooledModel):
         return {"scores": ops.sigmoid(logits)}
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
-        return _cross_entropy(logits, batch["labels"])
+        if "label_weights" not in batch:
+            return _cross_entropy(logits, batch["labels"])
+        # A rare label's rows weigh more. The shift makes up for that, so that the logits stay the true odds.
+        weights, wanted = ops.maximum(batch["label_weights"], 1.0), batch["labels"]
+        shifted = logits + ops.log(weights)
+        return ops.sum(weights * wanted * ops.softplus(-shifted) + (1 - wanted) * ops.softplus(shifted), axis=-1)
 
     def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
         student, teacher = student / TEMPERATURE, teacher / TEMPERATURE

@@ -190,7 +190,9 @@ def _calibration_batches(rows: list[Row], window: int) -> list[Arrays]:
 def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]) -> TaskModel:
     """What is written, calibrated on some of `rows`. `model` stays as it was trained."""
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
-    copy = type(model)(config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded))
+    copy = type(model)(
+        config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded, format.fixes_length)
+    )
     if form.length <= model.card.window:
         copy.backbone.window = 0
     for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):

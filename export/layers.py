@@ -1,13 +1,16 @@
 """The layers that take the place of the plain ones in the copy of a model that is exported."""
 
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from albert_tf.modeling.backbone import AlbertBackbone, Embeddings, Inputs
+from albert_tf.modeling.exits import Progress
 from albert_tf.modeling.layers import (
     ACTIVATIONS,
     BaseLayer,
     FeedForward,
+    Function,
     Linear,
     Tensor,
     lookup,
@@ -23,22 +26,45 @@ class ExportedBackbone(AlbertBackbone):
     """`looped` runs one loop body in place of the layers.
 
     With `padded`, every activation keeps a first dimension of 1: the OpenGL delegate takes it for the batch.
+    `one_text` says that no batch has more, so that an early exit can spare the later layers their work.
     """
 
-    def __init__(self, config: AlbertConfig, looped: bool, padded: bool) -> None:
+    def __init__(self, config: AlbertConfig, looped: bool, padded: bool, one_text: bool = False) -> None:
         super().__init__(config, name="backbone")
-        self.looped, self.padded = looped, padded
+        self.looped, self.padded, self.skips_work = looped, padded, one_text and not padded
 
     def as_rows(self, x: Tensor, width: int) -> Tensor:
         return ops.reshape(x, (1, -1, width)) if self.padded else super().as_rows(x, width)
 
-    def encode_at_once(self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None) -> Tensor:
+    def encode_at_once(
+        self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None, watch: Function | None = None
+    ) -> Tensor:
         if not self.looped:
-            return super().encode_at_once(inputs, seed, positions)
+            return super().encode_at_once(inputs, seed, positions, watch)
         bias = self.embeddings.attention_bias(padding_bias(inputs["mask"]))
         x = self.embed(inputs, None)
         x = ops.fori_loop(0, len(self.order), lambda _, x: self.run_layer(0, x, x, bias, None), x)
-        return self.as_batch(x, inputs) if positions is None else take_rows(self.as_batch(x, inputs), positions)
+        states = self.as_batch(x, inputs["mask"])
+        return states if positions is None else take_rows(states, positions)
+
+    def until_answered(self, step: Function, progress: Progress) -> Progress:
+        if not self.looped:
+            return super().until_answered(lambda number, now: self._spared(step(number, now)), progress)
+        shapes = tf.nest.map_structure(lambda x: tf.TensorShape([*[None] * (x.shape.rank - 1), x.shape[-1]]), progress)
+        _, progress = tf.while_loop(
+            lambda number, now: (number < len(self.order) - 1) & (tf.reduce_max(now.is_open) > 0),
+            lambda number, now: (number + 1, step(number, now)),
+            (tf.constant(0), progress),
+            (tf.TensorShape([]), shapes),
+        )
+        return self._spared(progress)
+
+    def _spared(self, now: Progress) -> Progress:
+        """Once a text is answered, only one of its tokens goes on. MediaPipe could not load a branch."""
+        if not self.skips_work:
+            return now
+        kept = 1 + (tf.shape(now.mask)[1] - 1) * tf.cast(tf.reshape(now.is_open, []), tf.int32)
+        return now._replace(x=now.x[:kept], mask=now.mask[:, :kept])
 
 
 class ScaledEmbeddings(Embeddings):

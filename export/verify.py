@@ -29,18 +29,14 @@ NO_RECORD = "that cannot be shown to be new, as it has no whole record of its tr
 MILDER = "a milder --quantize"
 
 
-def latency_ms(engine: Engine, rows: list[Row]) -> float:
-    """The median time of one row."""
-    return _median_ms(engine, [pad_rows([row], engine.length) for row in rows[:TIMED_ROWS]])
-
-
-def _median_ms(engine: Engine, calls: list[Arrays]) -> float:
+def times_ms(engine: Engine, calls: list[Arrays]) -> list[float]:
+    """Of each call, after one to warm up."""
     times = []
     for inputs in calls[:1] + calls:
         began = time.perf_counter()
         engine(inputs)
         times.append(time.perf_counter() - began)
-    return 1000 * statistics.median(times[1:])
+    return [1000 * seconds for seconds in times[1:]]
 
 
 class Reference:
@@ -100,9 +96,11 @@ class Reference:
     def latency_ms(self, engine: Engine) -> float:
         """The median time of one row, or in the text form, of one text."""
         if not self.max_bytes:
-            return latency_ms(engine, self.rows)
+            return statistics.median(
+                times_ms(engine, [pad_rows([row], engine.length) for row in self.rows[:TIMED_ROWS]])
+            )
         file = TextFile(self.task, engine, self.max_bytes)
-        return _median_ms(engine, [file.inputs(each)[0] for each in self.inputs[:TIMED_ROWS]])
+        return statistics.median(times_ms(engine, [file.inputs(each)[0] for each in self.inputs[:TIMED_ROWS]]))
 
     def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
         """The export's figures. It is refused if one of them is past its limit."""

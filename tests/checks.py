@@ -18,7 +18,7 @@ from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
-from albert_tf.text.sentencepiece_tokenizer import SentencePieceTokenizer
+from albert_tf.text.tokenizer import SpecialIds
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
@@ -74,7 +74,7 @@ def run_python(code, *arguments, **options):
     return done.stdout
 
 
-SPECIAL = SentencePieceTokenizer.special
+SPECIAL = SpecialIds(pad=0, unk=1, cls=2, sep=3, mask=4)
 
 
 def quick_for(tasks, quick=("classify", "tag", "multilabel")):

@@ -1,25 +1,37 @@
-"""The rows on which `compress` compares a student with its teacher: never ones that only the teacher has seen."""
+"""A student beside its teacher, on rows that neither has seen: never ones that only the teacher has."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from albert_tf.compression import tradeoff
 from albert_tf.compression.plan import CompressPlan, Given
 from albert_tf.finetuning.splits import HELD_OUT_MOST
+from albert_tf.runtime.predictor import load
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example
+from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.tokenizer import Span
 
 LEFT_OUT = 0.3  # of the words of a changed copy
 COPIES = 2  # of each row, at most
+ON_COPIES = "points_lost_on_copies"  # a key of the run's record that is too rough to show
 
 
-def compared_rows(given: Given, plan: CompressPlan, seen: TrainedRows) -> tuple[list[Example], str]:
-    """The rows, and what they are. `seen` has those of both models."""
+class Compared(NamedTuple):
+    examples: list[Example]
+    said: str  # what they are
+    are_new: bool  # or only changed copies, whose score is not that of new text
+
+
+def compared_rows(given: Given, plan: CompressPlan, seen: TrainedRows) -> Compared:
+    """`seen` has the rows of both models."""
     rows = given.eval_examples if plan.uses_eval else [given.examples[index] for index in plan.held_out]
     if new := list(itertools.compress(rows, seen.unseen(given.task, rows))):
         said = f"{len(new):,} {'rows of --eval' if plan.uses_eval else 'held-out rows'}"
@@ -28,12 +40,59 @@ def compared_rows(given: Given, plan: CompressPlan, seen: TrainedRows) -> tuple[
             if seen.complete
             else ", which the teacher may have seen: it has no record"
         )
-        return new, said + (
-            f"; {len(rows) - len(new):,} more were trained on, and are left out" * (len(new) < len(rows))
-        )
+        said += f"; {len(rows) - len(new):,} more were trained on, and are left out" * (len(new) < len(rows))
+        return Compared(new, said, True)
     copies = changed_copies(given.task, [given.examples[index] for index in plan.trained], plan.recipe.seed)
     changed = f"{len(copies):,} copies of rows that were trained on, with {LEFT_OUT:.0%} of the words left out"
-    return copies, f"{changed}; new rows in --eval are a better test"
+    return Compared(copies, f"{changed}; only new rows, in --eval, can give a score", False)
+
+
+class Comparison:
+    """The teacher is run once, however many students are tried."""
+
+    def __init__(self, given: Given, compared: Compared, work: Path) -> None:
+        self.teacher, self.scorer, self.compared, self.work = given.source, given.task.scorer, compared, work
+        self.metric = self.scorer.metric_for(compared.examples)
+        self.shown = self.metric if compared.are_new else "agreement"
+
+    @functools.cached_property
+    def _teachers_answers(self) -> list[Prediction]:
+        return load(self.teacher.path).run_scored(self.compared.examples)
+
+    @functools.cached_property
+    def _teachers_file(self) -> tuple[dict[str, Any], list[Prediction]]:
+        return self._measured(self.teacher.path, "teacher")
+
+    def _measured(self, folder: Path, name: str) -> tuple[dict[str, Any], list[Prediction]]:
+        figures, answers = tradeoff.measure(folder, self.work / f"{name}.tflite", self.compared.examples)
+        agreement = float(np.mean(list(map(self.scorer.agree, self._teachers_answers, answers))))
+        return {
+            "int8 file": name,
+            self.shown: self._score(answers) if self.compared.are_new else agreement,
+            **figures,
+        }, answers
+
+    def _score(self, answers: list[Prediction]) -> float:
+        return self.scorer.score(self.compared.examples, answers)[self.metric]
+
+    def with_student(self, folder: Path) -> dict[str, Any]:
+        """The keys of the result. The student is scored in int8, and the teacher as it was trained."""
+        teacher, (student, answers) = self._teachers_file[0], self._measured(folder, "student")
+        student["speedup"] = teacher["ms"] / student["ms"]
+        tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, self.shown)
+        before = self._score(self._teachers_answers)
+        lost, scores = 100 * (before - self._score(answers)), {self.shown: student[self.shown]}
+        scores = (
+            {f"teacher_{self.metric}": before, **scores, "points_lost": lost}
+            if self.compared.are_new
+            else {**scores, ON_COPIES: lost}
+        )
+        return {
+            "examples": len(self.compared.examples),
+            **scores,
+            "speedup": student["speedup"],
+            "table": [teacher, student],
+        }
 
 
 def changed_copies(task: Task, examples: list[Example], seed: int) -> list[Example]:

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from albert_tf.compression.augmentation import augmented_count
-from albert_tf.compression.methods import Method
-from albert_tf.core.errors import note
+from albert_tf.compression.exits import EXPECTED_SPEEDUP, can_have_exits
+from albert_tf.compression.methods import Method, method_for
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning.defaults import rate_for_width
+from albert_tf.finetuning.long_text import parts
 from albert_tf.finetuning.splits import held_out_size, split
 from albert_tf.options.training import CompressOptions
 from albert_tf.storage.folder import ModelFolder
@@ -15,6 +18,9 @@ from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.plan import Recipe, RowsPlan
 
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # tokens to distil on; and the most that is made, as a multiple of the rows
+AIM, SAFE_AIM = 3.0, 2.0  # speed-ups where the user gives none; the second, where no new row can show the loss
+# What pruning is to win, tried in turn until the loss is small enough.
+WITH_EXITS, WITHOUT_EXITS = (1.5, 1.0), (3.0, 2.0, 1.65)
 FEWEST_HELD_OUT = 20  # on fewer, one row is more than the whole of --max-drop
 
 
@@ -24,11 +30,13 @@ class Given:
 
     options: CompressOptions
     source: ModelFolder
-    method: Method
     task: Task
     examples: list[Example]
     eval_examples: list[Example]
     unlabelled: list[Example]
+
+    def method(self, pruning: float) -> Method:
+        return method_for(self.source)(self.source, self.task, pruning, self.options.pooling)
 
     def inputs(self, labelled: list[Example]) -> list[Example]:
         return [part for example in labelled for part in self.task.scored_inputs(example)] + self.unlabelled
@@ -36,14 +44,30 @@ class Given:
     def samples(self, task: Task, labelled: list[Example]) -> list[Sample]:
         """What the student learns from, before augmentation, in the vocabulary of `task`."""
         if self.options.no_teacher:
-            return [sample for example in labelled for sample in task.samples(example)]
-        return [sample for example in self.inputs(labelled) for sample in task.unlabelled_samples(example)]
+            return labelled_samples(task, labelled)
+        task, inputs = _in_one_window(task, self.inputs(labelled))
+        return [sample for example in inputs for sample in task.unlabelled_samples(example)]
+
+
+def labelled_samples(task: Task, examples: list[Example]) -> list[Sample]:
+    task, examples = _in_one_window(task, examples)
+    return [sample for example in examples for sample in task.samples(example)]
+
+
+def _in_one_window(task: Task, examples: list[Example]) -> tuple[Task, list[Example]]:
+    """Each window of a long text is learnt by itself."""
+    windows = [part for example in examples for part in parts(task, example)]
+    return type(task)(task.tokenizer, task.card, task.card.window or task.length), windows
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompressPlan(RowsPlan):
     vocab_size: int
     variations: float
+    aim: float | None = None  # the speed-up, where the user gave none
+    pruning: float | None = None  # the part of the speed-up that pruning wins; None: all of it
+    milder: tuple[float, ...] = ()  # what to try in its place, if the loss is too great
+    exits: bool = False
 
 
 def decide(given: Given) -> CompressPlan:
@@ -58,20 +82,45 @@ def decide(given: Given) -> CompressPlan:
     if len(held_out) < FEWEST_HELD_OUT:
         trained, held_out = split(task, examples, is_new, 0, options.max_examples, options.seed)
 
-    samples, variations = given.samples(task, [examples[index] for index in trained]), options.variations
+    can_exit = can_have_exits(task, given.source.card) and given.source.config.num_hidden_layers > 2
+    if options.exits and not can_exit:
+        raise AlbertError(
+            "--exits is for classify, multilabel and regress, in a model of three layers or more that has neither "
+            "windows nor a gate against off-topic text"
+        )
+    exits = can_exit and not (options.speedup or options.no_teacher) if options.exits is None else options.exits
+    if options.speedup:
+        aim, attempts = None, [max(options.speedup / (EXPECTED_SPEEDUP if exits else 1), 1)]
+    else:
+        aim = AIM if uses_eval or held_out else SAFE_AIM
+        attempts = [each for each in (WITH_EXITS if exits else WITHOUT_EXITS) if each <= aim]
+    rows = {"trained": trained, "held_out": held_out, "uses_eval": uses_eval}
+    return _attempt(given, attempts, aim=aim, exits=exits, **rows)
+
+
+def backed_off(given: Given, plan: CompressPlan) -> CompressPlan:
+    kept = ("trained", "held_out", "uses_eval", "aim", "exits")
+    return _attempt(given, list(plan.milder), **{name: getattr(plan, name) for name in kept})
+
+
+def _attempt(given: Given, attempts: list[float], trained: tuple[int, ...], **decided: Any) -> CompressPlan:
+    """The plan for the first of `attempts`."""
+    options, task, (pruning, *milder) = given.options, given.task, attempts
+    samples, variations = given.samples(task, [given.examples[index] for index in trained]), options.variations
     if variations is None:  # who sets --epochs has sized the run
         tokens = sum(len(row.ids) for sample in samples for row in sample.rows)
-        variations = 1 if options.epochs else round(min(max(TEXT_BUDGET / tokens - 1, 1), MOST_VARIATIONS), 1)
+        variations = 1 if options.epochs else round(min(max(TEXT_BUDGET / tokens - 1, 0), MOST_VARIATIONS), 1)
     size = options.batch_size or task.default_batch
     count = len(samples) + (0 if options.no_teacher else augmented_count(samples, variations))
-    steps = math.ceil((options.epochs or options.speedup**0.5) * math.ceil(count / size))
-    rate = options.learning_rate or rate_for_width(given.source.config) * options.speedup**0.5
+    steps = math.ceil((options.epochs or pruning**0.5) * math.ceil(count / size))
+    rate = options.learning_rate or rate_for_width(given.source.config) * pruning**0.5
     warmup_steps = steps // 10 if options.warmup_steps is None else options.warmup_steps
     return CompressPlan(
         recipe=Recipe(steps, size, rate, warmup_steps, seed=options.seed),
         trained=trained,
-        held_out=held_out,
-        uses_eval=uses_eval,
-        vocab_size=options.vocab_size or given.method.vocab_size(),
+        vocab_size=options.vocab_size or given.method(pruning).vocab_size(),
         variations=variations,
+        pruning=pruning,
+        milder=tuple(milder),
+        **decided,
     )

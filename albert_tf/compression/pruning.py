@@ -9,6 +9,7 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Linear, TransformerEncoder
 from albert_tf.modeling.weights import weights_by_name
 from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.folder import EXITS
 
 LAYER_OVERHEAD = 300  # the time of a layer's norms and rounding, in multiply-adds for each hidden channel
 RIDGE = 0.01
@@ -72,7 +73,7 @@ def copy_pruned(teacher: TaskModel, student: TaskModel, usages: list[BlockUsage]
         own = student.backbone
         factorized = [id(w) for w in (*own.embeddings.weights, *own.projection.weights) if w.name != "distances"]
     for name, target in weights_by_name(student).items():
-        if id(target) not in factorized:
+        if id(target) not in factorized and not name.startswith(EXITS):
             target.assign(changed.get(id(sources[name]), sources[name].numpy()))
 
 

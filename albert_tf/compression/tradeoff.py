@@ -4,31 +4,28 @@ import math
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from albert_tf.export.command import export_model
-from albert_tf.export.verify import latency_ms
+from albert_tf.export.verify import times_ms
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import load
-from albert_tf.tasks.features import Example
+from albert_tf.tasks.features import Example, Prediction, pad_rows
+
+TIMED_ROWS, TIMED_TOKENS = 200, 10_000
 
 
-def measure(folders: dict[str, Path], examples: list[Example], metric: str, scratch: Path) -> list[dict[str, Any]]:
-    """A row for each model, with each text at its true length. Speed-ups are over the first."""
-    paths = {name: scratch / f"{name}.tflite" for name in folders}
-    for name, path in paths.items():
-        export_model(folders[name], path, length="dynamic", max_drift=math.inf, min_agreement=0, force=True)
-    table: list[dict[str, Any]] = []
-    for name, path in paths.items():
-        predictor = load(path)
-        task = predictor.definition
-        rows = [task.rows(task.scored_inputs(example)[0])[0] for example in examples]
-        score, latency = predictor.score(examples)[metric], latency_ms(cast(Engine, predictor.engine), rows)
-        figures = {
-            "ms": latency,
-            "speedup": table[0]["ms"] / latency if table else 1.0,
-            "MB": path.stat().st_size / 1e6,
-        }
-        table.append({"int8 file": name, metric: score, **figures})
-    return table
+def measure(folder: Path, file: Path, examples: list[Example]) -> tuple[dict[str, Any], list[Prediction]]:
+    """The figures and the answers of a model's file. `ms` is the mean over texts at their true lengths."""
+    export_model(folder, file, length="dynamic", max_drift=math.inf, min_agreement=0, force=True)
+    predictor = load(file)
+    task, answers = predictor.definition, predictor.run_scored(examples)
+    drawn = np.random.default_rng(0).permutation(len(examples))[:TIMED_ROWS]
+    rows = [task.rows(task.scored_inputs(examples[index])[0])[0] for index in drawn]
+    affordable = np.searchsorted(np.cumsum([len(row.ids) for row in rows]), TIMED_TOKENS) + 1
+    times = times_ms(cast(Engine, predictor.engine), [pad_rows([row]) for row in rows[:affordable]])
+    figures = {"ms": float(np.mean(times)), "ms_p95": float(np.quantile(times, 0.95))}
+    return {**figures, "speedup": 1.0, "MB": file.stat().st_size / 1e6}, answers
 
 
 def plot(path: Path, points: dict[str, dict[str, Any]], metric: str) -> None:

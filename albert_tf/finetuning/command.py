@@ -35,7 +35,7 @@ from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.storage.fingerprints import Sources
-from albert_tf.storage.folder import TOPIC_GATE, ModelFolder, weight_files
+from albert_tf.storage.folder import EXITS, TOPIC_GATE, ModelFolder, weight_files
 from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
@@ -80,9 +80,8 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
             )
         samples = lessons.samples if lessons else _samples(started, plan, rows)
         batches = LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
-        model = _model(started, plan, devices, batches.longest, lambda: frozen(started.source.name))
+        model = _model(started, plan, devices, batches.longest, encoders)
         objective = _objective(started, plan, model, lessons)
-        encoders.forget()
         fitted = fit(run, devices, objective, batches, _validation(started, plan, objective))
         result = finish(run, started, objective.model, fitted) if run.chief else fitted.summary
         return cast(FinetuneResult, run.close(result))
@@ -178,21 +177,23 @@ def _samples(given: Given, plan: FinetunePlan, rows: list[Example]) -> list[Samp
     return samples
 
 
-def _model(
-    given: Given, plan: FinetunePlan, devices: Devices, longest: int, frozen: Callable[[], FrozenEncoder]
-) -> TaskModel:
+def _model(given: Given, plan: FinetunePlan, devices: Devices, longest: int, encoders: _Encoders) -> TaskModel:
     """As tuning begins."""
     task, source, balanced = given.task, given.source, given.options.class_weights
+    frozen = functools.partial(encoders.frozen, source.name, plan.card, plan.trained)
     probe = frozen().probe(balanced=balanced) if plan.head == "probe" else None
     tensors = None
     if plan.head == "kept":
-        tensors = {name: value for name, value in source.tensors().items() if not name.startswith(TOPIC_GATE)}
+        tensors = {name: value for name, value in source.tensors().items() if not name.startswith((TOPIC_GATE, EXITS))}
     if tensors and len(task.card.labels) > len(source.card.labels):
         head = frozen().extended(Affine(tensors["classifier.weight"].T, tensors["classifier.bias"]))
         tensors |= {"classifier.weight": head.kernel.T, "classifier.bias": head.bias}
     if tensors and (new_tags := len(task.card.tags) - len(source.card.tags)):  # they start as the least likely
         tensors["tagger.weight"] = np.pad(tensors["tagger.weight"], ((0, new_tags), (0, 0)))
         tensors["tagger.bias"] = np.pad(tensors["tagger.bias"], (0, new_tags), "minimum")
+    other_heads = {layer: part for layer, part in task.head_tasks().items() if layer != "classifier" and not tensors}
+    examples = frozen().examples if other_heads else []
+    encoders.forget()
 
     keras.utils.set_random_seed(plan.recipe.seed)
     with devices.strategy.scope():
@@ -204,10 +205,10 @@ def _model(
         load_into(model.backbone, source)
     if probe:
         probe.write_into(model)
-    for layer, part in task.head_tasks().items():
-        if layer != "classifier" and not tensors:
-            encoder = FrozenEncoder(model, source.name, part, frozen().examples, plan.recipe.seed)
-            encoder.refit(encoder.examples, False).write_into(model, layer)
+    for layer, part in other_heads.items():
+        FrozenEncoder(model, source.name, part, examples, plan.recipe.seed).refit(examples, False).write_into(
+            model, layer
+        )
     return model
 
 

@@ -37,6 +37,7 @@ class LongerRun(NamedTuple):
 
 SMALL_ALBERT = AlbertConfig(num_hidden_layers=6)
 ENTITIES, TOPICS, LONG_TEXTS = LongerRun(90_000, 24, 3.0), LongerRun(70_000, 8, 1.5), LongerRun(70_000, EPOCHS, 1.0)
+TOPICS_IN_ANY_LANGUAGE = LongerRun(70_000, 16, 3.0)  # the multilingual encoder starts further from a good answer
 
 
 def has_topics(task: Task) -> bool:

@@ -207,7 +207,8 @@ def _recipe(
     if task.card.window:
         steps = min(steps, max(epoch, defaults.LONG_TEXTS.steps(config, tokens, epoch)))
     elif task.has_slots or is_taught or (is_small and (task.entity_types or defaults.has_topics(task))):
-        longer = defaults.ENTITIES if task.entity_types or task.has_slots else defaults.TOPICS
+        longer = defaults.TOPICS_IN_ANY_LANGUAGE if is_multilingual(task.tokenizer) else defaults.TOPICS
+        longer = defaults.ENTITIES if task.entity_types or task.has_slots else longer
         steps, rate = max(steps, longer.steps(config, tokens, epoch)), longer.rate_for(config)
     if options.epochs:
         steps = math.ceil(options.epochs * epoch)

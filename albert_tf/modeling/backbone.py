@@ -12,6 +12,7 @@ from albert_tf.modeling.layers import (
     Attention,
     BaseLayer,
     FeedForward,
+    Function,
     Linear,
     Norm,
     Tensor,
@@ -153,19 +154,31 @@ class AlbertBackbone(keras.Model):
         states = encode_in_windows(lambda x: self.encode_at_once(x, seed), inputs, self.window, self.config.hidden_size)
         return states if positions is None else take_rows(states, positions)
 
-    def encode_at_once(self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None) -> Tensor:
+    def encode_at_once(
+        self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None, watch: Function | None = None
+    ) -> Tensor:
+        """`watch` is called with the flat states of each layer but the last."""
         x = self.embed(inputs, seed)  # [rows, H]
-        padding = padding_bias(inputs["mask"])  # [batch, 1, 1, length]
-        bias = self.embeddings.attention_bias(padding)
+        bias = self.embeddings.attention_bias(padding_bias(inputs["mask"]))  # [batch, 1, 1, length]
         with cast_once():
             for number in range(len(self.order) - 1):
                 x = self.run_layer(number, x, x, bias, seed)
-            queries = x
-            if positions is not None:  # the last layer needs no other queries, nor their feed-forward
-                queries = self.as_rows(take_rows(self.as_batch(x, inputs), positions), self.config.hidden_size)
-                bias = self.embeddings.attention_bias(padding, positions)
-            x = self.run_layer(len(self.order) - 1, queries, x, bias, seed)
-        return ops.cast(self.as_batch(x, inputs), "float32")
+                if watch:
+                    watch(x)
+            return self.last_layer(x, inputs["mask"], seed, positions)
+
+    def last_layer(self, x: Tensor, mask: Tensor, seed: Tensor | None, positions: Tensor | int | None) -> Tensor:
+        queries, bias = x, self.embeddings.attention_bias(padding_bias(mask), positions)
+        if positions is not None:  # it needs no other queries, nor their feed-forward
+            queries = self.as_rows(take_rows(self.as_batch(x, mask), positions), self.config.hidden_size)
+        x = self.run_layer(len(self.order) - 1, queries, x, bias, seed)
+        return ops.cast(self.as_batch(x, mask), "float32")
+
+    def until_answered(self, step: Function, progress: Any) -> Any:
+        """For early exits: takes `step` for each layer but the last. Only an export skips work once it has answered."""
+        for number in range(len(self.order) - 1):
+            progress = step(number, progress)
+        return progress
 
     def embed(self, inputs: Inputs, seed: Tensor | None) -> Tensor:
         x = self.embeddings(ops.cast(inputs["ids"], "int32"), ops.cast(inputs["segment_ids"], "int32"))
@@ -187,10 +200,10 @@ class AlbertBackbone(keras.Model):
     def trace(self, inputs: Inputs, seed: Tensor | None) -> dict[str, list[Tensor]]:
         """The states before each layer and after the last, and each layer's attention weights."""
         x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(padding_bias(inputs["mask"]))
-        states, attentions = [self.as_batch(x, inputs)], []
+        states, attentions = [self.as_batch(x, inputs["mask"])], []
         for number, index in enumerate(self.order):
             x, weights = self.blocks[index].update(x, x, bias, _layer_seed(seed, number))
-            states.append(self.as_batch(x, inputs))
+            states.append(self.as_batch(x, inputs["mask"]))
             attentions.append(weights)
         return {"hidden_states": states, "attentions": attentions}
 
@@ -198,9 +211,9 @@ class AlbertBackbone(keras.Model):
         """[batch, length, width] to [rows, width]."""
         return ops.reshape(x, (-1, width))
 
-    def as_batch(self, x: Tensor, inputs: Inputs) -> Tensor:
+    def as_batch(self, x: Tensor, mask: Tensor) -> Tensor:
         """[rows, H] to [batch, length, H]."""
-        return ops.reshape(x, (ops.shape(inputs["ids"])[0], -1, self.config.hidden_size))
+        return ops.reshape(x, (ops.shape(mask)[0], -1, self.config.hidden_size))
 
     def pool(self, sequence: Tensor) -> Tensor:
         return self.through_pooler(sequence[:, 0])

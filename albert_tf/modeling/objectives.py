@@ -113,38 +113,50 @@ class TaughtByEncoder(Objective):
 
 
 @dataclass
-class Distillation(Objective):
-    """The student matches the teacher's final states, and what its head makes of them."""
+class Taught(Objective):
+    """A student learns its teacher's answers, and so do its early exits."""
 
     teacher: TaskModel
 
+    def answer_weights(self, batch: Tensors) -> Tensors:
+        names = ["answer_loss"] + ["exit_loss"] * (self.model.card.exit_threshold is not None)
+        return dict.fromkeys(names, self.model.distillation_weights(batch))
+
+    def answer_terms(self, states: Tensor, means: list[Tensor], teacher_states: Tensor, batch: Tensors) -> Tensors:
+        model, inputs = self.model, flat_inputs(batch)
+        wanted = self.teacher.head(teacher_states, inputs, None)
+        terms = {"answer_loss": model.distillation_loss(model.head(states, inputs, None), wanted, batch)}
+        if means:
+            losses = [model.distillation_loss(logits, wanted, batch) for logits in model.exit_logits(means)]
+            terms["exit_loss"] = sum(losses) / len(losses)
+        return terms
+
+
+class Distillation(Taught):
+    """The student also matches the teacher's final states."""
+
     def weights(self, batch: Tensors) -> Tensors:
         tokens = as_float(flat_inputs(batch)["mask"][:, : self.model.head_positions()])
-        return {"state_loss": tokens, "answer_loss": self.model.distillation_weights(batch)}
+        return {"state_loss": tokens, **self.answer_weights(batch)}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        inputs = flat_inputs(batch)
-        states = self.model.backbone.encode(inputs, seed, self.model.head_positions())
+        states, means = self.model.encode_with_means(flat_inputs(batch), seed)
         teacher_states = ops.reshape(batch["teacher_states"], ops.shape(states))
-        logits, teacher_logits = self.model.head(states, inputs, None), self.teacher.head(teacher_states, inputs, None)
-        return {
-            "state_loss": ops.mean(ops.square(states - teacher_states), axis=-1),
-            "answer_loss": self.model.distillation_loss(logits, teacher_logits, batch),
-        }
+        state_loss = ops.mean(ops.square(states - teacher_states), axis=-1)
+        return {"state_loss": state_loss, **self.answer_terms(states, means, teacher_states, batch)}
 
 
 @dataclass
-class LayerDistillation(Objective):
+class LayerDistillation(Taught):
     """For a student that has lost the last layers. Its states are unlike the teacher's, so `state_map` relates them.
 
     Matching what the head reads, and not the answers alone, adds about a point on SST-2.
     """
 
-    teacher: TaskModel
     state_weight: float = 0.0  # 0 for a student without a `state_map`
 
     def weights(self, batch: Tensors) -> Tensors:
-        weights = {"answer_loss": self.model.distillation_weights(batch)}
+        weights = self.answer_weights(batch)
         if self.state_weight:
             weights["state_loss"] = self.model.head_input_weights(as_float(flat_inputs(batch)["mask"]))
         return weights
@@ -153,9 +165,8 @@ class LayerDistillation(Objective):
         model, teacher = self.model, self.teacher
         inputs, stored = flat_inputs(batch), batch["teacher_states"]  # [samples, rows, positions, H]
         teacher_states = ops.reshape(stored, (-1, ops.shape(stored)[2], teacher.config.hidden_size))
-        states = model.backbone.encode(inputs, seed, model.head_positions())
-        logits, teacher_logits = model.head(states, inputs, None), teacher.head(teacher_states, inputs, None)
-        terms = {"answer_loss": model.distillation_loss(logits, teacher_logits, batch)}
+        states, means = model.encode_with_means(inputs, seed)
+        terms = self.answer_terms(states, means, teacher_states, batch)
         if self.state_weight:
             mapped = model.for_each_token(model.state_map, model.head_inputs(states, inputs["mask"]))
             errors = ops.square(mapped - teacher.head_inputs(teacher_states, inputs["mask"]))

@@ -178,7 +178,13 @@ class CompressOptions(TrainsOnRows, OpensModel):
     train: Annotated[StrPath, TRAIN]
     _: KW_ONLY
     eval: Annotated[StrPath | None, EVAL] = None
-    speedup: Annotated[float, Meta(ge=1, le=100), Flag("how many times as fast the student is to be")] = 3
+    speedup: Annotated[
+        Annotated[float, Meta(ge=1, le=100)] | None,
+        Flag("how many times as fast the student must be", "3, or as near to it as --max-drop allows"),
+    ] = None
+    exits: Annotated[
+        bool | None, Flag("let easy texts skip the later layers", "where they help, unless --speedup is given")
+    ] = None
     max_drop: Annotated[Limit, Flag("points of the task's metric that may be lost")] = 3
     unlabelled: Annotated[StrPath | None, Flag("more inputs, as for predict --input", metavar="FILE")] = None
     vocab_size: Annotated[Count | None, Flag("tokens to keep", "by --speedup")] = None
@@ -198,3 +204,5 @@ class CompressOptions(TrainsOnRows, OpensModel):
         super().__post_init__()
         if self.no_teacher and self.unlabelled:
             raise AlbertError("--unlabelled needs a teacher to label it: leave out --no-teacher")
+        if self.no_teacher and self.exits:
+            raise AlbertError("--exits needs a teacher to teach them: leave out --no-teacher")

@@ -45,6 +45,7 @@ class Card:
     off_topic: bool = False  # whether a gate lowers the scores of text that is far from every label
     min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # kept 95% of the held-out rows; never applied unasked
     window: Annotated[int, Meta(ge=0)] = 0  # if set, the network cuts its input into windows of this many tokens
+    exit_threshold: Annotated[float, Meta(ge=0, le=2)] | None = None  # the certainty from which an early exit answers
 
     @property
     def is_finetuned(self) -> bool:
@@ -71,9 +72,9 @@ class Card:
         inherited = {name: getattr(self, name) for name in ("pooling", "normalize", "prefixes", "max_answer")}
         return Card(task, length=length, **inherited)
 
-    def without_gate(self) -> "Card":
-        """For a model that will be trained further."""
-        return dataclasses.replace(self, off_topic=False, min_score=None)
+    def for_training(self) -> "Card":
+        """Without the gate and the exits, which were set for the states as they are."""
+        return dataclasses.replace(self, off_topic=False, min_score=None, exit_threshold=None)
 
     def prefixed(self, text: str) -> str:
         """With the first of `prefixes` before it, unless it has one of them already."""

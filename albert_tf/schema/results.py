@@ -74,6 +74,10 @@ class CompressResult(PretrainResult, total=False):
     teacher_f1_micro: float
     teacher_spearman: float
     points_lost: float
+    agreement: float
+    aim: float
+    speedup: float
+    layers: float
     min_score: float
     within_max_drop: bool
     next_step: str

@@ -13,6 +13,7 @@ from albert_tf.core.disk import (
     json_bytes,
     read_json,
     read_json_object,
+    replacing,
     scratch_folder,
     write_whole,
 )
@@ -33,7 +34,7 @@ SEGMENTS = "albert.embeddings.token_type_embeddings.weight"
 FEW_SPARE_ROWS = 0.001  # of an embedding: not worth a word
 MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
 
-TOPIC_GATE = "topic_gate"
+TOPIC_GATE, EXITS = "topic_gate", "exits"
 GATE_FILE = f"{TOPIC_GATE}.safetensors"  # apart, as transformers has no such layer
 
 
@@ -143,6 +144,8 @@ def _check_card(card: Card, config: AlbertConfig, where: Path) -> None:
         raise AlbertError(f"{where}: the task {card.task!r:.40} is not known; upgrade albert-tf")
     if card.is_finetuned and TASKS[card.task].has_labels and not card.labels:
         raise AlbertError(f"{where}: it has no labels, which {card.task} needs")
+    if (card.window or card.exit_threshold is not None) and not (card.is_finetuned and TASKS[card.task].pools_windows):
+        raise AlbertError(f"{where}: a model for {card.task} has neither windows nor exits")
     if (card.window or card.length) > config.max_position_embeddings:
         raise AlbertError(f"{where}: its length is over the model's {config.max_position_embeddings} positions")
 
@@ -162,7 +165,10 @@ def write_folder(
     """Whole or not at all: a failure leaves the model that was there."""
     from safetensors.numpy import save
 
-    values, special = config.to_json(standard_head=card.head_pooling == "cls"), tokenizer.special
+    values, special = (
+        config.to_json(standard_head=card.head_pooling == "cls" and card.exit_threshold is None),
+        tokenizer.special,
+    )
     values |= {"pad_token_id": special.pad, "bos_token_id": special.cls, "eos_token_id": special.sep}
     if card.is_finetuned:
         values |= TASKS[card.task].transformers_config(card)
@@ -173,18 +179,34 @@ def write_folder(
     contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
     gate = {name: contiguous.pop(name) for name in tensors if name.startswith(TOPIC_GATE)}
     contiguous = under_their_names(contiguous, _naming(values), config.num_hidden_layers)
-    files = {WEIGHTS: save(contiguous, metadata={"format": "pt"}), **({TRAINED_ROWS: rows.to_json()} if rows else {})}
+    files = {TRAINED_ROWS: rows.to_json()} if rows else {}
     files |= {GATE_FILE: save(gate)} if gate else {}
     files |= tokenizer.folder_files(card.length, config.has_segments)
     files |= {CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
     with scratch_folder(path) as scratch:
+        with replacing(scratch / WEIGHTS) as partial:
+            _write_tensors(partial, contiguous)
         for name, content in files.items():
             write_whole(scratch / name, content)
         # config.json is what makes the folder a model, so it goes first and comes last.
         for name in (CONFIG, TRAINED_ROWS, GATE_FILE, *WRITTEN_FILES):
             (path / name).unlink(missing_ok=True)
-        for name in files:
+        for name in (WEIGHTS, *files):
             (scratch / name).replace(path / name)
+
+
+def _write_tensors(path: Path, tensors: dict[str, np.ndarray]) -> None:
+    """Straight to the file: as bytes, they would be in memory twice more."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    path.touch()
+    mode = path.stat().st_mode  # the library leaves a file that only its owner can read
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise AlbertError(f"{path.parents[1] / WEIGHTS} cannot be written: {first_line(error)}") from None
+    path.chmod(mode)
 
 
 def weight_files(folder: Path) -> list[Path]:

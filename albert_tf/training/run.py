@@ -149,6 +149,14 @@ class Run(Generic[OwnPlan]):
             self.mirror.push()
         return read_json(self.path / PLAN)
 
+    def start_again(self, plan: OwnPlan) -> None:
+        """By another plan. If this is cut off half way, the earlier one runs again."""
+        self.plan = plan
+        if self.chief:
+            self.mirror.remove(self.path / CHECKPOINT)
+            write_whole(self.path / PLAN, msgspec.json.encode(plan))
+            self.mirror.push()
+
     def _clear(self) -> None:
         """Forgets the run. An earlier model stays until the new one replaces it."""
         run_files.clear_work(self.work)

@@ -187,7 +187,8 @@ def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_pat
     command += ["--speedup", 100, "--vocab-size", 1, "--epochs", 0.01, "--no-teacher"]
     message = cli(*command, fails=True)
     assert "past --max-drop" in message and "try --speedup" in message and "--unlabelled" in message
-    assert cli(*command, "--max-drop", 100)[0]["points_lost"] > 3
+    result = cli(*command, "--max-drop", 100)[0]  # the teacher knows every row, so there is no score
+    assert result["agreement"] < 0.9 and not {"f1", "points_lost", "points_lost_on_copies"} & result.keys()
     assert "entities" in cli("predict", tmp_path / "run", "Anna")[0]
 
 
@@ -200,15 +201,15 @@ def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeyp
     monkeypatch.setattr("albert_tf.compression.plan.TEXT_BUDGET", 8000)
     train = toy.write_task("classify", tmp_path, 40)
     albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
-    on_disk = (tmp_path / "run" / ".work" / "teacher").stat().st_size // (2 * toy.MICRO["hidden_size"])
+    on_disk = next((tmp_path / "run" / ".work").glob("teacher-*")).stat().st_size // (2 * toy.MICRO["hidden_size"])
     task = albert_tf.load(trained("classify")).definition
     mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.reader.read(train, Columns())])
-    assert on_disk * mean_length == pytest.approx(8000, rel=0.1)
+    assert on_disk * (mean_length if task.card.head_pooling == "cls" else 1) == pytest.approx(8000, rel=0.1)
 
 
 @pytest.mark.slow
 def test_distilling_wins_back_what_pruning_loses(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("albert_tf.compression.command._compare", lambda *_: {})
+    monkeypatch.setattr("albert_tf.compression.comparison.Comparison.with_student", lambda *_: {})
     teacher, train = albert_tf.load(trained("tag")), toy.write_task("tag", tmp_path)
     unseen = toy.write_task("tag", tmp_path, 100, seed=1)
     inputs = pad_rows([teacher.definition.rows(example)[0] for example in read_file(unseen, "tag")])
@@ -232,3 +233,17 @@ def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
     other = keras.tree.map_structure(lambda x: x + np.random.default_rng(0).normal(size=x.shape).astype("f"), logits)
     np.testing.assert_allclose(model.distillation_loss(logits, logits, batch), 0, atol=1e-5)
     assert np.min(model.distillation_loss(other, logits, batch)) > 0
+
+
+@pytest.mark.slow
+def test_with_no_flag_it_backs_off_until_the_loss_is_small_enough(trained, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("albert_tf.compression.plan.WITHOUT_EXITS", (100.0, 1.0))
+    monkeypatch.setattr("albert_tf.compression.plan.AIM", 100.0)
+    files = {"train": toy.write_task("tag", tmp_path), "eval": toy.write_task("tag", tmp_path, 100, seed=1)}
+    options = {**files, "out": tmp_path / "run", "epochs": 0.1, "learning_rate": 1e-6}
+    result = albert_tf.compress(trained("tag"), **options)
+    assert capsys.readouterr().err.count("trying a larger student") == 1
+    assert result["within_max_drop"] and result["aim"] == 100 and result["speedup"] == result["table"][1]["speedup"]
+    assert ModelFolder.open(tmp_path / "run").config.intermediate_size == toy.MICRO["intermediate_size"]
+    with pytest.raises(albert_tf.AlbertError, match="had no --speedup"):
+        albert_tf.compress(trained("tag"), speedup=3, **options)

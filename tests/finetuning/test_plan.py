@@ -11,7 +11,7 @@ import albert_tf
 from albert_tf.finetuning import start
 from albert_tf.finetuning.defaults import FEWEST_STEPS, default_steps
 from albert_tf.text.loading import open_tokenizer
-from tests import toy
+from tests import toy, wordpiece
 from tests.checks import weight_gap
 
 
@@ -38,15 +38,17 @@ def test_the_trial_takes_the_encoder_that_knows_more_and_is_not_repeated(
     (knows / "trained_rows.json").unlink()
     (knows / "albert_tf.json").write_text('{"format_version": 1, "task": "embed", "length": 48}')
     base, small = (knows, pretrained) if knowing == "base" else (pretrained, knows)
-    monkeypatch.setattr("albert_tf.finetuning.command.DEFAULT_MODEL", base)
-    monkeypatch.setattr(start, "SMALL_MODEL", small)
+    monkeypatch.setattr("albert_tf.finetuning.command.DEFAULT_MODEL", str(base))
+    monkeypatch.setattr(start, "DEFAULT_MODEL", str(base))
+    monkeypatch.setattr(start, "SMALL_MODEL", str(small))
+    monkeypatch.setattr(start, "FRAGMENTS_FROM", 100)  # the toy's vocabulary is tiny
     train, run = toy.write_task("classify", tmp_path, 60, seed=1), tmp_path / "run"
     assert not albert_tf.finetune(train, out=run, max_minutes=1e-6)["finished"]
     assert f"Starting from {knows}" in capsys.readouterr().err
     assert plan(run)["start"] == str(knows)
     if knowing == "small":
         result = albert_tf.finetune(train, out=run)
-        assert "Trying two encoders" not in capsys.readouterr().err
+        assert "encoders, frozen" not in capsys.readouterr().err
         assert result["examples"] == len(plan(run)["held_out"]) == 12
         albert_tf.finetune(train, out=tmp_path / "whole")
         assert weight_gap(run, tmp_path / "whole") == 0
@@ -63,3 +65,21 @@ def test_a_large_file_or_a_flag_keeps_its_held_out_rows_out_to_the_end(pretraine
     assert planned(2000) == [20, False, 32, False]
     assert planned(100, keep="best", batch_size=10, epochs=2) == [2, True, 10, False]
     assert planned(200, batch_size=10, epochs=2) == [4, False, 10, True]
+
+
+@pytest.mark.slow
+def test_best_also_tries_encoders_with_a_vocabulary_of_their_own(pretrained, tmp_path, monkeypatch):
+    bert, train = wordpiece.saved_bert(tmp_path / "bert"), toy.write_task("classify", tmp_path, 60)
+    for name, value in {
+        "DEFAULT_MODEL": str(pretrained),
+        "SMALL_MODEL": str(pretrained),
+        "FRAGMENTS_FROM": 100,
+    }.items():
+        monkeypatch.setattr(start, name, value)
+    monkeypatch.setattr("albert_tf.finetuning.command.DEFAULT_MODEL", str(pretrained))
+    monkeypatch.setattr(start, "SMALL_BERTS", (str(bert),))
+    monkeypatch.setattr(start, "_trial_loss", lambda encoder: 0.1 if encoder.name == str(bert) else 0.5)
+    for flag, chosen in ((None, pretrained), ("best", bert)):
+        out = tmp_path / str(flag)
+        albert_tf.finetune(train, start=flag, out=out, epochs=0.1)
+        assert plan(out)["start"] == str(chosen) and open_tokenizer(out).digest == open_tokenizer(chosen).digest

@@ -11,7 +11,7 @@ import albert_tf
 from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
 from albert_tf.finetuning.finish import by_others_thresholds
 from albert_tf.finetuning.probe import FrozenEncoder
-from albert_tf.modeling.objectives import Finetuning, TaughtByMean
+from albert_tf.modeling.objectives import Finetuning
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
@@ -29,17 +29,19 @@ def test_token_dropout_hides_its_share_of_the_words_and_no_special_token():
     assert mask[:, [0, -1]].all() and mask[:, 1:-1].mean() == pytest.approx(0.9, abs=0.02)
 
 
-def test_the_second_head_pulls_cls_towards_its_answers():
-    model, batch = random_model(Card("classify", ("a", "b"))), {n: x[:, None] for n, x in random_inputs().items()}
-    batch["label"] = np.zeros(3, "int32")
+def test_a_rare_label_pulls_harder_and_its_logit_still_settles_at_its_true_odds():
+    model, wanted = random_model(Card("multilabel", ("a", "b"))), np.zeros((100, 2), "float32")
+    wanted[:4] = 1
+    batch = {"labels": wanted, "label_weights": np.array([1, 20], "float32")}
 
-    def push_to_b(logits):
-        objective = TaughtByMean(model, mean_head=lambda states: states[:, :2] * 0 + logits)
+    def slopes(logit):
+        logits = tf.Variable([logit, logit])
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(objective.terms(batch, None)["loss"])
-        return -float(tape.gradient(loss, model.classifier.bias.value)[1])
+            loss = tf.reduce_sum(model.task_loss(logits + 0 * wanted, batch))
+        return tape.gradient(loss, logits).numpy()
 
-    assert push_to_b([-9.0, 9.0]) > 0 > push_to_b([9.0, -9.0])
+    np.testing.assert_allclose(slopes(float(np.log(4 / 96))), 0, atol=1e-3)
+    assert slopes(-9.0)[1] < 15 * slopes(-9.0)[0] < 0
 
 
 def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_path):

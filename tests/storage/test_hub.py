@@ -77,11 +77,13 @@ def test_shards_and_the_record_of_trained_rows_are_fetched(hub):
     assert {"one.safetensors", "two.safetensors", "trained_rows.json"} <= set(hub.locate().stdout.split())
 
 
-def test_xlm_rs_vocabulary_is_refused_before_the_weights_are_asked_for(hub):
+def test_a_vocabulary_of_another_kind_is_refused_before_the_weights_are_asked_for(hub):
     (hub.folder / "spiece.model").unlink()
-    tokens = [[token, 0.0] for token in ("<s>", "<pad>", "</s>", "<unk>")] + [[letter, -3.0] for letter in "▁abc"]
-    edit_json(hub.folder / "tokenizer.json", model={"type": "Unigram", "unk_id": 3, "vocab": tokens})
-    assert "XLM-R" in hub.locate().stderr and not [path for path in hub.asked if "safetensors" in path]
+    tokens = [[token, 0.0] for token in ("<pad>", "</s>", "<unk>", "<x>")] + [[letter, -3.0] for letter in "▁abc"]
+    edit_json(hub.folder / "tokenizer.json", model={"type": "Unigram", "unk_id": 2, "vocab": tokens})
+    assert "not an ALBERT vocabulary" in hub.locate().stderr and not [
+        path for path in hub.asked if "safetensors" in path
+    ]
 
 
 @pytest.mark.parametrize(("architecture", "status"), [("AlbertModel", 1), ("AlbertForMaskedLM", 0)])

@@ -9,10 +9,12 @@ import numpy as np
 from keras import ops
 
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
+from albert_tf.modeling.exits import Exits, layer_means, through_exits
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
 from albert_tf.schema.card import MEAN_SQRT_LEN, Card
 from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.folder import EXITS
 from albert_tf.tasks.base import Task
 from albert_tf.text.tokenizer import SpecialIds
 
@@ -69,6 +71,21 @@ class TaskModel(keras.Model):
 
     def forward(self, inputs: Inputs, seed: Tensor | None) -> Any:
         return self.head(self.backbone.encode(inputs, seed, self.head_positions()), inputs, seed)
+
+    def encode_with_means(self, inputs: Inputs, seed: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        """The final states that the head reads, and what each early exit reads, if the model has any."""
+        if self.card.exit_threshold is None:
+            return self.backbone.encode(inputs, seed, self.head_positions()), []
+        states: list[Tensor] = []
+        hidden = self.backbone.encode_at_once(inputs, seed, self.head_positions(), states.append)
+        return hidden, [layer_means(self.backbone, x, inputs["mask"]) for x in states]
+
+    def exit_logits(self, means: list[Tensor]) -> list[Tensor]:
+        return [self.in_units(self.exits.logits(number, mean)) for number, mean in enumerate(means)]
+
+    def in_units(self, logits: Tensor) -> Tensor:
+        """For a head that learns its outputs on another scale than it gives them."""
+        return logits
 
     def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
         return dropout(x, self.config.classifier_dropout_prob, seed, 1)
@@ -159,13 +176,41 @@ class PooledModel(TaskModel):
 
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels) or 1, "classifier")
+        if self.card.exit_threshold is not None:
+            self.exits = Exits(self.config, len(self.card.labels) or 1)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Training moves the states, and what was set for the old ones would answer wrongly."""
+        for name in ("exits", "topic_gate"):
+            if hasattr(self, name):
+                delattr(self, name)
+        self.card = self.card.for_training()
+        super().compile(*args, **kwargs)
+
+    def forward(self, inputs: Inputs, seed: Tensor | None) -> Any:
+        threshold = self.card.exit_threshold
+        if threshold is None or seed is not None:
+            return super().forward(inputs, seed)
+
+        def is_sure(logits: Tensor, before: Tensor) -> Tensor:
+            return self.certainty(self.in_units(logits), self.in_units(before)) >= threshold
+
+        now = through_exits(self.backbone, self.exits, inputs, is_sure)
+        last = self.head(
+            self.backbone.last_layer(now.x, now.mask, None, self.head_positions()), {"mask": now.mask}, None
+        )
+        return now.is_open * last + (1.0 - now.is_open) * self.in_units(now.answer)
+
+    def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
+        """[..., 1], from 0 to 1: how sure an early exit is of its logits. `before` has those of the exit before it."""
+        raise NotImplementedError
 
     def head_positions(self) -> int | None:
         return 1 if self.card.head_pooling == "cls" else None
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         states = pool_states(hidden, inputs["mask"], self.card.head_pooling)  # [batch, H]
-        return self.classifier(self.dropped(self.backbone.through_pooler(states), seed))
+        return self.in_units(self.classifier(self.dropped(self.backbone.through_pooler(states), seed)))
 
     def first_head_layer(self) -> Linear:
         return self.backbone.pooler
@@ -177,7 +222,9 @@ class PooledModel(TaskModel):
         return mask[:, :1]
 
     def stored_parts(self) -> dict[str, Any]:
-        return {"classifier": self.classifier}
+        if self.card.exit_threshold is None:
+            return {"classifier": self.classifier}
+        return {"classifier": self.classifier, f"{EXITS}.weight": self.exits.kernel, f"{EXITS}.bias": self.exits.bias}
 
     def needs_pooler(self) -> bool:
         return True

@@ -22,22 +22,18 @@ class AlbertClassifier(PooledModel):
         if self.card.off_topic:
             self.topic_gate = Linear(self.config, self.config.hidden_size, len(self.card.labels), TOPIC_GATE)
 
-    def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Training moves the states, and a gate that was set for the old ones would refuse good text."""
-        if self.card.off_topic:
-            del self.topic_gate
-        self.card = self.card.without_gate()
-        super().compile(*args, **kwargs)
-
     def answer(self, inputs: Inputs) -> Tensors:
+        if not self.card.off_topic:
+            return super().answer(inputs)
         hidden = self.backbone.encode(inputs, None, self.head_positions())
         outputs = self.name_outputs(self.head(hidden, inputs, None))
-        if not self.card.off_topic:
-            return outputs
         nearness = self.topic_gate(unit_length(pool_states(hidden, inputs["mask"], self.card.head_pooling)))
         # Never 0, so that the labels keep their order.
         on_topic = ops.sigmoid(ops.maximum(ops.max(nearness, axis=-1, keepdims=True), LEAST_LOGIT))
         return outputs | {"scores": outputs["scores"] * on_topic}
+
+    def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
+        return ops.max(ops.softmax(logits), axis=-1, keepdims=True)
 
     def stored_parts(self) -> dict[str, Any]:
         return super().stored_parts() | ({TOPIC_GATE: self.topic_gate} if self.card.off_topic else {})

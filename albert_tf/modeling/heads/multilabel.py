@@ -1,5 +1,6 @@
 """The head of `multilabel`."""
 
+import numpy as np
 from keras import ops
 
 from albert_tf.modeling.heads.base import PooledModel, serializable
@@ -13,6 +14,12 @@ class AlbertMultilabelClassifier(PooledModel):
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.sigmoid(logits)}
+
+    def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
+        """That of the label which is nearest to its threshold."""
+        thresholds = np.clip(np.array(self.card.thresholds or 0.5, "float32"), 1e-3, 1 - 1e-3)
+        margins = ops.abs(logits - np.log(thresholds / (1 - thresholds)))
+        return ops.sigmoid(ops.min(margins, axis=-1, keepdims=True))
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         if "label_weights" not in batch:

@@ -3,7 +3,6 @@
 import numpy as np
 from keras import ops
 
-from albert_tf.modeling.backbone import Inputs
 from albert_tf.modeling.heads.base import PooledModel, serializable
 from albert_tf.modeling.layers import Tensor, Tensors
 
@@ -12,8 +11,12 @@ from albert_tf.modeling.layers import Tensor, Tensors
 class AlbertRegressor(PooledModel):
     """[batch, 1] values. They are learnt in standard units, so that any scale of value trains alike."""
 
-    def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
-        return super().head(hidden, inputs, seed) * self.card.value_scale + self.card.value_mean
+    def in_units(self, logits: Tensor) -> Tensor:
+        return logits * self.card.value_scale + self.card.value_mean
+
+    def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
+        """A value has no probability, so it counts as sure once a layer no longer moves it."""
+        return 1.0 / (1.0 + ops.abs(logits - before) / self.card.value_scale)
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"value": logits}

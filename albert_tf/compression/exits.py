@@ -1,0 +1,130 @@
+"""A student's early exits: their first weights, their calibration, and the threshold from which they answer."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from keras import ops
+
+from albert_tf.compression.teacher import TeacherBatches
+from albert_tf.finetuning.linear import best_gain, ridge
+from albert_tf.modeling.exits import FAR, NEVER
+from albert_tf.modeling.heads.base import PooledModel, TaskModel
+from albert_tf.modeling.layers import Tensors
+from albert_tf.modeling.losses import TEMPERATURE
+from albert_tf.modeling.objectives import flat_inputs
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import run_with_progress
+from albert_tf.schema.card import Card
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example
+
+EXPECTED_SPEEDUP = 2.0  # from exits alone; pruning wins the rest
+SKIPPED_COST = 0.08  # of a layer that a TFLite file runs on one token, as a share of a whole one
+LEAST_SPEEDUP = 1.05  # for which a model keeps its exits
+PROBE_TOKENS, PENALTY = 25_000, 0.1
+CANDIDATES = 200  # thresholds
+
+
+def can_have_exits(task: Task, card: Card) -> bool:
+    """The gate against off-topic text reads the last layer, and windows are pooled only after it."""
+    return task.pools_windows and not (card.off_topic or card.window)
+
+
+class _Means(KerasEngine):
+    def outputs(self, inputs: Tensors) -> Tensors:
+        return {"means": ops.stack(self.model.encode_with_means(inputs, None)[1])}
+
+
+def start_exits(student: PooledModel, teacher: TaskModel, batches: TeacherBatches) -> None:
+    """Fits each to the teacher's logits, on the student as it is."""
+    engine, means, wanted, tokens = _Means(student), [], [], 0
+    for step in range(batches.batches.steps_per_epoch):
+        batch = batches(step)
+        inputs, is_real = flat_inputs(batch), batch["weight"] > 0
+        means.append(engine(inputs)["means"][:, is_real])
+        wanted.append(np.asarray(teacher.head(batch["teacher_states"][:, 0], inputs, None))[is_real])
+        tokens += batch["mask"].sum()
+        if tokens >= PROBE_TOKENS:
+            break
+    targets = (np.concatenate(wanted) - student.card.value_mean) / student.card.value_scale
+    kernels, biases = [], []
+    for features in np.concatenate(means, axis=1):
+        spread = features.std(0) + 1e-2 * features.std()
+        head = ridge(features / spread, targets, PENALTY)
+        kernels.append(head.kernel.T / spread)
+        biases.append(head.bias)
+    student.exits.set_weights([np.stack(kernels), np.stack(biases)])
+
+
+class _EveryExit(KerasEngine):
+    def outputs(self, inputs: Tensors) -> Tensors:
+        hidden, means = self.model.encode_with_means(inputs, None)
+        logits = [*self.model.exit_logits(means), self.model.head(hidden, inputs, None)]
+        return {"logits": ops.stack(logits, axis=1)}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the exits make of some texts. No label is read: the last layer's answer is the one to keep."""
+
+    certainty: np.ndarray  # [texts, exits]
+    agreement: np.ndarray  # [texts, layers]
+    tokens: np.ndarray  # [texts]
+
+    @classmethod
+    def of(cls, model: PooledModel, task: Task, examples: list[Example], calibrates: bool = False) -> "Trial":
+        """With `calibrates`, each exit's weights are first scaled until it is as sure as the last layer."""
+        rows = [task.rows(example)[0] for example in examples]
+        logits = np.stack([each["logits"] for each in run_with_progress(_EveryExit(model), rows, "Trying the exits")])
+        if calibrates:
+            gains = np.array([_gain(model, logits[:, index], logits[:, -1]) for index in range(model.exits.count)])
+            kernel, bias = model.exits.get_weights()
+            model.exits.set_weights([kernel * gains[:, None, None], bias * gains[:, None]])
+            logits[:, :-1] *= gains[:, None]
+        before = np.concatenate([np.full_like(logits[:, :1], FAR), logits[:, :-2]], axis=1)
+        certainty = np.asarray(model.certainty(logits[:, :-1], before))[..., 0]
+
+        outputs, agreement = {name: np.asarray(x) for name, x in model.name_outputs(logits).items()}, []
+        for text, (example, row) in enumerate(zip(examples, rows, strict=True)):
+            by_layer = ({name: x[text, layer] for name, x in outputs.items()} for layer in range(logits.shape[1]))
+            answers = [task.decode(example, [row], [each]) for each in by_layer]
+            agreement.append([task.scorer.agree(answers[-1], answer) for answer in answers])
+        return cls(certainty, np.array(agreement), np.array([len(row.ids) for row in rows]))
+
+    def layers(self, threshold: float) -> np.ndarray:
+        """How many each text runs."""
+        return np.pad(self.certainty >= threshold, ((0, 0), (0, 1)), constant_values=True).argmax(axis=1) + 1
+
+    def speedup(self, threshold: float) -> float:
+        run, every = np.average(self.layers(threshold), weights=self.tokens), self.agreement.shape[1]
+        return float(every / (run + SKIPPED_COST * (every - run)))
+
+    def changed(self, threshold: float) -> float:
+        """The share of the last layer's answers that the exits change."""
+        return float(1 - self.agreement[np.arange(len(self.tokens)), self.layers(threshold) - 1].mean())
+
+    def threshold_for(self, speedup: float, most_changed: float) -> float:
+        """The highest that gives this speed-up; but none that changes more than that share of the answers."""
+        chosen = NEVER
+        for threshold in np.quantile(self.certainty, np.linspace(1, 0, CANDIDATES)):
+            if self.speedup(chosen) >= speedup or self.changed(threshold) > most_changed:
+                break
+            chosen = float(threshold)
+        return chosen
+
+
+def _gain(model: PooledModel, logits: np.ndarray, last: np.ndarray) -> float:
+    def total_loss(gain: float) -> float:  # the temperature of distillation is undone
+        return float(np.sum(model.distillation_loss(TEMPERATURE * gain * logits, TEMPERATURE * last, {})))
+
+    return best_gain(total_loss)
+
+
+def set_threshold(model: PooledModel, task: Task, unseen: list[Example], speedup: float, most_changed: float) -> float:
+    """Returns the mean number of layers that these examples then run. Exits that save no time are removed."""
+    trial = Trial.of(model, task, unseen, calibrates=task.gives_probabilities)
+    threshold = trial.threshold_for(speedup, most_changed)
+    is_worth_it = trial.speedup(threshold) >= LEAST_SPEEDUP
+    model.card = dataclasses.replace(model.card, exit_threshold=threshold if is_worth_it else None)
+    return float(trial.layers(threshold if is_worth_it else NEVER).mean())

@@ -1,0 +1,99 @@
+"""XLM-R's vocabulary, the choice of a multilingual encoder, and the cut of its tokens at export."""
+
+import csv
+import json
+import string
+
+import numpy as np
+import pytest
+
+import albert_tf
+from albert_tf.finetuning import start
+from albert_tf.modeling.weights import save_folder
+from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import MULTILINGUAL_MODEL
+from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
+from albert_tf.tasks import TASKS
+from albert_tf.tasks.features import Example
+from albert_tf.text import languages
+from albert_tf.text.loading import open_tokenizer
+from tests.checks import random_model
+
+WORDS = ["▁der", "▁Hund", "▁schön", "▁château", "▁кот", "▁дом", "▁selten"]
+
+
+@pytest.fixture
+def xlm_r(tmp_path):
+    tokens = [[token, 0.0] for token in ("<s>", "<pad>", "</s>", "<unk>")] + [[word, -4.0] for word in WORDS]
+    tokens += [[character, -9.0] for character in f"▁{string.ascii_letters}.öâкотдм"] + [["<mask>", 0.0]]
+    description = {"model": {"type": "Unigram", "unk_id": 3, "vocab": tokens}, "normalizer": None}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
+    return open_tokenizer(tmp_path)
+
+
+def test_a_pair_has_two_separators_in_every_twin(xlm_r, tmp_path):
+    from albert_tf.export.text_graph import padded_rows
+    from tokenizers import Tokenizer
+
+    task = TASKS["classify"](xlm_r, Card("classify", ("a", "b"), 9, pair=True))
+    assert task.rows(Example("der Hund", "кот €"))[0].ids == [0, 4, 5, 2, 2, 8, 11, 3, 2]
+    library, in_graph = (
+        Tokenizer.from_str(xlm_r.folder_files(9, True)["tokenizer.json"].decode()),
+        xlm_r.in_graph(False),
+    )
+    for pair in (("der", "Hund"), ("der Hund der Hund", "кот дом кот")):
+        row, (inputs, _) = task.rows(Example(*pair))[0], padded_rows(task, *(in_graph.tokenize([x]) for x in pair))
+        assert inputs["ids"][0].numpy().tolist() == row.ids
+        assert int(np.sum(inputs["segment_ids"])) == len(row.ids) - row.segment_b_start
+    assert (library.encode("der", "Hund").ids, library.encode("der", "Hund").type_ids) == (
+        [0, 4, 2, 2, 5, 2],
+        [0, 0, 0, 0, 1, 1],
+    )
+
+
+def test_a_language_keeps_its_own_tokens_and_the_commonest_of_its_script(xlm_r, monkeypatch):
+    monkeypatch.setattr(languages, "FOR_ONE_SCRIPT", 3)
+    kept = set(xlm_r.tokens(languages.tokens_for_language(xlm_r, {"▁selten", "▁schön"}).tolist()))
+    assert kept & set(WORDS) == {"▁der", "▁Hund", "▁schön", "▁selten"}
+    assert {"â", ".", "▁", "<mask>"} <= kept and "к" not in kept
+
+
+@pytest.mark.slow
+def test_an_export_keeps_the_trained_language_and_its_check_sees_the_cut(xlm_r, tmp_path, monkeypatch, cli):
+    monkeypatch.setattr(languages, "MULTILINGUAL_FROM", 10)
+    card, folder = Card("regress", length=16, pair=True, head_pooling="mean", value_scale=0.05), tmp_path / "model"
+    save_folder(random_model(card, vocab_size=len(xlm_r)), xlm_r, folder)
+    rows = [Example("der Hund", "schön"), Example("der", "Hund selten")]
+    trained = TrainedRows().plus(TASKS["regress"](xlm_r, card), rows)
+    assert {"▁der", "▁Hund"} <= trained.tokens and "▁selten" not in trained.tokens
+    (folder / TRAINED_ROWS).write_bytes(trained.to_json())
+
+    albert_tf.export_model(folder, tmp_path / "a.tflite", quantize="none")
+    file = albert_tf.load(tmp_path / "a.tflite")
+    assert "▁кот" not in file.definition.tokenizer.all_tokens
+    assert file.predict("der Hund", "schön") == pytest.approx(albert_tf.load(folder).predict("der Hund", "schön"), 1e-3)
+    (tmp_path / "new.csv").write_text("text,text_b\nкот дом,дом\nдом,кот кот\nкот,кот\nдом дом,дом кот\n", "utf-8")
+    command = ["export", folder, "--out", tmp_path / "b.tflite", "--quantize", "none", "--data", tmp_path / "new.csv"]
+    assert "--all-tokens" in cli(*command, fails=True)
+    assert cli(*command, "--all-tokens")[0]["agreement"] > 0.99
+
+
+@pytest.mark.slow
+def test_english_of_any_kind_stays_with_albert(shared, released):
+    task = TASKS["classify"](open_tokenizer(released), Card())
+    for name in ("banking77/train-10.csv", "everyday/reviews-train.csv", "everyday/off-topic.csv"):
+        with (shared / "data" / name).open(encoding="utf-8") as file:
+            assert not start.needs_multilingual(task, [Example(row["text"]) for row in csv.DictReader(file)])
+
+
+@pytest.mark.slow
+def test_the_multilingual_encoder_is_chosen_and_has_transformers_ids_and_outputs(large_checkpoints, released, peer):
+    texts = ["Wie heiß wird es morgen in Köln?", "Поставь будильник на семь", "明天天气怎么样", "``Ça'' coûte 5 € 🙂"]
+    assert start.needs_multilingual(TASKS["classify"](open_tokenizer(released), Card()), [Example(texts[0])])
+    folder, model = ModelFolder.open(MULTILINGUAL_MODEL), albert_tf.load(MULTILINGUAL_MODEL, "embed-tokens")
+    inputs = [[text] for text in texts] + [texts[:2]]
+    theirs = peer("transformers_states.py", {"folder": folder.path, "inputs": inputs})
+    for given, found, expected in zip(inputs, model.predict_many(map(tuple, inputs)), theirs, strict=True):
+        assert model.definition.rows(Example(*given))[0].ids == expected["ids"]
+        np.testing.assert_allclose(found["embeddings"], expected["states"], atol=1e-4)

@@ -123,6 +123,14 @@ class Case:
     start: str | None = None
     unlabelled: str | None = None
 
+    def flags(self) -> list[str]:
+        given = {
+            "--task": self.task,
+            "--from": self.start,
+            "--unlabelled": self.unlabelled and real_data(self.unlabelled),
+        }
+        return [str(part) for flag, value in given.items() if value for part in (flag, value)]
+
 
 CASES = {
     "banking": Case(banking),
@@ -161,9 +169,7 @@ def _shown(task: Task, examples: list[Example], answers: list[Prediction] | None
 def measure(folder: Path, name: str, seed: int) -> None:
     case = CASES[name]
     train, test = case.files(folder)
-    flags = ["--task", case.task] + (["--from", case.start] if case.start else [])
-    flags += ["--unlabelled", str(real_data(case.unlabelled))] if case.unlabelled else []
-    predictor, result = default_file(folder / f"{name}-{seed}", train, seed, flags)
+    predictor, result = default_file(folder / f"{name}-{seed}", train, seed, case.flags())
     task = predictor.definition
     trained, examples = (
         task.reader.read_labelled(path, predictor.columns(None), check=False) for path in (train, test)

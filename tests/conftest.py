@@ -60,7 +60,7 @@ def paraphrase_model():
 @pytest.fixture(scope="session")
 def large_checkpoints():
     if not os.environ.get("LARGE_CHECKPOINTS"):
-        pytest.skip("LARGE_CHECKPOINTS=1 allows 1.4 GB of downloads (docs/development.md)")
+        pytest.skip("LARGE_CHECKPOINTS=1 allows 1.9 GB of downloads (docs/development.md)")
 
 
 @pytest.fixture(scope="session")

@@ -94,8 +94,7 @@ def decide(given: Given) -> CompressPlan:
     else:
         aim = AIM if uses_eval or held_out else SAFE_AIM
         attempts = [each for each in (WITH_EXITS if exits else WITHOUT_EXITS) if each <= aim]
-    rows = {"trained": trained, "held_out": held_out, "uses_eval": uses_eval}
-    return _attempt(given, attempts, aim=aim, exits=exits, **rows)
+    return _attempt(given, attempts, trained, held_out=held_out, uses_eval=uses_eval, aim=aim, exits=exits)
 
 
 def backed_off(given: Given, plan: CompressPlan) -> CompressPlan:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import gc
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 

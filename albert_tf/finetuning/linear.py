@@ -90,10 +90,10 @@ class Target:
         """The head that tuning starts with."""
         return head
 
-    def refit(self) -> Affine:
+    def refit(self, penalty: float | None = None) -> Affine:
         """For an encoder that was tuned on these rows, so that cross-validation would flatter the lightest penalty."""
         with _one_quiet_thread():
-            return self.fit(np.ones(len(self.targets), bool), self.tuned_penalty)
+            return self.fit(np.ones(len(self.targets), bool), penalty or self.tuned_penalty)
 
     def _by_other_folds(self, folds: np.ndarray, rows: np.ndarray, penalty: float) -> np.ndarray:
         """The outputs for these rows, each from a head that was fitted without its fold.

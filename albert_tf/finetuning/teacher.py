@@ -15,6 +15,7 @@ from albert_tf.tasks.features import Example, Sample
 
 DROPPED_WORDS = 0.1
 REAL_COPIES, COPIES_FOR_HEAD = 2, 2  # of each row: itself in teaching, and mixed ones for the last head
+HEAD_PENALTY = 10.0  # of the teacher's head
 MAP_PENALTY = 0.05  # as a share of the features' sum of squares
 
 
@@ -47,9 +48,23 @@ def other_texts(rows: list[Example], unlabelled: list[Example], count: int, seed
 
 
 def taught_head(teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], copies: list[Example]) -> Probe:
-    """The teacher's head for these rows, read through the tuned student. The copies make that fit far better."""
+    """The mean of two heads: the teacher's, read through the tuned student, and the student's own for these rows.
+
+    The copies make the first fit far better.
+    """
     vectors, head = _vectors_and_head(teacher, rows, copies)
-    return student.head_by(rows + copies, lambda features: ridge(features, head(vectors), MAP_PENALTY))
+
+    def fit(features: np.ndarray) -> Affine:
+        taught, own = ridge(features, head(vectors), MAP_PENALTY), _classes(student.definition, features, rows).refit()
+        return Affine(taught.kernel + own.kernel, taught.bias + own.bias).times(0.5)
+
+    return student.head_by(rows + copies, fit)
+
+
+def _classes(task: Task, features: np.ndarray, rows: list[Example]) -> Classes:
+    """The first features are those of the rows."""
+    labels = np.array([task.label_ids[row.target] for row in rows])
+    return Classes(features[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels))
 
 
 def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> tuple[np.ndarray, Affine]:
@@ -57,8 +72,7 @@ def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[
     task, vectors = teacher.definition, teacher.pooled(rows + others, "mean")
     vectors = vectors - vectors[: len(rows)].mean(0)
     vectors *= np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)  # unit variance
-    labels = np.array([task.label_ids[row.target] for row in rows])
-    return vectors, Classes(vectors[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels)).refit()
+    return vectors, _classes(task, vectors, rows).refit(HEAD_PENALTY)
 
 
 def open_teacher(name: str, task: Task, rows: list[Example], seed: int) -> FrozenEncoder:

@@ -193,7 +193,7 @@ class CompressOptions(TrainsOnRows, OpensModel):
         Flag("factorize the embedding to this width, for a smaller file", "the teacher's"),
     ] = None
     variations: Annotated[
-        Annotated[float, Meta(ge=0, le=100)] | None, Flag("augmented text to add, as a multiple of yours", "1 to 30")
+        Annotated[float, Meta(ge=0, le=100)] | None, Flag("augmented text to add, as a multiple of yours", "0 to 30")
     ] = None
     pooling: Annotated[
         str | None, Flag("of a BERT's student: cls is faster, and transformers opens it", "mean", choices=POOLINGS)

@@ -27,7 +27,8 @@ class Trainer(keras.Model):
     def __init__(self, objective: Objective, optimizer: Any, devices: Devices, seed: int) -> None:
         super().__init__(name="trainer")
         self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed
-        self.network.backbone.recompute = devices.execution.recompute
+        # The windows of long texts would take more memory than a laptop has.
+        self.network.backbone.recompute = devices.execution.recompute or bool(self.network.card.window)
         self.scales_loss = self.network.compute_dtype == "float16"
         optimizer.skips_nan = self.scales_loss
         self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)

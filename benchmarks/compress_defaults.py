@@ -1,0 +1,42 @@
+"""What `compress` gives with no flag, scored on rows that neither model saw, in the default TFLite files.
+
+    python -m benchmarks.compress_defaults FOLDER [CASE...]
+
+The teachers are those of `benchmarks.small_files`, and are trained in FOLDER unless they are there.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import albert_tf
+from benchmarks.default_run import default_file
+from benchmarks.measure import real_data, row
+from benchmarks.small_files import CASES, Case
+
+TEACHERS = CASES | {"mrpc": Case(lambda _: (real_data("glue/MRPC/train.tsv"), real_data("glue/MRPC/dev.tsv")))}
+
+
+def measure(folder: Path, name: str) -> None:
+    case, run, out = TEACHERS[name], folder / f"{name}-0", folder / f"{name}-student"
+    train, test = case.files(folder)
+    teacher, began = default_file(run, train, 0, case.flags())[0], time.monotonic()
+    result = albert_tf.compress(run, train, out=out)
+    minutes = (time.monotonic() - began) / 60
+    albert_tf.export_model(out, out.with_suffix(".tflite"), force=True)
+    models = teacher, albert_tf.load(out.with_suffix(".tflite"))
+    examples = teacher.definition.reader.read_labelled(test, teacher.columns(None), check=False)
+    scores = (100 * model.score(examples)[teacher.definition.metric] for model in models)
+    row(name, *scores, result["within_max_drop"], result["speedup"], result["layers"], minutes)
+
+
+def main(work: str, *chosen: str) -> None:
+    folder = Path(work).resolve()
+    folder.mkdir(exist_ok=True)
+    row("Case", "Teacher", "Student", "Passed", "Faster", "Layers", "Minutes")
+    for name in chosen or ("banking", "wnut", "mrpc"):
+        measure(folder, name)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -64,10 +64,23 @@ def main(arguments: list[str] | None = None) -> int:
     except OSError as error:
         note(f"Error: {_explained(error)}")
     except ModuleNotFoundError as error:
-        note(f"Error: this needs {error.name}, which a full install has: pip install .")
+        note(f"Error: {_missing(error)}")
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+def _missing(error: ModuleNotFoundError) -> str:
+    module = (error.name or "").partition(".")[0]
+    package = {
+        "yaml": "pyyaml",
+        "sklearn": "scikit-learn",
+        "tensorflow_serving": "tensorflow-serving-api",
+        "google": "protobuf",
+    }
+    if module in ("tensorflow", "keras"):
+        return f"this needs {module}, which a full install has: pip install ."
+    return f"this needs {module}: pip install {package.get(module, module)}"
 
 
 def _explained(error: OSError) -> str:

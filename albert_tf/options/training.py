@@ -92,10 +92,10 @@ class PretrainOptions(ReadsText, Trains):
         Flag("change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+"),
     ] = None
     steps: Annotated[Count | None, Flag("how long to train", decided="6,000, or 1,000 with --from")] = None
-    length: Annotated[int | None, Flag("tokens in a row", "128, or 64 for tiny")] = None
+    length: Annotated[int | None, Flag("tokens in a sequence", "128, or 64 for tiny")] = None
     optimizer: Annotated[str, Flag("the update rule", choices=("adamw", "lamb"))] = "adamw"
     sentence_task: Annotated[str, Flag("sentence order, or BERT's next sentence", choices=("sop", "nsp"))] = "sop"
-    mask_cap: Annotated[Count | None, Flag("most masks in a row", "the model's")] = None
+    mask_cap: Annotated[Count | None, Flag("most masks in a sequence", "the model's")] = None
     held_out_pairs: Annotated[Count, Flag("for the final scores")] = HELD_OUT_PAIRS
     data_service: Annotated[
         str | None, Flag("a tf.data dispatcher whose workers make the batches", metavar="ADDRESS", group=EXECUTION)

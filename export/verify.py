@@ -124,7 +124,10 @@ class Reference:
         if not min_agreement:
             return report
 
-        moves = self._moves(outputs)
+        moves, agreement = (
+            self._moves(outputs),
+            np.array(list(map(scorer.agree_clearly, self.predictions, predictions))),
+        )
         kept = np.where(moves < NEAR_TIE, 1, agreement)[is_clear]
         if kept.sum() + 1 < min_agreement * len(kept):  # one may flip
             what = f"keeps only {kept.mean():.0%} of the model's {len(kept):,} clear answers"

@@ -19,7 +19,7 @@ from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import MULTILINGUAL_MODEL, SMALL_MODEL
+from albert_tf.storage.hub import MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
@@ -114,7 +114,9 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     )
     wants_teacher = given.unlabelled or (options.named_start is None and start == SMALL_MODEL)
     teacher = None
-    if can_be_taught and wants_teacher and not is_multilingual(task.tokenizer):
+    if can_be_taught and options.wants_best and start in SMALL_BERTS and defaults.has_topics(task):
+        teacher = start  # tuned freely on a few rows of each label, it would lose more than it gains
+    elif can_be_taught and wants_teacher and not is_multilingual(task.tokenizer):
         teacher = choose_teacher(encoder(start), encoder)
     if given.unlabelled and not teacher:
         note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")

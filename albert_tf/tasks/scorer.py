@@ -50,6 +50,10 @@ class Scorer:
         """How far two predictions for the same input are the same answer, from 0 to 1."""
         raise NotImplementedError
 
+    def agree_clearly(self, one: Prediction, other: Prediction) -> float:
+        """As `agree`, for an answer of several parts without those that are near ties."""
+        return self.agree(one, other)
+
     def for_scoring(self, prediction: Prediction) -> Prediction:
         """What must be kept of it, for every row of a file at once."""
         return prediction

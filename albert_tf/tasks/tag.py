@@ -20,7 +20,7 @@ from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Predict
 from albert_tf.tasks.intervals import bootstrap_interval
 from albert_tf.tasks.reader import Reader, UnknownLabelError, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
 from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
 from albert_tf.text.tokenizer import Span, Tokenizer, character_offsets
@@ -152,6 +152,12 @@ class TagScorer(Scorer):
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return overlap(_entities(one), _entities(other))
+
+    def agree_clearly(self, one: Prediction, other: Prediction) -> float:
+        """An unsure entity is wrong as often as right, so it costs no F1 whether it comes or goes."""
+        clear = [entity for entity in one["entities"] + other["entities"] if entity["score"] >= CLEAR_SCORE]
+        counted = _entities({"entities": clear}) | _entities(one) & _entities(other)
+        return overlap(_entities(one) & counted, _entities(other) & counted)
 
 
 class TagReporter(Reporter):

@@ -79,3 +79,13 @@ def test_a_model_that_answers_nothing_here_is_still_told_from_a_ruined_file(toke
     assert check(tokenizer, ours, ours * 1.1, "multilabel")["drift"] < 0.05
     with pytest.raises(AlbertError, match="drifts"):
         check(tokenizer, ours, ours * 1e-4, "multilabel")
+
+
+def test_only_a_sure_entity_counts_against_an_export(tokenizer):
+    scorer = TASKS["tag"](tokenizer, Card("tag", ("O", "B-a"))).scorer
+
+    def answer(*scores):
+        return {"entities": [{"label": "a", "start": n, "end": n + 1, "score": x} for n, x in enumerate(scores)]}
+
+    assert scorer.agree(answer(0.9, 0.3), answer(0.9)) < 1 == scorer.agree_clearly(answer(0.9, 0.3), answer(0.9))
+    assert scorer.agree_clearly(answer(0.3), answer()) == 1 and scorer.agree_clearly(answer(0.7), answer()) == 0

@@ -115,7 +115,7 @@ def _judged(result: dict[str, Any], options: CompressOptions) -> CompressResult:
     if lost is None:
         return judged
     # Safe settings need no proof from so rough an estimate, only a guard against ruin.
-    allowed = options.max_drop + NOISE_OF_COPIES * (ON_COPIES in result and not options.speedup)
+    allowed = options.max_drop + NOISE_OF_COPIES * (ON_COPIES in result)
     judged["within_max_drop"] = lost <= allowed
     if lost > allowed:
         speedup = options.speedup or 1

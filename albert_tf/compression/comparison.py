@@ -53,6 +53,7 @@ class Comparison:
     def __init__(self, given: Given, compared: Compared, work: Path) -> None:
         self.teacher, self.scorer, self.compared, self.work = given.source, given.task.scorer, compared, work
         self.metric = self.scorer.metric_for(compared.examples)
+        self.has_speedup = bool(given.options.speedup)
         self.shown = self.metric if compared.are_new else "agreement"
 
     @functools.cached_property
@@ -81,18 +82,14 @@ class Comparison:
         student["speedup"] = teacher["ms"] / student["ms"]
         tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, self.shown)
         before = self._score(self._teachers_answers)
-        lost, scores = 100 * (before - self._score(answers)), {self.shown: student[self.shown]}
-        scores = (
-            {f"teacher_{self.metric}": before, **scores, "points_lost": lost}
-            if self.compared.are_new
-            else {**scores, ON_COPIES: lost}
-        )
-        return {
-            "examples": len(self.compared.examples),
-            **scores,
-            "speedup": student["speedup"],
-            "table": [teacher, student],
-        }
+        after = self._score(answers)
+        scores = {f"teacher_{self.metric}": before, self.metric: after, "points_lost": 100 * (before - after)}
+        if not self.compared.are_new:  # only a --speedup that the user gave is judged by the copies' labels
+            scores = (scores if self.has_speedup else {ON_COPIES: scores["points_lost"]}) | {
+                "agreement": student["agreement"]
+            }
+        figures = {"speedup": student["speedup"], "table": [teacher, student]}
+        return {"examples": len(self.compared.examples), **scores, **figures}
 
 
 def changed_copies(task: Task, examples: list[Example], seed: int) -> list[Example]:

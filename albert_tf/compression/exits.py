@@ -20,7 +20,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 EXPECTED_SPEEDUP = 2.0  # from exits alone; pruning wins the rest
-SKIPPED_COST = 0.08  # of a layer that a TFLite file runs on one token, as a share of a whole one
+SKIPPED_COST = 0.15  # of a layer that a TFLite file runs on one token, as a share of a whole one
 LEAST_SPEEDUP = 1.05  # for which a model keeps its exits
 PROBE_TOKENS, PENALTY = 25_000, 0.1
 CANDIDATES = 200  # thresholds

@@ -187,8 +187,8 @@ def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_pat
     command += ["--speedup", 100, "--vocab-size", 1, "--epochs", 0.01, "--no-teacher"]
     message = cli(*command, fails=True)
     assert "past --max-drop" in message and "try --speedup" in message and "--unlabelled" in message
-    result = cli(*command, "--max-drop", 100)[0]  # the teacher knows every row, so there is no score
-    assert result["agreement"] < 0.9 and not {"f1", "points_lost", "points_lost_on_copies"} & result.keys()
+    result = cli(*command, "--max-drop", 100)[0]
+    assert result["points_lost"] > 3 and result["agreement"] < 0.9
     assert "entities" in cli("predict", tmp_path / "run", "Anna")[0]
 
 
@@ -247,3 +247,10 @@ def test_with_no_flag_it_backs_off_until_the_loss_is_small_enough(trained, tmp_p
     assert ModelFolder.open(tmp_path / "run").config.intermediate_size == toy.MICRO["intermediate_size"]
     with pytest.raises(albert_tf.AlbertError, match="had no --speedup"):
         albert_tf.compress(trained("tag"), speedup=3, **options)
+
+
+@pytest.mark.slow
+def test_with_no_flag_and_no_new_row_it_gives_agreement_and_no_score(trained, world, tmp_path):
+    result = albert_tf.compress(trained("classify"), toy.write_task("classify", world), out=tmp_path, epochs=1)
+    assert result["aim"] == 2 and result["agreement"] > 0.8 and result["within_max_drop"]
+    assert result.keys() <= CompressResult.__optional_keys__ - {"accuracy", "teacher_accuracy", "points_lost"}

@@ -7,6 +7,7 @@ from albert_tf.export.verify import Reference
 
 from albert_tf import AlbertError
 from albert_tf.options.inference import ExportOptions
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks import TASKS
@@ -30,7 +31,8 @@ class Replay:
 def check(tokenizer, ours, theirs, task="classify", max_drop=ExportOptions.max_drop, trained=False, made=False):
     task = TASKS[task](tokenizer, Card(task, ("a", "b"), 16))
     rows = TrainedRows().plus(task, [Example("a")] * trained)
-    reference = Reference(task, Replay(ours), CheckSet("rows", [Example("a")] * COUNT, is_made=made), rows)
+    checked = CheckSet("rows", [Example("a")] * COUNT, is_made=made)
+    reference = Reference(task, Replay(ours), checked, rows, 0, Predictor(task, Replay(ours)))
     return reference.compare(Replay(theirs), 0.2, max_drop, ExportOptions.min_agreement)
 
 

@@ -36,7 +36,9 @@ def test_transformers_gives_the_same_ids_and_logits(peer, trained, released, tmp
         save_folder(random_model(vocab_size=len(cased), **changes), cased, tmp_path / name)
     adopted = open_tokenizer(released)
     save_folder(random_model(Card("classify", ("a", "b"), 64), vocab_size=len(adopted)), adopted, tmp_path / "adopted")
-    cases = [(trained(task), task) for task in HEADS]
+    options = {"start": trained("fill-mask"), "pooling": "cls", "epochs": 1}
+    classifier = albert_tf.finetune(toy.write_task("classify", tmp_path), out=tmp_path / "classify", **options)["out"]
+    cases = [(classifier if task == "classify" else trained(task), task) for task in HEADS]
     cases += [(tmp_path / "adopted", "classify"), (tmp_path / "cased", "fill-mask"), (tmp_path / "thin", "fill-mask")]
     request = [{"folder": folder, "kind": HEADS[task][0], "texts": TEXTS} for folder, task in cases]
     *results, thin = peer("in_transformers.py", request)
@@ -61,8 +63,10 @@ def test_embeddings_equal_those_of_sentence_transformers(peer, paraphrase_model)
 def test_multilabel_scores_equal_those_of_transformers_both_ways(peer, trained, tmp_path):
     texts = toy.raw_sentences()[:5] + ["Anna saw a great film. Elif went to Lima."]
     texts = [text[:60] for text in texts]
-    theirs = peer("in_pipeline.py", {"folder": trained("multilabel"), "texts": texts, "save_to": tmp_path})
-    for folder in (trained("multilabel"), tmp_path):
+    options = {"start": trained("fill-mask"), "task": "multilabel", "pooling": "cls", **toy.TUNING}
+    ours = albert_tf.finetune(toy.write_task("multilabel", tmp_path), out=tmp_path / "ours", **options)["out"]
+    theirs = peer("in_pipeline.py", {"folder": ours, "texts": texts, "save_to": tmp_path / "theirs"})
+    for folder in (ours, tmp_path / "theirs"):
         predictor = albert_tf.load(folder)
         assert predictor.task == "multilabel"
         assert_close([answer["scores"] for answer in predictor.predict_many(texts)], theirs, 1e-4)

@@ -180,7 +180,7 @@ def _model(given: Given, plan: FinetunePlan, devices: Devices, longest: int, enc
     """As tuning begins."""
     task, source, balanced = given.task, given.source, given.options.class_weights
     frozen = functools.partial(encoders.frozen, source.name, plan.card, plan.trained)
-    probe = frozen().probe(balanced=balanced) if plan.head == "probe" else None
+    probe = frozen().probe(task.card.head_pooling, balanced) if plan.head == "probe" else None
     tensors = None
     if plan.head == "kept":
         tensors = {name: value for name, value in source.tensors().items() if not name.startswith((TOPIC_GATE, EXITS))}

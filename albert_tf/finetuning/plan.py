@@ -21,7 +21,7 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL
 from albert_tf.tables.columns import Columns
-from albert_tf.tasks import REVIEWED_TASKS
+from albert_tf.tasks import REVIEWED_TASKS, TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.text.languages import is_multilingual
@@ -106,7 +106,6 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     if options.named_start is None and start != MULTILINGUAL_MODEL:
         start = choose_encoder(task, encoder, is_small, options.wants_best)
     is_small_classifier = is_small and task.has_labels and not task.per_token
-    probe = encoder(start).probe(balanced=options.class_weights) if task.probe_target and not given.keeps_head else None
 
     # The head is not trained while a teacher is learnt, so it must be fitted afterwards.
     can_be_taught = (
@@ -120,6 +119,10 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
         teacher = choose_teacher(encoder(start), encoder)
     if given.unlabelled and not teacher:
         note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")
+    pooling = task.card.head_pooling
+    if not teacher and _is_better_with_cls(given, task, start):
+        pooling = "cls"
+    probe = encoder(start).probe(pooling, options.class_weights) if task.probe_target and not given.keeps_head else None
     if probe and task.name in REVIEWED_TASKS and not task.card.window:
         mention_doubts(encoder(teacher or start), examples, _review_command(options))
 
@@ -140,7 +143,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
         held_out=held_out,
         uses_eval=uses_eval,
         start=start,
-        card=tuned.card,
+        card=dataclasses.replace(tuned.card, head_pooling=pooling),
         head="kept" if given.keeps_head else "probe" if probe and probe.helps else "new",
         teacher=teacher,
         names_as_rows=is_small,
@@ -165,12 +168,22 @@ def _with_reading(given: Given) -> Task:
         return task
     is_settled = options.pooling or given.keeps_head
     if not is_settled and task.has_labels and len(given.examples) < defaults.LARGE_FILE:
-        task = task.with_card(head_pooling="mean")  # on few rows, [CLS] does not learn to gather the text
+        task = task.with_card(head_pooling="mean")  # the encoders are compared so, as some were trained to be read so
     if options.length or (is_settled and task.card.head_pooling == "cls"):
         return task
     if given.keeps_head and earlier.window:
         return task.with_card(length=earlier.length, window=earlier.window)
     return reading_in_windows(task, given.examples)
+
+
+def _is_better_with_cls(given: Given, task: Task, start: str) -> bool:
+    """On few rows, [CLS] learns to tell a few labels apart, and no more. A sentence encoder was trained for its mean."""
+    is_free = given.task.card.head_pooling == "cls" and not task.card.window
+    if not is_free or task.has_thresholds or defaults.has_topics(task):
+        return False
+    card = given.source.card if start == given.source.name else ModelFolder.open(start).card
+    is_sentence_encoder = card.is_finetuned and not TASKS[card.task].has_head and card.pooling != "cls"
+    return not is_sentence_encoder
 
 
 def _review_command(options: FinetuneOptions) -> str:

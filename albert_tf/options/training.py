@@ -133,7 +133,7 @@ class FinetuneOptions(TrainsOnRows):
         str | None,
         Flag(
             "what the head reads; transformers opens only cls",
-            "mean for long texts, and for labels of a small file",
+            "mean for long texts, and for many small files",
             choices=POOLINGS,
         ),
     ] = None

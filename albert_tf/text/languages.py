@@ -10,7 +10,7 @@ import numpy as np
 from albert_tf.text.tokenizer import Tokenizer
 
 MULTILINGUAL_FROM = 200_000  # tokens
-FOR_ONE_SCRIPT = 42_000  # tokens that stay, where all of the text is in one script
+FOR_ONE_SCRIPT = 41_000  # tokens that stay, where all of the text is in one script
 WITHOUT_LETTERS = 3000  # tokens that stay: digits, punctuation and emoji
 FOREIGN_LETTER = 8  # a token with a letter that the text lacks counts as this many times rarer
 
@@ -50,6 +50,7 @@ def tokens_for_language(tokenizer: Tokenizer, used: Collection[str]) -> np.ndarr
     allowed = {script: round(FOR_ONE_SCRIPT * (count / counts.total()) ** 0.5) for script, count in counts.items()}
 
     scripts = np.array(list(map(script_of, texts)))
+    scripts[list(tokenizer.special)] = ""
     is_foreign = np.array([not (text.isascii() or alphabet.issuperset(text.lower())) for text in texts])
     is_character = np.array([len(text) <= 1 for text in texts])
     rarity = np.arange(len(texts)) * np.where(is_foreign, FOREIGN_LETTER, 1)
@@ -58,5 +59,6 @@ def tokens_for_language(tokenizer: Tokenizer, used: Collection[str]) -> np.ndarr
     for script, count in (allowed | {"": WITHOUT_LETTERS}).items():
         members = np.flatnonzero(scripts == script)
         kept[members[is_character[members]]] = True  # so that no word becomes unknown
-        kept[members[np.argsort(rarity[members], kind="stable")[:count]]] = True
+        longer = members[~is_character[members]]
+        kept[longer[np.argsort(rarity[longer], kind="stable")[:count]]] = True
     return np.flatnonzero(kept)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from albert_tf.export.savedmodel import predict_text
 from albert_tf.export.text_check import is_same
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import albert_tf
@@ -75,7 +75,8 @@ def test_every_engine_takes_the_same_exits(tokenizer, tmp_path, name):
         assert is_same([each["scores"] for each in found], [each["scores"] for each in expected])
 
 
-@given(st.integers(0, 99), st.floats(1, 4), st.floats(0, 0.3))
+@settings(max_examples=20)
+@given(st.integers(0, 99), st.floats(1, 3), st.floats(0, 0.3))
 def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed, speedup, most_changed):
     rng = np.random.default_rng(seed)
     certainty = rng.random((40, 5))

@@ -83,3 +83,11 @@ def test_best_also_tries_encoders_with_a_vocabulary_of_their_own(pretrained, tmp
         out = tmp_path / str(flag)
         albert_tf.finetune(train, start=flag, out=out, epochs=0.1)
         assert plan(out)["start"] == str(chosen) and open_tokenizer(out).digest == open_tokenizer(chosen).digest
+
+
+@pytest.mark.slow
+def test_a_sentence_encoder_is_read_by_its_mean_and_another_by_cls(trained, pretrained, tmp_path):
+    train = toy.write_task("classify", tmp_path, 40, seed=5)
+    for name, model in {"mean": trained("embed"), "cls": pretrained}.items():
+        albert_tf.finetune(train, start=model, out=tmp_path / name, epochs=0.1)
+        assert plan(tmp_path / name)["card"]["head_pooling"] == name

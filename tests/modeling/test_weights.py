@@ -36,9 +36,7 @@ def test_transformers_gives_the_same_ids_and_logits(peer, trained, released, tmp
         save_folder(random_model(vocab_size=len(cased), **changes), cased, tmp_path / name)
     adopted = open_tokenizer(released)
     save_folder(random_model(Card("classify", ("a", "b"), 64), vocab_size=len(adopted)), adopted, tmp_path / "adopted")
-    options = {"start": trained("fill-mask"), "pooling": "cls", "epochs": 1}
-    classifier = albert_tf.finetune(toy.write_task("classify", tmp_path), out=tmp_path / "classify", **options)["out"]
-    cases = [(classifier if task == "classify" else trained(task), task) for task in HEADS]
+    cases = [(trained(task), task) for task in HEADS]
     cases += [(tmp_path / "adopted", "classify"), (tmp_path / "cased", "fill-mask"), (tmp_path / "thin", "fill-mask")]
     request = [{"folder": folder, "kind": HEADS[task][0], "texts": TEXTS} for folder, task in cases]
     *results, thin = peer("in_transformers.py", request)

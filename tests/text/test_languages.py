@@ -53,7 +53,7 @@ def test_a_pair_has_two_separators_in_every_twin(xlm_r, tmp_path):
 
 
 def test_a_language_keeps_its_own_tokens_and_the_commonest_of_its_script(xlm_r, monkeypatch):
-    monkeypatch.setattr(languages, "FOR_ONE_SCRIPT", 3)
+    monkeypatch.setattr(languages, "FOR_ONE_SCRIPT", 2)
     kept = set(xlm_r.tokens(languages.tokens_for_language(xlm_r, {"▁selten", "▁schön"}).tolist()))
     assert kept & set(WORDS) == {"▁der", "▁Hund", "▁schön", "▁selten"}
     assert {"â", ".", "▁", "<mask>"} <= kept and "к" not in kept

@@ -177,7 +177,7 @@ def _with_reading(given: Given) -> Task:
 
 
 def _is_better_with_cls(given: Given, task: Task, start: str) -> bool:
-    """On few rows, [CLS] learns to tell a few labels apart, and no more. A sentence encoder was trained for its mean."""
+    """On few rows, [CLS] learns only to tell a few labels apart. A sentence encoder was trained for its mean."""
     is_free = given.task.card.head_pooling == "cls" and not task.card.window
     if not is_free or task.has_thresholds or defaults.has_topics(task):
         return False

@@ -70,3 +70,16 @@ def test_mediapipe_gives_the_gated_scores(peer, offline, tokenizer, tmp_path):
     assert max(sum(scores.values()) for scores in ours) < 0.99
     (theirs,) = peer("in_mediapipe.py", [{"path": path, "task": "classify", "texts": texts}], offline)
     assert_close([answer["scores"] for answer in theirs], ours, 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("changes", [{"length": 4096, "window": 16, "head_pooling": "mean"}, {"exit_threshold": 0.8}])
+def test_mediapipe_reads_windows_and_takes_exits(peer, offline, tokenizer, tmp_path, changes):
+    card = Card("classify", ("a", "b"), **{"length": 48, **changes})
+    save_folder(random_model(card, vocab_size=len(tokenizer)), tokenizer, tmp_path / "model")
+    albert_tf.export_model(tmp_path / "model", tmp_path / "model.tflite", quantize="none")
+    texts = [*toy.raw_sentences()[:12], " ".join(toy.raw_sentences()[: 60 if card.window else 1])]
+    cases = [{"path": tmp_path / "model.tflite", "task": "classify", "texts": texts}]
+    (theirs,) = peer("in_mediapipe.py", cases, offline)
+    ours = [answer["scores"] for answer in albert_tf.load(tmp_path / "model").predict_many(texts)]
+    assert_close([answer["scores"] for answer in theirs], ours, 1e-4)

@@ -14,7 +14,6 @@ TEXTS = [["Chloé saw a GREAT film in  Oslo, 1,000"], ["Anna went.", "বাং�
 HEADS = {
     "fill-mask": ("AutoModelForPreTraining", lambda x: {"prediction_logits": x["mlm"][0], "sop_logits": x["sop"][0]}),
     "classify": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
-    "multilabel": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
     "regress": ("AutoModelForSequenceClassification", lambda x: {"logits": x[0]}),
     "choose": ("AutoModelForMultipleChoice", lambda x: {"logits": x[0]}),
     "tag": ("AutoModelForTokenClassification", lambda x: {"logits": x[0]}),

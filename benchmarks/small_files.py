@@ -174,7 +174,7 @@ def measure(folder: Path, name: str, seed: int) -> None:
     trained, examples = (
         task.reader.read_labelled(path, predictor.columns(None), check=False) for path in (train, test)
     )
-    stored = folder / f"{train.stem}-baselines.json"  # they have no seed
+    stored = folder / f"{train.name}-baselines.json"  # they have no seed
     if not stored.exists():
         stored.write_text(json.dumps([_shown(task, examples, x(task, trained, examples)) for x in BASELINES.values()]))
     answers = predictor.run_scored(examples)

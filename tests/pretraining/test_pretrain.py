@@ -45,7 +45,8 @@ def test_a_users_folder_is_not_written_into(cli, corpus, tmp_path):
 @pytest.mark.slow
 def test_going_on_from_a_model_starts_at_its_weights_with_a_new_schedule(pretrained, world, tmp_path):
     options = {"steps": 1, "length": 32, "learning_rate": 1e-4, "warmup_steps": 100, "optimizer": "lamb"}
-    albert_tf.pretrain(world / "days.txt", start=pretrained, out=tmp_path / "run", **options)
+    result = albert_tf.pretrain(world / "days.txt", start=pretrained, out=tmp_path / "run", **options)
+    assert result["mlm_loss_before"] == pytest.approx(result["mlm_loss"], abs=1e-2)
     assert 0 < weight_gap(pretrained, tmp_path / "run") < 1e-5
 
 

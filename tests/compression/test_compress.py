@@ -1,4 +1,5 @@
 import dataclasses
+import importlib
 
 import keras
 import numpy as np
@@ -237,6 +238,7 @@ def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
 
 @pytest.mark.slow
 def test_with_no_flag_it_backs_off_until_the_loss_is_small_enough(trained, tmp_path, monkeypatch, capsys):
+    importlib.import_module("albert_tf.compression.command")  # or its first import would keep the patched AIM
     monkeypatch.setattr("albert_tf.compression.plan.WITHOUT_EXITS", (100.0, 1.0))
     monkeypatch.setattr("albert_tf.compression.plan.AIM", 100.0)
     files = {"train": toy.write_task("tag", tmp_path), "eval": toy.write_task("tag", tmp_path, 100, seed=1)}

@@ -61,24 +61,24 @@ class Comparison:
         return load(self.teacher.path).run_scored(self.compared.examples)
 
     @functools.cached_property
-    def _teachers_file(self) -> tuple[dict[str, Any], list[Prediction]]:
-        return self._measured(self.teacher.path, "teacher")
+    def _teachers_line(self) -> dict[str, Any]:
+        return self._measured(self.teacher.path, "teacher")[0]
 
     def _measured(self, folder: Path, name: str) -> tuple[dict[str, Any], list[Prediction]]:
+        """Its line of the table, and its answers."""
         figures, answers = tradeoff.measure(folder, self.work / f"{name}.tflite", self.compared.examples)
-        agreement = float(np.mean(list(map(self.scorer.agree, self._teachers_answers, answers))))
-        return {
-            "int8 file": name,
-            self.shown: self._score(answers) if self.compared.are_new else agreement,
-            **figures,
-        }, answers
+        shown = self._score(answers) if self.compared.are_new else self._agreement(answers)
+        return {"int8 file": name, self.shown: shown, **figures}, answers
+
+    def _agreement(self, answers: list[Prediction]) -> float:
+        return float(np.mean(list(map(self.scorer.agree, self._teachers_answers, answers))))
 
     def _score(self, answers: list[Prediction]) -> float:
         return self.scorer.score(self.compared.examples, answers)[self.metric]
 
     def with_student(self, folder: Path) -> dict[str, Any]:
         """The keys of the result. The student is scored in int8, and the teacher as it was trained."""
-        teacher, (student, answers) = self._teachers_file[0], self._measured(folder, "student")
+        teacher, (student, answers) = self._teachers_line, self._measured(folder, "student")
         student["speedup"] = teacher["ms"] / student["ms"]
         tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, self.shown)
         before = self._score(self._teachers_answers)

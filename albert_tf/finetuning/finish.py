@@ -44,7 +44,7 @@ def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
 
 def taught_texts(given: Given, plan: FinetunePlan) -> list[Example]:
     """As much of --unlabelled as the run has steps for, without the rows that are scored."""
-    if not plan.teacher:
+    if not (plan.teacher and given.unlabelled):
         return []
     scored = {example.key for example in scored_rows(given, plan)[0]}
     texts = [example for example in given.unlabelled if example.key not in scored]

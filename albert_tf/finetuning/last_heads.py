@@ -50,4 +50,4 @@ class LastHeads:
 
     @functools.cached_property
     def _teacher(self) -> FrozenEncoder:
-        return teacher.open_teacher(self.plan.teacher or "", self.task, [], self.plan.recipe.seed)
+        return teacher.open_teacher(self.plan.teacher or "", self.task, self.plan.recipe.seed)

@@ -79,9 +79,9 @@ class FinetunePlan(RowsPlan):
 def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...]], FrozenEncoder]) -> FinetunePlan:
     """`parts` is how many ways a batch is split. `frozen` gives an encoder, by its name, for a card and rows."""
     options, examples = given.options, given.examples
-    if options.named_start is None and needs_multilingual(given.task, examples):
-        given = given.starting_from(MULTILINGUAL_MODEL)
     if options.named_start is None:
+        if needs_multilingual(given.task, examples):
+            given = given.starting_from(MULTILINGUAL_MODEL)
         check_examples_vocabulary(given.task, examples, given.source.name)
     task = _with_reading(given)
     earlier = given.source.trained_rows()
@@ -120,7 +120,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     if given.unlabelled and not teacher:
         note("Warning: --unlabelled is not used: it is for a small file of single texts on which a teacher does better")
     pooling = task.card.head_pooling
-    if not teacher and _is_better_with_cls(given, task, start):
+    if pooling == "mean" and not teacher and _is_better_with_cls(given, task, start):
         pooling = "cls"
     probe = encoder(start).probe(pooling, options.class_weights) if task.probe_target and not given.keeps_head else None
     if probe and task.name in REVIEWED_TASKS and not task.card.window:
@@ -211,8 +211,8 @@ def _can_refit(given: Given) -> bool:
 def _recipe(
     options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, is_taught: bool
 ) -> Recipe:
-    samples = sum(len(task.samples(example)) for example in rows)
-    tokens = sum(len(row.ids) for example in rows for part in task.scored_inputs(example) for row in task.rows(part))
+    sizes = [sum(len(row.ids) for row in sample.rows) for example in rows for sample in task.samples(example)]
+    samples, tokens = len(sizes), sum(sizes)
     size, is_small = defaults.default_batch(task, len(rows), parts), len(rows) < defaults.LARGE_FILE
     if is_small and 0 < task.card.window < tokens / samples and defaults.LONG_TEXT_BATCH % parts == 0:
         size = defaults.LONG_TEXT_BATCH

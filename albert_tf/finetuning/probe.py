@@ -15,8 +15,9 @@ from albert_tf.finetuning.linear import Affine, Classes, LabelSets, Target, ridg
 from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
-from albert_tf.modeling.heads.base import TaskModel, pool_states
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Function, Tensor, Tensors
+from albert_tf.modeling.pooling import pool_states
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress

@@ -1,6 +1,5 @@
 """A better sentence encoder teaches the ALBERT: its vectors and its answers, on the rows and on mixed copies."""
 
-import dataclasses
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -75,16 +74,11 @@ def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[
     return vectors, _classes(task, vectors, rows).refit(HEAD_PENALTY)
 
 
-def open_teacher(name: str, task: Task, rows: list[Example], seed: int) -> FrozenEncoder:
-    """With its own vocabulary."""
+def open_teacher(name: str, task: Task, seed: int) -> FrozenEncoder:
+    """With its own vocabulary and prefix."""
     source = ModelFolder.open(name)
-    return FrozenEncoder.of(
-        source,
-        type(task)(source.tokenizer(), dataclasses.replace(task.card, prefixes=source.card.prefixes)),
-        rows,
-        seed,
-        "float32",
-    )
+    own = type(task)(source.tokenizer(), task.card).with_card(prefixes=source.card.prefixes)
+    return FrozenEncoder.of(source, own, [], seed, "float32")
 
 
 def _sample(task: Task, example: Example, vector: np.ndarray, scores: np.ndarray) -> Sample:

@@ -7,6 +7,7 @@ from keras import ops
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
 from albert_tf.modeling.layers import BaseLayer, Function, Tensor, padding_bias
 from albert_tf.modeling.losses import as_float
+from albert_tf.modeling.pooling import pool_states
 from albert_tf.schema.config import AlbertConfig
 
 NEVER = 2.0  # a threshold that no exit reaches
@@ -44,9 +45,7 @@ class Progress(NamedTuple):
 
 def layer_means(backbone: AlbertBackbone, x: Tensor, mask: Tensor) -> Tensor:
     """Flat states to the float32 mean of each text's, [batch, H]."""
-    weights = ops.expand_dims(as_float(mask), -1)
-    states = as_float(backbone.as_batch(x, mask))
-    return ops.sum(states * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+    return pool_states(as_float(backbone.as_batch(x, mask)), mask, "mean")
 
 
 def through_exits(backbone: AlbertBackbone, exits: Exits, inputs: Inputs, is_sure: Function) -> Progress:

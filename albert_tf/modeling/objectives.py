@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
-from albert_tf.modeling.heads.base import TaskModel, pool_states, unit_length
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensor, Tensors, dropout
 from albert_tf.modeling.losses import as_float, cross_entropy
+from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.tasks.features import INPUTS
 
 

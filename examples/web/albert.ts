@@ -23,8 +23,8 @@ export type Card = {
   apart?: string[];
   tags?: string[];
   slots?: Record<string, string[]>;
-  /** Under this score, a text is off topic. */
   off_topic?: boolean;
+  /** Under this score, a text is off topic. */
   min_score?: number | null;
   export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number };
 };

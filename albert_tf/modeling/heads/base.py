@@ -12,7 +12,8 @@ from albert_tf.modeling.backbone import AlbertBackbone, Inputs
 from albert_tf.modeling.exits import Exits, layer_means, through_exits
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
-from albert_tf.schema.card import MEAN_SQRT_LEN, Card
+from albert_tf.modeling.pooling import pool_states, unit_length
+from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import EXITS
 from albert_tf.tasks.base import Task
@@ -228,16 +229,3 @@ class PooledModel(TaskModel):
 
     def needs_pooler(self) -> bool:
         return True
-
-
-def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real tokens' states."""
-    if pooling == "cls":
-        return hidden[:, 0]
-    weights = ops.expand_dims(ops.cast(mask, "float32"), -1)
-    counts = ops.maximum(ops.sum(weights, axis=1), 1.0)
-    return ops.sum(hidden * weights, axis=1) / (ops.sqrt(counts) if pooling == MEAN_SQRT_LEN else counts)
-
-
-def unit_length(vectors: Tensor) -> Tensor:
-    return vectors * ops.rsqrt(ops.sum(ops.square(vectors), axis=-1, keepdims=True) + 1e-7)

@@ -5,9 +5,10 @@ from typing import Any
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
-from albert_tf.modeling.heads.base import PooledModel, pool_states, serializable, unit_length
+from albert_tf.modeling.heads.base import PooledModel, serializable
 from albert_tf.modeling.layers import Linear, Tensor, Tensors
 from albert_tf.modeling.losses import cross_entropy, divergence
+from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.storage.folder import TOPIC_GATE
 
 LEAST_LOGIT = -5.0  # of the gate

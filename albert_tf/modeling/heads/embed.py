@@ -3,9 +3,10 @@
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
-from albert_tf.modeling.heads.base import TaskModel, serializable, unit_length
+from albert_tf.modeling.heads.base import TaskModel, serializable
 from albert_tf.modeling.layers import MASKED, Tensor, Tensors
 from albert_tf.modeling.losses import as_float, cross_entropy
+from albert_tf.modeling.pooling import unit_length
 
 SIMILARITY_SCALE = 20.0
 

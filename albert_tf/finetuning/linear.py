@@ -132,7 +132,7 @@ class Target:
         p_value = shuffled_p_value(
             lambda truth, answers: -self.losses(answers, truth).sum(), targets[:200], outputs[:200]
         )
-        return head, loss / max(constant_loss, 1e-9), p_value if loss < constant_loss else 1.0
+        return head, max(loss, 0.0) / max(constant_loss, 1e-9), p_value if loss < constant_loss else 1.0
 
 
 class Classes(Target):

@@ -10,9 +10,10 @@ from typing import Literal
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning import defaults
+from albert_tf.finetuning.defaults import LongerRun
 from albert_tf.finetuning.doubts import mention_doubts
 from albert_tf.finetuning.long_text import excerpts, reading_in_windows
-from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder
+from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder, Probe
 from albert_tf.finetuning.splits import held_out_size, split
 from albert_tf.finetuning.start import choose_encoder, choose_teacher, needs_multilingual
 from albert_tf.options.training import FinetuneOptions
@@ -135,7 +136,8 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     p_values = [probe.p_value] if probe and is_fair else []
     if given.keeps_head and given.source.card.learnt:
         p_values.append(0.0)
-    recipe = _recipe(options, tuned, config, excerpts(tuned, rows, options.seed), parts, bool(teacher))
+    longer = _longer_run(tuned, len(rows) < defaults.LARGE_FILE, bool(teacher), probe)
+    recipe = _recipe(options, tuned, config, excerpts(tuned, rows, options.seed), parts, longer)
     copies = min(recipe.steps * recipe.batch_size // len(trained), defaults.MOST_COPIES)
     return FinetunePlan(
         recipe=recipe,
@@ -208,8 +210,21 @@ def _can_refit(given: Given) -> bool:
     )
 
 
+def _longer_run(task: Task, is_small: bool, is_taught: bool, probe: Probe | None) -> LongerRun | None:
+    if task.has_slots or (is_small and task.entity_types):
+        return defaults.ENTITIES
+    if is_taught or (is_small and defaults.has_topics(task) and not (probe and probe.is_perfect)):
+        return defaults.TOPICS_IN_ANY_LANGUAGE if is_multilingual(task.tokenizer) else defaults.TOPICS
+    return None
+
+
 def _recipe(
-    options: FinetuneOptions, task: Task, config: AlbertConfig, rows: list[Example], parts: int, is_taught: bool
+    options: FinetuneOptions,
+    task: Task,
+    config: AlbertConfig,
+    rows: list[Example],
+    parts: int,
+    longer: LongerRun | None,
 ) -> Recipe:
     sizes = [sum(len(row.ids) for row in sample.rows) for example in rows for sample in task.samples(example)]
     samples, tokens = len(sizes), sum(sizes)
@@ -221,9 +236,7 @@ def _recipe(
     steps, rate = defaults.default_steps(samples, epoch), defaults.default_rate(config)
     if task.card.window:
         steps = min(steps, max(epoch, defaults.LONG_TEXTS.steps(config, tokens, epoch)))
-    elif task.has_slots or is_taught or (is_small and (task.entity_types or defaults.has_topics(task))):
-        longer = defaults.TOPICS_IN_ANY_LANGUAGE if is_multilingual(task.tokenizer) else defaults.TOPICS
-        longer = defaults.ENTITIES if task.entity_types or task.has_slots else longer
+    elif longer:
         steps, rate = max(steps, longer.steps(config, tokens, epoch)), longer.rate_for(config)
     if options.epochs:
         steps = math.ceil(options.epochs * epoch)

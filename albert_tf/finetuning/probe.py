@@ -16,7 +16,7 @@ from albert_tf.finetuning.splits import FOLDS, assign_folds
 from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import Function, Tensor, Tensors
+from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.pooling import pool_states
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
@@ -29,7 +29,7 @@ from albert_tf.tasks.features import IGNORED, Example, Sample
 TRIAL_TOKENS, TRIAL_FEWEST = 20_000, 200  # a sample has this many tokens, but at least this many examples
 MOST_POSITIONS = 30_000  # states that a head is fitted on, where each token has one
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
-HELPS_BELOW = 0.97  # of the loss of a constant answer
+HELPS_BELOW, PERFECT_BELOW = 0.97, 0.01  # of the loss of a constant answer
 NEW_LABEL_MARGIN, NEW_LABEL_PENALTY = 2.0, 0.1  # in logits; and as a share of the features' sum of squares
 # By `Task.probe_target`.
 TARGETS: dict[str | None, type[Target]] = {"label": Classes, "labels": LabelSets, "tags": Classes, "value": Target}
@@ -55,7 +55,6 @@ def _unit_scale(states: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Probe:
     pooler: Affine | None
-    pooler_act: Function
     head: Affine
     loss: float  # cross-validated, as a share of the loss of a constant answer
     p_value: float  # how often luck would give so low a loss
@@ -64,9 +63,10 @@ class Probe:
     def helps(self) -> bool:
         return self.loss < HELPS_BELOW
 
-    def logits(self, states: Tensor) -> Tensor:
-        """What it answers for pooled states [batch, H]."""
-        return self.head.in_keras(self.pooler_act(self.pooler.in_keras(states)) if self.pooler else states)
+    @property
+    def is_perfect(self) -> bool:
+        """Whether it leaves next to nothing for a teacher or a longer run to add."""
+        return self.loss < PERFECT_BELOW
 
     def write_into(self, model: TaskModel, layer_name: str = "classifier") -> None:
         """Into the model's own layers, so that the architecture stays standard."""
@@ -175,9 +175,9 @@ class FrozenEncoder(KerasEngine):
         head, loss, p_value = fit(TARGETS[task.probe_target](features, targets, weights, len(task.card.labels) or 1))
         if task.per_token:
             head = Affine(head.kernel * scale[:, None], head.bias - (mean * scale) @ head.kernel)
-            return Probe(None, activate, head, loss, p_value)
+            return Probe(None, head, loss, p_value)
         pooler = Affine(np.diag(scale), -mean * scale).times(POOLER_GAIN)
-        return Probe(pooler, activate, Affine(head.kernel / POOLER_GAIN, head.bias), loss, p_value)
+        return Probe(pooler, Affine(head.kernel / POOLER_GAIN, head.bias), loss, p_value)
 
     def extended(self, head: Affine) -> Affine:
         """A trained head, with outputs for the task's further labels, each fitted to lead the rest on its rows."""

@@ -32,7 +32,7 @@ def needs_multilingual(task: Task, examples: list[Example]) -> bool:
     ours, unknown = tokens_per_word(task.tokenizer, words), task.tokenizer.unknown_share(task.encode(" ".join(words)))
     if ours < FRAGMENTS_FROM and unknown < UNKNOWN_FROM:
         return False
-    cause = f"the default encoder knows English, and spells this text in fragments ({ours:.1f} tokens a word)"
+    cause = f"the default encoder knows English, and cuts this text into fragments ({ours:.1f} tokens a word)"
     if unknown >= UNKNOWN_FROM:
         cause = f"the default encoder knows English, and {unknown:.0%} of this text's tokens are unknown to it"
     try:
@@ -82,6 +82,8 @@ def choose_encoder(task: Task, frozen: Frozen, is_small: bool, also_berts: bool)
 
 def choose_teacher(student: FrozenEncoder, frozen: Frozen) -> str | None:
     """A sentence encoder that does clearly better than the student on these rows, if one does."""
+    if student.probe("mean").is_perfect:
+        return None
     try:
         teacher = frozen(TEACHER_MODEL)
     except AlbertError as error:

@@ -63,7 +63,8 @@ def test_the_model_starts_with_the_probes_answers(trained, pretrained, tmp_path,
     probe, card, inputs = encoder.probe(), definition.card, pad_rows(definition.rows(examples[7]))
     probe.write_into(encoder.model)
     states = encoder.model.backbone(inputs)["sequence"][0, : None if definition.per_token else 1]
-    expected = np.asarray(probe.logits(states)) * card.value_scale + card.value_mean
+    features = np.tanh(probe.pooler(np.asarray(states))) if probe.pooler else np.asarray(states)
+    expected = probe.head(features) * card.value_scale + card.value_mean
     np.testing.assert_allclose(np.reshape(encoder.model(inputs), expected.shape), expected, atol=5e-3)
 
 

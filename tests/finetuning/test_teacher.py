@@ -1,10 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import albert_tf
 from albert_tf.finetuning.label_names import name_rows
+from albert_tf.finetuning.probe import Probe
+from albert_tf.finetuning.start import choose_teacher
 from albert_tf.finetuning.teacher import mixed_copies
 from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import SMALL_MODEL
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
@@ -30,6 +35,16 @@ def test_a_mixed_copy_is_the_start_of_one_row_and_the_end_of_another():
     assert all(words and [word[1] for word in words] == sorted({word[1] for word in words}) for words in copies)
 
 
+@pytest.mark.parametrize(
+    ("student", "teacher", "is_taught"), [(0.3, 0.2, True), (0.3, 0.29, False), (0.005, 0.001, False)]
+)
+def test_a_teacher_needs_a_clear_lead_over_a_student_with_something_left_to_learn(student, teacher, is_taught):
+    def encoder(loss):
+        return SimpleNamespace(probe=lambda pooling: Probe(None, None, loss, 0.0))
+
+    assert bool(choose_teacher(encoder(student), lambda name: encoder(teacher))) == is_taught
+
+
 @pytest.mark.slow
 def test_a_teacher_gives_the_model_a_head_that_works(paraphrase_model, tmp_path, monkeypatch):
     monkeypatch.setattr("albert_tf.finetuning.start.TEACHER_LEAD", 10)
@@ -39,5 +54,7 @@ def test_a_teacher_gives_the_model_a_head_that_works(paraphrase_model, tmp_path,
         written(tmp_path / "more.csv", "".join(lines[:1] + lines[97:])),
     )
     albert_tf.finetune(train, unlabelled=more, start=SMALL_MODEL, epochs=3, out=tmp_path / "run")
+    record, task = ModelFolder.open(tmp_path / "run").trained_rows(), albert_tf.load(tmp_path / "run").definition
+    assert not all(record.unseen(task, [Example(line.rpartition(",")[0]) for line in lines[97:]]))
     assert "all-MiniLM" in (tmp_path / "run/plan.json").read_text()
     assert albert_tf.load(tmp_path / "run").evaluate(ROOT / "examples/support-new.csv")["accuracy"] > 0.7

@@ -105,3 +105,11 @@ def test_compress_gives_exits_that_save_layers_and_further_training_drops_them(p
     albert_tf.finetune(files["train"], start=tmp_path / "student", out=tmp_path / "further", epochs=0.1)
     student.compile("adam")
     assert student.card.exit_threshold is load_keras(tmp_path / "further").card.exit_threshold is None
+
+
+def test_a_label_with_a_very_low_threshold_is_unsure_at_that_threshold(tokenizer):
+    card = Card("multilabel", ("rare", "common"), 48, thresholds=(1e-4, 0.5), exit_threshold=NEVER)
+    logits = np.array([[np.log(1e-4 / (1 - 1e-4)), 9.0]], "float32")
+    assert float(random_model(card, vocab_size=len(tokenizer)).certainty(logits, logits)[0, 0]) == pytest.approx(
+        0.5, 1e-3
+    )

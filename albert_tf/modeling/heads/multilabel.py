@@ -17,7 +17,7 @@ class AlbertMultilabelClassifier(PooledModel):
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
         """That of the label which is nearest to its threshold."""
-        thresholds = np.clip(np.array(self.card.thresholds or 0.5, "float32"), 1e-3, 1 - 1e-3)
+        thresholds = np.clip(np.array(self.card.thresholds or 0.5, "float32"), 1e-6, 1 - 1e-6)  # for finite logits
         margins = ops.abs(logits - np.log(thresholds / (1 - thresholds)))
         return ops.sigmoid(ops.min(margins, axis=-1, keepdims=True))
 

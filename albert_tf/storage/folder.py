@@ -238,7 +238,7 @@ def _stored_tensors(folder: Path, naming: str, layers: int) -> dict[str, tuple[A
     files: dict[str, Any] = {}
     for path in weight_files(folder):
         try:
-            file = safetensors.safe_open(path, framework="numpy")
+            file = safetensors.safe_open(path, "numpy", backend="pread")  # mapped, it would be in memory twice
         except safetensors.SafetensorError as error:
             raise AlbertError(f"{path}: cut off or damaged: {first_line(error)}") from None
         files |= dict.fromkeys(file.keys(), file)

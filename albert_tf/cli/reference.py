@@ -1,6 +1,7 @@
 """Writes docs/reference.md from the code: python -m albert_tf.cli.reference > docs/reference.md"""
 
 import inspect
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,8 +29,8 @@ A result has only the keys that apply to its task and its flags."""
 
 
 def page() -> str:
-    metrics = ", ".join(f"`{key}`" for key in results.Metrics.__annotations__)
-    scores = f"## Scores\n\nThe [task](finetune.md#tasks) decides which of these a result has: {metrics}."
+    which = "The [task](finetune.md#tasks) decides which of these a result has. Shares are from 0 to 1."
+    scores = f"## Scores\n\n{which}\n\n{_keys_table(results.Metrics.__annotations__)}"
     return "\n\n".join([INTRODUCTION, *map(_command, COMMANDS), scores, "## Python", *_python()]) + "\n"
 
 
@@ -39,10 +40,18 @@ def _command(name: str) -> str:
     text = f"## `{name}`\n\n{COMMANDS[name].__doc__}\n\n| Option | |\n|---|---|\n{rows}"
     if name not in RESULTS:
         return text
-    keys = list(RESULTS[name].__annotations__)
-    has_scores = set(keys) >= results.Metrics.__annotations__.keys()
-    own = [f"`{key}`" for key in keys if not (has_scores and key in results.Metrics.__annotations__)]
-    return f"{text}\n\nResult: {'the [scores](#scores), ' * has_scores}{', '.join(own)}."
+    keys, scores = RESULTS[name].__annotations__, results.Metrics.__annotations__
+    if not keys.keys() >= scores.keys():
+        return f"{text}\n\n{_keys_table(keys)}"
+    own = {key: hint for key, hint in keys.items() if key not in scores}
+    return f"{text}\n\nThe result has the [scores](#scores) too.\n\n{_keys_table(own)}"
+
+
+def _keys_table(hints: dict[str, Any]) -> str:
+    """Keys of one meaning share a line."""
+    by_meaning = itertools.groupby(hints, lambda key: hints[key].__metadata__[0])
+    lines = (f"| {', '.join(f'`{key}`' for key in keys)} | {meaning} |" for meaning, keys in by_meaning)
+    return "\n".join(["| Result key | |", "|---|---|", *lines])
 
 
 def _python() -> Iterator[str]:

@@ -86,10 +86,12 @@ class Trains(Execution):
     out: Annotated[
         StrPath | None, Flag("the folder for the run, and then for the model", "runs/NAME", metavar="DIR")
     ] = None
-    batch_size: Annotated[Size | None, Flag("examples in a step, over all devices", "8 to 32")] = None
+    batch_size: Annotated[
+        Size | None, Flag("examples in a step, over all devices", "4 to 32, by the task and the file")
+    ] = None
     learning_rate: Annotated[Positive | None, Flag("at its peak", "by the model's shape and the task")] = None
     warmup_steps: Annotated[
-        Natural | None, Flag("steps in which the learning rate rises", "a tenth of the run; a fifth for a small file")
+        Natural | None, Flag("steps in which the learning rate rises", "a tenth; a fifth to fine-tune a small file")
     ] = None
     seed: Annotated[Natural, Flag("of every random choice, such as the held-out rows")] = 0
 

@@ -117,7 +117,7 @@ class FinetuneOptions(TrainsOnRows):
     train: Annotated[Data, TRAIN]
     _: KW_ONLY
     eval: Annotated[Data | None, EVAL] = None
-    unlabelled: Annotated[Data | None, Flag("more text like yours, for a teacher to teach on", metavar="FILE")] = None
+    unlabelled: Annotated[Data | None, Flag("more text like yours; helps a small classifier", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[
         StrPath | None,

@@ -1,144 +1,153 @@
-"""The dicts that the public functions return. Which keys one has depends on the task; the manual says."""
+"""The dicts that the public functions return, and what each key means. The reference is made from these lines."""
 
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 Table = list[dict[str, Any]]
+ScoredOn = Annotated[str, "which rows were scored, and how many were left out"]
+MinScore = Annotated[float, "a text that scores less is probably [off topic](assistant.md#off-topic-text)"]
+Confusions = Annotated[Table, "the labels that are most often taken for each other"]
+OfTeacher = Annotated[float, "the teacher's main score, on the same rows as the student's"]
+Before = Annotated[float, "the main score of the model, on the labelled rows of the check"]
+After = Annotated[float, "that of the export"]
 
 
 class Metrics(TypedDict, total=False):
-    examples: int
-    accuracy: float
-    f1: float
-    f1_micro: float
-    f1_macro: float
-    mcc: float
-    precision: float
-    recall: float
-    exact_match: float
-    no_answer_accuracy: float
-    pearson: float
-    spearman: float
-    confusion: dict[str, list[Any]]
-    mlm_loss: float
-    mlm_accuracy: float
-    unigram_loss: float
-    sop_loss: float
-    sop_accuracy: float
-    sop_interval: list[float]
+    examples: Annotated[int, "how many were scored"]
+    accuracy: Annotated[float, "the share of right answers"]
+    f1: Annotated[float, "of the labels, of whole entities, or of an answer's words"]
+    f1_micro: Annotated[float, "with all labels counted together, so the common ones weigh most"]
+    f1_macro: Annotated[float, "the mean of the labels' own F1"]
+    mcc: Annotated[float, "Matthews correlation: 0 for guessing, and 1 for no mistake"]
+    precision: Annotated[float, "the share of the entities found that are right"]
+    recall: Annotated[float, "the share of the true entities that were found"]
+    exact_match: Annotated[float, "the share of answers that are wholly right"]
+    no_answer_accuracy: Annotated[float, "the share of the questions without an answer that got none"]
+    pearson: Annotated[float, "the correlation with the true values"]
+    spearman: Annotated[float, "the correlation with their ranks"]
+    confusion: Annotated[dict[str, list[Any]], "`labels`, and `counts` by true label and then by answer"]
+    mlm_loss: Annotated[float, "on masked tokens of held-out text, in nats"]
+    mlm_accuracy: Annotated[float, "the share of masked tokens that were guessed"]
+    unigram_loss: Annotated[float, "the loss of guessing by frequency, which `mlm_loss` should be well below"]
+    sop_loss: Annotated[float, "of telling the order of two segments"]
+    sop_accuracy: Annotated[float, "the share of pairs whose order was told right"]
+    sop_interval: Annotated[list[float], "its 95% interval"]
 
 
 class EvaluateResult(Metrics, total=False):
-    truncated: int
-    trained_on: int
-    scored_on: str
-    per_label: Table
-    per_entity: Table
-    confusions: Table
-    coverage: Table
-    unknown: int
-    unknown_labels: dict[str, int]
-    against: dict[str, Any]
+    truncated: Annotated[int, "texts that were too long to be read whole"]
+    trained_on: Annotated[int, "rows of the file that the model was trained on"]
+    scored_on: ScoredOn
+    per_label: Annotated[Table, "precision, recall and F1 of each label, weakest first"]
+    per_entity: Annotated[Table, "for `intent`, the same of each type of entity"]
+    confusions: Confusions
+    coverage: Annotated[Table, "for each `min_score`, the share of rows that are answered, and their accuracy"]
+    unknown: Annotated[int, "rows whose label the model lacks; they are not scored"]
+    unknown_labels: Annotated[dict[str, int], "those labels, with their counts"]
+    against: Annotated[dict[str, Any], "[the comparison](predict.md#is-the-new-model-better) with the older model"]
 
 
 class ReviewResult(TypedDict, total=False):
-    examples: int
-    doubtful: int
-    out: str
-    doubtful_rows: Table
-    conflicts: Table
-    confusions: Table
+    examples: Annotated[int, "rows that were read"]
+    doubtful: Annotated[int, "rows that are listed"]
+    out: Annotated[str, "the file that has them"]
+    doubtful_rows: Annotated[Table, "[those rows](predict.md#review), worst first"]
+    conflicts: Annotated[Table, "texts whose copies have different labels"]
+    confusions: Confusions
 
 
-class PretrainResult(Metrics, total=False):
-    out: str
-    finished: bool
-    interrupted: bool
-    steps: int
-    minutes: float
-    mlm_loss_before: float
+class RunResult(Metrics, total=False):
+    out: Annotated[str, "the model's folder"]
+    finished: Annotated[bool, "false if it stopped early; the same command then resumes"]
+    interrupted: Annotated[bool, "whether Ctrl-C or SIGTERM stopped it"]
+    steps: Annotated[int, "training steps so far"]
+    minutes: Annotated[float, "of those steps; the whole command takes longer"]
 
 
-class FinetuneResult(PretrainResult, total=False):
-    best_step: int
-    interval: list[float]
-    baseline: dict[str, float]
-    scored_on: str
-    min_score: float
-    learnt: bool
+class PretrainResult(RunResult, total=False):
+    mlm_loss_before: Annotated[float, "with `--from`, the loss on the same text before the first step"]
 
 
-class CompressResult(PretrainResult, total=False):
-    teacher_accuracy: float
-    teacher_exact_match: float
-    teacher_f1: float
-    teacher_f1_micro: float
-    teacher_spearman: float
-    points_lost: float
-    agreement: float
-    aim: float
-    speedup: float
-    layers: float
-    min_score: float
-    within_max_drop: bool
-    next_step: str
-    scored_on: str
-    table: Table
+class FinetuneResult(RunResult, total=False):
+    best_step: Annotated[int, "the step whose weights were kept: the last, unless `--keep best`"]
+    interval: Annotated[list[float], "the 95% interval of the main score"]
+    baseline: Annotated[dict[str, float], "the main score of a `trivial` answer, and of `tfidf`"]
+    scored_on: ScoredOn
+    min_score: MinScore
+    learnt: Annotated[bool, "whether the model is [better than luck](finetune.md#the-verdict)"]
+
+
+class CompressResult(RunResult, total=False):
+    teacher_accuracy: OfTeacher
+    teacher_exact_match: OfTeacher
+    teacher_f1: OfTeacher
+    teacher_f1_micro: OfTeacher
+    teacher_spearman: OfTeacher
+    points_lost: Annotated[float, "of the main score, from the float32 teacher to the int8 student"]
+    agreement: Annotated[float, "where no row is new, how far the student answers as the teacher does"]
+    aim: Annotated[float, "with no `--speedup`, the one that was aimed at"]
+    speedup: Annotated[float, "as measured: the teacher's mean time over the student's, both in int8"]
+    layers: Annotated[float, "how many a text runs, on average"]
+    min_score: MinScore
+    within_max_drop: Annotated[bool, "if false, the command fails"]
+    next_step: Annotated[str, "what to try then"]
+    scored_on: ScoredOn
+    table: Annotated[Table, "the score, latency and size of both models"]
 
 
 class PrepareResult(TypedDict, total=False):
-    out: str
-    shard: str
-    documents: int
-    vocab_size: int
-    train_pieces: int
-    held_out_pieces: int
+    out: Annotated[str, "the prepared corpus"]
+    shard: Annotated[str, "the part that was done"]
+    documents: Annotated[int, "in the corpus"]
+    vocab_size: Annotated[int, "tokens in the vocabulary"]
+    train_pieces: Annotated[int, "tokens to train on"]
+    held_out_pieces: Annotated[int, "tokens that are held out"]
 
 
 class ExportResult(TypedDict, total=False):
-    out: str
-    task: str
-    quantize: str
-    length: int | str
-    takes: str
-    bytes: int
-    examples: int
-    truncated: int
-    latency_ms: float
-    agreement: float
-    drift: float
-    points_at_risk: float
-    checked_on: str
-    min_runtime: str
-    min_litert: str
-    mediapipe_differs: str
-    scored_on: str
-    clients: list[str]
-    accuracy_before: float
-    accuracy_after: float
-    exact_match_before: float
-    exact_match_after: float
-    f1_before: float
-    f1_after: float
-    f1_micro_before: float
-    f1_micro_after: float
-    spearman_before: float
-    spearman_after: float
+    out: Annotated[str, "the file or folder"]
+    task: Annotated[str, "what it answers"]
+    quantize: Annotated[str, "how its weights are stored"]
+    length: Annotated[int | str, "most tokens that it reads at once"]
+    takes: Annotated[str, "its input: [text or token ids](phones.md)"]
+    bytes: Annotated[int, "its size"]
+    examples: Annotated[int, "texts on which it was [checked](deploy.md#the-check)"]
+    truncated: Annotated[int, "those that were too long to be read whole"]
+    latency_ms: Annotated[float, "the median time of one text, on this machine"]
+    agreement: Annotated[float, "how far its answers are the model's, from 0 to 1"]
+    drift: Annotated[float, "the mean relative error of its outputs"]
+    points_at_risk: Annotated[float, "an estimate, without labels, of the points of the score that it loses"]
+    checked_on: Annotated[str, "where those texts came from"]
+    min_runtime: Annotated[str, "the oldest TensorFlow Lite that loads it"]
+    min_litert: Annotated[str, "the oldest LiteRT that loads it"]
+    mediapipe_differs: Annotated[str, "where MediaPipe would give the model other tokens"]
+    scored_on: ScoredOn
+    clients: Annotated[list[str], "the libraries that can run it"]
+    accuracy_before: Before
+    exact_match_before: Before
+    f1_before: Before
+    f1_micro_before: Before
+    spearman_before: Before
+    accuracy_after: After
+    exact_match_after: After
+    f1_after: After
+    f1_micro_after: After
+    spearman_after: After
 
 
 class PredictResult(TypedDict, total=False):
-    label: str | None
-    labels: list[str]
-    score: float
-    scores: Any  # by label; for `choose`, a list
-    value: float
-    entities: Table
-    answer: str
-    start: int
-    end: int
-    choice: str | None
-    index: int | None
-    embedding: list[float]
-    tokens: list[str]
-    embeddings: list[list[float]]
-    masks: list[Table]
-    in_order: float
+    label: Annotated[str | None, "the likeliest label; null below `--min-score`"]
+    labels: Annotated[list[str], "for `multilabel`, those that reach their thresholds"]
+    score: Annotated[float, "the chance that the answer is right"]
+    scores: Annotated[Any, "the same for each label; for `choose`, a list"]
+    value: Annotated[float, "for `regress`"]
+    entities: Annotated[Table, "each with `text`, `label`, `start`, `end` and `score`"]
+    answer: Annotated[str, "a part of the passage; empty for no answer"]
+    start: Annotated[int, "where it starts, in characters"]
+    end: Annotated[int, "the first character after it"]
+    choice: Annotated[str | None, "for `choose`, the likeliest choice"]
+    index: Annotated[int | None, "its place among the choices, from 0"]
+    embedding: Annotated[list[float], "for `embed`, the text's vector"]
+    tokens: Annotated[list[str], "for `embed-tokens`, the text's tokens"]
+    embeddings: Annotated[list[list[float]], "a vector for each of them"]
+    masks: Annotated[list[Table], "for `fill-mask`, the likeliest words for each mask"]
+    in_order: Annotated[float, "for `order`, the chance that the second text follows the first"]

@@ -7,6 +7,7 @@ Files are made in FOLDER, unless they are there.
 
 import dataclasses
 import functools
+import os
 import statistics
 import sys
 from pathlib import Path
@@ -33,10 +34,10 @@ def costs(folder: Path) -> None:
     runners = [open_runner(path, 1) for path in paths]
     calls = [functools.partial(run, [1000] * LENGTH) for run in runners]
     rounds = [list(map(median_seconds, calls)) for _ in range(ROUNDS)]
-    row("Model", "Parameters, millions", "File, MB", "Added memory, MB", "ms")
+    row("Model", "Parameters, millions", "File size, against ALBERT's", "Added memory, MB", "ms")
     for (name, looped), path, times in zip(FILES, paths, zip(*rounds, strict=True), strict=True):
         parameters = sum(ModelFolder.open(name).config.parameter_counts().values())
-        size, memory = Path(path).stat().st_size / 1e6, apart("runners.added_memory", path, LENGTH)
+        size, memory = os.path.getsize(path) / os.path.getsize(paths[0]), apart("runners.added_memory", path, LENGTH)
         row(name + " --looped" * looped, parameters / 1e6, size, memory, 1000 * statistics.median(times))
 
 

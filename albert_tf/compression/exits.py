@@ -38,15 +38,11 @@ class _Means(KerasEngine):
 
 def start_exits(student: PooledModel, teacher: TaskModel, batches: TeacherBatches) -> None:
     """Fits each to the teacher's logits, on the student as it is."""
-    engine, means, wanted, tokens = _Means(student), [], [], 0
-    for step in range(batches.batches.steps_per_epoch):
-        batch = batches(step)
+    engine, means, wanted = _Means(student), [], []
+    for batch in batches.first(PROBE_TOKENS):
         inputs, is_real = flat_inputs(batch), batch["weight"] > 0
         means.append(engine(inputs)["means"][:, is_real])
         wanted.append(np.asarray(teacher.head(batch["teacher_states"][:, 0], inputs, None))[is_real])
-        tokens += batch["mask"].sum()
-        if tokens >= PROBE_TOKENS:
-            break
     targets = (np.concatenate(wanted) - student.card.value_mean) / student.card.value_scale
     kernels, biases = [], []
     for features in np.concatenate(means, axis=1):

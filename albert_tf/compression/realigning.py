@@ -35,18 +35,14 @@ def refit_head(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) 
 
 def _paired_states(student: TaskModel, teacher: TaskModel, batches: TeacherBatches) -> tuple[np.ndarray, np.ndarray]:
     """[positions, H] each: what the head reads of the student, and of the teacher."""
-    engine, ours, theirs, tokens = _HeadInputs(student), [], [], 0
-    for step in range(batches.batches.steps_per_epoch):
-        batch = batches(step)
+    engine, ours, theirs = _HeadInputs(student), [], []
+    for batch in batches.first(PROBE_TOKENS):
         inputs = flat_inputs(batch)
         states = batch["teacher_states"].reshape(-1, *batch["teacher_states"].shape[2:])
         own = engine(inputs)["states"]
         is_real = np.asarray(student.head_input_weights(inputs["mask"])) > 0
         ours.append(own[is_real])
         theirs.append(np.asarray(teacher.head_inputs(states, inputs["mask"]))[is_real])
-        tokens += batch["mask"].sum()
-        if tokens >= PROBE_TOKENS:
-            break
     return np.concatenate(ours, dtype=float), np.concatenate(theirs, dtype=float)
 
 

@@ -1,6 +1,7 @@
 """What compression takes from the teacher: which of its parts matter, and its final hidden states."""
 
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +98,14 @@ class TeacherBatches:
 
     def __call__(self, step: int) -> Arrays:
         return {name: tensor.numpy() for name, tensor in self._gather(*self.batches.plan(step)).items()}
+
+    def first(self, tokens: int) -> Iterator[Arrays]:
+        """Batches until they have this many tokens, or an epoch ends."""
+        for step in range(self.batches.steps_per_epoch):
+            yield (batch := self(step))
+            tokens -= batch["mask"].sum()
+            if tokens <= 0:
+                return
 
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
         return self.batches.dataset(start, stop, rows, self._gather)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward
+from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward, SplitPooler
 from albert_tf.export.rounding import LEVELS, best_peaks, rounded, rounded_in_turn
 
 from albert_tf.modeling.backbone import AlbertBackbone
@@ -30,7 +30,7 @@ class _Seen:
 
     peak: np.ndarray
     total: np.ndarray
-    gram: np.ndarray | None  # only int4 needs it
+    gram: np.ndarray | None  # for GPTQ, which is slow, and is left out where plain rounding does no harm
     rows: int = 0
 
     @property
@@ -59,7 +59,8 @@ def unit_word_rows(model: TaskModel, levels: int) -> None:
 def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
     backbone = model.backbone
-    seen = _watch_inputs(model, batches, with_gram=levels < LEVELS["int8"])
+    repeats_errors = len(backbone.feed_forwards) < len(backbone.order)  # as a shared block does, in each layer
+    seen = _watch_inputs(model, batches, with_gram=repeats_errors or levels < LEVELS["int8"])
     for attention in backbone.attentions:
         # Attention is linear in its values, so these factors need no op of their own.
         factors = _smooth([attention.dense], seen[attention.dense], levels)
@@ -73,8 +74,25 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     for block in backbone.blocks:
         block.feed_forward = split[block.feed_forward]
     for head in model.first_head_layers():
-        if head.kernel.numpy().size >= FEWEST_ROUNDED:  # a probe leaves large weights here, which its bias cancels
-            _round(head, head.kernel.numpy(), seen[head], LEVELS["int8"])
+        if head is backbone.pooler:
+            backbone.pooler = _split_pooler(head, seen[head])
+        else:
+            _round_head(head, head.kernel.numpy(), seen[head])
+
+
+def _round_head(head: Linear, kernel: np.ndarray, seen: _Seen) -> None:
+    """A probe leaves large weights here, which its bias cancels."""
+    head.kernel.assign(kernel)
+    if kernel.size >= FEWEST_ROUNDED and kernel.any():
+        _round(head, kernel, seen, LEVELS["int8"])
+
+
+def _split_pooler(pooler: Linear, seen: _Seen) -> SplitPooler:
+    """A probe's pooler is a diagonal. What tuning adds beside it is so much smaller that it would be rounded to 0."""
+    kernel = pooler.kernel.numpy()
+    diagonal = kernel.diagonal().copy()
+    _round_head(pooler, kernel - np.diag(diagonal), seen)
+    return SplitPooler(diagonal, pooler)
 
 
 def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> SplitFeedForward:

@@ -94,6 +94,17 @@ class RescaledLinear(BaseLayer):
         return self.linear(_rescaled(x, self.factors))
 
 
+class SplitPooler(BaseLayer):
+    """Its diagonal stays in float32. `rest` has the other weights and the bias."""
+
+    def __init__(self, diagonal: np.ndarray, rest: Linear) -> None:
+        super().__init__(rest.config, name=rest.name)
+        self.diagonal, self.rest, self.is_diagonal = diagonal, rest, not rest.kernel.numpy().any()
+
+    def call(self, x: Tensor) -> Tensor:
+        return x * self.diagonal + (self.rest.bias if self.is_diagonal else self.rest(x))
+
+
 class SplitFeedForward(BaseLayer):
     """The first `outlier_units` have matmuls, and so an int8 scale, of their own. The input is rescaled too."""
 

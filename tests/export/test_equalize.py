@@ -42,3 +42,27 @@ def test_equalizing_cuts_the_drift_that_outliers_cause(tokenizer, tmp_path, monk
     monkeypatch.setattr("albert_tf.export.command.equalize", lambda *_: None)
     stock = albert_tf.export_model(tmp_path / "model", tmp_path / "stock.tflite", max_drift=10)["drift"]
     assert equalized < stock / 2
+
+
+def probe_started(beside_diagonal, **changes):
+    """A classifier whose pooler is a probe's, with what tuning adds to it."""
+    model = random_model(Card("classify", ("a", "b", "c"), 32), hidden_size=64, **changes)
+    kernel = 0.5 * np.eye(64) + beside_diagonal * np.random.default_rng(0).choice([-1, 1], (64, 64))
+    model.backbone.pooler.set_weights([kernel, np.zeros(64)])
+    return model
+
+
+def test_small_weights_beside_a_probes_diagonal_survive_rounding():
+    model, states = probe_started(0.4 * 0.5 / 127), np.random.default_rng(1).normal(size=(20, 64)).astype("float32")
+    rows = [Row(ids.tolist(), 5) for ids in np.random.default_rng(0).integers(5, 100, (16, 12))]
+    copy = converted_copy(model, FORMATS["tflite"], Form("tflite", "classify", "int8", 32, True), rows)
+    np.testing.assert_allclose(copy.backbone.pooler(states), model.backbone.pooler(states), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_diagonal_pooler_takes_no_room_for_its_zeros(tokenizer, tmp_path):
+    sizes = []
+    for beside_diagonal in (0, 0.01):
+        save_folder(probe_started(beside_diagonal, vocab_size=len(tokenizer)), tokenizer, tmp_path / "model")
+        sizes.append(albert_tf.export_model(tmp_path / "model", tmp_path / "model.tflite", force=True)["bytes"])
+    assert sizes[0] < sizes[1] - 64 * 64 / 2

@@ -13,7 +13,6 @@ from albert_tf.core.disk import (
     json_bytes,
     read_json,
     read_json_object,
-    replacing,
     scratch_folder,
     write_whole,
 )
@@ -23,6 +22,7 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
 from albert_tf.storage.foreign import foreign_card, require_whole
 from albert_tf.storage.hub import CONFIG, SHARD_INDEX, WEIGHTS, locate
+from albert_tf.storage.tensor_file import stage_tensors
 from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
 from albert_tf.tasks.base import Task
@@ -184,8 +184,7 @@ def write_folder(
     files |= tokenizer.folder_files(card.length, config.has_segments)
     files |= {CARD: json_bytes(card.to_json()), CONFIG: json_bytes(values)}
     with scratch_folder(path) as scratch:
-        with replacing(scratch / WEIGHTS) as partial:
-            _write_tensors(partial, contiguous)
+        stage_tensors(path / WEIGHTS, scratch, contiguous, {"format": "pt"})
         for name, content in files.items():
             write_whole(scratch / name, content)
         # config.json is what makes the folder a model, so it goes first and comes last.
@@ -193,20 +192,6 @@ def write_folder(
             (path / name).unlink(missing_ok=True)
         for name in (WEIGHTS, *files):
             (scratch / name).replace(path / name)
-
-
-def _write_tensors(path: Path, tensors: dict[str, np.ndarray]) -> None:
-    """Straight to the file: as bytes, they would be in memory twice more."""
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
-    path.touch()
-    mode = path.stat().st_mode  # the library leaves a file that only its owner can read
-    try:
-        save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:
-        raise AlbertError(f"{path.parents[1] / WEIGHTS} cannot be written: {first_line(error)}") from None
-    path.chmod(mode)
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import filelock
 import msgspec
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from albert_tf.core.disk import PARTIAL, json_bytes, read_json, write_whole
 from albert_tf.core.errors import AlbertError, ResumableError, note
@@ -21,6 +21,7 @@ from albert_tf.schema.card import CARD, FORMAT_VERSION, check_version
 from albert_tf.storage import migrate
 from albert_tf.storage.folder import write_folder
 from albert_tf.storage.hub import CONFIG, WEIGHTS
+from albert_tf.storage.tensor_file import stage_tensors
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import run_files
@@ -30,6 +31,7 @@ from albert_tf.training.remote import WORK, Mirror
 from albert_tf.training.run_files import CHECKPOINT, LOCK, LOG_FILES, LOGS, PLAN, RECORD
 
 RUN_VERSION = 2
+STAGING = f".checkpoint{PARTIAL}"  # it has one name, so that what a killed run left there is found
 OwnPlan = TypeVar("OwnPlan", bound=Plan)
 
 
@@ -106,6 +108,7 @@ class Run(Generic[OwnPlan]):
                 self._clear()  # nothing was learnt, so the corrected command needs no --force
             raise
         finally:
+            shutil.rmtree(self.path / STAGING, ignore_errors=True)
             with contextlib.suppress(OSError):  # Windows refuses while it is held, and there the release removes it
                 (self.path / LOCK).unlink()
             lock.release()
@@ -176,7 +179,7 @@ class Run(Generic[OwnPlan]):
     def save_checkpoint(self, arrays: dict[str, np.ndarray], state: dict[str, Any]) -> None:
         if self.chief:
             metadata = {"state": json.dumps({"format_version": FORMAT_VERSION, "vocabulary": self.vocabulary, **state})}
-            write_whole(self.path / CHECKPOINT, safetensors.numpy.save(arrays, metadata))
+            stage_tensors(self.path / CHECKPOINT, self.path / STAGING, arrays, metadata).replace(self.path / CHECKPOINT)
             self.mirror.push()
 
     def load_checkpoint(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:

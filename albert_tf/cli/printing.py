@@ -82,6 +82,15 @@ def _records(records: list[dict[str, Any]]) -> str:
     return _table(list(records[0]), [list(record.values()) for record in shortened])
 
 
+def _confusion(labels: list[str], counts: list[list[int]]) -> str:
+    """Where the labels are too long to stand side by side, the columns have their numbers."""
+    header = labels
+    if len("  ".join(labels)) > MOST_CHARACTERS:
+        header = [str(number) for number in range(1, len(labels) + 1)]
+        labels = [f"{label} ({number})" for label, number in zip(labels, header, strict=True)]
+    return _table(["", *header], [[label, *row] for label, row in zip(labels, counts, strict=True)])
+
+
 def _start_of(text: str | None) -> str:
     line = " ".join((text or "").split())
     return line if len(line) <= MOST_CHARACTERS else f"{line[: MOST_CHARACTERS - 3]}..."
@@ -91,8 +100,7 @@ def _for_people(result: Mapping[str, Any]) -> str:
     lines, width = [], max(map(len, result))
     for name, value in result.items():
         if name == "confusion":
-            rows = [[label, *counts] for label, counts in zip(value["labels"], value["counts"], strict=True)]
-            lines += ["confusion (rows expected, columns predicted)", _table(["", *value["labels"]], rows)]
+            lines += ["confusion (rows expected, columns predicted)", _confusion(**value)]
         elif name == "f1" and len(labels := result.get("confusion", {}).get("labels", ())) == 2:
             lines.append(f"{name:<{width}}  {_value(value)} (of {labels[1]!r})")
         elif name == "against":

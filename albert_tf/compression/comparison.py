@@ -43,8 +43,8 @@ def compared_rows(given: Given, plan: CompressPlan, seen: TrainedRows) -> Compar
         said += f"; {len(rows) - len(new):,} more were trained on, and are left out" * (len(new) < len(rows))
         return Compared(new, said, True)
     copies = changed_copies(given.task, [given.examples[index] for index in plan.trained], plan.recipe.seed)
-    changed = f"{len(copies):,} copies of rows that were trained on, with {LEFT_OUT:.0%} of the words left out"
-    return Compared(copies, f"{changed}; only new rows, in --eval, can give a score", False)
+    changed = f"{len(copies):,} copies of training rows, with {LEFT_OUT:.0%} of the words left out"
+    return Compared(copies, f"{changed}; for a true score, give new rows as --eval", False)
 
 
 class Comparison:

@@ -13,20 +13,9 @@ FEW_ROWS, MISSED_FROM = 30, 5  # of one label
 MOST_BASELINE_LABELS = 300
 
 
-def _distinct(
-    task: Task, scored: list[Example], predictions: list[Prediction]
-) -> tuple[list[Example], list[Prediction]]:
-    """The first of each set of repeats: the others are no more evidence."""
-    first: dict[tuple[str, ...], tuple[Example, list[Prediction]]] = {}
-    stream = iter(predictions)
-    for example in scored:
-        first.setdefault(example.key, (example, [next(stream) for _ in task.scored_inputs(example)]))
-    return [example for example, _ in first.values()], [each for _, own in first.values() for each in own]
-
-
 def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction], probe_p_value: float) -> bool:
     """Very few rows cannot rule out luck by themselves. A probe on all the others then can, if these rows agree."""
-    scored, predictions = _distinct(task, scored, predictions)
+    scored, predictions = task.scorer.distinct(scored, predictions)
     p_value, informative = task.scorer.p_value(scored, predictions), len(scored)
     if task.scorer.class_of(scored[0]) is not None:
         informative -= max(task.scorer.label_counts(scored).values())
@@ -39,9 +28,7 @@ def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> 
     if missed := [row["label"] for row in labels if row["count"] >= MISSED_FROM and not row["recall"]]:
         shown = ", ".join(map(repr, missed[:5])) + (f" and {len(missed) - 5:,} more" if missed[5:] else "")
         note(f"Warning: no row of {shown} was got right")
-    found = task.scorer.score(scored, predictions)
-    bounds = [*task.scorer.interval(*_distinct(task, scored, predictions)), found[task.scorer.metric_for(scored)]]
-    return {"examples": len(scored), **found, "interval": [min(bounds), max(bounds)]}
+    return {"examples": len(scored), **task.scorer.score_with_interval(scored, predictions)}
 
 
 def baselines(

@@ -85,7 +85,11 @@ def scores_of(
 ) -> dict[str, Any]:
     inputs = (part for example in examples for part in task.scored_inputs(example))
     truncated = sum(predictor.truncates(part, task.rows(part)) for part in inputs)
-    scores = {"examples": len(examples), **task.scorer.score(examples, predictions), "truncated": truncated}
+    scores = {
+        "examples": len(examples),
+        **task.scorer.score_with_interval(examples, predictions),
+        "truncated": truncated,
+    }
     return scores | about_rows | task.reporter.breakdown(examples, predictions)
 
 
@@ -126,7 +130,9 @@ def new_rows(task: Task, examples: list[Example], records: list[TrainedRows]) ->
         note(f"Warning: this is {said}")
         return examples, {"trained_on": seen, "scored_on": said}
     said = f"{len(new):,} rows, " + (
-        "not trained on" if complete else "which may have been trained on: no record tells"
+        "not trained on"
+        if complete
+        else "which may have been trained on: this model has no record of its rows (no export has one)"
     )
     if seen:
         said += f"; {seen:,} more were trained on, and are left out"

@@ -70,7 +70,10 @@ def write_report(
         (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted, float(size))
         for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
-    figures = [(name, value) for name, value in scores.items() if isinstance(value, int | float)]
+    figures: list[tuple[str, object]] = [item for item in scores.items() if isinstance(item[1], int | float)]
+    figures.append(
+        (f"95% interval of {task.scorer.metric_for(examples)}", "{:.4g} to {:.4g}".format(*scores["interval"]))
+    )
     plots = [_image(*_coverage_plot(scores["coverage"]))] if scores.get("coverage") else []
     if "confusion" not in scores:
         plots.append(_image(*_plot(task, examples, predictions, [mistake[0] for mistake in mistakes])))

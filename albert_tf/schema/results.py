@@ -4,6 +4,7 @@ from typing import Annotated, Any, TypedDict
 
 Table = list[dict[str, Any]]
 ScoredOn = Annotated[str, "which rows were scored, and how many were left out"]
+Interval = Annotated[list[float], "the 95% interval of the main score"]
 MinScore = Annotated[float, "a text that scores less is probably [off topic](assistant.md#off-topic-text)"]
 Confusions = Annotated[Table, "the labels that are most often taken for each other"]
 OfTeacher = Annotated[float, "the teacher's main score, on the same rows as the student's"]
@@ -34,6 +35,7 @@ class Metrics(TypedDict, total=False):
 
 
 class EvaluateResult(Metrics, total=False):
+    interval: Interval
     truncated: Annotated[int, "texts that were too long to be read whole"]
     trained_on: Annotated[int, "rows of the file that the model was trained on"]
     scored_on: ScoredOn
@@ -69,7 +71,7 @@ class PretrainResult(RunResult, total=False):
 
 class FinetuneResult(RunResult, total=False):
     best_step: Annotated[int, "the step whose weights were kept: the last, unless `--keep best`"]
-    interval: Annotated[list[float], "the 95% interval of the main score"]
+    interval: Interval
     baseline: Annotated[dict[str, float], "the main score of a `trivial` answer, and of `tfidf`"]
     scored_on: ScoredOn
     min_score: MinScore

@@ -9,7 +9,7 @@ import numpy as np
 from albert_tf.schema.results import Table
 
 CONFUSIONS = 10
-MIN_SCORES = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MIN_SCORES = (0.0, 0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def micro_f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> float:
@@ -47,10 +47,10 @@ def confusions(expected: Sequence[str], predicted: Sequence[str]) -> Table:
     return [{"expected": a, "predicted": b, "count": count} for (a, b), count in wrong.most_common(CONFUSIONS)]
 
 
-def coverage(scores: Sequence[float], right: Sequence[bool]) -> Table:
-    """For some values of `--min-score`: the share of rows that get an answer, and the accuracy of those."""
+def coverage(scores: Sequence[float], right: Sequence[bool], own: float | None = None) -> Table:
+    """For the model's `own` `--min-score` and some others: the share of rows that get an answer, and their accuracy."""
     rows = []
-    for min_score in MIN_SCORES:
+    for min_score in sorted({*MIN_SCORES, own or 0.0}):
         answered = np.array(scores) >= min_score
         if answered.any():
             accuracy = float(np.array(right)[answered].mean())

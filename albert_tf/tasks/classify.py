@@ -127,7 +127,7 @@ class ClassifyReporter(Reporter):
         return {
             "per_label": per_label(Counter(expected), Counter(predicted), right),
             "confusions": confusions(expected, predicted),
-            "coverage": coverage([prediction["score"] for prediction in predictions], is_right),
+            "coverage": coverage([prediction["score"] for prediction in predictions], is_right, self.card.min_score),
         }
 
     def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:

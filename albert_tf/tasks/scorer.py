@@ -68,6 +68,21 @@ class Scorer:
         """The metric's 95% interval. This one suits a mean of values from 0 to 1."""
         return accuracy_interval(self.score(examples, predictions)[self.metric_for(examples)], len(examples))
 
+    def score_with_interval(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
+        scores = self.score(examples, predictions)
+        bounds = [*self.interval(*self.distinct(examples, predictions)), scores[self.metric_for(examples)]]
+        return scores | {"interval": [min(bounds), max(bounds)]}
+
+    def distinct(
+        self, examples: list[Example], predictions: list[Prediction]
+    ) -> tuple[list[Example], list[Prediction]]:
+        """The first of each set of repeats: the others are no more evidence."""
+        first: dict[tuple[str, ...], tuple[Example, list[Prediction]]] = {}
+        stream = iter(predictions)
+        for example in examples:
+            first.setdefault(example.key, (example, [next(stream) for _ in self.task.scored_inputs(example)]))
+        return [example for example, _ in first.values()], [each for _, own in first.values() for each in own]
+
     def trivial_score(self, examples: list[Example]) -> float:
         """The metric of the best answer that takes no understanding."""
         return 0.0

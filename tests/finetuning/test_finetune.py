@@ -7,6 +7,7 @@ import pytest
 
 import albert_tf
 from albert_tf.schema.results import EvaluateResult
+from albert_tf.tasks import TASKS
 from tests import toy
 from tests.checks import quick_for, random_inputs, weight_gap
 
@@ -27,7 +28,8 @@ def test_each_task_is_learnt_scored_and_reported(cli, trained, tmp_path, task):
     scores = cli("evaluate", trained(task), "--data", unseen, "--report", tmp_path / "report.html")[0]
     assert scores["examples"] + scores["trained_on"] == 100 and scores.keys() <= EvaluateResult.__optional_keys__
     assert all(scores[name] > floor for name, floor in FLOORS[task].items()), scores
-    assert "Worst mistakes" in (tmp_path / "report.html").read_text()
+    assert scores["interval"][0] <= scores[TASKS[task].metric] <= scores["interval"][1]
+    assert all(part in (tmp_path / "report.html").read_text() for part in ("Worst mistakes", "95% interval"))
 
 
 @pytest.mark.slow

@@ -91,8 +91,9 @@ def test_a_run_killed_between_steps_and_within_a_checkpoint_ends_with_the_same_w
         process = start(corpus, tmp_path / "broken", at=at, **DROPPING)
         process.communicate()
         assert process.returncode == -signal.SIGKILL
-    assert (tmp_path / "broken" / "checkpoint.safetensors.partial").stat().st_size == 50_000
+    assert (tmp_path / "broken/.checkpoint.partial/checkpoint.safetensors.partial").stat().st_size == 50_000
     albert_tf.pretrain(corpus, out=tmp_path / "broken", **DROPPING)
+    assert not list((tmp_path / "broken").rglob("*.partial"))
     assert "resuming from step 6" in capsys.readouterr().err
     assert weight_gap(tmp_path / "whole", tmp_path / "broken") == 0
 

@@ -77,12 +77,12 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
         if head is backbone.pooler:
             backbone.pooler = _split_pooler(head, seen[head])
         else:
-            _round_head(head, head.kernel.numpy(), seen[head])
+            _round_head(head, seen[head])
 
 
-def _round_head(head: Linear, kernel: np.ndarray, seen: _Seen) -> None:
+def _round_head(head: Linear, seen: _Seen) -> None:
     """A probe leaves large weights here, which its bias cancels."""
-    head.kernel.assign(kernel)
+    kernel = head.kernel.numpy()
     if kernel.size >= FEWEST_ROUNDED and kernel.any():
         _round(head, kernel, seen, LEVELS["int8"])
 
@@ -91,7 +91,8 @@ def _split_pooler(pooler: Linear, seen: _Seen) -> SplitPooler:
     """A probe's pooler is a diagonal. What tuning adds beside it is so much smaller that it would be rounded to 0."""
     kernel = pooler.kernel.numpy()
     diagonal = kernel.diagonal().copy()
-    _round_head(pooler, kernel - np.diag(diagonal), seen)
+    pooler.kernel.assign(kernel - np.diag(diagonal))
+    _round_head(pooler, seen)
     return SplitPooler(diagonal, pooler)
 
 

@@ -2,19 +2,30 @@
 
     python -m benchmarks.compress_defaults FOLDER [CASE...]
 
-The teachers are those of `benchmarks.small_files`, and are trained in FOLDER unless they are there.
+The teachers are trained in FOLDER, unless they are there. A case may also be one of `benchmarks.small_files`.
 """
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import albert_tf
 from benchmarks.default_run import default_file
 from benchmarks.measure import real_data, row
-from benchmarks.small_files import CASES, Case
+from benchmarks.small_files import CASES, Case, Files
 
-TEACHERS = CASES | {"mrpc": Case(lambda _: (real_data("glue/MRPC/train.tsv"), real_data("glue/MRPC/dev.tsv")))}
+E5 = "intfloat/e5-small-v2"
+
+
+def whole(train: str, dev: str) -> Callable[[Path], Files]:
+    return lambda _: (real_data(train), real_data(dev))
+
+
+TEACHERS = CASES | {
+    "mrpc": Case(whole("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"), start=E5),
+    "wnut-whole": Case(whole("wnut17/wnut17train.conll", "wnut17/emerging.dev.conll"), "tag", start=E5),
+}
 
 
 def measure(folder: Path, name: str) -> None:
@@ -34,7 +45,7 @@ def main(work: str, *chosen: str) -> None:
     folder = Path(work).resolve()
     folder.mkdir(exist_ok=True)
     row("Case", "Teacher", "Student", "Passed", "Faster", "Layers", "Minutes")
-    for name in chosen or ("banking", "wnut", "mrpc"):
+    for name in chosen or ("banking", "wnut-whole", "mrpc"):
         measure(folder, name)
 
 

@@ -1,10 +1,10 @@
-"""Accuracy, speed and size of classifiers in their default TFLite form, beside keras-hub's int8 ALBERT base.
+"""Accuracy, speed and size of classifiers as TFLite files that take ids, beside keras-hub's int8 ALBERT base.
 
     python -m benchmarks.frontier DATA FOLDER MODEL[:QUANTIZE]...
 
 DATA is a labelled file under the data folder, such as glue/SST-2/dev.tsv. Files and `tradeoff.png` are made in FOLDER.
 Every file answers all of DATA, a text at a time, on one thread. MODEL:onnx is a transformers folder, which runs in
-int8 on ONNX Runtime. For SST-2, DistilBERT is added in that way.
+int8 on ONNX Runtime.
 """
 
 import sys
@@ -25,8 +25,6 @@ from benchmarks.inference import keras_hub_file, our_file
 from benchmarks.measure import apart, real_data, row
 from benchmarks.runners import answers_in_turns
 
-DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-
 
 def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
     """Only its speed counts, so its head is not trained."""
@@ -38,9 +36,8 @@ def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
 
 
 def main(data: str, work: str, *models: str) -> None:
-    folder, files = Path(work).resolve(), {}
+    folder, files, peers = Path(work).resolve(), {}, {}
     folder.mkdir(exist_ok=True)
-    peers = {"DistilBERT": DISTILBERT} if "SST-2" in data else {}
     for given in models:
         model, _, quantize = given.partition(":")
         name = f"{Path(model).name}, {quantize or 'int8'}"
@@ -57,15 +54,19 @@ def main(data: str, work: str, *models: str) -> None:
     for name, model in peers.items():
         files[f"{name}, ONNX Runtime"] = path = str(folder / f"{name}.onnx")
         rows[path] = apart("peers.transformers_onnx.export_int8", model, path, [e.text for e in examples])
-    classes, ms = answers_in_turns(rows, threads=1)
+    classes, times = answers_in_turns(rows, threads=1)
+    ms = {path: float(np.mean(each)) for path, each in times.items()}
+
+    def costs(path: str) -> tuple[float, ...]:
+        return Path(path).stat().st_size / 1e6, ms[path], float(np.quantile(times[path], 0.95)), ms[baseline] / ms[path]
 
     truth, points = np.array([first.label_ids[example.target] for example in examples]), {}
-    row("File", "Accuracy", "On odd rows", "MB", "ms", "Faster")
-    row("ALBERT base, by keras-hub", "", "", Path(baseline).stat().st_size / 1e6, ms[baseline], 1)
+    row("File", "Accuracy", "On odd rows", "MB", "ms", "95th percentile", "Faster")
+    row("ALBERT base, by keras-hub", "", "", *costs(baseline))
     for name, path in files.items():
-        right, size = np.array(classes[path]) == truth, Path(path).stat().st_size / 1e6
-        row(name, 100 * right.mean(), 100 * right[1::2].mean(), size, ms[path], ms[baseline] / ms[path])
-        points[name] = {"accuracy": right.mean(), "ms": ms[path], "MB": size}
+        right = np.array(classes[path]) == truth
+        row(name, 100 * right.mean(), 100 * right[1::2].mean(), *costs(path))
+        points[name] = {"accuracy": right.mean(), "ms": ms[path], "MB": costs(path)[0]}
     plot(folder / "tradeoff.png", points, "accuracy")
 
 

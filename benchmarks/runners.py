@@ -58,14 +58,17 @@ def added_memory(path: str, length: int) -> float:
     return memory_mb() - before
 
 
-def answers_in_turns(rows: dict[str, list[list[int]]], threads: int) -> tuple[dict[str, list[int]], dict[str, float]]:
-    """For each file, its rows' classes and their mean milliseconds. Files take turns, as a machine's speed drifts."""
+def answers_in_turns(
+    rows: dict[str, list[list[int]]], threads: int
+) -> tuple[dict[str, list[int]], dict[str, list[float]]]:
+    """For each file, its rows' classes and their milliseconds. Files take turns, as a machine's speed drifts."""
     classes: dict[str, list[int]] = {path: [] for path in rows}
-    ms = dict.fromkeys(rows, 0.0)
+    ms: dict[str, list[float]] = {path: [] for path in rows}
     for turn, (path, own) in itertools.product(range(TURNS), rows.items()):
         part, run = own[len(own) * turn // TURNS : len(own) * (turn + 1) // TURNS], open_runner(path, threads)
         run(own[0])
-        began = time.perf_counter()
-        classes[path] += [int(run(ids).argmax()) for ids in part]
-        ms[path] += 1000 * (time.perf_counter() - began) / len(own)
+        for ids in part:
+            began = time.perf_counter()
+            classes[path].append(int(run(ids).argmax()))
+            ms[path].append(1000 * (time.perf_counter() - began))
     return classes, ms

@@ -19,7 +19,8 @@ from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
-EXPECTED_SPEEDUP = 2.0  # from exits alone; pruning wins the rest
+MOST_SPEEDUP = 2.0  # that is asked of exits alone; pruning wins the rest
+FEWEST_MEAN_LAYERS = 2  # that is asked of them; below it, the score falls steeply
 SKIPPED_COST = 0.15  # of a layer that a TFLite file runs on one token, as a share of a whole one
 LEAST_SPEEDUP = 1.05  # for which a model keeps its exits
 PROBE_TOKENS, PENALTY = 25_000, 0.1
@@ -29,6 +30,15 @@ CANDIDATES = 200  # thresholds
 def can_have_exits(task: Task, card: Card) -> bool:
     """The gate against off-topic text reads the last layer, and windows are pooled only after it."""
     return task.pools_windows and not (card.off_topic or card.window)
+
+
+def expected_speedup(layers: int) -> float:
+    """What exits are to win in a student of this depth."""
+    return min(_speedup(min(FEWEST_MEAN_LAYERS, layers), layers), MOST_SPEEDUP)
+
+
+def _speedup(run: float, layers: int) -> float:
+    return layers / (run + SKIPPED_COST * (layers - run))
 
 
 class _Means(KerasEngine):
@@ -93,8 +103,7 @@ class Trial:
         return np.pad(self.certainty >= threshold, ((0, 0), (0, 1)), constant_values=True).argmax(axis=1) + 1
 
     def speedup(self, threshold: float) -> float:
-        run, every = np.average(self.layers(threshold), weights=self.tokens), self.agreement.shape[1]
-        return float(every / (run + SKIPPED_COST * (every - run)))
+        return _speedup(float(np.average(self.layers(threshold), weights=self.tokens)), self.agreement.shape[1])
 
     def changed(self, threshold: float) -> float:
         """The share of the last layer's answers that the exits change."""

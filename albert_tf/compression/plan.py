@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from albert_tf.compression.augmentation import augmented_count
-from albert_tf.compression.exits import EXPECTED_SPEEDUP, can_have_exits
+from albert_tf.compression.exits import MOST_SPEEDUP, can_have_exits, expected_speedup
 from albert_tf.compression.methods import Method, method_for
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning.defaults import rate_for_width
@@ -90,11 +90,22 @@ def decide(given: Given) -> CompressPlan:
         )
     exits = can_exit and not (options.speedup or options.no_teacher) if options.exits is None else options.exits
     if options.speedup:
-        aim, attempts = None, [max(options.speedup / (EXPECTED_SPEEDUP if exits else 1), 1)]
+        aim, attempts = None, [_pruning_beside_exits(given, options.speedup) if exits else options.speedup]
     else:
         aim = AIM if uses_eval or held_out else SAFE_AIM
         attempts = [each for each in (WITH_EXITS if exits else WITHOUT_EXITS) if each <= aim]
     return _attempt(given, attempts, trained, held_out=held_out, uses_eval=uses_eval, aim=aim, exits=exits)
+
+
+def _pruning_beside_exits(given: Given, speedup: float) -> float:
+    """Exits save less in a shallow student, so pruning must win more there."""
+    pruning = max(speedup / MOST_SPEEDUP, 1)
+    while True:
+        layers = given.method(pruning).shape(reads_all=True).num_hidden_layers
+        needed = speedup / expected_speedup(layers)
+        if needed <= pruning:
+            return pruning
+        pruning = needed
 
 
 def backed_off(given: Given, plan: CompressPlan) -> CompressPlan:

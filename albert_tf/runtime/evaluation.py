@@ -129,10 +129,11 @@ def new_rows(task: Task, examples: list[Example], records: list[TrainedRows]) ->
         said = f"the training file: all {seen:,} rows were trained on, so new text will score lower"
         note(f"Warning: this is {said}")
         return examples, {"trained_on": seen, "scored_on": said}
+    which = "this model" if len(records) == 1 else "one of the models"
     said = f"{len(new):,} rows, " + (
         "not trained on"
         if complete
-        else "which may have been trained on: this model has no record of its rows (no export has one)"
+        else f"which may have been trained on: {which} has no record of its rows (no export has one)"
     )
     if seen:
         said += f"; {seen:,} more were trained on, and are left out"

@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.compression.exits import Trial
+from albert_tf.compression.plan import Given, decide
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.weights import load_keras, save_folder
+from albert_tf.options.training import CompressOptions
 from albert_tf.schema.card import Card
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
@@ -86,6 +89,23 @@ def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed
     assert trial.changed(threshold) <= most_changed
     assert trial.speedup(trial.threshold_for(speedup, 1.0)) >= speedup
     assert threshold >= trial.threshold_for(speedup, 1.0)
+
+
+@pytest.mark.parametrize("sharing", ["all", "none"])
+def test_a_given_speedup_never_needs_texts_to_stop_before_the_second_layer(tokenizer, tmp_path, sharing):
+    card = Card("classify", ("a", "b"), 48)
+    save_folder(
+        random_model(card, vocab_size=len(tokenizer), num_hidden_layers=12, sharing=sharing), tokenizer, tmp_path
+    )
+    source, task = ModelFolder.open(tmp_path), TASKS["classify"](tokenizer, card)
+    examples = [Example(text, target="ab"[number % 2]) for number, text in enumerate(TEXTS[1:])]
+    for speedup in (1, 1.5, 4, 5, 6, 8, 20, 100):
+        read = Given(CompressOptions(tmp_path, "rows.csv", speedup=speedup, exits=True), source, task, examples, [], [])
+        pruning = decide(read).pruning
+        layers = read.method(pruning).shape(reads_all=True).num_hidden_layers
+        sure_from_second = Trial(np.arange(layers - 1)[None], np.ones((1, layers)), np.ones(1))
+        assert pruning * sure_from_second.speedup(1) >= speedup - 1e-6
+        assert speedup > 4 or pruning == max(speedup / 2, 1)
 
 
 @pytest.mark.slow

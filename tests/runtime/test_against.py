@@ -57,6 +57,14 @@ def test_a_lost_label_is_named_and_fails_the_command(cli, trained, tmp_path):
     assert (against["only_new"], against["only_old"], against["broken"]) == (["pos"], ["=good"], 0)
 
 
+def test_a_model_with_a_record_is_not_blamed_for_the_other_one(trained, tmp_path):
+    old, data = shutil.copytree(trained("classify"), tmp_path / "old"), toy.write_task("classify", tmp_path, 30, seed=5)
+    (old / "trained_rows.json").unlink()
+    assert "this model has no record" in albert_tf.load(old).evaluate(data)["scored_on"]
+    scores = albert_tf.load(trained("classify")).evaluate(data, against=old)
+    assert "one of the models has no record" in scores["scored_on"]
+
+
 def test_rows_of_an_unknown_label_are_counted_and_not_scored(trained, tmp_path):
     model, data = albert_tf.load(trained("classify")), toy.write_task("classify", tmp_path, 40, seed=5)
     plain = model.evaluate(data)

@@ -75,7 +75,10 @@ def _export(options: ExportOptions) -> ExportResult:
     if kept is not None:
         model = load_with_tokens(folder, kept)
         keras_engine = KerasEngine(model, task)
-    references = [verify.Reference(task, keras_engine, each, trained, form.max_bytes, as_trained) for each in sets]
+    near_exits = verify.near_exit_engines(model, task)
+    references = [
+        verify.Reference(task, keras_engine, each, trained, form.max_bytes, as_trained, near_exits) for each in sets
+    ]
     calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
     with _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"

@@ -1,8 +1,10 @@
 """An export, in its real runtime, against the Keras model that it came from."""
 
+import dataclasses
 import itertools
 import statistics
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from albert_tf.export.sample import LABELS_DECIDE, CheckSet
 from albert_tf.export.text_check import run_checked
 
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.engines import Engine
+from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
 from albert_tf.runtime.progress import Meter
 from albert_tf.runtime.text_file import TextFile
@@ -39,14 +43,34 @@ def times_ms(engine: Engine, calls: list[Arrays]) -> list[float]:
     return [1000 * seconds for seconds in times[1:]]
 
 
+def near_exit_engines(model: TaskModel, task: Task) -> list[Engine]:
+    """A model with early exits, at a slightly lower and a slightly higher threshold."""
+    threshold = model.card.exit_threshold
+    engines: list[Engine] = []
+    for moved in () if threshold is None else (threshold - NEAR_TIE, threshold + NEAR_TIE):
+        card = dataclasses.replace(model.card, exit_threshold=max(moved, 0.0))
+        copy = type(model)(model.config, card, backbone=model.backbone)
+        for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
+            target.assign(source)
+        engines.append(KerasEngine(copy, task))
+    return engines
+
+
 class Reference:
     """What Keras answers for a set: on the export's rows, and with the length and tokens that it was trained with."""
 
     def __init__(
-        self, task: Task, engine: Engine, checked: CheckSet, trained: TrainedRows, max_bytes: int, whole: Predictor
+        self,
+        task: Task,
+        engine: Engine,
+        checked: CheckSet,
+        trained: TrainedRows,
+        max_bytes: int,
+        whole: Predictor,
+        near_exits: Sequence[Engine] = (),
     ) -> None:
         """With `max_bytes`, the export takes text. `whole` is the model as it was trained."""
-        self.max_bytes = max_bytes
+        self.max_bytes, self.near_exits = max_bytes, near_exits
         self.task, self.checked, self.trained = task, checked, trained
         self.inputs = [part for e in checked.examples for part in (task.scored_inputs(e) if checked.labelled else [e])]
         cut = [False] * len(self.inputs)
@@ -124,10 +148,7 @@ class Reference:
         if not min_agreement:
             return report
 
-        moves, agreement = (
-            self._moves(outputs),
-            np.array(list(map(scorer.agree_clearly, self.predictions, predictions))),
-        )
+        moves, agreement = self._moves(outputs), self._clear_agreement(predictions)
         kept = np.where(moves < NEAR_TIE, 1, agreement)[is_clear]
         if kept.sum() + 1 < min_agreement * len(kept):  # one may flip
             what = f"keeps only {kept.mean():.0%} of the model's {len(kept):,} clear answers"
@@ -135,6 +156,17 @@ class Reference:
         if self.task.metric and self.task.has_head and not self.checked.decides:
             report["points_at_risk"] = self._check_risk((1 - agreement) * moves, is_clear, max_drop)
         return report
+
+    def _clear_agreement(self, predictions: list[Prediction]) -> np.ndarray:
+        """For each input. A text that takes an exit which it nearly took before gains as often as it loses."""
+        agree = self.task.scorer.agree_clearly
+        agreement = np.array(list(map(agree, self.predictions, predictions)))
+        for engine in self.near_exits:
+            changed = np.flatnonzero(agreement < 1)
+            answers = Predictor(self.task, engine).run([self.inputs[index] for index in changed])
+            for index, answer in zip(changed, answers, strict=True):
+                agreement[index] = max(agreement[index], agree(answer, predictions[index]))
+        return agreement
 
     def _drift(self, outputs: list[list[Arrays]], by_ratio: bool) -> float:
         """Where a model answers nothing, a ruined file does too, and only the ratios of their probabilities differ."""

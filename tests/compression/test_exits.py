@@ -4,8 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
+from albert_tf.export.sample import CheckSet
 from albert_tf.export.savedmodel import predict_text
 from albert_tf.export.text_check import is_same
+from albert_tf.export.verify import Reference, near_exit_engines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,8 +17,11 @@ from albert_tf.compression.plan import Given, decide
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.training import CompressOptions
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
@@ -76,6 +81,23 @@ def test_every_engine_takes_the_same_exits(tokenizer, tmp_path, name):
     if name == "served":
         found = predict_text(file.engine, task, list(map(Example, TEXTS)))
         assert is_same([each["scores"] for each in found], [each["scores"] for each in expected])
+
+
+def test_the_check_forgives_an_exit_that_was_nearly_taken_but_not_a_wrong_answer(tokenizer):
+    model, task, _ = with_exits(tokenizer, "classify")
+    engine, near = KerasEngine(model, task), near_exit_engines(model, task)
+
+    def risk(export, near_exits):
+        checked = CheckSet("rows", list(map(Example, TEXTS)))
+        reference = Reference(task, engine, checked, TrainedRows(), 0, Predictor(task, engine), near_exits)
+        return reference.compare(export, max_drift=9, max_drop=100, min_agreement=1e-9)["points_at_risk"]
+
+    class Mislabelled(KerasEngine):
+        def __call__(self, inputs):
+            return {"scores": np.roll(engine(inputs)["scores"], 1, axis=1)}
+
+    assert risk(near[0], []) > 2 and risk(near[0], near) == 0
+    assert risk(Mislabelled(model, task), near) > 10
 
 
 @settings(max_examples=20)

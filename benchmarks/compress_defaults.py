@@ -7,21 +7,14 @@ The teachers are trained in FOLDER, unless they are there. A case may also be on
 
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import albert_tf
 from benchmarks.default_run import default_file
-from benchmarks.measure import real_data, row
-from benchmarks.small_files import CASES, Case, Files
+from benchmarks.measure import row
+from benchmarks.small_files import CASES, Case, whole
 
 E5 = "intfloat/e5-small-v2"
-
-
-def whole(train: str, dev: str) -> Callable[[Path], Files]:
-    return lambda _: (real_data(train), real_data(dev))
-
-
 TEACHERS = CASES | {
     "mrpc": Case(whole("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"), start=E5),
     "wnut-whole": Case(whole("wnut17/wnut17train.conll", "wnut17/emerging.dev.conll"), "tag", start=E5),

@@ -79,8 +79,12 @@ def sts(folder: Path) -> Files:
     return table(folder / "sts.csv", rows, ("sentence1", "sentence2", "score")), real_data("glue/STS-B/dev.tsv")
 
 
+def whole(train: str, test: str) -> Callable[[Path], Files]:
+    return lambda _: (real_data(train), real_data(test))
+
+
 def everyday(name: str, suffix: str = "csv") -> Callable[[Path], Files]:
-    return lambda _: (real_data(f"everyday/{name}-train.{suffix}"), real_data(f"everyday/{name}-test.{suffix}"))
+    return whole(f"everyday/{name}-train.{suffix}", f"everyday/{name}-test.{suffix}")
 
 
 def snips_intents(folder: Path) -> Files:

@@ -26,7 +26,7 @@ from albert_tf.core.disk import scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
 from albert_tf.export import sample, verify
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.weights import load_keras
+from albert_tf.modeling.weights import copy_weights, load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.inference import ExportOptions
 from albert_tf.options.shared import MIN_LENGTH
@@ -198,8 +198,7 @@ def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]
     )
     if form.length <= model.card.window:
         copy.backbone.window = 0
-    for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
-        target.assign(source)
+    copy_weights(model, copy)
     if levels := LEVELS.get(form.quantize):
         equalize(copy, _calibration_batches(rows, model.card.window), levels)
         unit_word_rows(copy, levels)

@@ -13,6 +13,7 @@ from albert_tf.export.text_check import run_checked
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.weights import copy_weights
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor, run_with_progress
@@ -50,8 +51,7 @@ def near_exit_engines(model: TaskModel, task: Task) -> list[Engine]:
     for moved in () if threshold is None else (threshold - NEAR_TIE, threshold + NEAR_TIE):
         card = dataclasses.replace(model.card, exit_threshold=max(moved, 0.0))
         copy = type(model)(model.config, card, backbone=model.backbone)
-        for source, target in zip(model.trainable_weights, copy.trainable_weights, strict=True):
-            target.assign(source)
+        copy_weights(model, copy)
         engines.append(KerasEngine(copy, task))
     return engines
 

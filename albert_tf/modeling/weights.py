@@ -111,3 +111,10 @@ def load_keras(model: StrPath | ModelFolder, dtype: str = "float32") -> TaskMode
 
 def save_folder(model: TaskModel, tokenizer: Tokenizer, path: Path) -> None:
     write_folder(path, model.config, model.card, read_weights(model), tokenizer)
+
+
+def copy_weights(source: TaskModel, target: TaskModel) -> None:
+    """Between models of one shape. A weight that they share is left alone."""
+    for theirs, ours in zip(source.trainable_weights, target.trainable_weights, strict=True):
+        if ours is not theirs:
+            ours.assign(theirs)

@@ -6,7 +6,7 @@ from typing import Any, cast
 from albert_tf.compression.comparison import ON_COPIES, Comparison, compared_rows
 from albert_tf.compression.exits import set_threshold
 from albert_tf.compression.methods import method_for
-from albert_tf.compression.plan import AIM, CompressPlan, Given, backed_off, decide
+from albert_tf.compression.plan import AIM, CompressPlan, Given, decide, next_attempt, shortfall
 from albert_tf.compression.student import new_student, with_own_thresholds
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.modeling.heads.base import PooledModel
@@ -50,10 +50,11 @@ def compress(options: CompressOptions) -> CompressResult:
         comparison = Comparison(given, compared, run.work)
         while True:
             result = devices.json_from_chief(_attempt(given, run, devices, seen, comparison))
-            if _judged(result, options).get("within_max_drop", True) or not run.plan.milder:
+            reason = shortfall(given, run.plan, _judged(result, options))
+            if not reason:
                 return _judged(run.close(result | {"scored_on": compared.said}), options)
-            note(f"At {result['speedup']:.1f} times the speed, the loss is past --max-drop; trying a larger student")
-            run.start_again(backed_off(given, run.plan))
+            note(f"At {result['speedup']:.1f} times the speed, {reason}")
+            run.start_again(next_attempt(given, run.plan))
 
 
 def _read(options: CompressOptions, devices: Devices) -> tuple[Given, Request]:

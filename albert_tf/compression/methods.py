@@ -4,7 +4,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 
-from albert_tf.compression.pruning import is_narrower, narrowed
+from albert_tf.compression.pruning import narrowed
 from albert_tf.compression.realigning import refit_head
 from albert_tf.compression.teacher import TeacherBatches
 from albert_tf.core.errors import AlbertError
@@ -31,10 +31,6 @@ class Method(ABC):
 
     def chooses_pooling(self, task: Task) -> bool:
         return False
-
-    def prunes(self, student: AlbertConfig) -> bool:
-        """Whether heads and feed-forward units are ranked, to keep the most useful."""
-        return True
 
     @abstractmethod
     def vocab_size(self) -> int: ...
@@ -69,9 +65,6 @@ class Stack(Method):
     def chooses_pooling(self, task: Task) -> bool:
         """[CLS] gathers a text mostly in the last layers, so a student that has lost them reads the mean."""
         return task.has_head and "pooling" in task.options
-
-    def prunes(self, student: AlbertConfig) -> bool:
-        return is_narrower(student, self.config)
 
     def vocab_size(self) -> int:
         counts = self.shape(reads_all=True).parameter_counts()

@@ -12,15 +12,18 @@ from albert_tf.finetuning.defaults import rate_for_width
 from albert_tf.finetuning.long_text import parts
 from albert_tf.finetuning.splits import held_out_size, split
 from albert_tf.options.training import CompressOptions
+from albert_tf.schema.results import CompressResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.plan import Recipe, RowsPlan
 
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # tokens to distil on; and the most that is made, as a multiple of the rows
+UNPRUNED_SHARE = 0.4  # of that budget, for a student that starts as the whole teacher and only learns its exits
 AIM, SAFE_AIM = 3.0, 2.0  # speed-ups where the user gives none; the second, where no new row can show the loss
-# What pruning is to win, tried in turn until the loss is small enough.
+# What pruning is to win, tried in turn until `shortfall` finds none.
 WITH_EXITS, WITHOUT_EXITS = (1.5, 1.0), (3.0, 2.0, 1.65)
+EXITS_FIRST = (1.0, *WITH_EXITS)
 FEWEST_HELD_OUT = 20  # on fewer, one row is more than the whole of --max-drop
 
 
@@ -66,7 +69,7 @@ class CompressPlan(RowsPlan):
     variations: float
     aim: float | None = None  # the speed-up, where the user gave none
     pruning: float | None = None  # the part of the speed-up that pruning wins; None: all of it
-    milder: tuple[float, ...] = ()  # what to try in its place, if the loss is too great
+    milder: tuple[float, ...] = ()  # what to try in its place, if the student falls short
     exits: bool = False
 
 
@@ -93,7 +96,9 @@ def decide(given: Given) -> CompressPlan:
         aim, attempts = None, [_pruning_beside_exits(given, options.speedup) if exits else options.speedup]
     else:
         aim = AIM if uses_eval or held_out else SAFE_AIM
-        attempts = [each for each in (WITH_EXITS if exits else WITHOUT_EXITS) if each <= aim]
+        # Pruning a shared block harms every layer, so its exits are tried alone first, where new rows can judge them.
+        with_exits = EXITS_FIRST if given.source.config.has_one_block and aim == AIM else WITH_EXITS
+        attempts = [each for each in (with_exits if exits else WITHOUT_EXITS) if each <= aim]
     return _attempt(given, attempts, trained, held_out=held_out, uses_eval=uses_eval, aim=aim, exits=exits)
 
 
@@ -108,7 +113,17 @@ def _pruning_beside_exits(given: Given, speedup: float) -> float:
         pruning = needed
 
 
-def backed_off(given: Given, plan: CompressPlan) -> CompressPlan:
+def shortfall(given: Given, plan: CompressPlan, result: CompressResult) -> str | None:
+    """Why the plan's next student is worth training, if it is."""
+    if not plan.milder or not result["finished"]:
+        return None
+    if plan.pruning == 1:
+        skips_half = result["layers"] <= given.source.config.num_hidden_layers / 2
+        return None if skips_half else "the exits alone save too little; trying a pruned student"
+    return None if result.get("within_max_drop", True) else "the loss is past --max-drop; trying a larger student"
+
+
+def next_attempt(given: Given, plan: CompressPlan) -> CompressPlan:
     kept = ("trained", "held_out", "uses_eval", "aim", "exits")
     return _attempt(given, list(plan.milder), **{name: getattr(plan, name) for name in kept})
 
@@ -119,7 +134,8 @@ def _attempt(given: Given, attempts: list[float], trained: tuple[int, ...], **de
     samples, variations = given.samples(task, [given.examples[index] for index in trained]), options.variations
     if variations is None:  # who sets --epochs has sized the run
         tokens = sum(len(row.ids) for sample in samples for row in sample.rows)
-        variations = 1 if options.epochs else round(min(max(TEXT_BUDGET / tokens - 1, 0), MOST_VARIATIONS), 1)
+        budget = TEXT_BUDGET * (UNPRUNED_SHARE if pruning == 1 else 1)
+        variations = 1 if options.epochs else round(min(max(budget / tokens - 1, 0), MOST_VARIATIONS), 1)
     size = options.batch_size or task.default_batch
     count = len(samples) + (0 if options.no_teacher else augmented_count(samples, variations))
     steps = math.ceil((options.epochs or pruning**0.5) * math.ceil(count / size))

@@ -10,7 +10,7 @@ from albert_tf.compression.augmentation import augment
 from albert_tf.compression.exits import start_exits
 from albert_tf.compression.factorizing import factorize
 from albert_tf.compression.plan import AIM, CompressPlan, Given, labelled_samples
-from albert_tf.compression.pruning import copy_pruned
+from albert_tf.compression.pruning import copy_pruned, is_narrower
 from albert_tf.compression.teacher import TeacherBatches, measure_usage
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
@@ -66,7 +66,7 @@ def new_student(
     with devices.strategy.scope():
         student = new_model(config, card, teacher.dtype_policy.name)
     usages = []
-    if method.prunes(config):
+    if is_narrower(config, source.config):
         usages = measure_usage(
             teacher, labelled_samples(given.task, trained), options.seed, len(student.backbone.blocks)
         )
@@ -76,7 +76,7 @@ def new_student(
 
     if options.no_teacher:
         return task, Finetuning(student), batches
-    taught = TeacherBatches(batches, teacher, old_ids, run.work / f"teacher-{len(old_ids)}")
+    taught = TeacherBatches(batches, teacher, old_ids, run.work / f"teacher-{len(old_ids)}-{len(samples)}")
     if plan.exits:
         start_exits(cast(PooledModel, student), teacher, taught)
     return task, method.objective(student, teacher, taught), taught

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.compression.exits import Trial
-from albert_tf.compression.plan import Given, decide
+from albert_tf.compression.plan import Given, decide, next_attempt, shortfall
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.training import CompressOptions
@@ -113,16 +113,43 @@ def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed
     assert threshold >= trial.threshold_for(speedup, 1.0)
 
 
+def twelve_layers(tokenizer, folder, sharing):
+    """What `compress` has read with no flag."""
+    card = Card("classify", ("a", "b"), 48)
+    save_folder(random_model(card, vocab_size=len(tokenizer), num_hidden_layers=12, sharing=sharing), tokenizer, folder)
+    source, task = ModelFolder.open(folder), TASKS["classify"](tokenizer, card)
+    examples = [Example(text, target="ab"[number % 2]) for number, text in enumerate(TEXTS[1:])]
+    return Given(CompressOptions(folder, "rows.csv"), source, task, examples, [], [])
+
+
+@pytest.mark.parametrize(
+    ("sharing", "new_rows", "results", "tried"),
+    [
+        ("all", True, [(4, True)], [1]),
+        ("all", True, [(4, False)], [1]),
+        ("all", True, [(9, True), (7, True)], [1, 1.5]),
+        ("all", True, [(9, True), (7, False), (9, True)], [1, 1.5, 1]),
+        ("all", False, [(7, True)], [1.5]),
+        ("none", True, [(7, False), (9, False)], [1.5, 1]),
+    ],
+)
+def test_the_next_student_follows_from_the_layers_and_the_loss(tokenizer, tmp_path, sharing, new_rows, results, tried):
+    read = twelve_layers(tokenizer, tmp_path, sharing)
+    if new_rows:
+        read = dataclasses.replace(read, eval_examples=[Example("a row that no model saw", target="a")])
+    plans = [decide(read)]
+    for layers, within in results:
+        if shortfall(read, plans[-1], {"finished": True, "layers": layers, "within_max_drop": within}):
+            plans.append(next_attempt(read, plans[-1]))
+    assert [plan.pruning for plan in plans] == tried
+    assert not shortfall(read, plans[0], {"finished": False, "layers": 12})
+
+
 @pytest.mark.parametrize("sharing", ["all", "none"])
 def test_a_given_speedup_never_needs_texts_to_stop_before_the_second_layer(tokenizer, tmp_path, sharing):
-    card = Card("classify", ("a", "b"), 48)
-    save_folder(
-        random_model(card, vocab_size=len(tokenizer), num_hidden_layers=12, sharing=sharing), tokenizer, tmp_path
-    )
-    source, task = ModelFolder.open(tmp_path), TASKS["classify"](tokenizer, card)
-    examples = [Example(text, target="ab"[number % 2]) for number, text in enumerate(TEXTS[1:])]
+    plain = twelve_layers(tokenizer, tmp_path, sharing)
     for speedup in (1, 1.5, 4, 5, 6, 8, 20, 100):
-        read = Given(CompressOptions(tmp_path, "rows.csv", speedup=speedup, exits=True), source, task, examples, [], [])
+        read = dataclasses.replace(plain, options=CompressOptions(tmp_path, "rows.csv", speedup=speedup, exits=True))
         pruning = decide(read).pruning
         layers = read.method(pruning).shape(reads_all=True).num_hidden_layers
         sure_from_second = Trial(np.arange(layers - 1)[None], np.ones((1, layers)), np.ones(1))

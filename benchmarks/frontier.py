@@ -56,9 +56,10 @@ def main(data: str, work: str, *models: str) -> None:
         rows[path] = apart("peers.transformers_onnx.export_int8", model, path, [e.text for e in examples])
     classes, times = answers_in_turns(rows, threads=1)
     ms = {path: float(np.mean(each)) for path, each in times.items()}
+    megabytes = {path: Path(path).stat().st_size / 1e6 for path in rows}
 
     def costs(path: str) -> tuple[float, ...]:
-        return Path(path).stat().st_size / 1e6, ms[path], float(np.quantile(times[path], 0.95)), ms[baseline] / ms[path]
+        return megabytes[path], ms[path], float(np.quantile(times[path], 0.95)), ms[baseline] / ms[path]
 
     truth, points = np.array([first.label_ids[example.target] for example in examples]), {}
     row("File", "Accuracy", "On odd rows", "MB", "ms", "95th percentile", "Faster")
@@ -66,7 +67,7 @@ def main(data: str, work: str, *models: str) -> None:
     for name, path in files.items():
         right = np.array(classes[path]) == truth
         row(name, 100 * right.mean(), 100 * right[1::2].mean(), *costs(path))
-        points[name] = {"accuracy": right.mean(), "ms": ms[path], "MB": costs(path)[0]}
+        points[name] = {"accuracy": right.mean(), "ms": ms[path], "MB": megabytes[path]}
     plot(folder / "tradeoff.png", points, "accuracy")
 
 

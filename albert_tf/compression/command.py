@@ -98,7 +98,7 @@ def _attempt(
     result["layers"] = float(len(student.backbone.order))
     if plan.exits and finished:
         wanted = (plan.aim or options.speedup or AIM) / (plan.pruning or 1)
-        most_changed = options.max_drop / 100 if plan.aim else 1.0
+        most_changed = _share_for_exits(plan, are_new) * options.max_drop / 100 if plan.aim else 1.0
         result["layers"] = set_threshold(cast(PooledModel, student), task, scored, wanted, most_changed)
     elif plan.exits:
         student.card = student.card.for_training()
@@ -108,6 +108,13 @@ def _attempt(
     if student.card.min_score is not None:
         result["min_score"] = student.card.min_score
     return result | (comparison.with_student(run.path) if finished and run.chief else fitted.scores)
+
+
+def _share_for_exits(plan: CompressPlan, are_new: bool) -> float:
+    """Of --max-drop. A third is left for int8, and a third for pruning; on copies, their noise leaves that room."""
+    if not are_new:
+        return 1.0
+    return 2 / 3 if plan.pruning == 1 else 1 / 3
 
 
 def _judged(result: dict[str, Any], options: CompressOptions) -> CompressResult:

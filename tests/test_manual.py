@@ -30,13 +30,15 @@ def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretr
     rows = toy.write_task("classify", tmp_path).read_text()
     written(tmp_path / "examples/support.csv", rows)
     written(tmp_path / "SST-2/dev.tsv", toy.write_task("classify", tmp_path, 60, seed=1).read_text().replace(",", "\t"))
+    written(tmp_path / "sst-6000.tsv", rows.replace(",", "\t"))
     (tmp_path / "SST-2/train.tsv.gz").write_bytes(gzip.compress(rows.replace(",", "\t").encode()))
+    shutil.copytree(pretrained, tmp_path / "albert-base-v2")
     wordpiece.saved_bert(tmp_path / "intfloat/e5-small-v2", num_hidden_layers=4, max_position_embeddings=128)
     wordpiece.saved_bert(tmp_path / "dslim/bert-base-NER", Card("tag", ("O", "B-LOC"), 24))
     monkeypatch.chdir(tmp_path)
     found = commands(PAGES[0]) + commands(ROOT / "docs/compress.md")[2:]
-    assert (
-        " ".join(command[0] for command in found) == "finetune export predict export predict finetune compress export"
+    assert " ".join(command[0] for command in found) == (
+        "finetune export predict export predict finetune compress export finetune compress compress"
     )
     found[0] += ["--from", pretrained]  # in place of a download
     for command in found:

@@ -6,7 +6,7 @@ from typing import Any, cast
 from albert_tf.compression.comparison import ON_COPIES, Comparison, compared_rows
 from albert_tf.compression.exits import set_threshold
 from albert_tf.compression.methods import method_for
-from albert_tf.compression.plan import AIM, CompressPlan, Given, decide, next_attempt, shortfall
+from albert_tf.compression.plan import AIM, CompressPlan, Given, decide, most_changed_by_exits, next_attempt, shortfall
 from albert_tf.compression.student import new_student, with_own_thresholds
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.modeling.heads.base import PooledModel
@@ -98,7 +98,7 @@ def _attempt(
     result["layers"] = float(len(student.backbone.order))
     if plan.exits and finished:
         wanted = (plan.aim or options.speedup or AIM) / (plan.pruning or 1)
-        most_changed = _share_for_exits(plan, are_new) * options.max_drop / 100 if plan.aim else 1.0
+        most_changed = most_changed_by_exits(given, plan, are_new)
         result["layers"] = set_threshold(cast(PooledModel, student), task, scored, wanted, most_changed)
     elif plan.exits:
         student.card = student.card.for_training()
@@ -108,13 +108,6 @@ def _attempt(
     if student.card.min_score is not None:
         result["min_score"] = student.card.min_score
     return result | (comparison.with_student(run.path) if finished and run.chief else fitted.scores)
-
-
-def _share_for_exits(plan: CompressPlan, are_new: bool) -> float:
-    """Of --max-drop. A third is left for int8, and a third for pruning; on copies, their noise leaves that room."""
-    if not are_new:
-        return 1.0
-    return 2 / 3 if plan.pruning == 1 else 1 / 3
 
 
 def _judged(result: dict[str, Any], options: CompressOptions) -> CompressResult:

@@ -113,6 +113,16 @@ def _pruning_beside_exits(given: Given, speedup: float) -> float:
         pruning = needed
 
 
+def most_changed_by_exits(given: Given, plan: CompressPlan, on_new_rows: bool) -> float:
+    """The share of the last layer's answers. Of --max-drop, a third is left for int8, and a third for any pruning."""
+    if not plan.aim:  # a --speedup that the user gave is met
+        return 1.0
+    allowed = given.options.max_drop / 100
+    if not on_new_rows:  # changed copies are harder than real text, which leaves that room
+        return allowed
+    return allowed * (2 / 3 if plan.pruning == 1 else 1 / 3)
+
+
 def shortfall(given: Given, plan: CompressPlan, result: CompressResult) -> str | None:
     """Why the plan's next student is worth training, if it is."""
     if not plan.milder or not result["finished"]:

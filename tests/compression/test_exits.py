@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.compression.exits import Trial
-from albert_tf.compression.plan import Given, decide, next_attempt, shortfall
+from albert_tf.compression.plan import Given, decide, most_changed_by_exits, next_attempt, shortfall
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.weights import load_keras, save_folder
 from albert_tf.options.training import CompressOptions
@@ -143,6 +143,25 @@ def test_the_next_student_follows_from_the_layers_and_the_loss(tokenizer, tmp_pa
             plans.append(next_attempt(read, plans[-1]))
     assert [plan.pruning for plan in plans] == tried
     assert not shortfall(read, plans[0], {"finished": False, "layers": 12})
+
+
+@pytest.mark.parametrize(
+    ("sharing", "new_rows", "flags", "share"),
+    [
+        ("all", True, {}, 0.02),
+        ("none", True, {}, 0.01),
+        ("none", True, {"max_drop": 6}, 0.02),
+        ("none", False, {}, 0.03),
+        ("none", True, {"speedup": 4, "exits": True}, 1),
+    ],
+)
+def test_exits_leave_part_of_the_allowed_loss_to_pruning_and_int8(tokenizer, tmp_path, sharing, new_rows, flags, share):
+    read = dataclasses.replace(
+        twelve_layers(tokenizer, tmp_path, sharing),
+        options=CompressOptions(tmp_path, "rows.csv", **flags),
+        eval_examples=[Example("a row that no model saw", target="a")] * new_rows,
+    )
+    assert most_changed_by_exits(read, decide(read), new_rows) == pytest.approx(share)
 
 
 @pytest.mark.parametrize("sharing", ["all", "none"])

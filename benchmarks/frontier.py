@@ -1,6 +1,6 @@
 """Accuracy, speed and size of classifiers as TFLite files that take ids, beside keras-hub's int8 ALBERT base.
 
-    python -m benchmarks.frontier DATA FOLDER MODEL[:QUANTIZE]...
+    python -m benchmarks.frontier DATA FOLDER MODEL[:QUANTIZE[:looped]]...
 
 DATA is a labelled file under the data folder, such as glue/SST-2/dev.tsv. Files and `tradeoff.png` are made in FOLDER.
 Every file answers all of DATA, a text at a time, on one thread. MODEL:onnx is a transformers folder, which runs in
@@ -39,12 +39,13 @@ def main(data: str, work: str, *models: str) -> None:
     folder, files, peers = Path(work).resolve(), {}, {}
     folder.mkdir(exist_ok=True)
     for given in models:
-        model, _, quantize = given.partition(":")
-        name = f"{Path(model).name}, {quantize or 'int8'}"
-        if quantize == "onnx":
+        model, *form = given.split(":")
+        form = form or ["int8"]
+        name = ", ".join([Path(model).name, *form])
+        if form == ["onnx"]:
             peers[Path(model).name] = model
         else:
-            files[name] = our_file(model, folder / f"{name}.tflite", quantize=quantize or None)
+            files[name] = our_file(model, folder / f"{name}.tflite", quantize=form[0], looped="looped" in form)
     tasks = {path: albert_tf.load(path).definition for path in files.values()}
     first = next(iter(tasks.values()))
     baseline, baseline_task = _baseline(folder, first.card)

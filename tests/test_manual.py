@@ -38,12 +38,15 @@ def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretr
     monkeypatch.chdir(tmp_path)
     found = commands(PAGES[0]) + commands(ROOT / "docs/compress.md")[2:]
     assert " ".join(command[0] for command in found) == (
-        "finetune export predict export predict finetune compress export finetune compress compress"
+        "finetune export predict export predict finetune compress export finetune compress compress export"
     )
     found[0] += ["--from", pretrained]  # in place of a download
     for command in found:
+        if "--speedup" in command:  # written for 67,000 rows, which give more steps and some rows to hold out
+            command += ["--epochs", 10, "--eval", "SST-2/dev.tsv"]
         assert cli(*command, *(["--learning-rate", 2e-3] if command[0] in ("finetune", "compress") else []))
-    assert albert_tf.load("e5-4x.tflite").predict("Anna saw a great film.")["label"] == "pos"
+    for file in ("base-3x.tflite", "e5-4.5x.tflite"):
+        assert albert_tf.load(file).predict("Anna saw a great film.")["label"] == "pos"
 
 
 @pytest.mark.slow

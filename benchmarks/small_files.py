@@ -6,13 +6,14 @@ Samples, runs and files are made in FOLDER, unless they are there.
 """
 
 import csv
+import functools
 import json
 import random
 import re
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -126,6 +127,7 @@ class Case:
     task: str = "classify"
     start: str | None = None
     unlabelled: str | None = None
+    also_scored_on: tuple[str, ...] = ()
 
     def flags(self) -> list[str]:
         given = {
@@ -136,10 +138,11 @@ class Case:
         return [str(part) for flag, value in given.items() if value for part in (flag, value)]
 
 
+BANKING = Case(banking, also_scored_on=("banking77/test-8.csv",))
 CASES = {
-    "banking": Case(banking),
-    "banking-unlabelled": Case(banking, unlabelled="banking77/train.csv"),
-    "banking-best": Case(banking, start="best"),
+    "banking": BANKING,
+    "banking-unlabelled": replace(BANKING, unlabelled="banking77/train.csv"),
+    "banking-best": replace(BANKING, start="best"),
     "intents": Case(snips_intents),
     "slots": Case(everyday("snips", "jsonl"), "tag"),
     "german": Case(everyday("german")),
@@ -175,22 +178,22 @@ def measure(folder: Path, name: str, seed: int) -> None:
     train, test = case.files(folder)
     predictor, result = default_file(folder / f"{name}-{seed}", train, seed, case.flags())
     task = predictor.definition
-    trained, examples = (
-        task.reader.read_labelled(path, predictor.columns(None), check=False) for path in (train, test)
-    )
-    stored = folder / f"{train.name}-baselines.json"  # they have no seed
-    if not stored.exists():
-        stored.write_text(json.dumps([_shown(task, examples, x(task, trained, examples)) for x in BASELINES.values()]))
-    answers = predictor.run_scored(examples)
-    scores = _shown(task, examples, answers), *json.loads(stored.read_text()), f"{100 * result[task.metric]:.1f}"
-    error = f"{calibration_error(examples, answers):.3f}" if task.picks_one_label else ""
-    row(name, seed, *scores, error, result["minutes"], result["GB"], result["MB"])
+    read = functools.partial(task.reader.read_labelled, columns=predictor.columns(None), check=False)
+    for path in (test, *map(real_data, case.also_scored_on)):
+        examples, stored = read(path), folder / f"{train.stem}-{path.stem}-{task.name}-baselines.json"
+        if not stored.exists():  # they have no seed
+            found = [_shown(task, examples, baseline(task, read(train), examples)) for baseline in BASELINES.values()]
+            stored.write_text(json.dumps(found))
+        answers = predictor.run_scored(examples)
+        scores = _shown(task, examples, answers), *json.loads(stored.read_text()), f"{100 * result[task.metric]:.1f}"
+        error = f"{calibration_error(examples, answers):.3f}" if task.picks_one_label else ""
+        row(name, seed, path.name, *scores, error, result["minutes"], result["GB"], result["MB"])
 
 
 def main(work: str, *chosen: str) -> None:
     folder = Path(work).resolve()
     folder.mkdir(exist_ok=True)
-    row("Case", "Seed", "Score", *BASELINES, "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
+    row("Case", "Seed", "On", "Score", *BASELINES, "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
     for name, _, seed in (each.partition(":") for each in chosen or CASES):
         for number in [int(seed)] if seed else range(SEEDS):
             measure(folder, name, number)

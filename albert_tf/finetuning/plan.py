@@ -15,7 +15,7 @@ from albert_tf.finetuning.doubts import mention_doubts
 from albert_tf.finetuning.long_text import excerpts, reading_in_windows
 from albert_tf.finetuning.probe import MOST_POSITIONS, FrozenEncoder, Probe
 from albert_tf.finetuning.splits import held_out_size, split
-from albert_tf.finetuning.start import choose_encoder, choose_teacher, needs_multilingual
+from albert_tf.finetuning.start import can_teach, choose_encoder, choose_teacher, needs_multilingual
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
@@ -115,7 +115,8 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     wants_teacher = given.unlabelled or (options.named_start is None and start == SMALL_MODEL)
     teacher = None
     if can_be_taught and options.wants_best and start in SMALL_BERTS and defaults.has_topics(task):
-        teacher = start  # tuned freely on a few rows of each label, it would lose more than it gains
+        # It teaches itself: tuned freely on a few rows of each label, it would lose more than it gains.
+        teacher = start if can_teach(encoder(start)) else None
     elif can_be_taught and wants_teacher and not is_multilingual(task.tokenizer):
         teacher = choose_teacher(encoder(start), encoder)
     if given.unlabelled and not teacher:

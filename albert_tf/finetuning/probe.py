@@ -25,6 +25,7 @@ from albert_tf.schema.card import POOLINGS
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import IGNORED, Example, Sample
+from albert_tf.tasks.tfidf import tfidf_vectors
 
 TRIAL_TOKENS, TRIAL_FEWEST = 20_000, 200  # a sample has this many tokens, but at least this many examples
 MOST_POSITIONS = 30_000  # states that a head is fitted on, where each token has one
@@ -134,6 +135,13 @@ class FrozenEncoder(KerasEngine):
     def _fit_probe(self, pooling: str, balanced: bool, is_sample: bool) -> Probe:
         states, targets, folds = self._table(self.trial if is_sample else self.examples, pooling)
         return self._probe_by(states, targets, balanced, lambda target: target.cross_validate(folds))
+
+    def tfidf_loss(self) -> float:
+        """That of a probe which reads the TF-IDF of the same rows, in place of their states."""
+        task = self.definition
+        _, targets, folds = self._table(self.examples, "mean")
+        target = Classes(tfidf_vectors(self.examples), targets, np.ones(len(targets)), len(task.card.labels))
+        return target.cross_validate(folds)[1]
 
     def pooled(self, examples: list[Example], pooling: str | None = None) -> np.ndarray:
         """[examples, H]: the state of each, or of its first window."""

@@ -89,10 +89,15 @@ def choose_teacher(student: FrozenEncoder, frozen: Frozen) -> str | None:
     except AlbertError as error:
         note(f"Warning: training with no teacher, as {TEACHER_MODEL} cannot be tried ({error})")
         return None
-    if teacher.probe("mean").loss >= TEACHER_LEAD * student.probe("mean").loss:
+    if teacher.probe("mean").loss >= TEACHER_LEAD * student.probe("mean").loss or not can_teach(teacher):
         return None
     note(f"{TEACHER_MODEL} does clearly better on these rows, so it teaches the model")
     return str(TEACHER_MODEL)
+
+
+def can_teach(teacher: FrozenEncoder) -> bool:
+    """A taught model ends about as good as its frozen teacher. Where TF-IDF beats that, so does plain tuning."""
+    return teacher.probe("mean").loss < teacher.tfidf_loss()
 
 
 def _trial_loss(encoder: FrozenEncoder) -> float:

@@ -17,24 +17,37 @@ def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]
 
     Classes count the same, or it would never answer with a rare one.
     """
-    from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.multiclass import OneVsRestClassifier
-    from sklearn.pipeline import make_pipeline, make_union
+    from sklearn.pipeline import make_pipeline
     from threadpoolctl import threadpool_limits
 
     if not any(text.strip() for text in _texts(trained)):
         return None
     outputs = 1 if np.ndim(targets) == 2 else len(set(targets))  # that are fitted at once
-    common = {"sublinear_tf": True, "max_features": min(MOST_FEATURES, MOST_WEIGHTS // (2 * outputs))}
-    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
-    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **common)
     classifier = LogisticRegression(C=10, class_weight="balanced")
     if np.ndim(targets) == 2:
         classifier = OneVsRestClassifier(classifier)
-    pipeline = make_pipeline(make_union(words, characters), classifier)
+    pipeline = make_pipeline(_vectorizer(min(MOST_FEATURES, MOST_WEIGHTS // (2 * outputs))), classifier)
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         return pipeline.fit(_texts(trained), targets).predict(_texts(scored))
+
+
+def tfidf_vectors(examples: list[Example]) -> np.ndarray:
+    """[examples, examples], of about unit variance: centred and rotated, so a linear head needs few weights."""
+    from sklearn.decomposition import KernelPCA
+
+    vectors = KernelPCA(len(examples)).fit_transform(_vectorizer(MOST_FEATURES).fit_transform(_texts(examples)))
+    return vectors * np.sqrt(len(examples) / 2)  # the words have length 1, and so have the characters
+
+
+def _vectorizer(most_features: int) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_union
+
+    common = {"sublinear_tf": True, "max_features": most_features}
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
+    return make_union(words, TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), **common))
 
 
 def _texts(examples: list[Example]) -> list[str]:

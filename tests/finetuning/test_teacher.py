@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,15 +6,15 @@ import pytest
 
 import albert_tf
 from albert_tf.finetuning.label_names import name_rows
-from albert_tf.finetuning.probe import Probe
-from albert_tf.finetuning.start import choose_teacher
+from albert_tf.finetuning.probe import FrozenEncoder, Probe
+from albert_tf.finetuning.start import can_teach, choose_teacher
 from albert_tf.finetuning.teacher import mixed_copies
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import SMALL_MODEL
+from albert_tf.storage.hub import SMALL_MODEL, TEACHER_MODEL
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
-from tests.checks import ROOT, written
+from tests.checks import ROOT, read_file, written
 
 
 @pytest.mark.parametrize(
@@ -36,13 +37,27 @@ def test_a_mixed_copy_is_the_start_of_one_row_and_the_end_of_another():
 
 
 @pytest.mark.parametrize(
-    ("student", "teacher", "is_taught"), [(0.3, 0.2, True), (0.3, 0.29, False), (0.005, 0.001, False)]
+    ("student", "teacher", "tfidf", "is_taught"),
+    [(0.3, 0.2, 0.4, True), (0.3, 0.29, 0.4, False), (0.005, 0.001, 0.4, False), (0.3, 0.2, 0.1, False)],
 )
-def test_a_teacher_needs_a_clear_lead_over_a_student_with_something_left_to_learn(student, teacher, is_taught):
+def test_a_teacher_must_beat_tfidf_and_clearly_a_student_with_something_to_learn(student, teacher, tfidf, is_taught):
     def encoder(loss):
-        return SimpleNamespace(probe=lambda pooling: Probe(None, None, loss, 0.0))
+        return SimpleNamespace(probe=lambda pooling: Probe(None, None, loss, 0.0), tfidf_loss=lambda: tfidf)
 
     assert bool(choose_teacher(encoder(student), lambda name: encoder(teacher))) == is_taught
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "expected"), [("snips", False), ("banking", True)])
+def test_no_teacher_is_taken_where_the_words_alone_tell_the_labels(shared, paraphrase_model, name, expected):
+    if name == "snips":
+        rows = map(json.loads, (shared / "data/everyday/snips-train.jsonl").read_text().splitlines())
+        examples = [Example(row["text"], target=row["intent"]) for row in rows]
+    else:
+        examples = read_file(shared / "data/banking77/train-10.csv", "classify")[:350]
+    source, labels = ModelFolder.open(TEACHER_MODEL), tuple(sorted({example.target for example in examples}))
+    task = Classify(source.tokenizer(), source.card.for_new_task("classify", 128)).with_card(labels=labels)
+    assert can_teach(FrozenEncoder.of(source, task, examples, 0, "float32")) == expected
 
 
 @pytest.mark.slow

@@ -187,6 +187,7 @@ class Multilabel(Task):
     metric = "f1_micro"
     has_labels = gives_probabilities = has_thresholds = pools_windows = True
     probe_target = "labels"
+    default_batch = 16
     options = ("top", "min_score", "pooling")
     architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"

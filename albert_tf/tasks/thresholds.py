@@ -4,14 +4,13 @@ import numpy as np
 
 CANDIDATES = np.linspace(0.05, 0.95, 37)
 HALF_TRUST_AT = 50  # rows with a label, at which its own best threshold counts as much as the common one
-LEAST_ANSWERED = 0.8  # a label is answered at least this often, as a share of how often it is right
 
 
 def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """One threshold for the best micro F1, moved towards each label's own best as far as its rows justify.
 
-    A rare label's scores rank its rows well, but stay low. So no threshold is left so high that its label goes unused.
-    Both arguments are [rows, labels].
+    A rare label's scores rank its rows well, but stay low. So each label is answered at least as often as it
+    occurs. Both arguments are [rows, labels].
     """
     expected = truth.sum(0)
     right = np.array([((scores >= threshold) & truth).sum(0) for threshold in CANDIDATES])  # [candidates, labels]
@@ -19,7 +18,7 @@ def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     common = _best(right.sum(1), answered.sum(1), expected.sum(), near=0.5)
     own = np.array([_best(*counts, near=common) for counts in zip(right.T, answered.T, expected, strict=True)])
     trust = expected / (expected + HALF_TRUST_AT)
-    shares = LEAST_ANSWERED * expected / len(truth)
+    shares = expected / len(truth)
     highest = [
         np.quantile(x, 1 - share, method="weibull") if share else 1 for x, share in zip(scores.T, shares, strict=True)
     ]

@@ -86,6 +86,14 @@ def test_thresholds_beat_a_half_on_new_rows():
     assert tuned > half + 0.1
 
 
+def test_a_rare_label_with_low_scores_is_answered_as_often_as_it_occurs():
+    rng = np.random.default_rng(0)
+    scores = rng.beta([4, 0.5], [4, 50], (2, 20_000, 2))
+    truth = rng.random(scores.shape) < scores
+    answered = (scores[1] >= best_thresholds(truth[0], scores[0])).sum(0)
+    assert answered[1] == pytest.approx(truth[0].sum(0)[1], rel=0.15)
+
+
 def test_scores_that_ignore_the_text_seldom_pass_even_with_thresholds_that_suit_them():
     rng, passes = np.random.default_rng(0), 0
     for _ in range(20):

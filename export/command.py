@@ -82,7 +82,7 @@ def _export(options: ExportOptions) -> ExportResult:
     calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
     with _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"
-        format.write(written, converted_copy(model, format, form, calibration), task, form)
+        format.write(written, converted_copy(model, format, form, calibration, kept is not None), task, form)
         engine = open_engine(written)
         # The text form is compared as it was before it lost the outputs that show its rows.
         compared = open_engine(with_rows(written)) if form.max_bytes else engine
@@ -190,8 +190,11 @@ def _calibration_batches(rows: list[Row], window: int) -> list[Arrays]:
     return [pad_rows(by_length[start : start + 8]) for start in range(0, len(by_length), 8)]
 
 
-def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]) -> TaskModel:
-    """What is written, calibrated on some of `rows`. `model` stays as it was trained."""
+def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row], is_cut: bool = False) -> TaskModel:
+    """What is written, calibrated on some of `rows`. `model` stays as it was trained.
+
+    `is_cut` is for a multilingual model's kept tokens: they get four bits, so that a whole language fits.
+    """
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
     copy = type(model)(
         config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded, format.fixes_length)
@@ -201,7 +204,7 @@ def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]
     copy_weights(model, copy)
     if levels := LEVELS.get(form.quantize):
         equalize(copy, _calibration_batches(rows, model.card.window), levels)
-        unit_word_rows(copy, levels)
+        unit_word_rows(copy, levels, packed=is_cut and form.quantize == "int8")
     for attention in copy.backbone.attentions if form.padded else ():
         # Without an op between them, the converter merges the heads' reshape into the matmul, and drops the first axis.
         attention.dense = RescaledLinear(attention.dense, np.ones(config.attention_size, np.float32))

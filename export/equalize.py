@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.layers import RescaledLinear, ScaledEmbeddings, SplitFeedForward, SplitPooler
+from albert_tf.export.layers import PackedEmbeddings, RescaledLinear, ScaledEmbeddings, SplitFeedForward, SplitPooler
 from albert_tf.export.rounding import LEVELS, best_peaks, rounded, rounded_in_turn
 
 from albert_tf.modeling.backbone import AlbertBackbone
@@ -43,9 +43,12 @@ class _Seen:
         return _Seen((self.peak / factors)[order], (self.total / factors)[order], gram, self.rows)
 
 
-def unit_word_rows(model: TaskModel, levels: int) -> None:
-    """Gives each word its own scale, and the lookup and the tied output layer the same bytes."""
-    embeddings = model.backbone.embeddings
+def unit_word_rows(model: TaskModel, levels: int, packed: bool = False) -> None:
+    """Gives each word its own scale, and the lookup and the tied output layer the same bytes.
+
+    `packed` stores the words in four bits, whatever the `levels` of the other weights.
+    """
+    embeddings, levels = model.backbone.embeddings, LEVELS["int4"] if packed else levels
     words = embeddings.words.numpy()
     peaks = np.arange(len(words)), np.abs(words).argmax(axis=1)
     sizes = best_peaks(words.T, levels)
@@ -53,7 +56,7 @@ def unit_word_rows(model: TaskModel, levels: int) -> None:
     scales = np.maximum(np.round(sizes / step), 1) * step
     rows = rounded(words / scales[:, None], np.ones(1, np.float32), levels)
     rows[peaks] = np.copysign(1, words[peaks])
-    model.backbone.embeddings = ScaledEmbeddings(embeddings, rows, scales)
+    model.backbone.embeddings = (PackedEmbeddings if packed else ScaledEmbeddings)(embeddings, rows, scales)
 
 
 def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+from albert_tf.export.rounding import LEVELS
 from keras import ops
 
 from albert_tf.modeling.backbone import AlbertBackbone, Embeddings, Inputs
@@ -81,6 +82,23 @@ class ScaledEmbeddings(Embeddings):
 
     def score_words(self, x: Tensor) -> Tensor:
         return super().score_words(x) * self.scales
+
+
+class PackedEmbeddings(ScaledEmbeddings):
+    """Rows of 15 levels, with two values in a byte. Plain arithmetic unpacks them, so no runtime needs to know int4."""
+
+    def __init__(self, plain: Embeddings, unit_rows: np.ndarray, scales: np.ndarray) -> None:
+        super().__init__(plain, unit_rows, scales)
+        levels = np.round(unit_rows * LEVELS["int4"]).astype(np.int8)
+        high, low = np.split(np.pad(levels, ((0, 0), (0, levels.shape[1] % 2))), 2, axis=1)
+        self.packed = 16 * high + low
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        # By way of int32, as older runtimes cannot cast int8 to a float.
+        packed = ops.cast(ops.cast(lookup(ops.convert_to_tensor(self.packed), ids), "int32"), "float32")
+        high = ops.floor(packed / 16 + 0.5)
+        levels = ops.concatenate([high, packed - 16 * high], axis=-1)[..., : self.config.embedding_size]
+        return levels * lookup(ops.convert_to_tensor(self.scales[:, None] / LEVELS["int4"]), ids)
 
 
 class RescaledLinear(BaseLayer):

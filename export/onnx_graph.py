@@ -53,6 +53,14 @@ def _integer_matmul(matmul: Any, name: str) -> list[Any]:
 
 def store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:
     """The lookup and the tied output layer get one table; the runtime expands it when it loads."""
+    readers = []
+    for tensor in list(graph.initializer):
+        for kind, table in (("Identity", words), ("Transpose", words.T)):
+            if tuple(tensor.dims) == table.shape and np.array_equal(numpy_helper.to_array(tensor), table):
+                readers.append(helper.make_node(kind, ["words"], [tensor.name]))
+                graph.initializer.remove(tensor)
+    if not readers:  # the words are packed
+        return
     stored = np.round(words * 127).astype(np.int8) if as_int8 else words
     added = [numpy_helper.from_array(stored, "words_stored" if as_int8 else "words")]
     nodes = []
@@ -60,11 +68,6 @@ def store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:
         added.append(numpy_helper.from_array(np.array(1 / 127, np.float32), "words_step"))
         nodes.append(helper.make_node("Cast", ["words_stored"], ["words_cast"], to=onnx.TensorProto.FLOAT))
         nodes.append(helper.make_node("Mul", ["words_cast", "words_step"], ["words"]))
-    for tensor in list(graph.initializer):
-        for kind, table in (("Identity", words), ("Transpose", words.T)):
-            if tuple(tensor.dims) == table.shape and np.array_equal(numpy_helper.to_array(tensor), table):
-                nodes.append(helper.make_node(kind, ["words"], [tensor.name]))
-                graph.initializer.remove(tensor)
     graph.initializer.extend(added)
-    for node in reversed(nodes):
+    for node in reversed(nodes + readers):
         graph.node.insert(0, node)

@@ -10,7 +10,7 @@ import numpy as np
 from albert_tf.text.tokenizer import Tokenizer
 
 MULTILINGUAL_FROM = 200_000  # tokens
-FOR_ONE_SCRIPT = 41_000  # tokens that stay, where all of the text is in one script
+FOR_ONE_SCRIPT = 85_000  # tokens that stay, where all of the text is in one script
 WITHOUT_LETTERS = 3000  # tokens that stay: digits, punctuation and emoji
 FOREIGN_LETTER = 8  # a token with a letter that the text lacks counts as this many times rarer
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from albert_tf.export.command import FORMATS, converted_copy
+from albert_tf.export.equalize import unit_word_rows
 from albert_tf.export.graph import Form
+from albert_tf.export.rounding import LEVELS
 
 import albert_tf
 from albert_tf.modeling.weights import read_weights, save_folder
@@ -33,6 +35,30 @@ def test_the_copy_computes_what_the_model_does_and_the_model_is_left_alone(shari
     assert 0 < np.linalg.norm(copy(inputs) - expected) < 0.05 * np.linalg.norm(expected)
     assert np.array_equal(model(inputs), expected)
     assert all(np.array_equal(value, weights[name]) for name, value in read_weights(model).items())
+
+
+@pytest.mark.parametrize("width", [16, 15])
+def test_packed_words_unpack_to_their_int4_values(width):
+    vectors = []
+    for packed in (False, True):
+        model = random_model(Card("embed", length=32), embedding_size=width)
+        unit_word_rows(model, LEVELS["int8" if packed else "int4"], packed)
+        vectors.append(model.backbone.embeddings.word_vectors(np.arange(model.config.vocab_size)[None]))
+    np.testing.assert_allclose(*vectors, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["tflite", "onnx"])
+def test_a_cut_vocabulary_takes_half_a_byte_for_each_weight(tokenizer, tmp_path, monkeypatch, suffix):
+    model = random_model(Card("embed", length=32), vocab_size=len(tokenizer), embedding_size=1024)
+    save_folder(model, tokenizer, tmp_path / "model")
+    monkeypatch.setattr("albert_tf.export.command.kept_tokens", lambda *_: np.arange(len(tokenizer)))
+    cut, whole = (
+        albert_tf.export_model(tmp_path / "model", tmp_path / f"{every}.{suffix}", all_tokens=every)
+        for every in (False, True)
+    )
+    assert whole["bytes"] - cut["bytes"] == pytest.approx(len(tokenizer) * 512, rel=0.1)
+    assert cut["agreement"] > 0.99
 
 
 @pytest.mark.slow

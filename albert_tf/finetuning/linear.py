@@ -24,6 +24,7 @@ LEAST_PROBABILITY = 1e-3  # so that a class with a single row, which no fold can
 GAIN_PRIOR = 2.0  # in nats: pulls a gain towards 1, which matters only where there are few rows
 START_GAIN = 0.6  # a head that is less sure than it could be leaves the encoder something to learn
 MOST_ITERATED = 100  # classes; more are fitted in closed form, as iterating would take longer than tuning
+MOST_LEAD, LEAD_ROWS = 6.0, 500  # of such a head's best logit over the next, in the median of so many rows
 MOST_OUTPUTS = 5_000_000  # that are cross-validated, over all rows
 
 
@@ -170,7 +171,12 @@ def _discriminant(features: np.ndarray, labels: np.ndarray, penalty: float) -> t
     within = features - means[labels]
     covariance = within.T @ within / len(labels) + penalty / 100 * np.eye(features.shape[1])
     kernel = np.linalg.solve(covariance, means.T)
-    return kernel, np.log(counts) - 0.5 * np.sum(means.T * kernel, axis=0)
+    bias = np.log(counts) - 0.5 * np.sum(means.T * kernel, axis=0)
+
+    # Its logits can lead by hundreds. Calibration keeps that if no scored row is wrong, and int8 then flips answers.
+    best_two = np.sort(features[:: len(features) // LEAD_ROWS + 1] @ kernel + bias, axis=1)[:, -2:]
+    gain = MOST_LEAD / max(np.median(np.ptp(best_two, axis=1)), MOST_LEAD)
+    return gain * kernel, gain * bias
 
 
 class LabelSets(Target):

@@ -49,6 +49,13 @@ def test_hundreds_of_classes_get_a_good_head():
     assert np.mean(head(features).argmax(1) == labels) > 0.9
 
 
+def test_hundreds_of_easy_classes_leave_a_text_between_two_of_them_in_doubt():
+    features, labels = noisy_classes(2000, 0, 200, spread=40)
+    head = Classes(features, labels, np.ones(len(labels)), 200).refit()
+    assert (head(features).argmax(1) == labels).all()
+    assert np.median(softmax(head(0.55 * features[:100] + 0.45 * features[100:200]), axis=1).max(1)) < 0.9
+
+
 def test_a_sample_of_a_large_file_has_rows_of_every_class(trained, monkeypatch):
     monkeypatch.setattr(probing, "TRIAL_TOKENS", 100)
     examples = [Example(f"film {n}", target=str(n % 300)) for n in range(3000)]

@@ -6,7 +6,6 @@ Samples, runs and files are made in FOLDER, unless they are there.
 """
 
 import csv
-import functools
 import json
 import random
 import re
@@ -178,11 +177,12 @@ def measure(folder: Path, name: str, seed: int) -> None:
     train, test = case.files(folder)
     predictor, result = default_file(folder / f"{name}-{seed}", train, seed, case.flags())
     task = predictor.definition
-    read = functools.partial(task.reader.read_labelled, columns=predictor.columns(None), check=False)
+    trained = task.reader.read_labelled(train, predictor.columns(None), check=False)
     for path in (test, *map(real_data, case.also_scored_on)):
-        examples, stored = read(path), folder / f"{train.stem}-{path.stem}-{task.name}-baselines.json"
+        examples = task.reader.read_labelled(path, predictor.columns(None), check=False)
+        stored = folder / f"{train.stem}-{path.stem}-{task.name}-baselines.json"
         if not stored.exists():  # they have no seed
-            found = [_shown(task, examples, baseline(task, read(train), examples)) for baseline in BASELINES.values()]
+            found = [_shown(task, examples, baseline(task, trained, examples)) for baseline in BASELINES.values()]
             stored.write_text(json.dumps(found))
         answers = predictor.run_scored(examples)
         scores = _shown(task, examples, answers), *json.loads(stored.read_text()), f"{100 * result[task.metric]:.1f}"

@@ -5,6 +5,7 @@ gradient by itself, and draws the same dropout on every replica.
 """
 
 import collections
+import math
 from typing import Any
 
 import keras
@@ -12,11 +13,18 @@ import tensorflow as tf
 
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Objective
+from albert_tf.schema.config import AlbertConfig
 from albert_tf.training.execution import Devices
 
 CLIP_NORM = 1.0
 FIRST_LOSS_SCALE, GROW_SCALE_AFTER = 2.0**12, 1000
 SEEDS_PER_PART = 4096  # dropout sites of one forward pass
+PART_TOKENS = 1024  # base keeps 1.2 GB for the backward pass of so many, and more at once is no faster on a CPU
+
+
+def part_tokens(config: AlbertConfig) -> int:
+    """The most that a CPU runs at once. A model that is lighter than base gets more."""
+    return PART_TOKENS * max(AlbertConfig().flops_per_token(0) // config.flops_per_token(0), 1)
 
 
 class Trainer(keras.Model):
@@ -91,23 +99,36 @@ class Trainer(keras.Model):
         found = zip(tape.gradient(loss, weights), weights, strict=True)
         return [tf.zeros(w.shape) if g is None else tf.convert_to_tensor(g) for g, w in found], sums
 
+    def _parts(self, ids: tf.Tensor) -> tuple[Any, Any]:
+        """How many micro-batches there are, and the samples in each. On a CPU, a batch of long rows has more."""
+        network, samples, parts = self.network, ids.shape[0], self.devices.execution.accumulate
+        most = part_tokens(network.config)
+        may_split = ids.shape[-1] is None and self.devices.shapes == "any" and self.devices.kind == "CPU"
+        if not may_split or network.backbone.recompute or network.compares_rows:
+            return parts, samples // parts
+        if math.prod(ids.shape[:-1]) * (network.card.longest or 0) <= parts * most:
+            return parts, samples // parts
+        divisors = tf.constant([count for count in range(parts, samples + 1) if samples % count == 0])
+        enough = tf.reduce_min(tf.where(divisors * most >= tf.size(ids), divisors, samples))
+        return enough, samples // enough
+
     def train_step(self, batch: Tensors, scale: tf.Tensor, stop: tf.Tensor) -> Tensors:
-        context, parts = tf.distribute.get_replica_context(), self.devices.execution.accumulate
+        context, (parts, size) = tf.distribute.get_replica_context(), self._parts(batch["ids"])
+        is_whole = isinstance(parts, int) and parts == 1
         own = {"tokens": tf.cast(tf.reduce_sum(batch["mask"]), tf.float32), "stop": tf.identity(stop)}
         counts, totals = context.all_reduce("SUM", (self.objective.counts(batch), own))
         shares = {name: tf.math.divide_no_nan(scale, count) for name, count in counts.items()}
 
         def part_gradients(index: Any) -> tuple[list[tf.Tensor], Tensors]:
-            size = batch["ids"].shape[0] // parts
             part = batch
-            if parts > 1:
+            if not is_whole:
                 part = {name: tf.gather(x, index * size + tf.range(size)) for name, x in batch.items()}
             step = tf.cast(self.optimizer.iterations, tf.int32)
             place = tf.cast(context.replica_id_in_sync_group, tf.int32) * parts + index
             first = tf.random.experimental.stateless_fold_in(tf.constant([self.seed, 0]), step)[0]
             return self._gradients(part, shares, tf.stack([first, place * SEEDS_PER_PART]))
 
-        if parts == 1:
+        if is_whole:
             result = part_gradients(0)
         else:
             zeros = [tf.zeros(w.shape) for w in self.network.trainable_weights], dict.fromkeys(counts, 0.0)

@@ -25,6 +25,8 @@ serializable = keras.saving.register_keras_serializable("albert_tf")
 class TaskModel(keras.Model):
     """Calling it gives logits; `serve` gives the named tensors that exports return."""
 
+    compares_rows = False  # whether a row's loss depends on the others of its batch
+
     def __init__(
         self,
         config: AlbertConfig | dict[str, Any],

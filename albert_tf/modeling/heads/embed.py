@@ -15,6 +15,8 @@ SIMILARITY_SCALE = 20.0
 class AlbertEmbedder(TaskModel):
     """[batch, H] sentence vectors."""
 
+    compares_rows = True
+
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         return self.embed(hidden, inputs["mask"])
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
@@ -67,7 +68,9 @@ def weights_by_name(model: TaskModel) -> dict[str, Any]:
 
 
 def read_weights(model: TaskModel | AlbertBackbone) -> Stored:
-    stored = {name: weight.numpy().T if flip else weight.numpy() for name, weight, flip in _slots(model)}
+    """Read-only, and not copied: `.numpy()` would hold a large vocabulary in memory twice."""
+    values = ((name, np.asarray(ops.stop_gradient(weight)), flip) for name, weight, flip in _slots(model))
+    stored = {name: value.T if flip else value for name, value, flip in values}
     if "predictions.bias" in stored:  # transformers 5 reads the second name
         stored["predictions.decoder.bias"] = stored["predictions.bias"]
     return model.to_stored(stored) if isinstance(model, TaskModel) else stored

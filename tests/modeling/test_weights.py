@@ -3,7 +3,7 @@
 import numpy as np
 
 import albert_tf
-from albert_tf.modeling.weights import save_folder
+from albert_tf.modeling.weights import read_weights, save_folder
 from albert_tf.schema.card import Card
 from albert_tf.tasks.features import make_row, pad_rows
 from albert_tf.text.loading import open_tokenizer, train_tokenizer
@@ -67,3 +67,12 @@ def test_multilabel_scores_equal_those_of_transformers_both_ways(peer, trained, 
         predictor = albert_tf.load(folder)
         assert predictor.task == "multilabel"
         assert_close([answer["scores"] for answer in predictor.predict_many(texts)], theirs, 1e-4)
+
+
+def test_read_weights_are_not_copied_and_keep_their_values_when_the_model_changes():
+    model, name = random_model(), "albert.embeddings.word_embeddings.weight"
+    words = model.backbone.embeddings.words
+    read, before = read_weights(model)[name], words.numpy()
+    assert np.shares_memory(read, read_weights(model)[name])
+    words.assign_add(np.ones_like(before))
+    assert np.array_equal(read, before) and np.array_equal(read_weights(model)[name], before + 1)

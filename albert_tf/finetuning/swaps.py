@@ -13,13 +13,16 @@ Value = tuple[str, list[Span]]  # its text, and its words where the file gives t
 
 
 def with_swapped_values(examples: list[Example], copies: int, seed: int) -> list[Example]:
-    """The examples, and then `copies` of each. The model learns what surrounds a value, and not the value alone."""
+    """The examples, and then `copies` of each that has an entity.
+
+    The model learns what surrounds a value, and not the value alone. Where entities are rare, it also meets more.
+    """
     values = defaultdict[str, list[Value]](list)
     for example in examples:
         for kind, start, end in example.target:
             values[kind].append(_part(example, start, end))
     rng = np.random.default_rng(seed)
-    return examples + [_swapped(example, values, rng) for _ in range(copies) for example in examples]
+    return examples + [_swapped(example, values, rng) for _ in range(copies) for example in examples if example.target]
 
 
 def _part(example: Example, start: int, end: int) -> Value:

@@ -38,6 +38,11 @@ def test_swapped_values_keep_their_types_and_words():
         assert all(row.text[a:b] in {"city": ("Oslo", "New York"), "time": ("5",)}[kind] for kind, a, b in row.target)
 
 
+def test_a_row_without_an_entity_is_not_copied():
+    rows = [Example("nothing here", target=[]), Example("to Oslo", target=[("city", 3, 7)])]
+    assert [row.text for row in with_swapped_values(rows, 3, 0)] == ["nothing here", *["to Oslo"] * 4]
+
+
 @pytest.mark.slow
 def test_the_example_assistant_acts_and_refuses(paraphrase_model, tmp_path):
     example, run, file = ROOT / "examples/assistant", tmp_path / "run", tmp_path / "assistant.tflite"

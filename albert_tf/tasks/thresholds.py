@@ -3,6 +3,7 @@
 import numpy as np
 
 CANDIDATES = np.linspace(0.05, 0.95, 37)
+LEAST = 1e-6  # above 0, which every score reaches
 HALF_TRUST_AT = 50  # rows with a label, at which its own best threshold counts as much as the common one
 
 
@@ -22,7 +23,8 @@ def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     highest = [
         np.quantile(x, 1 - share, method="weibull") if share else 1 for x, share in zip(scores.T, shares, strict=True)
     ]
-    return np.round(np.minimum(common + trust * (own - common), highest).clip(1e-4), 4)
+    # A rare label's scores may all lie within 0.0001 of each other, so that its threshold must not be rounded.
+    return np.minimum(np.round(common + trust * (own - common), 4), highest).clip(LEAST)
 
 
 def _best(right: np.ndarray, answered: np.ndarray, expected: int, near: float) -> float:

@@ -184,3 +184,10 @@ def test_a_label_with_no_column_is_left_out_of_the_score(tmp_path, capsys, conte
     assert TASK.scorer.score(examples, predictions) == {"f1_micro": 1, "f1_macro": 1}
     assert "c" not in [row["label"] for row in TASK.reporter.breakdown(examples, predictions)["per_label"]]
     assert f"no column for {said}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("top", [3.8e-4, 5e-5])
+def test_a_rare_label_with_tiny_scores_is_answered(top):
+    scores = np.linspace(0.95 * top, top, 1000)[:, None]
+    truth = np.arange(1000)[:, None] >= 997
+    assert np.array_equal(scores >= best_thresholds(truth, scores), truth)

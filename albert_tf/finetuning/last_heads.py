@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 from albert_tf.finetuning import teacher
 from albert_tf.finetuning.defaults import REFIT_COPIES
 from albert_tf.finetuning.label_names import name_rows
@@ -39,9 +41,9 @@ class LastHeads:
     def _fitted(self, layer: str, examples: list[Example]) -> Probe:
         encoder, seed = self.encoder(layer), self.plan.recipe.seed + 1
         if self.plan.teacher:
-            count = teacher.COPIES_FOR_HEAD * len(self.trained)
-            copies = teacher.other_texts(self.trained + self.names, self.unlabelled, count, seed)
-            return teacher.taught_head(self._teacher, encoder, examples + self.names, copies)
+            count = max(teacher.COPIES_FOR_HEAD * len(self.trained) - len(self.unlabelled), 0)
+            copies = teacher.mixed_copies(self.trained + self.names, count, np.random.default_rng(seed))
+            return teacher.taught_head(self._teacher, encoder, examples + self.names, self.unlabelled, copies)
         if encoder.definition.per_token and self.plan.swapped_copies:
             return encoder.refit(
                 with_swapped_values(examples, min(self.plan.swapped_copies, REFIT_COPIES), seed), False

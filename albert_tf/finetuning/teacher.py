@@ -1,11 +1,12 @@
 """A better sentence encoder teaches the ALBERT: its vectors and its answers, on the rows and on mixed copies."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
+from albert_tf.finetuning.guessed_labels import with_guessed_labels
 from albert_tf.finetuning.linear import Affine, Classes, ridge
 from albert_tf.finetuning.probe import FrozenEncoder, Probe
 from albert_tf.storage.folder import ModelFolder
@@ -30,48 +31,56 @@ def prepare_lessons(
 ) -> Lessons:
     """`count` samples: the labelled rows, then the user's other text, then mixed copies."""
     task = student.definition
-    others = other_texts(rows, unlabelled, max(count - REAL_COPIES * len(rows), 0), student.seed)
-    vectors, head = _vectors_and_head(teacher, rows, others)
-    labels = [task.label_ids[row.target] for row in rows]
+    room = max(count - REAL_COPIES * len(rows), 0)
+    unlabelled = unlabelled[:room]
+    others = unlabelled + mixed_copies(rows, room - len(unlabelled), np.random.default_rng(student.seed))
+    vectors = _vectors(teacher, rows, others)
+    labelled = _labelled(task, vectors, rows, len(unlabelled))
+    head = labelled.refit(HEAD_PENALTY)
     scores = softmax(head(vectors), axis=1)
-    scores[: len(rows)] = (scores[: len(rows)] + np.eye(len(task.card.labels))[labels]) / 2
+    scores[: len(rows)] = (scores[: len(rows)] + np.eye(labelled.width)[labelled.targets[: len(rows)]]) / 2
 
     to_teacher = ridge(student.pooled(rows), vectors[: len(rows)], MAP_PENALTY)
     samples = [_sample(task, *each) for each in zip(rows + others, vectors, scores, strict=True)]
     return Lessons(samples + samples[: len(rows)] * (REAL_COPIES - 1), to_teacher, head)
 
 
-def other_texts(rows: list[Example], unlabelled: list[Example], count: int, seed: int) -> list[Example]:
-    """Real ones, as far as there are any."""
-    return unlabelled[:count] + mixed_copies(rows, max(count - len(unlabelled), 0), np.random.default_rng(seed))
-
-
-def taught_head(teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], copies: list[Example]) -> Probe:
+def taught_head(
+    teacher: FrozenEncoder,
+    student: FrozenEncoder,
+    rows: list[Example],
+    unlabelled: list[Example],
+    copies: list[Example],
+) -> Probe:
     """The mean of two heads: the teacher's, read through the tuned student, and the student's own for these rows.
 
-    The copies make the first fit far better.
+    The unlabelled texts and the mixed copies make the first fit far better.
     """
-    vectors, head = _vectors_and_head(teacher, rows, copies)
+    vectors = _vectors(teacher, rows, unlabelled + copies)
+    labelled = _labelled(student.definition, vectors, rows, len(unlabelled))
+    logits = labelled.refit(HEAD_PENALTY)(vectors)
 
     def fit(features: np.ndarray) -> Affine:
-        taught, own = ridge(features, head(vectors), MAP_PENALTY), _classes(student.definition, features, rows).refit()
+        taught = ridge(features, logits, MAP_PENALTY)
+        own = replace(labelled, features=features[: len(labelled.targets)]).refit()
         return Affine(taught.kernel + own.kernel, taught.bias + own.bias).times(0.5)
 
-    return student.head_by(rows + copies, fit)
+    return student.head_by(rows + unlabelled + copies, fit)
 
 
-def _classes(task: Task, features: np.ndarray, rows: list[Example]) -> Classes:
-    """The first features are those of the rows."""
-    labels = np.array([task.label_ids[row.target] for row in rows])
-    return Classes(features[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels))
-
-
-def _vectors_and_head(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> tuple[np.ndarray, Affine]:
-    """The vectors of both, centred and of one length, and a head that is fitted to the labelled rows."""
-    task, vectors = teacher.definition, teacher.pooled(rows + others, "mean")
+def _vectors(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> np.ndarray:
+    """Of both, centred on the rows and of one length, with unit variance."""
+    vectors = teacher.pooled(rows + others, "mean")
     vectors = vectors - vectors[: len(rows)].mean(0)
-    vectors *= np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)  # unit variance
-    return vectors, _classes(task, vectors, rows).refit(HEAD_PENALTY)
+    return vectors * (np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
+
+
+def _labelled(task: Task, vectors: np.ndarray, rows: list[Example], unlabelled: int) -> Classes:
+    """What a head is fitted to. The first vectors are those of the rows, and the next of so many real texts."""
+    labels = np.array([task.label_ids[row.target] for row in rows])
+    known = Classes(vectors[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels))
+    texts = vectors[len(rows) : len(rows) + unlabelled]
+    return with_guessed_labels(known, texts, known.refit(HEAD_PENALTY)(texts)) if unlabelled else known
 
 
 def open_teacher(name: str, task: Task, seed: int) -> FrozenEncoder:

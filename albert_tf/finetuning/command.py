@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.finetuning import defaults
-from albert_tf.finetuning.finish import finish, scored_rows, taught_texts
+from albert_tf.finetuning.finish import finish, scored_rows, unlabelled_texts
 from albert_tf.finetuning.label_names import name_rows
 from albert_tf.finetuning.linear import Affine
 from albert_tf.finetuning.long_text import excerpts
@@ -72,17 +72,18 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
         started = dataclasses.replace(started, task=type(given.task)(started.task.tokenizer, plan.card))
         frozen = functools.partial(encoders.frozen, card=plan.card, rows=plan.trained)
         rows, lessons = _training_rows(started, request, plan), None
-        if plan.teacher:
+        teacher = frozen(plan.teacher) if plan.teacher else None
+        if teacher:
             count = plan.recipe.steps * plan.recipe.batch_size
             lessons = prepare_lessons(
-                frozen(plan.teacher), frozen(started.source.name), rows, taught_texts(started, plan), count
+                teacher, frozen(started.source.name), rows, unlabelled_texts(started, plan), count
             )
         samples = lessons.samples if lessons else _samples(started, plan, rows)
         batches = LengthBatches(samples, plan.recipe.batch_size, plan.recipe.seed, devices.shapes)
         model = _model(started, plan, devices, batches.longest, encoders)
         objective = _objective(started, plan, model, lessons)
         fitted = fit(run, devices, objective, batches, _validation(started, plan, objective))
-        result = finish(run, started, objective.model, fitted) if run.chief else fitted.summary
+        result = finish(run, started, objective.model, fitted, teacher) if run.chief else fitted.summary
         return cast(FinetuneResult, run.close(result))
 
 

@@ -10,8 +10,9 @@ from albert_tf.finetuning import off_topic, verdict
 from albert_tf.finetuning.calibration import calibrate
 from albert_tf.finetuning.last_heads import LastHeads
 from albert_tf.finetuning.plan import FinetunePlan, Given
+from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.finetuning.splits import FOLDS, assign_folds
-from albert_tf.finetuning.teacher import REAL_COPIES
+from albert_tf.finetuning.teacher import REAL_COPIES, Unlabelled
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
@@ -21,6 +22,7 @@ from albert_tf.training.harness import Fitted
 from albert_tf.training.run import Run
 
 CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
+READ_FOR_TAUGHT = 3  # unlabelled texts that the teacher reads, for each that the model is taught on
 
 
 def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
@@ -42,25 +44,28 @@ def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
     return new, said
 
 
-def taught_texts(given: Given, plan: FinetunePlan) -> list[Example]:
-    """As much of --unlabelled as the run has steps for, without the rows that are scored."""
+def unlabelled_texts(given: Given, plan: FinetunePlan) -> Unlabelled:
+    """As much of --unlabelled as the run has time for, without the rows that are scored."""
     if not (plan.teacher and given.unlabelled):
-        return []
+        return Unlabelled([], 0)
     scored = {example.key for example in scored_rows(given, plan)[0]}
     texts = [example for example in given.unlabelled if example.key not in scored]
     room = max(plan.recipe.steps * plan.recipe.batch_size - REAL_COPIES * len(plan.trained), 0)
-    return [texts[index] for index in np.random.default_rng(plan.recipe.seed).permutation(len(texts))[:room]]
+    chosen = np.random.default_rng(plan.recipe.seed).permutation(len(texts))[: READ_FOR_TAUGHT * room]
+    return Unlabelled([texts[index] for index in chosen], room)
 
 
-def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitted) -> dict[str, Any]:
+def finish(
+    run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitted, teacher: FrozenEncoder | None
+) -> dict[str, Any]:
     """Scores the model before its head has seen the held-out rows. The saved one has the same encoder."""
     plan, task, balanced = run.plan, given.task, given.options.class_weights
     trained, (scored, scored_on) = run.request.rows(plan.trained), scored_rows(given, plan)
     finished = fitted.summary["finished"]
     # A stop should be quick, but a teacher leaves the head untrained.
     refits = plan.refits_head and bool(finished or plan.teacher)
-    taught = taught_texts(given, plan)
-    heads = LastHeads(model, task, plan, trained, taught, balanced)
+    unlabelled = unlabelled_texts(given, plan)
+    heads = LastHeads(model, task, plan, trained, teacher, unlabelled, balanced)
     if refits:
         heads.refit(model, trained)
     calibration = None
@@ -89,7 +94,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, fitted: Fitte
     min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None
     verdict_of_card = learnt if scored or not learnt else None
     model.card = dataclasses.replace(model.card, learnt=verdict_of_card, thresholds=thresholds, min_score=min_score)
-    run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on + taught))
+    run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, trained_on + unlabelled.texts))
 
     result = {**fitted.summary, "best_step": fitted.kept_step}
     if scored:

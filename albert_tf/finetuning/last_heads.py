@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
-from albert_tf.finetuning import teacher
 from albert_tf.finetuning.defaults import REFIT_COPIES
 from albert_tf.finetuning.label_names import name_rows
 from albert_tf.finetuning.plan import FinetunePlan
 from albert_tf.finetuning.probe import FrozenEncoder, Probe
 from albert_tf.finetuning.swaps import with_swapped_values
+from albert_tf.finetuning.teacher import COPIES_FOR_HEAD, Unlabelled, mixed_copies, taught_head
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
@@ -24,10 +24,11 @@ class LastHeads:
         task: Task,
         plan: FinetunePlan,
         trained: list[Example],
-        unlabelled: list[Example],
+        teacher: FrozenEncoder | None,
+        unlabelled: Unlabelled,
         balanced: bool,
     ) -> None:
-        self.unlabelled = unlabelled
+        self.teacher, self.unlabelled = teacher, unlabelled
         self.task, self.plan, self.trained, self.balanced = task, plan, trained, balanced
         self.names = name_rows(task) if plan.names_as_rows else []
         self.encoder = functools.cache(
@@ -40,16 +41,12 @@ class LastHeads:
 
     def _fitted(self, layer: str, examples: list[Example]) -> Probe:
         encoder, seed = self.encoder(layer), self.plan.recipe.seed + 1
-        if self.plan.teacher:
-            count = max(teacher.COPIES_FOR_HEAD * len(self.trained) - len(self.unlabelled), 0)
-            copies = teacher.mixed_copies(self.trained + self.names, count, np.random.default_rng(seed))
-            return teacher.taught_head(self._teacher, encoder, examples + self.names, self.unlabelled, copies)
+        if self.teacher:
+            count = max(COPIES_FOR_HEAD * len(self.trained) - len(self.unlabelled.taught), 0)
+            copies = mixed_copies(self.trained + self.names, count, np.random.default_rng(seed))
+            return taught_head(self.teacher, encoder, examples + self.names, self.unlabelled, copies)
         if encoder.definition.per_token and self.plan.swapped_copies:
             return encoder.refit(
                 with_swapped_values(examples, min(self.plan.swapped_copies, REFIT_COPIES), seed), False
             )
         return encoder.refit(examples + self.names, self.balanced)
-
-    @functools.cached_property
-    def _teacher(self) -> FrozenEncoder:
-        return teacher.open_teacher(self.plan.teacher or "", self.task, self.plan.recipe.seed)

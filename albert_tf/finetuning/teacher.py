@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -9,7 +10,6 @@ from scipy.special import softmax
 from albert_tf.finetuning.guessed_labels import with_guessed_labels
 from albert_tf.finetuning.linear import Affine, Classes, ridge
 from albert_tf.finetuning.probe import FrozenEncoder, Probe
-from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
 
@@ -26,19 +26,28 @@ class Lessons:
     head: Affine  # from that vector to logits
 
 
+class Unlabelled(NamedTuple):
+    """The user's other text. The teacher reads all of it, and the slower student only the first texts."""
+
+    texts: list[Example]
+    room: int  # for how many the run has steps
+
+    @property
+    def taught(self) -> list[Example]:
+        return self.texts[: self.room]
+
+
 def prepare_lessons(
-    teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], unlabelled: list[Example], count: int
+    teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], unlabelled: Unlabelled, count: int
 ) -> Lessons:
     """`count` samples: the labelled rows, then the user's other text, then mixed copies."""
-    task = student.definition
-    room = max(count - REAL_COPIES * len(rows), 0)
-    unlabelled = unlabelled[:room]
-    others = unlabelled + mixed_copies(rows, room - len(unlabelled), np.random.default_rng(student.seed))
-    vectors = _vectors(teacher, rows, others)
-    labelled = _labelled(task, vectors, rows, len(unlabelled))
-    head = labelled.refit(HEAD_PENALTY)
+    task, room = student.definition, max(count - REAL_COPIES * len(rows), 0)
+    others = unlabelled.taught[:room]
+    others += mixed_copies(rows, room - len(others), np.random.default_rng(student.seed))
+    vectors, head = _vectors(teacher, rows, others), _labelled(teacher, rows, unlabelled.texts).refit(HEAD_PENALTY)
+    labels = [task.label_ids[row.target] for row in rows]
     scores = softmax(head(vectors), axis=1)
-    scores[: len(rows)] = (scores[: len(rows)] + np.eye(labelled.width)[labelled.targets[: len(rows)]]) / 2
+    scores[: len(rows)] = (scores[: len(rows)] + np.eye(len(task.card.labels))[labels]) / 2
 
     to_teacher = ridge(student.pooled(rows), vectors[: len(rows)], MAP_PENALTY)
     samples = [_sample(task, *each) for each in zip(rows + others, vectors, scores, strict=True)]
@@ -46,26 +55,22 @@ def prepare_lessons(
 
 
 def taught_head(
-    teacher: FrozenEncoder,
-    student: FrozenEncoder,
-    rows: list[Example],
-    unlabelled: list[Example],
-    copies: list[Example],
+    teacher: FrozenEncoder, student: FrozenEncoder, rows: list[Example], unlabelled: Unlabelled, copies: list[Example]
 ) -> Probe:
     """The mean of two heads: the teacher's, read through the tuned student, and the student's own for these rows.
 
     The unlabelled texts and the mixed copies make the first fit far better.
     """
-    vectors = _vectors(teacher, rows, unlabelled + copies)
-    labelled = _labelled(student.definition, vectors, rows, len(unlabelled))
-    logits = labelled.refit(HEAD_PENALTY)(vectors)
+    others = unlabelled.taught + copies
+    logits = _labelled(teacher, rows, unlabelled.texts).refit(HEAD_PENALTY)(_vectors(teacher, rows, others))
+    labelled = _labelled(teacher, rows, unlabelled.taught)
 
     def fit(features: np.ndarray) -> Affine:
         taught = ridge(features, logits, MAP_PENALTY)
         own = replace(labelled, features=features[: len(labelled.targets)]).refit()
         return Affine(taught.kernel + own.kernel, taught.bias + own.bias).times(0.5)
 
-    return student.head_by(rows + unlabelled + copies, fit)
+    return student.head_by(rows + others, fit)
 
 
 def _vectors(teacher: FrozenEncoder, rows: list[Example], others: list[Example]) -> np.ndarray:
@@ -75,19 +80,12 @@ def _vectors(teacher: FrozenEncoder, rows: list[Example], others: list[Example])
     return vectors * (np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
 
 
-def _labelled(task: Task, vectors: np.ndarray, rows: list[Example], unlabelled: int) -> Classes:
-    """What a head is fitted to. The first vectors are those of the rows, and the next of so many real texts."""
+def _labelled(teacher: FrozenEncoder, rows: list[Example], texts: list[Example]) -> Classes:
+    """The teacher's vectors of both, with the rows' labels and a guess for each text."""
+    task, (of_rows, of_texts) = teacher.definition, np.split(_vectors(teacher, rows, texts), [len(rows)])
     labels = np.array([task.label_ids[row.target] for row in rows])
-    known = Classes(vectors[: len(rows)], labels, np.ones(len(rows)), len(task.card.labels))
-    texts = vectors[len(rows) : len(rows) + unlabelled]
-    return with_guessed_labels(known, texts, known.refit(HEAD_PENALTY)(texts)) if unlabelled else known
-
-
-def open_teacher(name: str, task: Task, seed: int) -> FrozenEncoder:
-    """With its own vocabulary and prefix."""
-    source = ModelFolder.open(name)
-    own = type(task)(source.tokenizer(), task.card).with_card(prefixes=source.card.prefixes)
-    return FrozenEncoder.of(source, own, [], seed, "float32")
+    known = Classes(of_rows, labels, np.ones(len(rows)), len(task.card.labels))
+    return with_guessed_labels(known, of_texts, known.refit(HEAD_PENALTY)(of_texts)) if texts else known
 
 
 def _sample(task: Task, example: Example, vector: np.ndarray, scores: np.ndarray) -> Sample:

@@ -8,13 +8,19 @@ import albert_tf
 from albert_tf.finetuning.label_names import name_rows
 from albert_tf.finetuning.probe import FrozenEncoder, Probe
 from albert_tf.finetuning.start import can_teach, choose_teacher
-from albert_tf.finetuning.teacher import mixed_copies
+from albert_tf.finetuning.teacher import Unlabelled, _vectors, mixed_copies, prepare_lessons
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import SMALL_MODEL, TEACHER_MODEL
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
 from tests.checks import ROOT, read_file, written
+
+
+def frozen_teacher(examples):
+    source, labels = ModelFolder.open(TEACHER_MODEL), tuple(sorted({example.target for example in examples}))
+    task = Classify(source.tokenizer(), source.card.for_new_task("classify", 128)).with_card(labels=labels)
+    return FrozenEncoder.of(source, task, examples, 0, "float32")
 
 
 @pytest.mark.parametrize(
@@ -55,9 +61,25 @@ def test_no_teacher_is_taken_where_the_words_alone_tell_the_labels(shared, parap
         examples = [Example(row["text"], target=row["intent"]) for row in rows]
     else:
         examples = read_file(shared / "data/banking77/train-10.csv", "classify")[:350]
-    source, labels = ModelFolder.open(TEACHER_MODEL), tuple(sorted({example.target for example in examples}))
-    task = Classify(source.tokenizer(), source.card.for_new_task("classify", 128)).with_card(labels=labels)
-    assert can_teach(FrozenEncoder.of(source, task, examples, 0, "float32")) == expected
+    assert can_teach(frozen_teacher(examples)) == expected
+
+
+@pytest.mark.slow
+def test_unlabelled_text_improves_the_teacher_even_where_the_student_has_no_steps_for_it(shared, paraphrase_model):
+    examples = read_file(shared / "data/banking77/train.csv", "classify")
+    labels = sorted({example.target for example in examples})[:15]
+    by_label = [[example for example in examples if example.target == label] for label in labels]
+    rows, texts, new = ([e for each in by_label for e in each[part]] for part in np.s_[:3, 3::2, 4::2])
+    teacher = frozen_teacher(rows)
+    vectors = _vectors(teacher, rows, new)[len(rows) :]
+
+    def accuracy(texts):
+        unlabelled = Unlabelled([Example(example.text) for example in texts], room=0)
+        head = prepare_lessons(teacher, teacher, rows, unlabelled, 0).head
+        answers = head(vectors).argmax(1)
+        return np.mean([labels[answer] == example.target for answer, example in zip(answers, new, strict=True)])
+
+    assert accuracy(texts) > accuracy([]) + 0.01
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import albert_tf
+from albert_tf.finetuning.last_heads import LastHeads
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.training import step
 from tests import toy
@@ -28,6 +29,7 @@ def test_long_rows_are_run_in_parts_with_the_same_update(pretrained, tmp_path, m
 
     monkeypatch.setattr(step.Trainer, "gradients", recorded)
     monkeypatch.setattr(keras.random, "dropout", lambda x, *_, **__: x)  # each part draws its own
+    monkeypatch.setattr(LastHeads, "refit", lambda *_: None)  # it would replace the head that the steps trained
     train, options = toy.write_task(task, tmp_path, 60), {"task": task, "start": pretrained, "epochs": 1}
     albert_tf.finetune(train, out=tmp_path / "whole", **options)
     whole = sizes.copy()

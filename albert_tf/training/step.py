@@ -125,7 +125,7 @@ class Trainer(keras.Model):
                 part = {name: tf.gather(x, index * size + tf.range(size)) for name, x in batch.items()}
             step = tf.cast(self.optimizer.iterations, tf.int32)
             place = tf.cast(context.replica_id_in_sync_group, tf.int32) * parts + index
-            first = tf.random.experimental.stateless_fold_in(tf.constant([self.seed, 0]), step)[0]
+            first = tf.random.stateless_uniform([2], tf.stack([self.seed, step]), None, None, tf.int32)[0]
             return self._gradients(part, shares, tf.stack([first, place * SEEDS_PER_PART]))
 
         if is_whole:

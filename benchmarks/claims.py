@@ -15,6 +15,7 @@ from pathlib import Path
 import albert_tf
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import Corpus
+from albert_tf.modeling.objectives import Pretraining
 from albert_tf.runtime.pretraining_scores import Scorer
 from albert_tf.storage.folder import ModelFolder
 from benchmarks.inference import our_file
@@ -58,8 +59,8 @@ def sentence_tasks(folder: Path) -> None:
         model, text = albert_tf.load_keras(str(source)), Corpus(corpora[name])
         model.card = dataclasses.replace(model.card, heads=("sop",))  # whatever it learnt, it is scored as that head
         pairs = PretrainingBatches(text.held_out, text.tokenizer, 1, LENGTH, mask_cap=0, whole_sentences=True)
-        scorer = Scorer(model, text)
-        scores = [scorer(dataclasses.replace(pairs, sentence_task=task), PAIRS) for task in ("sop", "nsp")]
+        scorer = Scorer(Pretraining(model), text)
+        scores = [scorer(dataclasses.replace(pairs, sentence_task=task).scored(PAIRS)) for task in ("sop", "nsp")]
         row(
             title, *("{:.1%} ({:.1%} to {:.1%})".format(each["sop_accuracy"], *each["sop_interval"]) for each in scores)
         )

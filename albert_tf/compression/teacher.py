@@ -12,7 +12,7 @@ from albert_tf.core.disk import replacing
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batch
-from albert_tf.data.samples import Extents
+from albert_tf.data.samples import Extents, mapped_table
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.intercept import intercepting
 from albert_tf.modeling.layers import Tensors
@@ -86,9 +86,7 @@ class TeacherBatches:
                     chunk = rows[start : start + CHUNK]
                     for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
                         output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
-        mapped = np.memmap(path, np.float16, "c", shape=(sum(sizes), width))
-        with tf.device("CPU"):  # in a variable, since tf.data copies any plain tensor into memory
-            self.states = tf.Variable(tf.experimental.dlpack.from_dlpack(mapped.__dlpack__()), trainable=False)
+        self.states = mapped_table(path, np.float16, (sum(sizes), width))
 
     def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
         places, is_real = self.extents.places(self.batches.table.rows_of(members), self.positions or length)

@@ -1,4 +1,4 @@
-"""Fine-tuning batches of rows of similar length, as a function of seed and step."""
+"""Batches of rows of similar length, as a function of seed and step."""
 
 import functools
 from collections.abc import Callable
@@ -14,23 +14,24 @@ POOL = 50  # batches that are sorted together: enough to spare padding, few enou
 LARGEST_PLAN = 1 << 24  # samples; a longer run meets the orders of its first epochs again
 
 
-class LengthBatches:
-    """Every sample once an epoch. `shapes` is how many a compiled step gets: "any", a "few" or "one"."""
+class LengthPlan:
+    """Which samples each step takes: every one once an epoch.
 
-    def __init__(self, samples: list[Sample], size: int, seed: int, shapes: str = "any") -> None:
-        self.samples, self.size, self.seed, self.shapes = samples, size, seed, shapes
-        self.lengths = np.array([max(len(row.ids) for row in sample.rows) for sample in samples])
-        self.longest = int(self.lengths.max())
-        self.table = SampleTable(samples)
-        self.steps_per_epoch = -(-len(samples) // size)
+    `shapes` is how many a compiled step gets: "any", a "few" or "one".
+    """
+
+    def __init__(self, lengths: np.ndarray, size: int, seed: int, shapes: str = "any", pool: int = POOL) -> None:
+        self.lengths, self.size, self.seed, self.shapes, self.pool = lengths, size, seed, shapes, pool
+        self.longest = int(lengths.max())
+        self.steps_per_epoch = -(-len(lengths) // size)
         self._planned_steps = self.steps_per_epoch * max(LARGEST_PLAN // (self.steps_per_epoch * size), 1)
         self._epoch = functools.lru_cache(2)(self._plan_epoch)
 
     def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
         rng = np.random.default_rng([self.seed, epoch])
-        order, batches = rng.permutation(len(self.samples)), []
-        for start in range(0, len(order), POOL * self.size):
-            pool = order[start : start + POOL * self.size]
+        order, batches = rng.permutation(len(self.lengths)), []
+        for start in range(0, len(order), self.pool * self.size):
+            pool = order[start : start + self.pool * self.size]
             pool = pool[np.argsort(self.lengths[pool], kind="stable")]
             batches += [pool[first : first + self.size] for first in range(0, len(pool), self.size)]
         return [batches[index] for index in rng.permutation(len(batches))]
@@ -45,9 +46,25 @@ class LengthBatches:
         length = self.longest if self.shapes == "one" else int(self.lengths[members].max())
         if self.shapes == "few":
             length = min(max(16, 1 << (length - 1).bit_length()), self.longest)
-        filled = np.full(self.size, len(self.samples), np.int32)
+        filled = np.full(self.size, len(self.lengths), np.int32)
         filled[: len(members)] = members
         return filled, length
+
+    def steps(self, start: int, stop: int, make: Callable[..., Batch]) -> tf.data.Dataset:
+        """What `make` gives for each step's samples, length and number."""
+        members, lengths = zip(*map(self.plan, range(start, min(stop, start + self._planned_steps))), strict=True)
+        plan = tf.data.Dataset.from_tensor_slices((np.stack(members), np.array(lengths, np.int32)))
+        fixed = lengths[0] if len(set(lengths)) == 1 and self.shapes != "any" else None
+        numbered = plan.repeat().take(stop - start).enumerate(start)
+        return numbered.map(without_autograph(lambda step, chosen: make(chosen[0], fixed or chosen[1], step)))
+
+
+class LengthBatches(LengthPlan):
+    """The batches of fine-tuning."""
+
+    def __init__(self, samples: list[Sample], size: int, seed: int, shapes: str = "any") -> None:
+        super().__init__(np.array([max(len(row.ids) for row in sample.rows) for sample in samples]), size, seed, shapes)
+        self.samples, self.table = samples, SampleTable(samples)
 
     def __call__(self, step: int) -> Arrays:
         return {name: tensor.numpy() for name, tensor in self.table.batch(*self.plan(step)).items()}
@@ -58,7 +75,4 @@ class LengthBatches:
     ) -> tf.data.Dataset:
         """`gather` takes the place of the table's `batch`."""
         make = gather or self.table.batch
-        members, lengths = zip(*map(self.plan, range(start, min(stop, start + self._planned_steps))), strict=True)
-        plan = tf.data.Dataset.from_tensor_slices((np.stack(members)[:, rows], np.array(lengths, np.int32)))
-        fixed = lengths[0] if len(set(lengths)) == 1 and self.shapes != "any" else None
-        return plan.repeat().take(stop - start).map(lambda chosen, length: make(chosen, fixed or length))
+        return self.steps(start, stop, lambda members, length, _: make(members[rows.start : rows.stop], length))

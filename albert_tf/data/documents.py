@@ -7,11 +7,11 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.tables.columns import TEXTS, Columns, Wanted
 from albert_tf.tables.reading import TABLE_SUFFIXES, read_table
 from albert_tf.text import files
-from albert_tf.text.corpus import Document, documents_of_texts, read_documents
+from albert_tf.text.corpus import LINES_IF_UNMARKED, Document, documents_of_texts, read_documents
 
 
 def corpus_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
-    if layout != "auto" or files.suffix(path) not in TABLE_SUFFIXES:
+    if layout not in ("auto", "lines", LINES_IF_UNMARKED) or files.suffix(path) not in TABLE_SUFFIXES:
         return read_documents(path, layout)
     try:
         rows = read_table(path, Columns(), Wanted())

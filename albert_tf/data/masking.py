@@ -1,13 +1,67 @@
 """Whole-word n-gram masking, for many rows at once."""
 
+import math
+from typing import NamedTuple
+
 import tensorflow as tf
 
+from albert_tf.data.dataset import Batch
 from albert_tf.data.draws import Draws
 from albert_tf.text.tokenizer import Tokenizer
 
 MASK_RATE = 0.15
 SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # n words with weight 1/n
 SPARE_SPANS, ROUNDS = 8, 3  # with which the last of a row's budget is filled
+
+
+class Masking(NamedTuple):
+    cap: int | None = None  # the most masks in a row; 0 masks nothing
+    rate: float = MASK_RATE
+    fewest: int = 1
+
+    def most(self, tokens: int) -> int:
+        most = math.ceil(self.rate * tokens)
+        return most if self.cap is None else min(most, self.cap)
+
+
+def masked_rows(
+    tokens: tf.Tensor,
+    joins: tf.Tensor,
+    sizes: tf.Tensor,
+    length: int,
+    tokenizer: Tokenizer,
+    masking: Masking,
+    draws: Draws,
+) -> Batch:
+    """The network's inputs [rows, length] with their masked words, from `tokens` that have no special one.
+
+    A row has `sizes` tokens, and its second segment starts at `joins`. Where the two are equal, it is a single text.
+    """
+    special, (count, width) = tokenizer.special, tokens.shape
+    join, size = joins[:, None], sizes[:, None]
+    starts = word_starts(tokens, tokenizer) | (tf.range(width) == join)
+    chosen, used = choose_positions(starts, joins, sizes, masking, draws)  # [rows, most masks]
+
+    places, end = tf.range(length), size + 1 + tf.cast(size > join, tf.int32)  # `end` is the last [SEP]
+    is_real, is_second = places <= end, places > join + 1
+    shifted = [tf.pad(tokens, [[0, 0], [before, length - width - before]]) for before in (1, 2)]
+    ids = tf.where(is_second, shifted[1], shifted[0])
+    ids = tf.where((places == join + 1) | (places == end), special.sep, tf.where(is_real, ids, 0))
+    ids = tf.where(places == 0, special.cls, ids)
+
+    chosen = tf.where(used, chosen + 1 + tf.cast(chosen >= join, tf.int32), 0)  # an unused slot points at [CLS]
+    words = of_each_row(ids, chosen)
+    shown = tf.where(used, corrupted(words, tokenizer, draws), words)
+    flat = chosen + length * tf.range(count)[:, None]
+    ids = tf.tensor_scatter_nd_update(tf.reshape(ids, [-1]), flat[..., None], shown)
+    return {
+        "ids": tf.reshape(ids, [count, length]),
+        "mask": tf.cast(is_real, tf.int32),
+        "segment_ids": tf.cast(is_real & is_second, tf.int32),
+        "positions": chosen,
+        "words": tf.where(used, words, 0),
+        "word_weights": tf.cast(used, tf.float32),
+    }
 
 
 def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
@@ -19,16 +73,17 @@ def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
 
 
 def choose_positions(
-    starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, most: int, draws: Draws
+    starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, masking: Masking, draws: Draws
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """15% of each row's `sizes` tokens, at most `most`, in spans of the words that `starts` marks.
+    """A share of each row's `sizes` tokens, in spans of the words that `starts` marks.
 
     No span crosses a row's place in `joins`, where its second segment starts.
     Returns [rows, most] each: the positions in order, and which of them are used.
     """
     rows, length = starts.shape
-    budgets = tf.cast(MASK_RATE * tf.cast(sizes, tf.float32) + draws.uniform([rows]), tf.int32)
-    room = tf.minimum(tf.maximum(budgets, 1), most)[:, None]
+    most = masking.most(length)
+    budgets = tf.cast(masking.rate * tf.cast(sizes, tf.float32) + draws.uniform([rows]), tf.int32)
+    room = tf.minimum(tf.maximum(budgets, masking.fewest), most)[:, None]
     firsts, choices = _candidate_spans(starts, joins, sizes, min(most + SPARE_SPANS, length), draws)
 
     taken = tf.zeros_like(firsts)  # [rows, spans]: tokens

@@ -3,7 +3,7 @@
 import itertools
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,23 @@ def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CH
     return list(dict.fromkeys(text for _, text in kept))
 
 
+def new_vocabulary(
+    files: list[Path],
+    layout: str,
+    size: int,
+    cased: bool,
+    keep_accents: bool,
+    more_text: Callable[[list[str]], list[str]] = lambda _: [],
+    characters: str = "",
+) -> Tokenizer:
+    """Trained on a sample of the files' sentences, and on what `more_text` makes from that sample."""
+    sentences = sample_sentences(files, layout)
+    if len(sentences) < 2:
+        raise too_little_text(files)
+    note(f"Training a vocabulary of up to {size:,} tokens on {len(sentences):,} sentences")
+    return train_tokenizer(sentences + more_text(sentences), size, cased, keep_accents, characters)
+
+
 def prepare_folder(
     files: list[Path],
     folder: Path,
@@ -84,13 +101,7 @@ def prepare_folder(
             require_replaceable(path, path in stale, files, "prepare")
         if tokenizer is None and shard[0]:
             raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
-        if tokenizer is None:
-            sentences = sample_sentences(files, layout)
-            if len(sentences) < 2:
-                raise too_little_text(files)
-            note(f"Training a vocabulary of up to {vocab_size:,} tokens on {len(sentences):,} sentences")
-            tokenizer = train_tokenizer(sentences, vocab_size, cased, keep_accents)
-            del sentences
+        tokenizer = tokenizer or new_vocabulary(files, layout, vocab_size, cased, keep_accents)
         for path in stale - {folder / MANIFEST}:  # the manifest stays, to show whose the rest are
             path.unlink(missing_ok=True)
         write_whole(folder / tokenizer.file_name, tokenizer.file_content)

@@ -1,20 +1,24 @@
 """Pre-training batches, in TensorFlow ops alone. Each is a function of the seed and its step."""
 
+import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tensorflow as tf
 
 from albert_tf.data.chunks import Chunks
-from albert_tf.data.dataset import Batch, without_autograph, without_autotuning
+from albert_tf.data.dataset import ENDLESS, Batch, without_autograph, without_autotuning
 from albert_tf.data.draws import Draws
-from albert_tf.data.masking import MASK_RATE, choose_positions, corrupted, of_each_row, word_starts
+from albert_tf.data.masking import Masking, masked_rows
 from albert_tf.data.pairs import Segment, Text, consecutive_segments, find_sentences, fit_pair
 from albert_tf.data.shards import TokenStream
+from albert_tf.tasks.features import Arrays
 from albert_tf.text.tokenizer import Tokenizer
 
 SHORT_ROWS = 0.1
+SCORED_BATCH, SCORED_SEED = 20, 1
 LARGEST_GROUP = 128  # rows that are made at once
 CHUNKS_AHEAD = 8  # of 8 MB each; they are trained on while the next visit opens its files
 
@@ -29,11 +33,6 @@ class PretrainingBatches:
     mask_cap: int | None = None  # 0 masks nothing
     sentence_task: str = "sop"
     whole_sentences: bool = False  # fill half of the row, so that few pairs need trimming
-
-    @property
-    def most_masks(self) -> int:
-        most = math.ceil(MASK_RATE * (self.length - 3))
-        return most if self.mask_cap is None else min(most, self.mask_cap)
 
     @functools.cached_property
     def _chunks(self) -> Chunks:
@@ -69,6 +68,12 @@ class PretrainingBatches:
         groups = without_autotuning(chunks.flat_map(groups_of).map(made, tf.data.AUTOTUNE))
         return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
 
+    def scored(self, pairs: int) -> Iterator[Arrays]:
+        """The same rows for every model, and at most one epoch of the text."""
+        pairs = min(pairs, max(len(self.stream) // self.length, 1))
+        for step, batch in enumerate(_scored_dataset(self).take(math.ceil(pairs / SCORED_BATCH)).as_numpy_iterator()):
+            yield {name: array[: pairs - step * SCORED_BATCH] for name, array in batch.items()}
+
     def _numbered_chunks(self, start: int, stop: int) -> tf.data.Dataset:
         """For those steps. Its one source counts visits, so the tf.data service can share them among its workers."""
         chunks, steps = self._chunks, self._steps_per_chunk
@@ -103,35 +108,15 @@ class PretrainingBatches:
         return *fit_pair(first, second, room, draws), swapped
 
     def _rows(self, text: Text, positions: tf.Tensor, draws: Draws) -> Batch:
-        special, count = self.tokenizer.special, positions.shape[0]
         first, second, swapped = self._pairs(text, positions, draws)
-        join, size = first.size[:, None], (first.size + second.size)[:, None]
-
-        # Words are chosen in the two segments as one text, with no special token in it.
-        places = tf.range(self.length - 3)
+        join, places = first.size[:, None], tf.range(self.length - 3)
         sources = places + tf.where(places < join, first.start[:, None], second.start[:, None] - join)
         tokens = tf.gather(text.ids, tf.minimum(sources, tf.size(text.ids) - 1))  # [rows, length - 3]
-        starts = word_starts(tokens, self.tokenizer) | (places == join)
-        chosen, used = choose_positions(starts, first.size, size[:, 0], self.most_masks, draws)  # [rows, most_masks]
+        sizes, masking = first.size + second.size, Masking(self.mask_cap)
+        batch = masked_rows(tokens, first.size, sizes, self.length, self.tokenizer, masking, draws)
+        return batch | {"swapped": tf.cast(swapped, tf.int32), "weight": tf.ones(positions.shape)}
 
-        places = tf.range(self.length)
-        is_real, is_second = places < size + 3, places > join + 1
-        ids = tf.where(is_second, tf.pad(tokens, [[0, 0], [2, 1]]), tf.pad(tokens, [[0, 0], [1, 2]]))
-        ids = tf.where((places == join + 1) | (places == size + 2), special.sep, tf.where(is_real, ids, 0))
-        ids = tf.where(places == 0, special.cls, ids)
 
-        chosen = tf.where(used, chosen + 1 + tf.cast(chosen >= join, tf.int32), 0)  # an unused slot points at [CLS]
-        words = of_each_row(ids, chosen)
-        shown = tf.where(used, corrupted(words, self.tokenizer, draws), words)
-        flat = chosen + self.length * tf.range(count)[:, None]
-        ids = tf.tensor_scatter_nd_update(tf.reshape(ids, [-1]), flat[..., None], shown)
-        return {
-            "ids": tf.reshape(ids, [count, self.length]),
-            "mask": tf.cast(is_real, tf.int32),
-            "segment_ids": tf.cast(is_real & is_second, tf.int32),
-            "positions": chosen,
-            "words": tf.where(used, words, 0),
-            "word_weights": tf.cast(used, tf.float32),
-            "swapped": tf.cast(swapped, tf.int32),
-            "weight": tf.ones([count]),
-        }
+@functools.lru_cache(1)  # a run scores the same rows several times, and tracing takes a while
+def _scored_dataset(source: PretrainingBatches) -> tf.data.Dataset:
+    return dataclasses.replace(source, size=SCORED_BATCH, seed=SCORED_SEED).dataset(0, ENDLESS, range(SCORED_BATCH))

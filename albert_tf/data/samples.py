@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -10,10 +11,17 @@ from albert_tf.data.dataset import Batch
 from albert_tf.tasks.features import IGNORED, PerToken, Row, Sample
 
 
+def mapped_table(path: Path, dtype: type, shape: tuple[int, int]) -> tf.Variable:
+    """A file of rows that is read in place. It is a variable, since tf.data copies any plain tensor into memory."""
+    mapped: np.ndarray = np.memmap(path, dtype, "c", shape=shape)
+    with tf.device("CPU"):
+        return tf.Variable(tf.experimental.dlpack.from_dlpack(mapped.__dlpack__()), trainable=False)
+
+
 class Extents:
     """Where lists of any sizes lie, when they are stored one after the other."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
         array = np.array(sizes, np.int64)
         self.sizes, self.starts = tf.constant(array), tf.constant(np.cumsum(array) - array)
 

@@ -145,7 +145,24 @@ def _file_size(path: str) -> int | None:
     return gfile.stat(path).length if gfile.exists(path) else None
 
 
-class Corpus:
+class TokenCounts:
+    """A training text's vocabulary, and how often it has each token."""
+
+    tokenizer: Tokenizer
+    counts: np.ndarray
+
+    @property
+    def unknown_share(self) -> float:
+        no_text = self.counts[self.tokenizer.bare_space] if self.tokenizer.bare_space >= 0 else 0
+        return float(self.counts[self.tokenizer.special.unk] / max(self.counts.sum() - no_text, 1))
+
+    @property
+    def log_unigram(self) -> np.ndarray:
+        """Each token's log probability in the training text, smoothed."""
+        return np.log((self.counts + 0.5) / (self.counts + 0.5).sum())
+
+
+class Corpus(TokenCounts):
     def __init__(self, folder: Path, url: str | None = None) -> None:
         """With `url`, the shards are read there, and `folder` needs only its other files."""
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
@@ -170,13 +187,3 @@ class Corpus:
             )
             for split in SPLITS
         )
-
-    @property
-    def unknown_share(self) -> float:
-        no_text = self.counts[self.tokenizer.bare_space] if self.tokenizer.bare_space >= 0 else 0
-        return float(self.counts[self.tokenizer.special.unk] / max(self.counts.sum() - no_text, 1))
-
-    @property
-    def log_unigram(self) -> np.ndarray:
-        """Each token's log probability in the training text, smoothed."""
-        return np.log((self.counts + 0.5) / (self.counts + 0.5).sum())

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from keras import ops
 
+from albert_tf.modeling.exits import layer_means
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import Tensor, Tensors, dropout
+from albert_tf.modeling.layers import Tensor, Tensors, dropout, take_rows
 from albert_tf.modeling.losses import as_float, cross_entropy
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.tasks.features import INPUTS
@@ -47,7 +48,7 @@ class Pretraining(Objective):
     scored_id: int | None = None  # for held-out scores, that of [MASK]: they leave out kept and replaced tokens
 
     def weights(self, batch: Tensors) -> Tensors:
-        words, rows = batch["word_weights"], batch["weight"]
+        words, rows = batch["word_weights"], batch.get("pair_weights", batch["weight"])
         if self.scored_id is None:
             return {"mlm_loss": words, "sop_loss": rows}
         shown = ops.take_along_axis(batch["ids"], batch["positions"], axis=1)
@@ -55,13 +56,52 @@ class Pretraining(Objective):
         return {"mlm_loss": words, "mlm_accuracy": words, "sop_loss": rows, "sop_accuracy": rows}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        logits = self.model.forward(batch, seed)
+        return self.head_terms(self.model.forward(batch, seed), batch)
+
+    def head_terms(self, logits: Tensors, batch: Tensors) -> Tensors:
         terms = {}
         for head, labels in (("mlm", batch["words"]), ("sop", batch["swapped"])):
             terms[f"{head}_loss"] = cross_entropy(logits[head], labels)
             if self.scored_id is not None:
                 terms[f"{head}_accuracy"] = _right(logits[head], labels)
         return terms
+
+
+class TaughtPretraining(Pretraining):
+    """The model also learns a teacher's vector for each text, and its state for each token.
+
+    The vector is learnt with no map, so the mean of the model's states is an embedding. It is learnt at every layer,
+    so the model can later be cut to fewer. The tokens' states pass through `state_map`, which is not stored.
+    """
+
+    HEADS_WEIGHT = 0.02  # of the losses for masked words and sentence order
+    EARLY_WEIGHT = 0.45  # of the mean loss of the vectors before the last layer
+
+    def weights(self, batch: Tensors) -> Tensors:
+        rows, tokens = batch["weight"], as_float(batch["mask"]) * batch["weight"][:, None]
+        if self.scored_id is None:
+            return {**super().weights(batch), "vector_loss": rows, "state_loss": tokens}
+        return {**super().weights(batch), "vector_cosine": rows, "state_cosine": tokens}
+
+    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
+        model, mask, earlier = self.model, batch["mask"], list[Tensor]()
+        hidden = model.backbone.encode_at_once(batch, seed, None, earlier.append)  # [batch, length, H]
+        heads = self.head_terms(model.logits(hidden, take_rows(hidden, batch["positions"])), batch)
+        mapped = model.for_each_token(model.state_map, ops.cast(hidden, model.compute_dtype))
+        state = _cosine(as_float(mapped), batch["teacher_states"])
+        vector = _cosine(pool_states(hidden, mask, "mean"), batch["teacher_vector"])
+        if self.scored_id is not None:
+            return {**heads, "vector_cosine": vector, "state_cosine": state}
+        vector_loss = 1 - vector
+        for states in earlier:
+            early = _cosine(layer_means(model.backbone, states, mask), batch["teacher_vector"])
+            vector_loss += self.EARLY_WEIGHT / len(earlier) * (1 - early)
+        heads = {name: self.HEADS_WEIGHT * loss for name, loss in heads.items()}
+        return {**heads, "vector_loss": vector_loss, "state_loss": 1 - state}
+
+
+def _cosine(one: Tensor, other: Tensor) -> Tensor:
+    return ops.sum(unit_length(one) * unit_length(other), axis=-1)
 
 
 def flat_inputs(batch: Tensors) -> Tensors:

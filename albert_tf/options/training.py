@@ -70,6 +70,8 @@ class PrepareOptions(ReadsText):
         super().__post_init__()
         if not re.fullmatch(r"\d+/\d+", self.shard) or self.part[0] >= self.part[1]:
             raise AlbertError(f"--shard must be I/N, with I from 0 to N-1, not {self.shard!r}")
+        if self.layout == "lines":
+            raise AlbertError("a prepared corpus holds documents; give the raw files to: pretrain --layout lines")
         if self.start and self.shapes_vocabulary:
             raise AlbertError("--from brings its own vocabulary: leave out --vocab-size, --cased and --keep-accents")
 
@@ -85,15 +87,22 @@ class PretrainOptions(ReadsText, Trains):
 
     corpus: CorpusPaths
     _: KW_ONLY
-    preset: Annotated[str | None, Flag("the architecture", decided="tiny", choices=tuple(PRESETS))] = None
+    preset: Annotated[str | None, Flag("the architecture", "tiny, or mini with --teacher", choices=tuple(PRESETS))] = (
+        None
+    )
     start: Annotated[StrPath | None, _start(f"continue from {MODEL}")] = None
+    teacher: Annotated[
+        StrPath | None, Flag(f"also learn the vectors and token states of this encoder: {MODEL}", metavar="MODEL")
+    ] = None
     architecture: Annotated[
         dict[str, Any] | None,
         Flag("change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+"),
     ] = None
     steps: Annotated[Count | None, Flag("how long to train", decided="6,000, or 1,000 with --from")] = None
     length: Annotated[int | None, Flag("tokens in a sequence", "128, or 64 for tiny")] = None
-    optimizer: Annotated[str, Flag("the update rule", choices=("adamw", "lamb"))] = "adamw"
+    optimizer: Annotated[
+        str | None, Flag("the update rule", "adamw, or muon with --teacher", choices=("adamw", "lamb", "muon"))
+    ] = None
     sentence_task: Annotated[str, Flag("sentence order, or BERT's next sentence", choices=("sop", "nsp"))] = "sop"
     mask_cap: Annotated[Count | None, Flag("most masks in a sequence", "the model's")] = None
     held_out_pairs: Annotated[Count, Flag("for the final scores")] = HELD_OUT_PAIRS
@@ -101,6 +110,12 @@ class PretrainOptions(ReadsText, Trains):
         str | None, Flag("a tf.data dispatcher whose workers make the batches", metavar="ADDRESS", group=EXECUTION)
     ] = None
     only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
+    float16: Annotated[bool, Flag("store the weights in float16, at half the size")] = False
+
+    @property
+    def has_fixed_examples(self) -> bool:
+        """Whether examples are cut once and batched by length, in place of new pairs in each epoch."""
+        return bool(self.teacher) or self.layout == "lines"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,6 +123,10 @@ class PretrainOptions(ReadsText, Trains):
             raise AlbertError("--from brings its own architecture and vocabulary: leave out --preset and their flags")
         if self.only_order_head and not self.start:
             raise AlbertError("--only-order-head needs the model to fit it on: give --from")
+        if self.has_fixed_examples and (self.only_order_head or self.sentence_task == "nsp" or self.data_service):
+            raise AlbertError(
+                "--teacher and --layout lines do not go with --only-order-head, --sentence-task nsp or --data-service"
+            )
 
 
 @dataclass(frozen=True)

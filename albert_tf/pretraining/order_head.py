@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
-from albert_tf.runtime.pretraining_scores import scored_batches
 from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
@@ -42,7 +41,7 @@ def fit_order_head(
     note(f"Encoding {steps * train.size:,} pairs to fit the order head on, and up to {pairs:,} to score it")
     with meter.shown():
         vectors, labels = features(train.dataset(0, steps, range(train.size)).as_numpy_iterator())
-        new_vectors, new_labels = features(scored_batches(held_out, pairs))
+        new_vectors, new_labels = features(held_out.scored(pairs))
     if labels.min() == labels.max():
         raise AlbertError("too few pairs to fit the order head; raise --steps")
     fitted = LogisticRegression(C=0.03, max_iter=1000).fit(vectors, labels)

@@ -1,11 +1,9 @@
 """Scores of the pre-training tasks on text."""
 
 import dataclasses
-import functools
-import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +12,9 @@ import tensorflow as tf
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
-from albert_tf.data.dataset import ENDLESS
 from albert_tf.data.prepare import prepare_folder, too_little_text
-from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import MANIFEST, Corpus
+from albert_tf.data.pretraining import SCORED_BATCH, PretrainingBatches
+from albert_tf.data.shards import MANIFEST, Corpus, TokenCounts
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.runtime.engines import Engine, require_finite
@@ -25,20 +22,6 @@ from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.pretrained import MAX_MASKS, PretrainingTask
 from albert_tf.text.corpus import find_files
-
-BATCH, SEED = 20, 1
-
-
-def scored_batches(source: PretrainingBatches, pairs: int) -> Iterator[Arrays]:
-    """The same rows for every model, and at most one epoch of the text."""
-    pairs = min(pairs, max(len(source.stream) // source.length, 1))
-    for step, batch in enumerate(_scored_dataset(source).take(math.ceil(pairs / BATCH)).as_numpy_iterator()):
-        yield {name: array[: pairs - step * BATCH] for name, array in batch.items()}
-
-
-@functools.lru_cache(1)  # a run scores the same rows several times, and tracing takes a while
-def _scored_dataset(source: PretrainingBatches) -> tf.data.Dataset:
-    return dataclasses.replace(source, size=BATCH, seed=SEED).dataset(0, ENDLESS, range(BATCH))
 
 
 def _masked(batch: Arrays, mask_id: int) -> np.ndarray:
@@ -48,26 +31,28 @@ def _masked(batch: Arrays, mask_id: int) -> np.ndarray:
 class Scorer:
     """Scores a Keras model, on [MASK] positions alone, beside the loss of guessing by frequency."""
 
-    def __init__(self, model: Any, corpus: Corpus) -> None:
-        objective = Pretraining(model, scored_id=corpus.tokenizer.special.mask)
-        self.heads, self.log_unigram = model.card.heads, corpus.log_unigram
+    def __init__(self, objective: Pretraining, corpus: TokenCounts) -> None:
+        self.mask_id, self.log_unigram = corpus.tokenizer.special.mask, corpus.log_unigram
+        self.heads, scored = objective.model.card.heads, dataclasses.replace(objective, scored_id=self.mask_id)
         self.run = tf.function(
-            lambda batch: (objective.sums(batch, None), objective.counts(batch)), reduce_retracing=True, autograph=False
+            lambda batch: (scored.sums(batch, None), scored.counts(batch)), reduce_retracing=True, autograph=False
         )
 
-    def __call__(self, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
-        sums, counts, unigram = Counter[str](), Counter[str](), 0.0
-        for batch in scored_batches(source, pairs):
+    def __call__(self, batches: Iterable[Arrays]) -> dict[str, Any]:
+        sums, counts, unigram, examples = Counter[str](), Counter[str](), 0.0, 0
+        for batch in batches:
             for total, part in zip((sums, counts), self.run(batch), strict=True):
                 total.update({name: float(value) for name, value in part.items()})  # type: ignore[arg-type]
-            unigram -= self.log_unigram[batch["words"][_masked(batch, source.tokenizer.special.mask)]].sum()
-        examples = round(counts["sop_loss"])
+            unigram -= self.log_unigram[batch["words"][_masked(batch, self.mask_id)]].sum()
+            examples += int(batch["weight"].sum())
+        pairs = round(counts["sop_loss"])
+        left_out = tuple(head for head in ("mlm", "sop") if head not in self.heads or (head == "sop" and not pairs))
         scores: dict[str, Any] = {"examples": examples}
-        scores |= {name: sums[name] / max(counts[name], 1) for name in sums if name.startswith(self.heads)}
-        if "mlm" in self.heads:
+        scores |= {name: sums[name] / max(counts[name], 1) for name in sums if not name.startswith(left_out)}
+        if "mlm" not in left_out:
             scores["unigram_loss"] = float(unigram) / max(counts["mlm_loss"], 1)
-        if "sop" in self.heads:
-            scores["sop_interval"] = accuracy_interval(scores["sop_accuracy"], examples)
+        if "sop" not in left_out:
+            scores["sop_interval"] = accuracy_interval(scores["sop_accuracy"], pairs)
         return scores
 
 
@@ -84,9 +69,9 @@ def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs
         if not len(stream):
             raise too_little_text([data])
         length = engine.length or min(task.length, 128)
-        source = PretrainingBatches(stream, task.tokenizer, BATCH, length, mask_cap=task.card.mask_cap)
+        source = PretrainingBatches(stream, task.tokenizer, SCORED_BATCH, length, mask_cap=task.card.mask_cap)
         if model := getattr(engine, "model", None):
-            scores = Scorer(model, corpus)(source, pairs or HELD_OUT_PAIRS)
+            scores = Scorer(Pretraining(model), corpus)(source.scored(pairs or HELD_OUT_PAIRS))
             require_finite([{name: np.array(value) for name, value in scores.items()}])
             return scores
         return _score_export(task, engine, source, pairs or HELD_OUT_PAIRS)
@@ -96,7 +81,7 @@ def _score_export(task: PretrainingTask, engine: Engine, source: PretrainingBatc
     """An export returns only its own task's best guesses, so it has an accuracy and no loss."""
     right: list[bool] = []
     examples = 0
-    for batch in scored_batches(dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS), pairs):
+    for batch in dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS).scored(pairs):
         for row, masked in enumerate(_masked(batch, task.tokenizer.special.mask)):
             outputs, examples = engine({name: batch[name][row : row + 1] for name in INPUTS}), examples + 1
             require_finite([outputs])

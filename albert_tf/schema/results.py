@@ -67,6 +67,8 @@ class RunResult(Metrics, total=False):
 
 class PretrainResult(RunResult, total=False):
     mlm_loss_before: Annotated[float, "with `--from`, the loss on the same text before the first step"]
+    vector_cosine: Annotated[float, "with `--teacher`, between the two models' vectors for held-out texts"]
+    state_cosine: Annotated[float, "with `--teacher`, between their states for each token of those texts"]
 
 
 class FinetuneResult(RunResult, total=False):

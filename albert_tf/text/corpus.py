@@ -13,7 +13,10 @@ from albert_tf.core.errors import AlbertError, require_choice
 from albert_tf.text import files
 from albert_tf.text.sentences import split_sentences
 
-LAYOUTS = ("auto", "wrapped", "paragraphs", "documents", "wikiextractor", "wikitext", "json")
+LAYOUTS = ("auto", "lines", "wrapped", "paragraphs", "documents", "wikiextractor", "wikitext", "json")
+LINES_IF_UNMARKED = "auto, or else lines"  # as "auto", but text with no sign of a document is not glued into some
+MARKED = ("wikiextractor", "wikitext", "json")
+LONGEST_TEXT = 400  # characters; with "lines", a longer line is a document of sentences
 SECTION = 4096  # characters in a "document" of text that marks none
 PART = 1 << 16  # a longer line, paragraph or document is handled in parts
 LONGEST_LICENCE = 1 << 16  # characters between two books
@@ -67,15 +70,28 @@ def detect_layout(path: Path, start: str) -> str:
     return "wrapped" if _BOOK_START.search(start) else layout
 
 
+def _chosen_layout(path: Path, start: str, asked: str) -> str:
+    """With "lines", a file that marks its documents or books keeps them, so that one corpus can have both kinds."""
+    if asked not in ("auto", "lines", LINES_IF_UNMARKED):
+        require_choice("--layout", asked, LAYOUTS)
+        return asked
+    found = detect_layout(path, start)
+    if asked == "auto" or found in MARKED or _BOOK_START.search(start):
+        return found
+    has_blank_lines = re.search(r"\n\s*\n", start.strip())
+    return "lines" if asked == "lines" or found == "paragraphs" or not has_blank_lines else found
+
+
 def read_documents(path: Path, layout: str = "auto") -> Iterator[Document]:
-    require_choice("--layout", layout, LAYOUTS)
     start = files.Opened(path).start
-    layout = detect_layout(path, start) if layout == "auto" else layout
+    layout = _chosen_layout(path, start, layout)
     if layout == "json":
         return _gather(_json(path), PART)
     lines = _lines(path)
     if _BOOK_START.search(start):
         lines = _without_licences(lines)
+    if layout == "lines":
+        return (Document(split_sentences(x) if len(x) > LONGEST_TEXT else [x], False) for x in lines if x)
     if layout in ("wrapped", "paragraphs"):
         sections = _gather(_unwrap(lines) if layout == "wrapped" else filter(None, lines), SECTION)
         return (Document(section.sentences, False) for section in sections)

@@ -83,7 +83,9 @@ def unpack_tokenizer(files: dict[str, bytes], where: object) -> Tokenizer:
     return SentencePieceTokenizer(files[VOCABULARY], where)
 
 
-def train_tokenizer(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> Tokenizer:
+def train_tokenizer(
+    sentences: Iterable[str], size: int, cased: bool, keep_accents: bool, characters: str = ""
+) -> Tokenizer:
     from albert_tf.text import vocabulary
 
-    return SentencePieceTokenizer(vocabulary.train(sentences, size, cased, keep_accents))
+    return SentencePieceTokenizer(vocabulary.train(sentences, size, cased, keep_accents, characters))

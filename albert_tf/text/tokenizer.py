@@ -126,6 +126,17 @@ class Tokenizer(ABC):
     def all_tokens(self) -> list[str]:
         return self.tokens(list(range(len(self))))
 
+    def whole_words(self, ids: list[int] | None = None) -> list[str]:
+        """The text of the tokens that start a word and have only letters: of all tokens, or of those with `ids`."""
+        tokens = self.all_tokens if ids is None else self.tokens(ids)
+        texts = (self.plain_text(token) for token in tokens if self.starts_word(token))
+        return [text for text in texts if text and all(unicodedata.category(c)[0] in "LM" for c in text)]
+
+    @functools.cached_property
+    def word_endings(self) -> dict[str, int]:
+        """The id of each token that goes on with a word, by its text."""
+        return {self.plain_text(token): id_ for id_, token in enumerate(self.all_tokens) if not self.starts_word(token)}
+
     @functools.cached_property
     def word_edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Per id: whether a word must start at it, and whether one must end with it."""

@@ -32,8 +32,11 @@ def default_table() -> bytes:
     return parse(usual.serialized_model_proto()).normalizer_spec.precompiled_charsmap
 
 
-def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) -> bytes:
-    """Trains a unigram vocabulary of `size` tokens, or fewer where the text cannot fill it."""
+def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool, characters: str = "") -> bytes:
+    """Trains a unigram vocabulary of `size` tokens, or fewer where the text cannot fill it.
+
+    Each of `characters` gets a token, however rare it is in the text.
+    """
     sentencepiece.set_min_log_level(2)
     nfkc = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc", **_RAW)
 
@@ -45,6 +48,7 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) 
     rules = {**_character_rules(fold), **rules}
     normalizer = sentencepiece.SentencePieceNormalizer(norm_map=list(rules.items()), **_RAW)
     output = io.BytesIO()
+    required = {"required_chars": fold(characters)} if characters else {}
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(normalizer.normalize, sentences),
@@ -53,6 +57,7 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool) 
             vocab_size=size,
             hard_vocab_limit=False,
             character_coverage=0.99995,
+            **required,
             pad_id=0,
             unk_id=1,
             bos_id=-1,

@@ -16,6 +16,7 @@ import tensorflow as tf
 from albert_tf.core import stopping
 from albert_tf.core.errors import AlbertError, ResumableError, note, tensorflow_cause
 from albert_tf.data.dataset import Batches, step_dataset
+from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Objective
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
@@ -66,7 +67,7 @@ def fit(
     recipe = run.plan.recipe
     with devices.strategy.scope():
         schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.steps)
-        optimizer = AlbertOptimizer(schedule, lamb=recipe.optimizer == "lamb")
+        optimizer = _optimizer(recipe.optimizer, schedule, objective.model)
         trainer = Trainer(objective, optimizer, devices, recipe.seed)
     supervisor = _Supervisor(run, trainer, validation)
     start = supervisor.restore()
@@ -96,6 +97,14 @@ def fit(
             steps = recipe.steps - start
             trainer.fit(data, steps_per_epoch=steps, callbacks=[supervisor], shuffle=False, verbose=0)
     return supervisor.conclude()
+
+
+def _optimizer(name: str, schedule: WarmupDecay, model: TaskModel) -> AlbertOptimizer:
+    if name != "muon":
+        return AlbertOptimizer(schedule, lamb=name == "lamb")
+    matrices = [weight for block in model.backbone.blocks for weight in block.trainable_weights if weight.ndim == 2]
+    dtype = "bfloat16" if model.compute_dtype == "bfloat16" else "float32"
+    return AlbertOptimizer(schedule, muon=matrices, muon_dtype=dtype)
 
 
 class _Supervisor(keras.callbacks.Callback):

@@ -1,5 +1,6 @@
-"""ALBERT's LAMB and AdamW, and the schedule. Keras's own LAMB is another algorithm."""
+"""ALBERT's LAMB and AdamW, Muon, and the schedule. Keras's own LAMB is another algorithm."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -8,6 +9,8 @@ from keras import ops
 from albert_tf.modeling.layers import Tensor
 
 BETA_1, BETA_2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-6, 0.01
+MUON_MOMENTUM, MUON_STEP = 0.95, 0.3  # the latter is the root mean square of an update, over the learning rate
+NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.775, 2.0315), 5  # the polynomial of Jordan and others (2024)
 
 
 class WarmupDecay(keras.optimizers.schedules.LearningRateSchedule):
@@ -25,16 +28,32 @@ class WarmupDecay(keras.optimizers.schedules.LearningRateSchedule):
         return {"peak": self.peak, "warmup": self.warmup, "steps": self.steps}
 
 
+def orthogonalised(matrix: Tensor, dtype: str = "float32") -> Tensor:
+    """The matrix with each of its singular values brought near to 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return ops.transpose(orthogonalised(ops.transpose(matrix), dtype))
+    a, b, c = NEWTON_SCHULZ
+    x = ops.cast(matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-20), dtype)
+    for _ in range(ITERATIONS):
+        gram = ops.matmul(x, ops.transpose(x))
+        x = a * x + ops.matmul(b * gram + c * ops.matmul(gram, gram), x)
+    return ops.cast(x, "float32")
+
+
 class AlbertOptimizer(keras.optimizers.Optimizer):
     """Adam with decoupled decay; with `lamb`, each matrix's step is scaled to its own norm.
 
     Biases and norms get neither decay nor that scaling. LAMB has no bias correction, as released.
     AdamW has it: without it, the short runs of fine-tuning often diverge in their first steps.
+    The matrices in `muon` follow their momentum with all its singular values made alike, computed in `muon_dtype`.
     """
 
-    def __init__(self, learning_rate: Any, lamb: bool = False) -> None:
+    def __init__(
+        self, learning_rate: Any, lamb: bool = False, muon: Sequence[Any] = (), muon_dtype: str = "float32"
+    ) -> None:
         super().__init__(learning_rate=learning_rate)
-        self.lamb = lamb
+        self.lamb, self.muon_dtype = lamb, muon_dtype
+        self.muon_keys = frozenset(map(self._var_key, muon))
         self.skips_nan = False  # whether a gradient of NaN leaves the weight and its moments as they were
 
     def build(self, variables: list[Any]) -> None:
@@ -44,6 +63,22 @@ class AlbertOptimizer(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)
+        rule = self._muon_update if self._var_key(variable) in self.muon_keys else self._adam_update
+        update = rule(gradient, index)
+        if len(variable.shape) > 1:
+            update = update + WEIGHT_DECAY * ops.convert_to_tensor(variable)
+            if self.lamb:
+                size, step = (ops.sqrt(ops.sum(ops.square(x))) for x in (variable, update))
+                update = update * ops.where(size * step > 0, size / ops.maximum(step, 1e-30), 1.0)
+        self.assign_sub(variable, self._unless_skipped(learning_rate * update, 0.0, gradient))
+
+    def _muon_update(self, gradient: Tensor, index: int) -> Tensor:
+        momentum = MUON_MOMENTUM * self.means[index] + gradient
+        self._assign(self.means[index], momentum, gradient)
+        direction = orthogonalised(gradient + MUON_MOMENTUM * momentum, self.muon_dtype)
+        return MUON_STEP * max(gradient.shape) ** 0.5 * direction
+
+    def _adam_update(self, gradient: Tensor, index: int) -> Tensor:
         mean = BETA_1 * self.means[index] + (1 - BETA_1) * gradient
         square = BETA_2 * self.squares[index] + (1 - BETA_2) * ops.square(gradient)
         self._assign(self.means[index], mean, gradient)
@@ -51,13 +86,7 @@ class AlbertOptimizer(keras.optimizers.Optimizer):
         if not self.lamb:
             count = ops.cast(self.iterations + 1, "float32")
             mean, square = mean / (1 - BETA_1**count), square / (1 - BETA_2**count)
-        update = mean / (ops.sqrt(square) + EPSILON)
-        if len(variable.shape) > 1:
-            update = update + WEIGHT_DECAY * ops.convert_to_tensor(variable)
-            if self.lamb:
-                size, step = (ops.sqrt(ops.sum(ops.square(x))) for x in (variable, update))
-                update = update * ops.where(size * step > 0, size / ops.maximum(step, 1e-30), 1.0)
-        self.assign_sub(variable, self._unless_skipped(learning_rate * update, 0.0, gradient))
+        return mean / (ops.sqrt(square) + EPSILON)
 
     def _assign(self, moment: Any, value: Tensor, gradient: Tensor) -> None:
         self.assign(moment, self._unless_skipped(value, moment, gradient))

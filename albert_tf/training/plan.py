@@ -12,7 +12,7 @@ from albert_tf.storage.fingerprints import Sources, fingerprint
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
-FREE_OPTIONS = {*Execution.__dataclass_fields__, "out", "max_drop", "held_out_pairs", "data_service"}
+FREE_OPTIONS = {*Execution.__dataclass_fields__, "out", "max_drop", "held_out_pairs", "data_service", "float16"}
 # The settings hold what these come to: a fingerprint, or an architecture.
 INDIRECT_OPTIONS = {"train", "eval", "unlabelled", "corpus", "preset", "architecture", "cased", "keep_accents"}
 

@@ -196,8 +196,11 @@ class Run(Generic[OwnPlan]):
         except safetensors.SafetensorError as error:
             raise AlbertError(f"{path}: cut off or damaged ({error}); start again with --force") from None
 
-    def save_model(self, model: TaskModel, tokenizer: Tokenizer, rows: TrainedRows) -> None:
-        write_folder(self.path, model.config, model.card, read_weights(model), tokenizer, rows)
+    def save_model(self, model: TaskModel, tokenizer: Tokenizer, rows: TrainedRows, float16: bool = False) -> None:
+        weights = read_weights(model)
+        if float16:
+            weights = {name: value.astype(np.float16) for name, value in weights.items()}
+        write_folder(self.path, model.config, model.card, weights, tokenizer, rows)
 
     def close(self, result: dict[str, Any]) -> dict[str, Any]:
         """Records the result. A run that stopped early keeps its checkpoint, to resume from."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from albert_tf.core.disk import PARTIAL, has_json_keys
 from albert_tf.core.outputs import require_replaceable
+from albert_tf.data.fixed_corpus import EXAMPLES
 from albert_tf.data.prepare import written_files
 from albert_tf.schema.card import CARD
 from albert_tf.storage.folder import GATE_FILE
@@ -17,7 +18,8 @@ from albert_tf.training.remote import WORK
 RECORD, PLAN, CHECKPOINT, LOCK = "run.json", "plan.json", "checkpoint.safetensors", ".albert_tf.lock"
 LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
 MODEL_FILES = (WEIGHTS, GATE_FILE, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
-WORK_FILES = ("teacher", "teacher.tflite", "student.tflite")  # of `compress`; `pretrain` prepares its corpus there
+TEACHER_TARGETS = "teacher"
+WORK_FILES = (TEACHER_TARGETS, "teacher.tflite", "student.tflite", EXAMPLES)  # beside a corpus that `pretrain` prepares
 
 
 def has_record(folder: Path) -> bool:

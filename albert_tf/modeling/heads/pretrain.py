@@ -42,6 +42,10 @@ class AlbertPretrainer(TaskModel):
             positions = ops.pad(ops.cast(inputs["positions"], "int32"), ((0, 0), (1, 0)))  # [CLS] first
             hidden = self.backbone.encode(inputs, seed, positions)
             masked = hidden[:, 1:]
+        return self.logits(hidden, masked)
+
+    def logits(self, hidden: Tensor, masked: Tensor) -> Tensors:
+        """`hidden` starts with the state of [CLS], and `masked` has the states whose words are guessed."""
         scores = self._word_logits(masked)
         mlm = ops.reshape(scores, (ops.shape(hidden)[0], -1, self.config.vocab_size))
         return {"mlm": mlm, "sop": self._order_logits(hidden)}

@@ -1,0 +1,121 @@
+"""Pre-training examples that are cut once and kept with their text: single texts, and pairs from real documents."""
+
+import hashlib
+import heapq
+import random
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from albert_tf.data.shards import is_held_out
+from albert_tf.tasks.features import pair_lengths
+from albert_tf.text.corpus import Document
+from albert_tf.text.tokenizer import Span, Tokenizer
+
+LONG_SHARE = 0.15  # of a document's examples, that are a run of sentences and not a single one
+PAIR_SHARE = 0.6  # of those runs, that are cut in two for the sentence-order task
+VARIED_SHARE, RANDOM_WORDS = 0.2, 0.25  # of the single texts for a teacher; and of the words in one of those
+MOST_HELD_OUT = 2000
+
+
+class TextExample(NamedTuple):
+    first: str
+    second: str = ""  # empty for a single text
+    swapped: bool = False  # whether `second` stands before `first` in the document
+
+    @property
+    def text(self) -> str:
+        return f"{self.first} {self.second}" if self.second else self.first
+
+    def encode(self, tokenizer: Tokenizer) -> tuple[list[int], int, list[Span]]:
+        """The ids of both parts, how many of them are the first's, and the characters of each in `text`."""
+        ids, spans = tokenizer.encode_with_spans(self.first)
+        if not self.second:
+            return ids, len(ids), spans
+        more_ids, more_spans = tokenizer.encode_with_spans(self.second)
+        shift = len(self.first) + 1
+        return ids + more_ids, len(ids), spans + [(start + shift, end + shift) for start, end in more_spans]
+
+
+class _Sample:
+    """Keeps the `most` distinct examples whose hashes are highest, which is a seeded sample in bounded memory."""
+
+    def __init__(self, most: int, seed: int) -> None:
+        self.most, self.key = most, str(seed).encode()
+        self.heap: list[tuple[bytes, TextExample]] = []
+        self.ranks: set[bytes] = set()
+
+    def add(self, example: TextExample) -> None:
+        rank = hashlib.blake2b(example.text.encode(), digest_size=8, key=self.key).digest()
+        if rank in self.ranks:
+            return
+        self.ranks.add(rank)
+        heapq.heappush(self.heap, (rank, example))
+        if len(self.heap) > self.most:
+            self.ranks.remove(heapq.heappop(self.heap)[0])
+
+    def examples(self) -> list[TextExample]:
+        """In a random order."""
+        return [example for _, example in sorted(self.heap)]
+
+
+def sample_examples(
+    documents: Iterable[Document], tokenizer: Tokenizer, length: int, most: int, seed: int
+) -> tuple[list[TextExample], list[TextExample]]:
+    """Up to `most` distinct examples to train on, and some from other documents to hold out. Each fits `length`."""
+    train, held_out, rng, number = _Sample(most, seed), _Sample(MOST_HELD_OUT, seed), random.Random(seed), 0
+    for document in documents:
+        number += not document.continues
+        for example in _cut(document.sentences, tokenizer, length, rng):
+            (held_out if is_held_out(number) else train).add(example)
+    unseen = [example for rank, example in sorted(held_out.heap) if rank not in train.ranks]
+    return fitted(train.examples(), tokenizer, length), fitted(unseen, tokenizer, length)
+
+
+def _cut(sentences: list[str], tokenizer: Tokenizer, length: int, rng: random.Random) -> Iterator[TextExample]:
+    """Each sentence goes into one example."""
+    start = 0
+    while start < len(sentences):
+        end = start + 1
+        if end < len(sentences) and rng.random() < LONG_SHARE:
+            room = rng.randint(length // 4, length) - len(tokenizer.encode(sentences[start]))
+            while end < len(sentences) and (room > 0 or end == start + 1):
+                room -= len(tokenizer.encode(sentences[end]))
+                end += 1
+        run, start = sentences[start:end], end
+        if len(run) > 1 and rng.random() < PAIR_SHARE:
+            cut, swapped = rng.randrange(1, len(run)), rng.random() < 0.5
+            earlier, later = " ".join(run[:cut]), " ".join(run[cut:])
+            yield TextExample(later, earlier, True) if swapped else TextExample(earlier, later)
+        else:
+            yield TextExample(" ".join(run))
+
+
+def fitted(examples: Iterable[TextExample], tokenizer: Tokenizer, length: int) -> list[TextExample]:
+    """Cuts the end off the text of those that are too long, and drops those with an empty part."""
+    kept = []
+    for example in examples:
+        texts = [example.first, example.second] if example.second else [example.first]
+        room = length - 1 - len(texts)
+        # A text that was cut may be tokenized otherwise, so it is counted again.
+        while sum(sizes := [len(tokenizer.encode(text)) for text in texts]) > room and all(sizes):
+            wanted = pair_lengths(sizes[0], sizes[1], room) if example.second else (room,)
+            texts = [_before_token(text, tokenizer, count) for text, count in zip(texts, wanted, strict=True)]
+        if all(sizes):
+            kept.append(TextExample(texts[0], "".join(texts[1:]), example.swapped))
+    return kept
+
+
+def _before_token(text: str, tokenizer: Tokenizer, index: int) -> str:
+    spans = tokenizer.encode_with_spans(text)[1]
+    return text[: min(spans[index][0], len(text) - 1)].rstrip() if index < len(spans) else text
+
+
+def with_random_words(examples: list[TextExample], tokenizer: Tokenizer, seed: int) -> Iterator[TextExample]:
+    """Puts random words of the vocabulary into some texts, so that a teacher shows what even the rare ones mean."""
+    rng, words = random.Random(seed), tokenizer.whole_words()
+    for example in examples:
+        if not words or example.second or rng.random() >= VARIED_SHARE:
+            yield example
+            continue
+        parts = [rng.choice(words) if rng.random() < RANDOM_WORDS else part for part in example.first.split()]
+        yield TextExample(" ".join(parts))

@@ -11,7 +11,7 @@ import numpy as np
 from albert_tf.core.disk import write_whole
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.documents import corpus_documents
-from albert_tf.data.fixed_examples import TextExample, fitted, sample_examples, with_random_words
+from albert_tf.data.fixed_examples import TextExample, sample_examples
 from albert_tf.data.samples import Lists
 from albert_tf.data.shards import TokenCounts
 from albert_tf.text.tokenizer import Tokenizer
@@ -50,7 +50,6 @@ class Sampling:
     length: int
     most: int  # examples to train on
     seed: int
-    adds_random_words: bool
 
 
 def open_fixed_corpus(files: list[Path], tokenizer: Tokenizer, sampling: Sampling, work: Path) -> FixedCorpus:
@@ -65,8 +64,6 @@ def open_fixed_corpus(files: list[Path], tokenizer: Tokenizer, sampling: Samplin
                 f"{files[0]}{' and the other files' if files[1:] else ''}: empty, or too little text: "
                 "some is held out, so at least two different lines or documents are needed"
             )
-        if sampling.adds_random_words:
-            train = fitted(with_random_words(train, tokenizer, sampling.seed), tokenizer, sampling.length)
         write_whole(path, msgspec.json.encode([train, held_out]))
     train, held_out = msgspec.json.decode(path.read_bytes(), type=list[list[TextExample]])
     corpus = FixedCorpus(train, held_out, tokenizer)

@@ -13,7 +13,6 @@ from albert_tf.text.tokenizer import Span, Tokenizer
 
 LONG_SHARE = 0.15  # of a document's examples, that are a run of sentences and not a single one
 PAIR_SHARE = 0.6  # of those runs, that are cut in two for the sentence-order task
-VARIED_SHARE, RANDOM_WORDS = 0.2, 0.25  # of the single texts for a teacher; and of the words in one of those
 MOST_HELD_OUT = 2000
 
 
@@ -108,14 +107,3 @@ def fitted(examples: Iterable[TextExample], tokenizer: Tokenizer, length: int) -
 def _before_token(text: str, tokenizer: Tokenizer, index: int) -> str:
     spans = tokenizer.encode_with_spans(text)[1]
     return text[: min(spans[index][0], len(text) - 1)].rstrip() if index < len(spans) else text
-
-
-def with_random_words(examples: list[TextExample], tokenizer: Tokenizer, seed: int) -> Iterator[TextExample]:
-    """Puts random words of the vocabulary into some texts, so that a teacher shows what even the rare ones mean."""
-    rng, words = random.Random(seed), tokenizer.whole_words()
-    for example in examples:
-        if not words or example.second or rng.random() >= VARIED_SHARE:
-            yield example
-            continue
-        parts = [rng.choice(words) if rng.random() < RANDOM_WORDS else part for part in example.first.split()]
-        yield TextExample(" ".join(parts))

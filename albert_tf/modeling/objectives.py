@@ -80,7 +80,8 @@ class TaughtPretraining(Pretraining):
     def weights(self, batch: Tensors) -> Tensors:
         rows, tokens = batch["weight"], as_float(batch["mask"]) * batch["weight"][:, None]
         if self.scored_id is None:
-            return {**super().weights(batch), "vector_loss": rows, "state_loss": tokens}
+            # Order is averaged over all rows, or the one pair of a batch of short texts would outweigh the rest.
+            return {**super().weights(batch), "sop_loss": rows, "vector_loss": rows, "state_loss": tokens}
         return {**super().weights(batch), "vector_cosine": rows, "state_cosine": tokens}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
@@ -96,6 +97,7 @@ class TaughtPretraining(Pretraining):
         for states in earlier:
             early = _cosine(layer_means(model.backbone, states, mask), batch["teacher_vector"])
             vector_loss += self.EARLY_WEIGHT / len(earlier) * (1 - early)
+        heads["sop_loss"] *= batch["pair_weights"]
         heads = {name: self.HEADS_WEIGHT * loss for name, loss in heads.items()}
         return {**heads, "vector_loss": vector_loss, "state_loss": 1 - state}
 

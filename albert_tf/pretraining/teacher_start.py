@@ -1,5 +1,6 @@
 """What a new model takes from its teacher before any step: words for its vocabulary, and its embedding."""
 
+import random
 import string
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.text.tokenizer import Tokenizer
 
-WORD_COPIES, SIGN_COPIES = 4, 100  # that are added to the text from which the vocabulary is trained
+WORD_COPIES = 4  # that are added to the text from which the vocabulary is trained
+SENTENCES_PER_SIGN = 60  # a copy of each sign for this many sentences makes " ," one token, and not two
 ASCII = string.ascii_letters + string.digits + string.punctuation
 WORD_SCALE, POSITION_SCALE = 0.05, 0.015  # root mean squares
 
@@ -22,7 +24,9 @@ def vocabulary_text(sentences: list[str], teacher: Tokenizer) -> list[str]:
     for ids in teacher.encode_many(sentences):
         used[ids] = True
     words = teacher.whole_words(np.flatnonzero(used).tolist())
-    return words * WORD_COPIES + list(ASCII) * SIGN_COPIES
+    signs = list(string.punctuation) * (len(sentences) // SENTENCES_PER_SIGN)
+    added = words * WORD_COPIES + list(ASCII) + signs
+    return random.Random(0).sample(added, len(added))  # long repeats would slow the trainer to a crawl
 
 
 def start_from_teacher(

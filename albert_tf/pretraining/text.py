@@ -31,7 +31,7 @@ def open_text(given: Given, options: PretrainOptions, plan: PretrainPlan, work: 
     text: Corpus | FixedCorpus
     if plan.most_examples:
         layout = LINES_IF_UNMARKED if options.layout == "auto" else options.layout
-        sampling = Sampling(layout, plan.length, plan.most_examples, options.seed, bool(given.teacher))
+        sampling = Sampling(layout, plan.length, plan.most_examples, options.seed)
         text = open_fixed_corpus(given.files, tokenizer or _vocabulary(given, options, layout, work), sampling, work)
     else:
         text = _token_shards(given, options, tokenizer, work)

@@ -207,7 +207,7 @@ def _shape(layers: int, hidden: int, heads: int, **rest: Any) -> AlbertConfig:
 PRESETS = {
     "tiny": _shape(4, 128, 4, embedding_size=64, vocab_size=8000),
     "small": _shape(6, 256, 4),
-    "mini": _shape(4, 384, 12, vocab_size=24000, max_position_embeddings=128),
+    "mini": _shape(4, 384, 12, vocab_size=23000, max_position_embeddings=128),
     "base": _shape(12, 768, 12),
     "large": _shape(24, 1024, 16),
     "xlarge": _shape(24, 2048, 32),

@@ -126,10 +126,9 @@ class Tokenizer(ABC):
     def all_tokens(self) -> list[str]:
         return self.tokens(list(range(len(self))))
 
-    def whole_words(self, ids: list[int] | None = None) -> list[str]:
-        """The text of the tokens that start a word and have only letters: of all tokens, or of those with `ids`."""
-        tokens = self.all_tokens if ids is None else self.tokens(ids)
-        texts = (self.plain_text(token) for token in tokens if self.starts_word(token))
+    def whole_words(self, ids: list[int]) -> list[str]:
+        """The text of those tokens that start a word and have only letters."""
+        texts = (self.plain_text(token) for token in self.tokens(ids) if self.starts_word(token))
         return [text for text in texts if text and all(unicodedata.category(c)[0] in "LM" for c in text)]
 
     @functools.cached_property

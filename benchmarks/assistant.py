@@ -19,7 +19,8 @@ from albert_tf.tables.rows import as_source
 from albert_tf.text.files import read_lines
 from benchmarks.default_run import ROOT, default_file
 from benchmarks.measure import real_data, row
-from benchmarks.small_files import calibration_error, shuffled, table
+from benchmarks.sets import shuffled, table
+from benchmarks.suite import calibration_error
 
 
 def slots(folder: Path, seed: int) -> None:

@@ -1,5 +1,7 @@
 """What a user can do in a few seconds with no fine-tuning: TF-IDF, a frozen sentence encoder, and a CRF."""
 
+import dataclasses
+import functools
 import re
 import tempfile
 from pathlib import Path
@@ -10,12 +12,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
-import albert_tf
-from albert_tf.storage.hub import TEACHER_MODEL
+from albert_tf.finetuning.label_names import name_rows
+from albert_tf.modeling.weights import load_keras
+from albert_tf.runtime.keras_engine import KerasEngine
+from albert_tf.runtime.predictor import Predictor
+from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.embed import Embed
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.tasks.tag_schemes import runs
 from albert_tf.text.tokenizer import Span
+
+NAMES_FROM = 6  # labels
 
 Answers = list[Prediction] | None  # None where a baseline does not suit the task
 
@@ -24,18 +32,31 @@ def tfidf(task: Task, trained: list[Example], scored: list[Example]) -> Answers:
     return task.scorer.tfidf_predictions(trained, scored)
 
 
-def frozen_minilm(task: Task, trained: list[Example], scored: list[Example]) -> Answers:
-    """Logistic regression on its vectors, centred and of length 1. For a pair, their cosine."""
+@functools.cache
+def _encoder(model: str) -> Predictor:
+    """It gives the plain mean of the last states, whatever the model's own pooling."""
+    folder = ModelFolder.open(model)
+    folder = dataclasses.replace(folder, card=dataclasses.replace(folder.card, pooling="mean", normalize=False))
+    task = Embed(folder.tokenizer(), folder.card)
+    return Predictor(task, KerasEngine(load_keras(folder), task))
+
+
+def frozen(model: str, task: Task, trained: list[Example], scored: list[Example]) -> Answers:
+    """Logistic regression on its vectors, centred and of length 1. For a pair, their cosine.
+
+    With six labels or more, each label's name is one more training row.
+    """
     if task.per_token:
         return None
-    encoder = albert_tf.load(TEACHER_MODEL)
 
     def vectors(texts: list[str]) -> np.ndarray:
-        return np.array([answer["embedding"] for answer in encoder.predict_many(texts)])
+        return np.array([answer["embedding"] for answer in _encoder(model).predict_many(texts)])
 
     new = vectors([example.text for example in scored])
     if task.takes_pair:
-        return [{"value": x} for x in np.sum(new * vectors([example.text_b or "" for example in scored]), axis=1)]
+        others = vectors([example.text_b or "" for example in scored])
+        return [{"value": x} for x in np.sum(normalize(new) * normalize(others), axis=1)]
+    trained = trained + (name_rows(task) if len(task.card.labels) >= NAMES_FROM else [])
     known, targets = vectors([example.text for example in trained]), [example.target for example in trained]
     known, new = (normalize(each - known.mean(0)) for each in (known, new))
     if task.picks_one_label:
@@ -88,4 +109,9 @@ def _entities(example: Example, tags: list[str]) -> Prediction:
     return {"entities": [{"label": kind, "start": words[a][0], "end": words[b - 1][1]} for kind, a, b in runs(tags)]}
 
 
-BASELINES = {"TF-IDF": tfidf, "MiniLM": frozen_minilm, "CRF": crf}
+BASELINES = {
+    "TF-IDF": tfidf,
+    "MiniLM": functools.partial(frozen, "sentence-transformers/all-MiniLM-L6-v2"),
+    "E5-small": functools.partial(frozen, "intfloat/e5-small-v2"),
+    "CRF": crf,
+}

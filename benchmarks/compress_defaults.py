@@ -2,7 +2,7 @@
 
     python -m benchmarks.compress_defaults FOLDER [CASE...]
 
-The teachers are trained in FOLDER, unless they are there. A case may also be one of `benchmarks.small_files`.
+The teachers are trained in FOLDER, unless they are there. A case may also be one of `benchmarks.suite`.
 """
 
 import sys
@@ -12,7 +12,7 @@ from pathlib import Path
 import albert_tf
 from benchmarks.default_run import default_file
 from benchmarks.measure import row
-from benchmarks.small_files import CASES, Case, whole
+from benchmarks.sets import CASES, Case, whole
 
 E5 = "intfloat/e5-small-v2"
 TEACHERS = CASES | {

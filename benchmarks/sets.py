@@ -1,9 +1,4 @@
-"""What `finetune` gives with no flag but `--train` and `--task`, scored on the default TFLite file, beside baselines.
-
-    python -m benchmarks.small_files FOLDER [CASE[:SEED]...]
-
-Samples, runs and files are made in FOLDER, unless they are there.
-"""
+"""The labelled sets of the benchmarks: one list to choose defaults on, and one that is only reported."""
 
 import csv
 import json
@@ -16,16 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Prediction
 from albert_tf.text.files import read_lines
-from benchmarks.baselines import BASELINES
-from benchmarks.default_run import default_file
-from benchmarks.measure import real_data, row
+from benchmarks.measure import real_data
 
-SAMPLE_SEED, SEEDS, BINS = 7, 3, 10
+SAMPLE_SEED = 7
 
 Files = tuple[Path, Path]  # to train on, and to score on
 
@@ -127,6 +116,7 @@ class Case:
     start: str | None = None
     unlabelled: str | None = None
     also_scored_on: tuple[str, ...] = ()
+    in_mean: bool = False  # whether it is one of the ten sets whose mean is printed
 
     def flags(self) -> list[str]:
         given = {
@@ -137,8 +127,17 @@ class Case:
         return [str(part) for flag, value in given.items() if value for part in (flag, value)]
 
 
+def _suite(part: str, in_mean: str, intents: str, entities: str) -> dict[str, Case]:
+    def files(name: str, suffix: str = "csv") -> Callable[[Path], Files]:
+        return whole(f"suite/{part}/{name}/train.{suffix}", f"suite/{part}/{name}/test.{suffix}")
+
+    cases = {name: Case(files(name), in_mean=True) for name in in_mean.split()}
+    return cases | {intents: Case(files(intents)), entities: Case(files(entities, "jsonl"), "tag")}
+
+
 BANKING = Case(banking, also_scored_on=("banking77/test-8.csv",))
-CASES = {
+TUNE = {
+    **_suite("tune", "trec cr tweet_emotion search_snippets youtube_spam", "hint3_sofmattress", "mit_restaurant"),
     "banking": BANKING,
     "banking-unlabelled": replace(BANKING, unlabelled="banking77/train.csv"),
     "banking-best": replace(BANKING, start="best"),
@@ -154,50 +153,6 @@ CASES = {
     "short300": Case(many_labels(300)),
     "short301": Case(many_labels(301)),
 }
-
-
-def calibration_error(examples: list[Example], predictions: list[Prediction]) -> float:
-    """Top-label ECE, in bins of equal width."""
-    scores = np.array([prediction["score"] for prediction in predictions])
-    right = np.array([p["label"] == example.target for example, p in zip(examples, predictions, strict=True)])
-    bins = np.minimum((scores * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, scores - right)).sum() / len(scores))
-
-
-def _shown(task: Task, examples: list[Example], answers: list[Prediction] | None) -> str:
-    """The main score, and macro F1 after it where a text may have several labels."""
-    if answers is None:
-        return ""
-    scores = task.scorer.score(examples, answers)
-    return " / ".join(f"{100 * scores[name]:.1f}" for name in [task.metric, *["f1_macro"] * task.has_thresholds])
-
-
-def measure(folder: Path, name: str, seed: int) -> None:
-    case = CASES[name]
-    train, test = case.files(folder)
-    predictor, result = default_file(folder / f"{name}-{seed}", train, seed, case.flags())
-    task = predictor.definition
-    trained = task.reader.read_labelled(train, predictor.columns(None), check=False)
-    for path in (test, *map(real_data, case.also_scored_on)):
-        examples = task.reader.read_labelled(path, predictor.columns(None), check=False)
-        stored = folder / f"{train.stem}-{path.stem}-{task.name}-baselines.json"
-        if not stored.exists():  # they have no seed
-            found = [_shown(task, examples, baseline(task, trained, examples)) for baseline in BASELINES.values()]
-            stored.write_text(json.dumps(found))
-        answers = predictor.run_scored(examples)
-        scores = _shown(task, examples, answers), *json.loads(stored.read_text()), f"{100 * result[task.metric]:.1f}"
-        error = f"{calibration_error(examples, answers):.3f}" if task.picks_one_label else ""
-        row(name, seed, path.name, *scores, error, result["minutes"], result["GB"], result["MB"])
-
-
-def main(work: str, *chosen: str) -> None:
-    folder = Path(work).resolve()
-    folder.mkdir(exist_ok=True)
-    row("Case", "Seed", "On", "Score", *BASELINES, "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
-    for name, _, seed in (each.partition(":") for each in chosen or CASES):
-        for number in [int(seed)] if seed else range(SEEDS):
-            measure(folder, name, number)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+REPORT = _suite("report", "ag_news hwu64 financial_phrasebank tweet_offensive atis", "hint3_powerplay11", "mit_movie")
+LISTS = {"tune": TUNE, "report": REPORT}
+CASES = TUNE | REPORT

@@ -16,7 +16,7 @@ from albert_tf.runtime.predictor import load
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import PRESETS, AlbertConfig
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import locate
+from albert_tf.storage.hub import MINI, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import tasks_of
@@ -49,7 +49,7 @@ def tokenize(options: TokenizeOptions, as_json: bool) -> None:
 
 def info(model: str) -> dict[str, Any]:
     about: dict[str, Any] = {}
-    if model in PRESETS and not Path(model).exists():
+    if model in PRESETS and model != MINI and not Path(model).exists():
         config = PRESETS[model]
     elif path := find_export(Path(model)):
         description = read_packed(path)[0]

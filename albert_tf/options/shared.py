@@ -14,8 +14,8 @@ from albert_tf.text.corpus import LAYOUTS
 
 MIN_LENGTH = 8
 HELD_OUT_PAIRS = 2000  # that a pre-trained model is scored on
-MODEL = "a model folder, or a Hugging Face folder or hub id"
-ANY_MODEL = "a model folder, a hub id or an export"
+MODEL = "mini, a model folder, or a Hugging Face folder or hub id"
+ANY_MODEL = "mini, a model folder, a hub id or an export"
 EXECUTION = "execution (may change when a run resumes)"
 TEXT = "text and vocabulary"
 

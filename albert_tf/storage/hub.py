@@ -1,4 +1,4 @@
-"""Finding a model's folder, on disk or on the Hugging Face hub."""
+"""Finding a model's folder: on disk, in the package or on the Hugging Face hub."""
 
 import contextlib
 import errno
@@ -15,6 +15,7 @@ from albert_tf.text.marks import SETTINGS
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
+MINI, MINI_FOLDER = "mini", Path(__file__).parent.parent / "mini"  # the model that comes with the package
 DEFAULT_MODEL = "albert/albert-base-v2"
 SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the same vocabulary
 TEACHER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -38,10 +39,12 @@ _OWNERS = {  # of the models that are older than the hub's owners, and still go 
 
 
 def locate(model: StrPath, weights: bool = True) -> Path:
-    """Returns the local folder of a path or a hub id, downloading the latter."""
+    """Returns the local folder of a path, of `mini` or of a hub id, downloading the last."""
     path = Path(model)
     if path.is_dir():
         return path
+    if str(model) == MINI:
+        return MINI_FOLDER
     if path.exists():
         raise AlbertError(f"{model}: this is a file, and a model folder is needed here")
     name, _, revision = str(model).partition("@")

@@ -43,9 +43,10 @@ class _Sample:
         self.heap: list[tuple[bytes, TextExample]] = []
         self.ranks: set[bytes] = set()
 
-    def add(self, example: TextExample) -> None:
+    def add(self, example: TextExample, other: "_Sample") -> None:
+        """A text that is repeated stays in the sample that had it first."""
         rank = hashlib.blake2b(example.text.encode(), digest_size=8, key=self.key).digest()
-        if rank in self.ranks:
+        if rank in self.ranks or rank in other.ranks:
             return
         self.ranks.add(rank)
         heapq.heappush(self.heap, (rank, example))
@@ -64,10 +65,10 @@ def sample_examples(
     train, held_out, rng, number = _Sample(most, seed), _Sample(MOST_HELD_OUT, seed), random.Random(seed), 0
     for document in documents:
         number += not document.continues
+        own, other = (held_out, train) if is_held_out(number) else (train, held_out)
         for example in _cut(document.sentences, tokenizer, length, rng):
-            (held_out if is_held_out(number) else train).add(example)
-    unseen = [example for rank, example in sorted(held_out.heap) if rank not in train.ranks]
-    return fitted(train.examples(), tokenizer, length), fitted(unseen, tokenizer, length)
+            own.add(example, other)
+    return fitted(train.examples(), tokenizer, length), fitted(held_out.examples(), tokenizer, length)
 
 
 def _cut(sentences: list[str], tokenizer: Tokenizer, length: int, rng: random.Random) -> Iterator[TextExample]:

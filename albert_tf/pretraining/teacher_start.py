@@ -60,6 +60,6 @@ def _assign_reduced(weight: Any, vectors: np.ndarray, scale: float) -> None:
     """Keeps the main directions of `vectors`. Rows and columns that they lack keep their random start."""
     centred = vectors - vectors.mean(0)
     directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : weight.shape[1]]
-    reduced, table = centred @ directions, np.array(weight)
+    reduced, table = centred @ directions, weight.numpy()
     table[: len(reduced), : reduced.shape[1]] = reduced * scale / max(np.sqrt(np.mean(reduced**2)), 1e-12)
     weight.assign(table)

@@ -290,3 +290,14 @@ def test_corpus_checkpoints_and_logs_live_on_a_remote_file_system(corpus, world,
     run = tmp_path / "bucket" / "run"
     assert weight_gap(unbroken, run) == 0 and not list((tmp_path / "second machine").rglob("*.train"))
     assert len(list(run.glob("logs/*"))) == 2 and not (run / "checkpoint.safetensors").exists()
+
+
+def test_each_step_draws_its_own_dropout(corpus):
+    text = Corpus(corpus)
+    model = random_model(vocab_size=len(text.tokenizer), num_hidden_layers=1, hidden_dropout_prob=0.3)
+    trainer = Trainer(Pretraining(model), AlbertOptimizer(0.0), Devices(Execution(xla=False)), 0)
+    trainer.make_train_function()
+    batches = iter(tf.data.Dataset.from_tensors(pretraining_batch(2, 8, 50)).repeat())
+    for _ in range(4):
+        trainer.train_function(batches)
+    assert len({logs["loss"] for logs in trainer.read_logs()}) == 4  # the weights and the batch are the same

@@ -26,3 +26,13 @@ def test_adamw_follows_keras():
         for optimizer, variable in zip(optimizers, (ours, theirs), strict=True):
             optimizer.apply([gradient], [variable])
     np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
+
+
+def test_muon_steps_as_far_in_a_weak_direction_as_in_a_strong_one_and_leaves_the_rest_to_adam():
+    left, right = (np.linalg.qr(np.random.default_rng(0).normal(size=(rows, 4)))[0] for rows in (16, 4))
+    gradient = np.float32(left * [10, 3, 1, 0.1] @ right)
+    matrix, other = (keras.Variable(np.zeros((16, 4), np.float32)) for _ in range(2))
+    AlbertOptimizer(1.0, muon=[matrix]).apply([gradient, gradient], [matrix, other])
+    steps = -left.T @ matrix.numpy() @ right.T / (0.3 * 16**0.5)
+    np.testing.assert_allclose(steps, np.eye(4), atol=0.35)
+    np.testing.assert_allclose(other.numpy(), -np.sign(gradient), atol=1e-3)

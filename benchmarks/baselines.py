@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,7 @@ def _entities(example: Example, tags: list[str]) -> Prediction:
     return {"entities": [{"label": kind, "start": words[a][0], "end": words[b - 1][1]} for kind, a, b in runs(tags)]}
 
 
-BASELINES = {
+BASELINES: dict[str, Callable[[Task, list[Example], list[Example]], Answers]] = {
     "TF-IDF": tfidf,
     "MiniLM": functools.partial(frozen, "sentence-transformers/all-MiniLM-L6-v2"),
     "E5-small": functools.partial(frozen, "intfloat/e5-small-v2"),

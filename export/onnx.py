@@ -12,8 +12,6 @@ from albert_tf.runtime.engines import ONNX_PACKED
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 
-OPSET = 17
-
 
 class Onnx(Format):
     name = "onnx"
@@ -22,12 +20,10 @@ class Onnx(Format):
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
         import onnx  # no other format needs these
-        import tf2onnx
 
-        from albert_tf.export import onnx_graph
+        from albert_tf.export import onnx_conversion, onnx_graph
 
-        network = Network(model, task, (None, None))
-        proto, _ = tf2onnx.convert.from_function(network.run, network.specs, opset=OPSET)
+        proto = onnx_conversion.convert(Network(model, task, (None, None)))
         for value in proto.graph.input:
             for axis, name in zip(value.type.tensor_type.shape.dim, ("batch", "length"), strict=True):
                 axis.dim_param = name

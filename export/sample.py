@@ -1,5 +1,6 @@
 """The inputs on which an export is calibrated and checked."""
 
+import contextlib
 import heapq
 import itertools
 import random
@@ -16,10 +17,12 @@ from albert_tf.options.inference import ExportOptions
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
+from albert_tf.tables.folders import as_sources
 from albert_tf.tables.reading import is_table
-from albert_tf.tables.rows import Source, as_source
+from albert_tf.tables.rows import Several, Source, each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.reader import NoEntitiesError
 from albert_tf.text.corpus import find_files, read_documents
 
 MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # of --data
@@ -53,9 +56,10 @@ def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained
     made = CheckSet("text made from its vocabulary", _affordable(texts, folder, task), is_made=True)
     if not options.data:
         return [*(_rows_of_the_run(folder, task) if options.min_agreement else []), made]
-    examples, labelled = _read(task, as_source(options.data), Columns.of(options.columns, folder.card))
+    data = as_sources(options.data)
+    examples, labelled = _read(task, data, Columns.of(options.columns, folder.card))
     decides = labelled and sum(trained.unseen(task, examples)) >= LABELS_DECIDE
-    given = CheckSet(str(options.data), examples, labelled, decides, always_scored=True)
+    given = CheckSet(str(data), examples, labelled, decides, always_scored=True)
     return [given] if decides else [given, made]
 
 
@@ -91,11 +95,13 @@ def _rows_of_the_run(folder: ModelFolder, task: Task) -> list[CheckSet]:
     record = folder.path / "run.json"
     has_inputs = task.metric and task.is_trained_in(folder.card) and has_json_keys(record, "inputs")
     inputs = read_json_object(record)["inputs"] if has_inputs else {}
-    for name in (inputs.get("eval"), inputs.get("train")) if isinstance(inputs, dict) else ():
-        if isinstance(name, str) and (Path(name).is_file() or Path(name).is_dir()):  # a pipe would wait for ever
+    for named in (inputs.get("eval"), inputs.get("train")) if isinstance(inputs, dict) else ():
+        paths = [Path(name) for name in (named if isinstance(named, list) else [named]) if isinstance(name, str)]
+        if paths and all(path.is_file() or path.is_dir() for path in paths):  # a pipe would wait for ever
             try:
-                examples = task.reader.read_labelled(Path(name), Columns.of(None, folder.card), most=MOST_LABELLED)
-                return [CheckSet(name, _affordable(_drawn(name, examples), folder, task), labelled=True)]
+                data = as_sources(paths)
+                examples = task.reader.read_labelled(data, Columns.of(None, folder.card), most=MOST_LABELLED)
+                return [CheckSet(str(data), _affordable(_drawn(data, examples), folder, task), labelled=True)]
             except (AlbertError, OSError) as error:
                 note(f"The rows that the model's run names can no longer be read ({error})")
     return []
@@ -108,24 +114,27 @@ def _affordable(examples: list[Example], folder: ModelFolder, task: Task) -> lis
     return examples[: max(sum(total <= tokens for total in itertools.accumulate(sizes)), fewest)]
 
 
-def _read(task: Task, path: Source, columns: Columns) -> tuple[list[Example], bool]:
-    """A sample of the user's file, and whether it has labels."""
+def _read(task: Task, data: Source | Several, columns: Columns) -> tuple[list[Example], bool]:
+    """A sample of the user's files, and whether they have labels."""
     if task.metric:
         try:
-            next(task.reader.read(path, columns), None)
+            next(task.reader.read_all(data, columns), None)
         except AlbertError as error:
             note(f"Not scoring, as no labels were read ({error})")
         else:
-            return _drawn(path, task.reader.read_labelled(path, columns, most=MOST_LABELLED), MOST_LABELLED), True
-    if isinstance(path, Path) and (not path.is_file() or not is_table(path)):
-        documents = (document for file in find_files([path]) for document in read_documents(file))
+            with contextlib.suppress(NoEntitiesError):
+                return _drawn(data, task.reader.read_labelled(data, columns, most=MOST_LABELLED), MOST_LABELLED), True
+    sources = each_of([data])
+    raw = [path for path in sources if isinstance(path, Path) and (not path.is_file() or not is_table(path))]
+    if len(raw) == len(sources):
+        documents = (document for file in find_files(raw) for document in read_documents(file))
         texts = (sentence for document in documents for sentence in document.sentences)
     else:
-        inputs = (example for example in task.reader.read_inputs(path, columns) if not example.is_blank)
+        inputs = (each for source in sources for each in task.reader.read_inputs(source, columns) if not each.is_blank)
         if not task.needs_marked_text:
-            return _drawn(path, inputs), False
+            return _drawn(data, inputs), False
         texts = (example.text for example in inputs)
-    return shaped_for(task, _drawn(path, texts)), False
+    return shaped_for(task, _drawn(data, texts)), False
 
 
 def _drawn(path: object, items: Iterable[T], most: int = MOST_UNLABELLED) -> list[T]:

@@ -36,8 +36,9 @@ class _Windows:
     def __init__(
         self, graph: TextGraph, text: tf.Tensor, overlap: int, question: tf.RaggedTensor | None = None
     ) -> None:
-        limit = f"a text is over the limit of {MAX_TEXT:,} characters"
-        tf.debugging.assert_less_equal(tf.strings.length(text, unit="UTF8_CHAR"), MAX_TEXT, limit)
+        # A text past the limit is cut and not refused, or it would fail every request of its batch on a server.
+        self.is_cut = tf.strings.length(text, unit="UTF8_CHAR") > MAX_TEXT
+        text = tf.strings.substr(text, 0, MAX_TEXT, unit="UTF8_CHAR")
         self.text, self.tokens = text, graph.tokenizer.tokenize_with_offsets(text)
         ids = self.tokens[0]
         sizes = ids.row_lengths()
@@ -72,7 +73,7 @@ def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
     found = tf.map_fn(
         lambda i: _entities(cast(tag.Tag, graph.task), windows.of_text(i)), numbers, fn_output_signature=tf.string
     )
-    return {"entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
+    return {"entities": found, "truncated": windows.is_cut}
 
 
 def intents(graph: TextGraph, text: tf.Tensor) -> Tensors:
@@ -84,7 +85,7 @@ def intents(graph: TextGraph, text: tf.Tensor) -> Tensors:
     found = tf.map_fn(
         lambda i: _entities(task.tagger, windows.of_text(i), allowed[i]), numbers, fn_output_signature=tf.string
     )
-    return {"scores": scores, "entities": found, "truncated": tf.zeros_like(numbers, tf.bool)}
+    return {"scores": scores, "entities": found, "truncated": windows.is_cut}
 
 
 def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensors:
@@ -93,7 +94,7 @@ def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensor
     windows = _Windows(graph, context, overlap_for(task.card), whole[:, :limit])
     types = {"answer": tf.string, "start": tf.int32, "end": tf.int32, "score": tf.float32}
     found = tf.map_fn(lambda i: _answer(task, windows.of_text(i)), numbers, fn_output_signature=types)
-    return {**found, "truncated": whole.row_lengths() > limit}
+    return {**found, "truncated": (whole.row_lengths() > limit) | windows.is_cut}
 
 
 def best_tags(scores: tf.Tensor, valid: np.ndarray, allowed: tf.Tensor | None = None) -> tf.Tensor:
@@ -126,7 +127,9 @@ def _entities(task: tag.Tag, text: _Text, allowed: tf.Tensor | None = None) -> t
     best = best_tags(scores, task.valid_steps, allowed)
 
     parts = [tag_parts(label) for label in labels]
-    kinds = tf.gather([json.dumps(each.kind) if each.kind else "" for each in parts], best)
+    # The JSON that follows "label": the type's name, and then the role with its key, if it has one.
+    named = [json.dumps(tag.label_and_role(each.kind)).removeprefix('{"label": ')[:-1] for each in parts]
+    kinds = tf.gather([name if each.kind else "" for name, each in zip(named, parts, strict=True)], best)
     closed_before = tf.concat([[False], tf.gather([each.closes for each in parts], best)], 0)[:-1]
     explicit = tf.gather([each.opens for each in parts], best) | closed_before
     inside = kinds != ""

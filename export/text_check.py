@@ -1,14 +1,18 @@
 """Whether a file that takes text makes the rows that Python makes, and reads its outputs as Python does."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.runtime.text_file import ROW_PREFIX, TextFile
-from albert_tf.tasks.features import Arrays, Example, Prediction, Row
+from albert_tf.tables.markup import with_role
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import IGNORED, Arrays, Example, Prediction, Row
 
 TOLERANCE = 2e-3  # of a score; float16 rounds the constants of decoding
+TIE = 1e-4  # of a tag's score
 
 
 def run_checked(file: TextFile, example: Example, rows: list[Row]) -> tuple[list[Arrays] | None, Prediction]:
@@ -24,9 +28,24 @@ def run_checked(file: TextFile, example: Example, rows: list[Row]) -> tuple[list
             return None, answer
         raise _refusal(example, "gives other token ids than the tokenizer")
     # float16 rounds the thresholds; what that changes counts against the agreement.
-    if not task.has_thresholds and not is_same(answer, task.decode(example, rows, made)):
+    if not task.has_thresholds and not _is_best_answer(answer, task, example, rows, made):
         raise _refusal(example, "reads the network's outputs wrongly")
     return made, answer
+
+
+def _is_best_answer(answer: Prediction, task: Task, example: Example, rows: list[Row], outputs: list[Arrays]) -> bool:
+    """Of two sequences of tags that tie, either is right. So Python decodes again, with the file's a little ahead."""
+    if is_same(answer, task.decode(example, rows, outputs)):
+        return True
+    if "entities" not in answer:
+        return False
+    chosen = [(with_role(each["label"], each.get("role")), each["start"], each["end"]) for each in answer["entities"]]
+    samples = task.head_tasks().get("tagger", task).samples(dataclasses.replace(example, target=chosen))
+    nudged = [{name: values.copy() for name, values in output.items()} for output in outputs]
+    for sample, output in zip(samples, nudged, strict=True):
+        tags, scores = np.array(sample.targets["tags"]), output[next(filter(task.is_per_token, output))]
+        scores[np.flatnonzero(tags != IGNORED), tags[tags != IGNORED]] *= 1 + TIE
+    return is_same(answer, task.decode(example, rows, nudged))
 
 
 def is_same(one: Any, other: Any) -> bool:

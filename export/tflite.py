@@ -156,7 +156,8 @@ def suits_mediapipe(task: Task) -> bool:
 
 def clients(task: Task, form: Form) -> list[str]:
     """Who can load this form."""
-    found = ["LiteRT (Android, iOS, Python)"]
+    # No stable release for iOS is newer than TensorFlow Lite 2.17, which refuses int4.
+    found = ["LiteRT (Android, Python)" if form.quantize == "int4" else "LiteRT (Android, iOS, Python)"]
     if not form.dynamic and not form.looped:
         found.append("LiteRT.js")
     if suits_mediapipe(task) and not (form.looped or form.max_bytes):

@@ -21,7 +21,9 @@ from albert_tf.runtime.progress import Meter
 from albert_tf.runtime.text_file import TextFile
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Arrays, Prediction, Row, pad_rows, softmax
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows, softmax
+from albert_tf.text.languages import scripts_of, unknown_characters
+from albert_tf.text.tokenizer import Tokenizer
 
 # Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int4": 0.2}
@@ -86,8 +88,9 @@ class Reference:
             was_cut or any(row.truncated for row in rows) for was_cut, rows in zip(cut, self.groups, strict=True)
         )
         self.as_trained, self.unseen = self.predictions, trained.unseen(whole.definition, checked.examples)
-        is_shorter, has_fewer_tokens = task.length != task.card.length, task.tokenizer is not whole.definition.tokenizer
-        self.less_cut = " or ".join(["a longer --length"] * is_shorter + ["--all-tokens"] * has_fewer_tokens)
+        is_shorter = task.length != task.card.length
+        self.has_fewer_tokens = task.tokenizer is not whole.definition.tokenizer
+        self.less_cut = " or ".join(["a longer --length"] * is_shorter + ["--all-tokens"] * self.has_fewer_tokens)
         if is_shorter and not checked.is_made:
             note(
                 f"--length {task.length} cuts {self.truncated:,} of the {len(self.inputs):,} rows that are checked; "
@@ -95,6 +98,19 @@ class Reference:
             )
         if self.less_cut and not checked.is_made:
             self.as_trained = whole.run_with_progress(self.inputs)
+        if self.has_fewer_tokens and not checked.is_made:
+            self._name_dropped_scripts(whole.definition.tokenizer)
+
+    def _name_dropped_scripts(self, whole: Tokenizer) -> None:
+        def unknown(tokenizer: Tokenizer, example: Example) -> set[str]:
+            return scripts_of(unknown_characters(tokenizer, " ".join(example.texts)))
+
+        lost = [unknown(self.task.tokenizer, example) - unknown(whole, example) for example in self.inputs]
+        if scripts := sorted(set().union(*lost)):
+            note(
+                f"Warning: the export drops the scripts of {sum(map(bool, lost)):,} rows that are checked "
+                f"({', '.join(scripts).title()}); --all-tokens keeps them"
+            )
 
     def _run(self, engine: Engine, who: str) -> tuple[list[list[Arrays]], list[Prediction]]:
         """For each input, the outputs of its rows and its answer."""
@@ -130,7 +146,8 @@ class Reference:
         """The export's figures. It is refused if one of them is past its limit."""
         scorer = self.task.scorer
         outputs, predictions = self._run_text(engine) if self.max_bytes else self._run(engine, "the export")
-        agreement = np.array(list(map(scorer.agree, self.predictions, predictions)))
+        expected = self.as_trained if self.has_fewer_tokens else self.predictions
+        agreement = np.array(list(map(scorer.agree, expected, predictions)))
         pairs = zip(self.predictions, predictions, strict=True)
         is_clear = np.array([scorer.is_clear(ours) or scorer.is_clear(theirs) for ours, theirs in pairs])
         report: dict[str, Any] = {
@@ -201,8 +218,8 @@ class Reference:
         losses = losses * np.where(self.unseen, CAUTION, TRAINED_CAUTION)
         of_clear = np.sort(losses[is_clear])[: -1 if self.checked.is_made else None]
         loss = max(losses.mean(), of_clear.sum() / max(is_clear.sum(), FEW_CLEAR))
-        cut = 0.0  # where there are labels, they have judged the length and the tokens
-        if not self.checked.labelled and self.as_trained is not self.predictions:
+        cut = 0.0  # where there are labels, they have judged the length
+        if self.has_fewer_tokens or (not self.checked.labelled and self.as_trained is not self.predictions):
             cut = 1 - statistics.mean(map(self.task.scorer.agree, self.as_trained, self.predictions))
         points = 100 * min(float(loss + cut), 1)
         if points > max_drop:

@@ -7,8 +7,8 @@ from tests.checks import run_python
 
 # Other packages change some of this as they are imported, so they come first. The calls are watched from inside too.
 CALLS = """
-import logging, os, pathlib, signal, sys
-import keras, sklearn.linear_model, tensorflow
+import csv, logging, os, pathlib, random, signal, sys
+import keras, numpy, sklearn.linear_model, tensorflow
 
 def state():
     return {
@@ -18,6 +18,7 @@ def state():
         "importers": list(sys.meta_path),
         "trace": sys.gettrace(),
         "environment": dict(os.environ),
+        "csv": csv.field_size_limit(),
         "logging": logging.root.manager.disable,
         "children": [each.read_text() for each in pathlib.Path("/proc/self/task").glob(f"{os.getpid()}/children")],
     }
@@ -33,7 +34,12 @@ sys.addaudithook(compare)
 import albert_tf
 
 start, rows, out = sys.argv[1:]
-albert_tf.finetune(rows, start=start, out=out, epochs=0.1)
+draws = set()
+for seed in range(2):  # a call that set the seeds would be followed by the same draws each time
+    random.seed(seed), numpy.random.seed(seed)
+    albert_tf.finetune(rows, start=start, out=out, epochs=0.1, force=True)
+    draws |= {random.random(), numpy.random.random()}
+assert len(draws) == 4
 albert_tf.export_model(out, out + ".tflite", quantize="none")
 albert_tf.load(out + ".tflite").evaluate(rows)
 albert_tf.load_keras(out)

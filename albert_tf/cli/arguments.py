@@ -37,9 +37,10 @@ COMMANDS: dict[str, type[Options]] = {
 }
 COLUMNS = "columns (found by name unless given; numbers mean that there is no header)"
 COLUMN_HELP = {
-    "text": "the column of the text",
+    "text": "the column of the text, or several to join: title,body",
     "text_b": "the column of a pair's second text",
     "label": "the column of the label; for multilabel, it may be several columns of 0 and 1: a,b",
+    "group": "rows with the same value in it, such as a customer or a template, are held out together",
 }
 
 
@@ -48,12 +49,32 @@ class _Parser(argparse.ArgumentParser):
         raise AlbertError(f"{message} (see {self.prog} --help)")
 
 
+class _Once(argparse.Action):
+    """argparse's own action would keep the last of two values, and drop the first without a word."""
+
+    def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if hasattr(given, self.dest):
+            parser.error(f"{flag} takes one value, and is given twice")
+        setattr(given, self.dest, value)
+
+
+class _Several(argparse.Action):
+    """Gives one value as it is, and more as a list."""
+
+    def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        parts = (getattr(given, self.dest, []), value)
+        values = [each for part in parts for each in (part if isinstance(part, list) else [part])]
+        setattr(given, self.dest, values if len(values) > 1 else values[0])
+
+
 def parse(arguments: list[str]) -> dict[str, Any]:
     """The command and only the options that were given, by flag or in the settings file."""
     if not arguments or arguments[0] not in COMMANDS:
         _root_parser().parse_args(arguments)
     command, *flags = arguments
-    parser = _parser(command)
+    # A shell expands a glob into several words, which a flag can take if no positional argument may be among them.
+    has_positional = any(not option.flag_name.startswith("--") for option in command_options(command))
+    parser = _parser(command, takes_words=not (has_positional and "".join(flags).startswith("-")))
     given = vars(parser.parse_intermixed_args(flags))
     settings = _read_settings(Path(given.pop("config")), command) if "config" in given else {}
     if "architecture" in given:
@@ -80,24 +101,27 @@ def command_options(command: str) -> list[Option]:
     """With a flag for each key of `columns`."""
     options = [option for option in options_of(COMMANDS[command]) if option.name != "columns"]
     for role, help in COLUMN_HELP.items() if issubclass(COMMANDS[command], ReadsTables) else ():
-        options.append(Option(f"{role}_column", str | int | list, None, Flag(help, group=COLUMNS)))
+        if role != "group" or any(option.flag.several for option in options):  # only labelled rows have groups
+            options.append(Option(f"{role}_column", str | int | list, None, Flag(help, group=COLUMNS)))
     return [*options, Option("json", bool, False, Flag("print one JSON object a line"))]
 
 
-def _parser(command: str) -> argparse.ArgumentParser:
+def _parser(command: str, takes_words: bool) -> argparse.ArgumentParser:
     about = COMMANDS[command].__doc__
     parser = _Parser(f"albert-tf {command}", description=about, argument_default=argparse.SUPPRESS, allow_abbrev=False)
     groups: dict[str, Any] = {"": parser}
     for option in command_options(command):
         if option.flag.group not in groups:
             groups[option.flag.group] = parser.add_argument_group(option.flag.group)
-        _add_option(groups[option.flag.group], option)
+        _add_option(groups[option.flag.group], option, takes_words)
     if issubclass(COMMANDS[command], Trains):
-        parser.add_argument("--config", metavar="FILE", help="TOML or JSON settings, which flags override")
+        parser.add_argument(
+            "--config", metavar="FILE", action=_Once, help="TOML or JSON settings, which flags override"
+        )
     return parser
 
 
-def _add_option(group: Any, option: Option) -> None:
+def _add_option(group: Any, option: Option, takes_words: bool) -> None:
     kind, keywords = classes_of(option.hint)[0], {"help": option_help(option), **option.flag.keywords}
     if not option.flag_name.startswith("--"):
         group.add_argument(option.name, metavar=option.flag_name, **keywords)
@@ -106,7 +130,10 @@ def _add_option(group: Any, option: Option) -> None:
         group.add_argument(option.flag_name, action=action, **keywords)
     else:
         convert = str.lower if option.flag.choices else kind if kind in (int, float) else str
-        usual = {"type": convert, "metavar": "N" if kind is int else "X" if kind is float else "NAME"}
+        usual: dict[str, Any] = {"type": convert, "metavar": "N" if kind is int else "X" if kind is float else "NAME"}
+        usual |= (
+            {"action": _Several, "nargs": "+" if takes_words else None} if option.flag.several else {"action": _Once}
+        )
         group.add_argument(option.flag_name, dest=option.name, **usual | keywords)
 
 

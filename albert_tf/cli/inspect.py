@@ -18,6 +18,7 @@ from albert_tf.schema.config import PRESETS, AlbertConfig
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import MINI, locate
 from albert_tf.tables.columns import Columns
+from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import tasks_of
 from albert_tf.tasks.base import Task
@@ -29,7 +30,7 @@ from albert_tf.text.loading import open_tokenizer
 def evaluate(options: EvaluateOptions) -> Mapping[str, Any]:
     predictor = load(options.model, options.task, pair=options.pair, abstain=options.abstain)
     columns = predictor.columns(options.columns)
-    asked = Evaluation(as_source(options.data), columns, options.max_examples, options.report, options.force)
+    asked = Evaluation(as_sources(options.data), columns, options.max_examples, options.report, options.force)
     return predictor.evaluate_as(asked, options.against, options.out)
 
 

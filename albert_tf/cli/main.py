@@ -3,9 +3,12 @@
 import errno
 import io
 import os
+import shlex
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import albert_tf
@@ -95,8 +98,12 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if command in PRINT_EACH_ROW:
         PRINT_EACH_ROW[command](options, as_json)
         return 0
+    began = time.monotonic()
     result = GIVE_ONE_RESULT[command](**options)
     show(result, as_json)
+    if command == "finetune" and result.get("learnt") and result["finished"]:
+        export = shlex.join(["albert-tf", "export", result["out"], "--out", f"{Path(result['out']).name}.tflite"])
+        note(f"That took {(time.monotonic() - began) / 60:.1f} minutes in all. Next: {export}")
     if result.get("within_max_drop") is False:
         lost = (
             f"{result['points_lost']:.1f} points were lost" if "points_lost" in result else "too many answers changed"

@@ -99,6 +99,8 @@ def _start_of(text: str | None) -> str:
 def _for_people(result: Mapping[str, Any]) -> str:
     lines, width = [], max(map(len, result))
     for name, value in result.items():
+        if name == "confusion" and len(value["labels"]) > MOST_LABELS and "confusions" in result:
+            continue  # it would be mostly zeros
         if name == "confusion":
             lines += ["confusion (rows expected, columns predicted)", _confusion(**value)]
         elif name == "f1" and len(labels := result.get("confusion", {}).get("labels", ())) == 2:

@@ -1,5 +1,6 @@
 """`compress`: build a student, fit it to the teacher's answers, compare the two, and back off if need be."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,10 +20,12 @@ from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import ModelFolder, weight_files
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
+from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks import TASKS
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Validation, fit
+from albert_tf.training.inputs import read_unlabelled
 from albert_tf.training.plan import Request
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import Run, open_run
@@ -69,15 +72,17 @@ def _read(options: CompressOptions, devices: Devices) -> tuple[Given, Request]:
     method_for(source)(source, task, speedup, options.pooling)  # which refuses what it cannot do
     devices.check_batch(options.batch_size or task.default_batch)
 
-    columns, train = Columns.of(options.columns, source.card), as_source(options.train)
-    eval, unlabelled = (None if path is None else as_source(path) for path in (options.eval, options.unlabelled))
+    columns, train = Columns.of(options.columns, source.card), as_sources(options.train)
+    eval = None if options.eval is None else as_sources(options.eval)
+    unlabelled = None if options.unlabelled is None else as_source(options.unlabelled)
     examples = task.reader.read_labelled(train, columns)
-    eval_examples = task.reader.read_labelled(eval, columns) if eval else []
-    more = [each for each in task.reader.read_inputs(unlabelled, columns) if not each.is_blank] if unlabelled else []
+    eval_examples = task.reader.read_labelled(eval, dataclasses.replace(columns, group=None)) if eval else []
+    more = read_unlabelled(task.with_card(columns=columns.found), unlabelled)
 
     out = options.out or Path("runs") / f"{Path(options.model).resolve().name}-{speedup:g}x"
     inputs: dict[str, Sources] = {"model": weight_files(source.path), "data": [train, eval, unlabelled]}
-    request = Request("compress", options, out, inputs, {"columns": columns.found, "speedup": speedup}, task, examples)
+    found = {"columns": columns.found, "group_column": columns.group, "speedup": speedup}
+    request = Request("compress", options, out, inputs, found, task, examples)
     return Given(options, source, task, examples, eval_examples, more), request
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import cast
 
-import keras
 import numpy as np
 
 from albert_tf.compression.augmentation import augment
@@ -31,6 +30,7 @@ from albert_tf.tasks.features import Example
 from albert_tf.text.languages import is_multilingual, tokens_for_language
 from albert_tf.training.execution import Devices
 from albert_tf.training.run import Run
+from albert_tf.training.seeding import seeded_weights
 
 
 def new_student(
@@ -40,7 +40,6 @@ def new_student(
     options, source, plan = given.options, given.source, run.plan
     method = given.method(plan.pruning or options.speedup or AIM)
     task, old_ids = _with_trimmed_vocabulary(given.task, given.inputs(trained), plan.vocab_size)
-    keras.utils.set_random_seed(options.seed)
     with devices.strategy.scope():
         teacher = load_keras(source, devices.policy(source.config))
     samples = given.samples(task, trained)
@@ -63,7 +62,7 @@ def new_student(
         longest=longest,
         exit_threshold=NEVER if plan.exits else None,
     )
-    with devices.strategy.scope():
+    with devices.strategy.scope(), seeded_weights(options.seed):
         student = new_model(config, card, teacher.dtype_policy.name)
     usages = []
     if is_narrower(config, source.config):

@@ -95,7 +95,8 @@ class TeacherBatches:
         return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
 
     def __call__(self, step: int) -> Arrays:
-        return {name: tensor.numpy() for name, tensor in self._gather(*self.batches.plan(step)).items()}
+        with tf.device("CPU"):  # a GPU would copy the whole table to gather from it
+            return {name: tensor.numpy() for name, tensor in self._gather(*self.batches.plan(step)).items()}
 
     def first(self, tokens: int) -> Iterator[Arrays]:
         """Batches until they have this many tokens, or an epoch ends."""

@@ -84,5 +84,11 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def remove_scratch_folders(parent: Path) -> None:
+    """Those that a killed process left. The caller must be the only one that works in `parent`."""
+    for folder in parent.glob(f".{'?' * 8}{PARTIAL}"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "albert-tf"

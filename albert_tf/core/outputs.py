@@ -9,10 +9,11 @@ from albert_tf.core.errors import AlbertError
 
 
 def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], writer: str, flag: str = "--out") -> None:
-    """The one rule, whatever --force says. `inputs` that are not paths are passed over."""
+    """The one rule, whatever --force says. `inputs` that are neither paths nor lists of them are passed over."""
     if not os.path.lexists(path):
         return
-    for given in (Path(each) for each in inputs if isinstance(each, str | os.PathLike) and os.path.exists(each)):
+    flat = (each for given in inputs for each in (given if isinstance(given, list | tuple) else [given]))
+    for given in (Path(each) for each in flat if isinstance(each, str | os.PathLike) and os.path.exists(each)):
         if path.exists() and (given.samefile(path) or path.resolve() in given.resolve().parents):
             raise AlbertError(f"{path}: this is the input, or holds it; choose another {flag}")
     if not is_ours:

@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 from typing import cast
 
-import keras
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -37,17 +36,19 @@ from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import EXITS, TOPIC_GATE, ModelFolder, weight_files
 from albert_tf.storage.hub import DEFAULT_MODEL, WEIGHTS
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import as_source
+from albert_tf.tables.folders import as_sources
+from albert_tf.tables.rows import as_source, each_of
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.class_names import label_key
 from albert_tf.tasks.features import Example, Sample
+from albert_tf.tasks.label_spellings import label_key
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Validation, fit
-from albert_tf.training.inputs import check_examples_vocabulary, checked_length, make_samples
+from albert_tf.training.inputs import check_examples_vocabulary, checked_length, make_samples, read_unlabelled
 from albert_tf.training.plan import Request
 from albert_tf.training.remote import local_copy
 from albert_tf.training.run import open_run
+from albert_tf.training.seeding import seeded_weights
 
 SHOWN_LABELS = 100
 
@@ -68,6 +69,7 @@ def finetune(options: FinetuneOptions) -> FinetuneResult:
         if run.result:
             return cast(FinetuneResult, run.result)
         plan = run.plan
+        devices.check_batch(plan.recipe.batch_size)
         started = given if options.named_start else encoders.starting_from(plan.start)
         started = dataclasses.replace(started, task=type(given.task)(started.task.tokenizer, plan.card))
         frozen = functools.partial(encoders.frozen, card=plan.card, rows=plan.trained)
@@ -110,7 +112,7 @@ class _Encoders:
 
 def _read(options: FinetuneOptions) -> tuple[Given, Request]:
     source = ModelFolder.open(DEFAULT_MODEL if options.named_start is None else local_copy(options.named_start))
-    train, eval = as_source(options.train), None if options.eval is None else as_source(options.eval)
+    train, eval = as_sources(options.train), None if options.eval is None else as_sources(options.eval)
     kind, columns = TASKS[options.task], Columns.of(options.columns)
     length = checked_length(options.length, kind.default_length, source.config.max_position_embeddings)
     blank = kind(source.tokenizer(), _new_card(kind, source, length, options.pooling))
@@ -129,21 +131,18 @@ def _read(options: FinetuneOptions) -> tuple[Given, Request]:
         note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
     if kept := further_training(task, source.card):
         task = kind(task.tokenizer, kept)
-    eval_examples = task.reader.read_labelled(eval, columns) if eval else []
+    eval_examples = task.reader.read_labelled(eval, dataclasses.replace(columns, group=None)) if eval else []
     more = as_source(options.unlabelled) if options.unlabelled is not None else None
-    unlabelled = (
-        [each for each in task.reader.read_inputs(more, Columns.of(None, card)) if not each.is_blank] if more else []
-    )
+    unlabelled = read_unlabelled(task.with_card(columns=card.columns), more)
 
-    out = options.out or Path("runs") / Path(str(train)).name.split(".")[0]
+    out = options.out or Path("runs") / (Path(str(each_of([train])[0])).absolute().name.split(".")[0] or "model")
     inputs: dict[str, Sources] = {
         "data": [train, eval],
         "start": weight_files(source.path) if options.named_start else [],
     }
     inputs |= {"unlabelled_text": [more]} if more else {}
-    request = Request(
-        "finetune", options, out, inputs, {"labels": card.labels, "columns": card.columns}, task, examples
-    )
+    found = {"labels": card.labels, "columns": card.columns, "group_column": columns.group}
+    request = Request("finetune", options, out, inputs, found, task, examples)
     return Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled), request
 
 
@@ -195,8 +194,7 @@ def _model(given: Given, plan: FinetunePlan, devices: Devices, longest: int, enc
     examples = frozen().examples if other_heads else []
     encoders.forget()
 
-    keras.utils.set_random_seed(plan.recipe.seed)
-    with devices.strategy.scope():
+    with devices.strategy.scope(), seeded_weights(plan.recipe.seed):
         model = new_model(source.config, dataclasses.replace(task.card, longest=longest), devices.policy(source.config))
     model.backbone.embeddings.words.trainable = plan.trains_words
     if tensors:

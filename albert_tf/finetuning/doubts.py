@@ -10,6 +10,7 @@ from albert_tf.core.errors import note
 from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.repeats import wordings
 
 DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
 WRONG_ODDS = 0.05  # of a label, before its text is read
@@ -58,8 +59,8 @@ def judge(encoder: FrozenEncoder, examples: list[Example]) -> list[Judgement]:
 def conflicts(task: Task, examples: list[Example]) -> list[list[Example]]:
     """Each set of copies of a text that do not all have the same labels."""
     copies = defaultdict[tuple[str, ...], list[Example]](list)
-    for example in examples:
-        copies[example.key].append(example)
+    for example, text in zip(examples, wordings(task, examples), strict=True):
+        copies[text].append(example)
     return [rows for rows in copies.values() if len({labels_of(task, row) for row in rows}) > 1]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.core.errors import note
 from albert_tf.finetuning import off_topic, verdict
 from albert_tf.finetuning.calibration import calibrate
 from albert_tf.finetuning.last_heads import LastHeads
@@ -34,6 +35,7 @@ def scored_rows(given: Given, plan: FinetunePlan) -> tuple[list[Example], str]:
     if not new:
         return [], "no rows: the model was trained on all of them; evaluate it on new ones"
     said = f"{len(new):,} {'rows of --eval' if plan.uses_eval else 'held-out rows'}"
+    said += " of groups of their own" if new[0].group else ""
     said += " that chose the checkpoint" if plan.keeps_best else ""
     said += ", not trained on" if earlier.complete else f", which {given.source.name} may have seen: it has no record"
     if len(new) < len(rows):
@@ -75,6 +77,8 @@ def finish(
         calibration.fold_into(model)
     if scored and finished and off_topic.wants_gate(task):
         model = off_topic.with_gate(heads.encoder("classifier"), scored)
+    elif task.labels_one_text and off_topic.is_scale(task.card.labels):
+        note("The labels look like ratings, so off-topic text may score high; name topics in words")
 
     # Rows that were trained on can show no score, but they can show that training failed.
     checked = scored or [trained[i] for i in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
@@ -98,8 +102,9 @@ def finish(
 
     result = {**fitted.summary, "best_step": fitted.kept_step}
     if scored:
-        result |= verdict.scores(task, scored, predictions)
-        result["baseline"] = verdict.baselines(task, trained, scored, predictions)
+        scores = verdict.scores(task, scored, predictions)
+        result |= {name: scores[name] for name in ("examples", task.scorer.metric_for(scored), "interval")}
+        result |= {"baseline": verdict.baselines(task, trained, scored, predictions), **scores}
     if min_score is not None:
         result["min_score"] = min_score
     if not learnt:

@@ -5,6 +5,7 @@ whether any does, and the gate turns that into a factor for all scores.
 """
 
 import dataclasses
+import itertools
 import re
 
 import numpy as np
@@ -15,6 +16,7 @@ from albert_tf.finetuning.probe import FrozenEncoder
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
+from albert_tf.tasks.repeats import is_first_copy
 
 KEPT = 0.95  # of the rows that are on topic, by `min_score`
 HALVED = 0.015  # the share of those rows whose scores the gate halves, or worse
@@ -28,19 +30,22 @@ SENTIMENT = re.compile(
 FEWEST_IN_MEAN = 3  # texts, so that no row's own vector is stored
 
 
+def is_scale(labels: tuple[str, ...]) -> bool:
+    return 2 < len(labels) <= MOST_RATINGS and all(RATING.fullmatch(label) for label in labels)
+
+
 def wants_gate(task: Task) -> bool:
     """Not where the labels leave no text out: two, such as yes and no; the relations of a pair; sentiment; ratings."""
     labels = task.card.labels
-    is_scale = len(labels) <= MOST_RATINGS and all(RATING.fullmatch(label) for label in labels)
     is_sentiment = 2 * sum(bool(SENTIMENT.fullmatch(label)) for label in labels) > len(labels)
-    covers_all = len(labels) <= 2 or task.takes_pair or is_scale or is_sentiment
+    covers_all = len(labels) <= 2 or task.takes_pair or is_scale(labels) or is_sentiment
     return task.picks_one_label and not covers_all
 
 
 def with_gate(encoder: FrozenEncoder, unseen: list[Example]) -> TaskModel:
     """The encoder's model, with a gate. The means are those of its examples; the unseen ones set the threshold."""
     model, task = encoder.model, encoder.definition
-    trained = list({example.key: example for example in encoder.examples}.values())
+    trained = list(itertools.compress(encoder.examples, is_first_copy(encoder.definition, encoder.examples)))
     labels = np.array([task.label_ids[task.scorer.class_of(example) or ""] for example in trained])
     if len(unseen) < FEWEST_UNSEEN or len(set(labels)) < len(task.card.labels):
         note(f"Off-topic text may get high scores: that needs rows of every label, and {FEWEST_UNSEEN} held-out ones")

@@ -25,6 +25,7 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tasks import REVIEWED_TASKS, TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.repeats import is_first_copy
 from albert_tf.text.languages import is_multilingual
 from albert_tf.training.inputs import check_examples_vocabulary
 from albert_tf.training.plan import Recipe, RowsPlan
@@ -85,6 +86,8 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
             given = given.starting_from(MULTILINGUAL_MODEL)
         check_examples_vocabulary(given.task, examples, given.source.name)
     task = _with_reading(given)
+    if task.card.window and (cut := sum(task.rows(example)[0].truncated for example in examples)):
+        note(f"{cut:,} of {len(examples):,} texts are truncated to {task.length:,} tokens")
     earlier = given.source.trained_rows()
     is_new = earlier.unseen(task, examples)
     if not all(is_new):
@@ -98,7 +101,8 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     wanted = 0 if uses_eval else held_out_size(len(examples), ends_on_all)
     trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
     if not (uses_eval or held_out) and all(is_new):
-        raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
+        what = "groups" if any(example.group for example in examples) else "rows"
+        raise AlbertError(f"{examples[0].where}: too few different {what} to hold any out; add rows, or give --eval")
 
     def encoder(name: str) -> FrozenEncoder:
         return frozen(name, task.card, trained)
@@ -133,7 +137,7 @@ def decide(given: Given, parts: int, frozen: Callable[[str, Card, tuple[int, ...
     if start != given.source.name:
         config, tuned = encoder(start).model.config, encoder(start).definition
     smoothing = defaults.LABEL_SMOOTHING if is_small_classifier and "label_smoothing" in task.options else 0.0
-    is_fair = earlier.complete and all(is_new) and len({row.key for row in rows}) >= FEWEST_DISTINCT * len(rows)
+    is_fair = earlier.complete and all(is_new) and sum(is_first_copy(task, rows)) >= FEWEST_DISTINCT * len(rows)
     p_values = [probe.p_value] if probe and is_fair else []
     if given.keeps_head and given.source.card.learnt:
         p_values.append(0.0)
@@ -190,12 +194,13 @@ def _is_better_with_cls(given: Given, task: Task, start: str) -> bool:
 
 
 def _review_command(options: FinetuneOptions) -> str:
-    if not isinstance(options.train, str | os.PathLike):
+    paths = options.train if isinstance(options.train, list | tuple) else [options.train]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
         return f"albert_tf.review(rows, task={options.task!r})"
     flags = ["--task", options.task]
     for role, name in Columns.of(options.columns).given.items():
         flags += [f"--{role.replace('_', '-')}-column", str(name)]
-    return shlex.join(["albert-tf", "review", "--train", str(options.train), *flags, "--out", "doubtful.csv"])
+    return shlex.join(["albert-tf", "review", "--train", *map(str, paths), *flags, "--out", "doubtful.csv"])
 
 
 def _can_refit(given: Given) -> bool:

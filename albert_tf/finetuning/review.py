@@ -14,7 +14,8 @@ from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import MULTILINGUAL_MODEL, TEACHER_MODEL
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Record, as_source
+from albert_tf.tables.folders import as_sources
+from albert_tf.tables.rows import Record
 from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.breakdown import confusions
@@ -30,7 +31,7 @@ def review(options: ReviewOptions) -> ReviewResult:
 
     >>> review("tickets.csv", out="doubtful.csv")["doubtful"]
     """
-    train, kind = as_source(options.train), TASKS[options.task]
+    train, kind = as_sources(options.train), TASKS[options.task]
     out = table_file(Path(options.out), "review", (train,), options.force) if options.out else None
     source = ModelFolder.open(options.start or TEACHER_MODEL)
     length = checked_length(None, kind.default_length, source.config.max_position_embeddings)
@@ -48,11 +49,13 @@ def review(options: ReviewOptions) -> ReviewResult:
         )
 
     is_pair = any(example.text_b is not None for example in examples)
+    in_several_files = len({example.file for example in examples}) > 1
 
     def record(example: Example, suggested: tuple[str, ...], score: float | None) -> Record:
         texts = {"text": example.text} | ({"text_b": example.text_b} if is_pair else {})
         labels = {"label": JOINER.join(labels_of(task, example)), "suggested": JOINER.join(suggested)}
-        return {"row": example.row, **texts, **labels, "score": score and round(score, 4)}
+        place = ({"file": example.file} if in_several_files else {}) | {"row": example.row}
+        return {**place, **texts, **labels, "score": score and round(score, 4)}
 
     judgements = judge(FrozenEncoder.of(source, task, examples, 0, "float32"), examples)
     doubtful = [each for each in judgements if each.score >= DOUBTFUL]

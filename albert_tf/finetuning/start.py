@@ -13,15 +13,15 @@ from albert_tf.schema.card import Card
 from albert_tf.storage.hub import DEFAULT_MODEL, MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL, TEACHER_MODEL, locate
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.text.languages import tokens_per_word, words_of
+from albert_tf.text.languages import script_of, tokens_per_word, unknown_characters, words_of
 from albert_tf.text.loading import open_tokenizer
-from albert_tf.training.inputs import sampled_texts
+from albert_tf.training.inputs import sampled_texts, unreadable_texts
 
 CLEAR_LEAD = 0.8  # base gains more from tuning, so another must have under this share of its loss
 TEACHER_LEAD = 0.85  # a teacher must have under this share of the student's loss
 FRAGMENTS_FROM = 1.4  # tokens for a word; English has about 1.1
 BETTER_SPELLING = 0.87  # the multilingual vocabulary must need under this share of ALBERT's tokens
-UNKNOWN_FROM = 0.1  # of the tokens
+FOREIGN_FROM = 0.05  # of the rows; fewer get a warning
 
 Frozen = Callable[[str], FrozenEncoder]
 
@@ -29,15 +29,17 @@ Frozen = Callable[[str], FrozenEncoder]
 def needs_multilingual(task: Task, examples: list[Example]) -> bool:
     """Whether the task's English vocabulary cannot spell the examples, and the multilingual one can."""
     words = words_of(sampled_texts(examples))
-    ours, unknown = tokens_per_word(task.tokenizer, words), task.tokenizer.unknown_share(task.encode(" ".join(words)))
-    if ours < FRAGMENTS_FROM and unknown < UNKNOWN_FROM:
+    unreadable, count = unreadable_texts(task.tokenizer, examples)
+    foreign = sum(bool(script_of(unknown_characters(task.tokenizer, text))) for text in unreadable)
+    ours, is_foreign = tokens_per_word(task.tokenizer, words), foreign >= FOREIGN_FROM * count
+    if ours < FRAGMENTS_FROM and not is_foreign:
         return False
     cause = f"the default encoder knows English, and cuts this text into fragments ({ours:.1f} tokens a word)"
-    if unknown >= UNKNOWN_FROM:
-        cause = f"the default encoder knows English, and {unknown:.0%} of this text's tokens are unknown to it"
+    if is_foreign:
+        cause = f"the default encoder knows English, and cannot read the letters of {foreign:,} of {count:,} rows"
     try:
         theirs = tokens_per_word(open_tokenizer(locate(MULTILINGUAL_MODEL, weights=False)), words)
-        if unknown < UNKNOWN_FROM and theirs >= BETTER_SPELLING * ours:
+        if not is_foreign and theirs >= BETTER_SPELLING * ours:
             return False
         locate(MULTILINGUAL_MODEL)
     except AlbertError as error:
@@ -113,7 +115,7 @@ def _trial_loss(encoder: FrozenEncoder) -> float:
 def further_training(task: Task, earlier: Card) -> Card | None:
     """The card with which `earlier`'s head is kept, with all of its labels; None where a new head loses nothing."""
     card = task.card
-    if card.task != earlier.task:
+    if card.task != earlier.task or card.log_shift != earlier.log_shift:
         return None
     added = tuple(label for label in card.labels if label not in earlier.labels)
     lacking = [label for label in earlier.labels if label not in card.labels]

@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.tag import label_and_role
 from albert_tf.text.tokenizer import Span
 
 SWAPPED = 0.5  # of the values
@@ -20,7 +21,7 @@ def with_swapped_values(examples: list[Example], copies: int, seed: int) -> list
     values = defaultdict[str, list[Value]](list)
     for example in examples:
         for kind, start, end in example.target:
-            values[kind].append(_part(example, start, end))
+            values[label_and_role(kind)["label"]].append(_part(example, start, end))
     rng = np.random.default_rng(seed)
     return examples + [_swapped(example, values, rng) for _ in range(copies) for example in examples if example.target]
 
@@ -34,7 +35,8 @@ def _swapped(example: Example, values: dict[str, list[Value]], rng: np.random.Ge
     parts: list[tuple[str | None, Value]] = []
     done = 0
     for kind, start, end in sorted(example.target, key=lambda entity: entity[1]):
-        other = values[kind][rng.integers(len(values[kind]))]
+        alike = values[label_and_role(kind)["label"]]  # of any role, so that only its surroundings tell the role
+        other = alike[rng.integers(len(alike))]
         parts += [
             (None, _part(example, done, start)),
             (kind, other if rng.random() < SWAPPED else _part(example, start, end)),

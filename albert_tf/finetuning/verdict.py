@@ -24,11 +24,15 @@ def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction],
 
 
 def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-    labels = task.reporter.breakdown(scored, predictions).get("per_label", ())
+    breakdown = task.reporter.breakdown(scored, predictions)
+    labels = breakdown.get("per_label", ())
     if missed := [row["label"] for row in labels if row["count"] >= MISSED_FROM and not row["recall"]]:
         shown = ", ".join(map(repr, missed[:5])) + (f" and {len(missed) - 5:,} more" if missed[5:] else "")
         note(f"Warning: no row of {shown} was got right")
-    return {"examples": len(scored), **task.scorer.score_with_interval(scored, predictions)}
+    found = {"examples": len(scored), **task.scorer.score_with_interval(scored, predictions)}
+    if found.get("mean_error", 0) > found.get("constant_mean_error", 0):
+        note("Warning: the values are further from the true ones than a constant is, however well they are ranked")
+    return found | ({"confusions": breakdown["confusions"]} if "confusions" in breakdown else {})
 
 
 def baselines(

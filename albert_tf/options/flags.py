@@ -24,12 +24,13 @@ class Flag:
     """Stands in a field's `Annotated` type. `decided` says how the command finds a value that is None.
 
     `name` is for a flag that is not named as its field; without hyphens it makes a positional argument. `group` is its
-    heading in the help. Other keywords go to argparse.
+    heading in the help. With `several`, it takes one value or a list. Other keywords go to argparse.
     """
 
     def __init__(self, help: str = "", decided: str = "", *, name: str = "", group: str = "", **keywords: Any) -> None:
         self.help, self.decided, self.name, self.group = help, decided, name, group
         self.choices: tuple[str, ...] = keywords.pop("choices", ())
+        self.several: bool = keywords.pop("several", False)
         self.keywords = keywords
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
-from albert_tf.options.shared import ANY_MODEL, MODEL, Count, Limit, OpensModel, ReadsTables, Share
+from albert_tf.options.shared import ANY_MODEL, FILES, MODEL, Count, Limit, OpensModel, Paths, ReadsTables, Share
 from albert_tf.tasks import TASKS
 
 TaskName = Annotated[str | None, Flag("what to answer", "the model's", choices=tuple(TASKS))]
@@ -34,7 +34,7 @@ class ExportOptions(ReadsTables, OpensModel):
     ] = None
     task: TaskName = None
     data: Annotated[
-        StrPath | None, Flag("to calibrate and to check on; with labels, also to score", metavar="FILE")
+        Paths | None, Flag("to calibrate and to check on; with labels, also to score", metavar="FILE", several=True)
     ] = None
     looped: Annotated[bool, Flag("TFLite: hold the block once in RAM; MediaPipe cannot load this form")] = False
     padded: Annotated[bool, Flag("TFLite: static shapes throughout, for GPU delegates; slower on short text")] = False
@@ -86,7 +86,9 @@ class EvaluateOptions(ReadsTables, OpensModel):
     """Score a model on a labelled file, or a pre-trained one on text."""
 
     model: Annotated[str, Flag(ANY_MODEL, name="MODEL")]
-    data: Annotated[str, Flag("labelled rows; for a pre-trained model, text", metavar="FILE")]
+    data: Annotated[
+        Paths, Flag(f"labelled rows, or for a pre-trained model, text: {FILES}", metavar="FILE", several=True)
+    ]
     task: TaskName = None
     max_examples: Annotated[Count | None, Flag("score a seeded sample of this size")] = None
     report: Annotated[str | None, Flag("write an HTML page with a plot and the worst mistakes", metavar="FILE")] = None

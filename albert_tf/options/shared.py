@@ -17,6 +17,7 @@ HELD_OUT_PAIRS = 2000  # that a pre-trained model is scored on
 MODEL = "mini, a model folder, or a Hugging Face folder or hub id"
 ANY_MODEL = "mini, a model folder, a hub id or an export"
 EXECUTION = "execution (may change when a run resumes)"
+FILES = "files, folders or globs"
 TEXT = "text and vocabulary"
 
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -26,13 +27,14 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Limit = Annotated[float, Meta(ge=-100)]  # not NaN, which everything would pass
 Share = Annotated[float, Meta(ge=0, le=1)]
 
-CorpusPaths = Annotated[StrPath | Sequence[StrPath], Flag("text files, folders or globs", metavar="PATH", nargs="+")]
+Paths = StrPath | Sequence[StrPath]
+CorpusPaths = Annotated[Paths, Flag("text files, folders or globs", metavar="PATH", nargs="+", action="extend")]
 Restart = Annotated[bool, Flag("start again in --out")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadsTables(Options):
-    """On the command line, each key of `columns` is a flag: --text-column, --text-b-column and --label-column."""
+    """On the command line, each key of `columns` is a flag, such as --text-column."""
 
     columns: Annotated[ColumnNames | None, Flag()] = None
 

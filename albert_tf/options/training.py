@@ -14,12 +14,14 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.options.flags import Flag, Options
 from albert_tf.options.shared import (
     EXECUTION,
+    FILES,
     HELD_OUT_PAIRS,
     MODEL,
     CorpusPaths,
     Count,
     Limit,
     OpensModel,
+    Paths,
     ReadsTables,
     ReadsText,
     Restart,
@@ -31,8 +33,8 @@ from albert_tf.schema.config import PRESETS
 from albert_tf.tables.rows import Data
 from albert_tf.tasks import FINETUNING_TASKS, REVIEWED_TASKS, TASKS, tasks_that_take
 
-TRAIN = Flag("labelled rows", metavar="FILE")
-EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE")
+TRAIN = Flag(f"labelled rows: {FILES}", metavar="FILE", several=True)
+EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE", several=True)
 
 
 _start = functools.partial(Flag, name="--from", metavar="MODEL")
@@ -96,7 +98,9 @@ class PretrainOptions(ReadsText, Trains):
     ] = None
     architecture: Annotated[
         dict[str, Any] | None,
-        Flag("change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+"),
+        Flag(
+            "change the preset: sharing=none", metavar="FIELD=VALUE", type=_field_and_value, nargs="+", action="extend"
+        ),
     ] = None
     steps: Annotated[Count | None, Flag("how long to train", decided="6,000, or 1,000 with --from")] = None
     length: Annotated[int | None, Flag("tokens in a sequence", "128, or 64 for tiny")] = None
@@ -194,9 +198,9 @@ class CompressOptions(TrainsOnRows, OpensModel):
     """Distil a fine-tuned model into a faster, smaller one."""
 
     model: Annotated[StrPath, Flag("a fine-tuned model folder", name="MODEL")]
-    train: Annotated[StrPath, TRAIN]
+    train: Annotated[Paths, TRAIN]
     _: KW_ONLY
-    eval: Annotated[StrPath | None, EVAL] = None
+    eval: Annotated[Paths | None, EVAL] = None
     speedup: Annotated[
         Annotated[float, Meta(ge=1, le=100)] | None,
         Flag("how many times as fast the student must be", "3, or as near to it as --max-drop allows"),

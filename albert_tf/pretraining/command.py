@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any, cast
 
-import keras
-
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.data.dataset import checked_service
 from albert_tf.data.fixed_corpus import FixedCorpus
@@ -30,6 +28,7 @@ from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.training.execution import Devices
 from albert_tf.training.harness import Validation, fit
 from albert_tf.training.run import open_run
+from albert_tf.training.seeding import seeded_weights
 
 STALLED_WITHIN = 0.1  # nats of the unigram loss
 
@@ -53,10 +52,9 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             raise AlbertError("the workers' vocabularies differ; give all of them one prepared corpus")
         teacher = _load_teacher(given.teacher, devices) if given.teacher else None
 
-        keras.utils.set_random_seed(options.seed)
         config = dataclasses.replace(given.config, vocab_size=len(text.tokenizer))
         has_pairs = not isinstance(text, FixedCorpus) or bool(text.train.is_pair.any())
-        with devices.strategy.scope():
+        with devices.strategy.scope(), seeded_weights(options.seed):
             card = _card(given, plan, options.only_order_head, has_pairs)
             model = AlbertPretrainer(config, card, dtype=devices.policy(config))
             if teacher:

@@ -54,7 +54,8 @@ class Teacher(KerasEngine):
         rows, places = [], []
         for example in examples:
             text = self.model.card.prefixed(example.text)
-            ids, spans = (each[:limit] for each in self.tokenizer.encode_with_spans(text))
+            ids, spans = self.tokenizer.encode_with_spans(text)
+            ids, spans = ids[:limit], spans[:limit]
             rows.append(Row([special.cls, *ids, special.sep], len(ids) + 2))
             _, join, own_spans = example.encode(student)
             found = (1 + covering_tokens(own_spans, spans, len(text) - len(example.text))).tolist()

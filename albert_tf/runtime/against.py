@@ -12,6 +12,7 @@ from albert_tf.tables.rows import Record
 from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
+from albert_tf.tasks.label_spellings import respelt, spellings
 
 if TYPE_CHECKING:
     from albert_tf.runtime.predictor import Predictor
@@ -28,9 +29,11 @@ def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out:
     if asked.report:
         raise AlbertError("--report is for one model; with --against, --out writes the rows that changed")
     changes = table_file(Path(out), "evaluate", (asked.source,), asked.force) if out else None
+    spelt = spellings(_names(old.definition), sorted(_names(new.definition)), old.name)
+    old = old.with_card(respelt(old.definition.card, spelt, old.definition.per_token))
     task = _with_labels_of_both(new.definition, old.definition)
     examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
-    examples, provenance = new_rows(task, examples, [new.trained_rows(), old.trained_rows()])
+    examples, provenance = new_rows([new, old], examples)
     ours, theirs = new.run_scored(examples), old.run_scored(examples)
     scores = scores_of(new, task, examples, ours, provenance | unknown_keys(task, unknown))
     against = {"model": old.name} | compare(task, examples, ours, theirs)
@@ -40,7 +43,8 @@ def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out:
             note(f"Only {one.name} has {', '.join(map(repr, own[:100]))}; such rows count against the other model")
     if changes:
         pair = ["text_b"] * any(example.text_b is not None for example in examples)
-        names = ["row", "text", *pair, "expected", "old", "new", "change"]
+        files = ["file"] * (len({example.file for example in examples}) > 1)
+        names = [*files, "row", "text", *pair, "expected", "old", "new", "change"]
         rows = _changed_rows(task, examples, ours, theirs)
         write_records(changes, names, ({name: row[name] for name in names} for row in rows))
         against["out"] = str(changes.path)
@@ -48,14 +52,18 @@ def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out:
 
 
 def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> dict[str, Any]:
-    """The old model's scores, and how ours differ. `worse` is whether the whole 95% interval is below 0."""
+    """The old model's scores, and how ours differ, with repeats counted once.
+
+    `worse` is whether the whole 95% interval is below 0.
+    """
     scorer, metric = task.scorer, task.scorer.metric_for(examples)
     earlier = {name: value for name, value in scorer.score(examples, theirs).items() if isinstance(value, int | float)}
-    is_right, was_right = scorer.is_right(examples, ours), scorer.is_right(examples, theirs)
     interval = scorer.lead(examples, ours, theirs)
+    (_, ours), (examples, theirs) = scorer.distinct(examples, ours), scorer.distinct(examples, theirs)
+    is_right, was_right = scorer.is_right(examples, ours), scorer.is_right(examples, theirs)
     return earlier | {
         "metric": metric,
-        "difference": scorer.score(examples, ours)[metric] - earlier[metric],
+        "difference": scorer.score(examples, ours)[metric] - scorer.score(examples, theirs)[metric],
         "interval": interval,
         "fixed": int((is_right & ~was_right).sum()),
         "broken": int((was_right & ~is_right).sum()),
@@ -97,7 +105,8 @@ def _changed_rows(
     gains = task.scorer.is_right(examples, ours).astype(int) - task.scorer.is_right(examples, theirs)
     kinds = {-1: "broken", 1: "fixed", 0: "changed"}
     return [
-        {"row": e.row, "text": e.text, "text_b": e.text_b, "expected": expected, "old": old, "new": new, "change": kind}
+        {"file": e.file, "row": e.row, "text": e.text, "text_b": e.text_b}
+        | {"expected": expected, "old": old, "new": new, "change": kind}
         for wanted, kind in kinds.items()
         for e, (expected, new), (_, old), gain in zip(examples, now, before, gains, strict=True)
         if gain == wanted and (gain or new != old)

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from albert_tf.core.errors import AlbertError, first_line, tensorflow_cause
+from albert_tf.runtime.forking import require_unforked
 from albert_tf.schema.card import CARD, Card
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks import TASKS
@@ -105,6 +106,7 @@ class SavedModelEngine:
     def __init__(self, path: Path) -> None:
         import tensorflow as tf
 
+        require_unforked()
         if uses_text_ops((path / "saved_model.pb").read_bytes()):
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
@@ -119,6 +121,7 @@ class SavedModelEngine:
                 ) from None
 
     def run(self, signature: str, inputs: dict[str, Any]) -> Arrays:
+        require_unforked()
         definition = self.signatures[signature]
         feeds = {definition.inputs[name].name: value for name, value in inputs.items()}
         return self.session.run({name: output.name for name, output in definition.outputs.items()}, feeds)

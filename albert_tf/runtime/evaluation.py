@@ -6,19 +6,19 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import OutputFile
 from albert_tf.runtime.text_file import TextFile
-from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Rows, Several, Source, each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
+from albert_tf.tasks.intent import Intent
 from albert_tf.tasks.pretrained import PretrainingTask
-from albert_tf.tasks.reader import UnknownLabelError
+from albert_tf.tasks.reader import NoEntitiesError, UnknownLabelError
 
 if TYPE_CHECKING:
     from albert_tf.runtime.predictor import Predictor
@@ -30,7 +30,7 @@ SHOWN_UNKNOWN = 10
 class Evaluation:
     """What to score on, and where to report it."""
 
-    source: Source
+    source: Source | Several
     columns: Columns
     most: int | None = None
     report: StrPath | None = None
@@ -59,10 +59,21 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
             raise AlbertError(f"{task.name} is scored on a file of text, not on rows")
         if isinstance(predictor.engine, TextFile):
             raise AlbertError(f"{task.name} is scored on token ids: give the model's folder, or export with --ids-only")
-        return evaluate_on_text(task, predictor.engine, asked.source, asked.most)
+        return evaluate_on_text(
+            task,
+            predictor.engine,
+            [Path(each) for each in each_of([asked.source]) if not isinstance(each, Rows)],
+            asked.most,
+        )
     report = asked.report_file()
-    examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
-    examples, provenance = new_rows(task, examples, [predictor.trained_rows()])
+    try:
+        rows = asked.read(task)
+    except NoEntitiesError:
+        note("No row has entities, so only the labels are scored")
+        task = cast(Intent, task).classifier
+        rows = asked.read(task)
+    examples, unknown = split_unknown(rows, task.reader.check_target)
+    examples, provenance = new_rows([predictor], examples)
     predictions = predictor.run_scored(examples)
     scores = scores_of(predictor, task, examples, predictions, provenance | unknown_keys(task, unknown))
     if strangers := [example for example in unknown if task.scorer.class_of(example) not in (None, *task.card.labels)]:
@@ -83,12 +94,16 @@ def scores_of(
     predictions: list[Prediction],
     about_rows: dict[str, Any],
 ) -> dict[str, Any]:
-    inputs = (part for example in examples for part in task.scored_inputs(example))
-    truncated = sum(predictor.truncates(part, task.rows(part)) for part in inputs)
+    truncated = unreadable = 0
+    for part in (part for example in examples for part in task.scored_inputs(example)):
+        rows = task.rows(part)
+        truncated += predictor.truncates(part, rows)
+        unreadable += task.is_unreadable(part, rows)
     scores = {
         "examples": len(examples),
         **task.scorer.score_with_interval(examples, predictions),
         "truncated": truncated,
+        **({"unreadable": unreadable} if unreadable else {}),
     }
     return scores | about_rows | task.reporter.breakdown(examples, predictions)
 
@@ -120,9 +135,11 @@ def unknown_keys(task: Task, unknown: list[Example]) -> dict[str, Any]:
     return {"unknown": len(unknown)} | ({"unknown_labels": dict(lacking.most_common(SHOWN_UNKNOWN))} if lacking else {})
 
 
-def new_rows(task: Task, examples: list[Example], records: list[TrainedRows]) -> tuple[list[Example], dict[str, Any]]:
-    """Those that no record has, or all if there are none; and the keys that say so."""
-    is_new = map(all, zip(*(record.unseen(task, examples) for record in records), strict=True))
+def new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
+    """Those that none of the models was trained on, or all if there are none; and the keys that say so."""
+    records = [model.trained_rows() for model in models]
+    unseen = (record.unseen(model.definition, examples) for record, model in zip(records, models, strict=True))
+    is_new = map(all, zip(*unseen, strict=True))
     new, complete = list(itertools.compress(examples, is_new)), all(record.complete for record in records)
     seen = len(examples) - len(new)
     if not new:

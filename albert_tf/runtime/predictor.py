@@ -1,5 +1,6 @@
 """Text in, answers out, from a model folder or an export."""
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from albert_tf.core.errors import AlbertError, note, require_choice, require_pos
 from albert_tf.runtime.against import evaluate_against
 from albert_tf.runtime.engines import Engine, find_export, open_engine, read_packed, require_finite
 from albert_tf.runtime.evaluation import Evaluation, evaluate
+from albert_tf.runtime.forking import require_unforked
 from albert_tf.runtime.progress import Meter
 from albert_tf.runtime.text_file import TextFile
 from albert_tf.schema.card import Card
@@ -20,13 +22,13 @@ from albert_tf.schema.results import EvaluateResult, PredictResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import ColumnNames, Columns
+from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import Data, Rows, as_records, as_source
 from albert_tf.tasks import TASKS, tasks_that_take
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
 CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most that is held, and sorted by length, at a time
-WARNS_OF_UNKNOWN = 0.3  # of one input's tokens
 
 
 def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain: bool = False) -> "Predictor":
@@ -55,6 +57,7 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
     from albert_tf.modeling.weights import load_keras
     from albert_tf.runtime.keras_engine import KerasEngine
 
+    require_unforked()
     return Predictor(definition, KerasEngine(load_keras(folder), definition), str(model), folder.trained_rows)
 
 
@@ -125,7 +128,7 @@ class Predictor:
         A pre-trained model is scored on a file of raw text. `report` is an HTML file to write.
         `against` is an older model to compare with, and `out` a file for the rows whose answer changed.
         """
-        asked = Evaluation(as_source(data), self.columns(columns), max_examples, report)
+        asked = Evaluation(as_sources(data), self.columns(columns), max_examples, report)
         return self.evaluate_as(asked, against, out)
 
     def evaluate_as(
@@ -159,6 +162,12 @@ class Predictor:
         else:
             yield from (_example(item, number) for number, item in enumerate(stream, 1))
 
+    def with_card(self, card: Card) -> "Predictor":
+        """The same network, with other names for what it answers."""
+        task = type(self.definition)(self.definition.tokenizer, card, self.definition.length)
+        engine = dataclasses.replace(self.engine, task=task) if isinstance(self.engine, TextFile) else self.engine
+        return Predictor(task, engine, self.name, self.trained_rows)
+
     def columns(self, given: ColumnNames | None) -> Columns:
         return Columns.of(given, self.definition.card)
 
@@ -179,7 +188,7 @@ class Predictor:
             for example, rows, answer in zip(chunk, groups, self._answers(chunk, groups, meter), strict=True):
                 self.truncated += self.truncates(example, rows)
                 if self.name:
-                    self._warn_once(example, rows[0])
+                    self._warn_once(example, rows)
                 yield answer
 
     def truncates(self, example: Example, rows: list[Row]) -> bool:
@@ -198,10 +207,10 @@ class Predictor:
         for example, rows in zip(chunk, groups, strict=True):
             yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
 
-    def _warn_once(self, example: Example, row: Row) -> None:
+    def _warn_once(self, example: Example, rows: list[Row]) -> None:
         """Of each way in which an answer may mean nothing."""
         task = self.definition
-        is_unknown = task.tokenizer.unknown_share(row.ids) > WARNS_OF_UNKNOWN
+        is_unknown = task.is_unreadable(example, rows)
         is_unexpected_pair = example.text_b is not None and task.reader.reads_pair is False
         doubts = {
             "the text is empty, so its answer means nothing": not (example.text.strip() or example.text_b),
@@ -218,7 +227,7 @@ def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
     chunk, size = [], 0
     for example in examples:
         chunk.append(example)
-        size += sum(map(len, (example.text, example.text_b or "", *example.choices)))
+        size += sum(map(len, example.texts))
         size += sum(len(value) for value in (example.record or {}).values() if isinstance(value, str))
         if len(chunk) == CHUNK or size >= CHUNK_CHARACTERS:
             yield chunk

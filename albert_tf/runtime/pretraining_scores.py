@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
 from albert_tf.data.prepare import prepare_folder, too_little_text
 from albert_tf.data.pretraining import SCORED_BATCH, PretrainingBatches
@@ -56,12 +55,13 @@ class Scorer:
         return scores
 
 
-def evaluate_on_text(task: PretrainingTask, engine: Engine, data: StrPath, pairs: int | None) -> dict[str, Any]:
+def evaluate_on_text(task: PretrainingTask, engine: Engine, paths: list[Path], pairs: int | None) -> dict[str, Any]:
     """On raw text, or on the held-out part of a prepared corpus."""
     with tempfile.TemporaryDirectory() as scratch:
-        prepared = (Path(data) / MANIFEST).is_file()
+        data = paths[0]
+        prepared = len(paths) == 1 and (data / MANIFEST).is_file()
         if not prepared:
-            prepare_folder(find_files([data]), Path(scratch), task.tokenizer)
+            prepare_folder(find_files(paths), Path(scratch), task.tokenizer)
         corpus = Corpus(Path(data if prepared else scratch))
         if corpus.tokenizer.digest != task.tokenizer.digest:
             raise AlbertError(f"{data}: prepared with another vocabulary than this model's")

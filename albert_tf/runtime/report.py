@@ -21,6 +21,7 @@ WORST = 50
 MOST_IN_MATRIX = 8  # labels: a phone has no room for more columns
 SHORT_CELL = 12  # characters
 PLOT_INCHES = (4, 3.3)  # small, so that its text can be read on a phone
+LABEL_ROOM = (0.15, 0.07)  # shares of a plot's width and height
 TABLES = {  # the keys of `Task.breakdown`
     "per_label": "Each label, weakest first",
     "per_entity": "Each entity type, weakest first",
@@ -40,7 +41,7 @@ tr td,tr th{min-width:0;overflow-wrap:normal;vertical-align:top} tr .long{min-wi
 .matrix th{max-height:24em;overflow-wrap:anywhere} .matrix th:first-child{min-width:5em}
 dt{font-weight:bold;margin-top:.8em} dd{margin-left:1em}
 @media (max-width:45em){
-table{font-size:14px} tr td,tr th{padding:.3em .35em}
+table{font-size:13px} tr td,tr th{padding:.3em .25em} tr .long{min-width:5em}
 .stacked tr{display:block;padding:.5em 0;border-bottom:1px solid #ddd} .stacked tr:first-child{display:none}
 .stacked td{display:block;padding:.1em 0;border:0;overflow-wrap:anywhere} .stacked td::before{color:#666}}
 </style>"""
@@ -66,9 +67,10 @@ def write_report(
     scores: dict[str, Any],
 ) -> None:
     mistakes = list(task.reporter.mistakes(examples, predictions))
+    in_one_file = all(example.file == data for example in examples)  # the title names it
     worst = [
-        (example.where, example.text[:400], (example.text_b or "")[:400], expected, predicted, float(size))
-        for size, example, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
+        (e.row if in_one_file else e.where, e.text[:400], (e.text_b or "")[:400], expected, predicted, float(size))
+        for size, e, expected, predicted in heapq.nlargest(WORST, mistakes, key=lambda mistake: mistake[0])
     ]
     figures: list[tuple[str, object]] = [item for item in scores.items() if isinstance(item[1], int | float)]
     figures.append(
@@ -76,7 +78,8 @@ def write_report(
     )
     plots = [_image(*_coverage_plot(scores["coverage"]))] if scores.get("coverage") else []
     if "confusion" not in scores:
-        plots.append(_image(*_plot(task, examples, predictions, [mistake[0] for mistake in mistakes])))
+        sizes = [mistake[0] for mistake in mistakes]
+        plots += [_image(*_plot(task, examples, predictions, sizes))] if sizes else []
     elif len(scores["confusion"]["labels"]) <= MOST_IN_MATRIX:
         plots.append(_confusion_matrix(**scores["confusion"]))
     else:
@@ -92,7 +95,7 @@ def write_report(
         f"<p>Scored on {_text(scores['scored_on'])}.</p>{_table(('score', 'value'), figures)}"
         f"{''.join(plots)}{''.join(tables)}"
         f"<h2>Worst mistakes</h2><p>A mistake's score is {task.reporter.mistake_score}.</p>"
-        f"{_table(('where', 'text', 'second text', 'expected', 'predicted', 'score'), worst, stacked=True)}"
+        f"{_table(('row', 'text', 'second text', 'expected', 'predicted', 'score'), worst, stacked=True)}"
     )
     with scratch_folder(out.path.parent) as scratch:
         (scratch / "report").write_bytes(page.encode(errors="replace"))
@@ -136,7 +139,7 @@ def _table(header: tuple[str, ...], rows: list[Any], stacked: bool = False) -> s
 
     def cell(tag: str, value: object) -> str:
         may_break = ' class="long"' if len(str(value)) > SHORT_CELL else ""
-        return f"<{tag}{may_break}>{_text(value)}</{tag}>"
+        return f"<{tag}{may_break}>{_text(value).replace('_', '_<wbr>') if may_break else _text(value)}</{tag}>"
 
     def line(tag: str, cells: Any) -> str:
         return "<tr>" + "".join(cell(tag, cells[index]) for index in used) + "</tr>"
@@ -161,8 +164,12 @@ def _coverage_plot(rows: list[dict[str, float]]) -> tuple[Figure, str]:
     figure = Figure(figsize=PLOT_INCHES, layout="constrained")
     axes = figure.subplots()
     axes.plot([row["answered"] for row in rows], [row["accuracy"] for row in rows], "o-")
-    for row in {row["answered"]: row for row in rows}.values():  # one label for points that coincide
-        axes.annotate(f" {row['min_score']:g}", (row["answered"], row["accuracy"]))
+    points = np.array([(row["answered"], row["accuracy"]) for row in rows])
+    labelled: list[np.ndarray] = []
+    for row, point, place in zip(rows, points, points / np.ptp(points, axis=0).clip(1e-9), strict=True):
+        if all((abs(place - other) > LABEL_ROOM).any() for other in labelled):  # or the two would overlap
+            axes.annotate(f" {row['min_score']:g}", point)
+            labelled.append(place)
     axes.set(xlabel="share of rows answered, at each --min-score", ylabel="accuracy of those answers")
     return (
         figure,

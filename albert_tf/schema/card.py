@@ -33,7 +33,7 @@ class Card:
     pooling: Annotated[str, Meta(pattern=f"^(cls|mean|{MEAN_SQRT_LEN})$")] = "mean"  # of `embed`
     head_pooling: Annotated[str, Meta(pattern="^(cls|mean)$")] = "cls"  # of `classify`, `regress` or `choose`
     normalize: bool = False
-    value_mean: Float32 = 0.0
+    value_mean: Float32 = 0.0  # of the values as they are learnt
     value_scale: Annotated[float, Meta(gt=0, lt=1e38)] = 1.0
     thresholds: tuple[Float32, ...] = ()  # of each label, where a text may have several
     columns: dict[str, str] = field(default_factory=dict)
@@ -46,10 +46,16 @@ class Card:
     min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # kept 95% of the held-out rows; never applied unasked
     window: Annotated[int, Meta(ge=0)] = 0  # if set, the network cuts its input into windows of this many tokens
     exit_threshold: Annotated[float, Meta(ge=0, le=2)] | None = None  # the certainty from which an early exit answers
+    log_shift: Float32 | None = None  # if set, a value is learnt as log(value + log_shift)
 
     @property
     def is_finetuned(self) -> bool:
         return self.task != PRETRAIN
+
+    @property
+    def has_standard_head(self) -> bool:
+        """Whether transformers' head for the task gives the same outputs."""
+        return self.head_pooling == "cls" and self.exit_threshold is None and self.log_shift is None
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}

@@ -25,6 +25,10 @@ class Metrics(TypedDict, total=False):
     no_answer_accuracy: Annotated[float, "the share of the questions without an answer that got none"]
     pearson: Annotated[float, "the correlation with the true values"]
     spearman: Annotated[float, "the correlation with their ranks"]
+    mean_error: Annotated[float, "for `regress`, the mean distance from the true value, in your units"]
+    constant_mean_error: Annotated[float, "that of always answering with the median of the true values"]
+    median_error: Annotated[float, "half of the answers are nearer than this"]
+    constant_median_error: Annotated[float, "the same for that constant answer"]
     confusion: Annotated[dict[str, list[Any]], "`labels`, and `counts` by true label and then by answer"]
     mlm_loss: Annotated[float, "on masked tokens of held-out text, in nats"]
     mlm_accuracy: Annotated[float, "the share of masked tokens that were guessed"]
@@ -37,6 +41,7 @@ class Metrics(TypedDict, total=False):
 class EvaluateResult(Metrics, total=False):
     interval: Interval
     truncated: Annotated[int, "texts that were too long to be read whole"]
+    unreadable: Annotated[int, "texts of which much is unknown to the vocabulary; they are scored too"]
     trained_on: Annotated[int, "rows of the file that the model was trained on"]
     scored_on: ScoredOn
     per_label: Annotated[Table, "precision, recall and F1 of each label, weakest first"]
@@ -78,6 +83,7 @@ class FinetuneResult(RunResult, total=False):
     scored_on: ScoredOn
     min_score: MinScore
     learnt: Annotated[bool, "whether the model is [better than luck](finetune.md#the-verdict)"]
+    confusions: Confusions
 
 
 class CompressResult(RunResult, total=False):
@@ -144,14 +150,14 @@ class PredictResult(TypedDict, total=False):
     score: Annotated[float, "the chance that the answer is right"]
     scores: Annotated[Any, "the same for each label; for `choose`, a list"]
     value: Annotated[float, "for `regress`"]
-    entities: Annotated[Table, "each with `text`, `label`, `start`, `end` and `score`"]
+    entities: Annotated[Table, "each with `text`, `label`, `start`, `end` and `score`, and a `role` if it has one"]
     answer: Annotated[str, "a part of the passage; empty for no answer"]
     start: Annotated[int, "where it starts, in characters"]
     end: Annotated[int, "the first character after it"]
     choice: Annotated[str | None, "for `choose`, the likeliest choice"]
     index: Annotated[int | None, "its place among the choices, from 0"]
     embedding: Annotated[list[float], "for `embed`, the text's vector"]
-    tokens: Annotated[list[str], "for `embed-tokens`, the text's tokens"]
+    pieces: Annotated[list[str], "for `embed-tokens`, the text's tokens"]
     embeddings: Annotated[list[list[float]], "a vector for each of them"]
     masks: Annotated[list[Table], "for `fill-mask`, the likeliest words for each mask"]
     in_order: Annotated[float, "for `order`, the chance that the second text follows the first"]

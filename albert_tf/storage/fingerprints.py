@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from albert_tf.tables.rows import Rows, Source
+from albert_tf.tables.rows import Rows, Several, Source, each_of
 from albert_tf.text.files import files_under
 
-Sources = Sequence[Source | None]
+Sources = Sequence[Source | Several | None]
 
 
 def files_of(sources: Sources) -> list[Path]:
-    paths = [Path(source) for source in sources if source and not isinstance(source, Rows)]
+    paths = [Path(source) for source in each_of(sources) if not isinstance(source, Rows)]
     return [file for path in paths for file in (files_under(path) if path.is_dir() else [path])]
 
 

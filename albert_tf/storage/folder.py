@@ -166,7 +166,7 @@ def write_folder(
     from safetensors.numpy import save
 
     values, special = (
-        config.to_json(standard_head=card.head_pooling == "cls" and card.exit_threshold is None),
+        config.to_json(card.has_standard_head),
         tokenizer.special,
     )
     values |= {"pad_token_id": special.pad, "bos_token_id": special.cls, "eos_token_id": special.sep}

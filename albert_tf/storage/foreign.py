@@ -33,9 +33,10 @@ class _Module:
 
 
 @dataclass
-class _Prompts:
+class _EncoderSettings:
     prompts: dict[str, str | None] = field(default_factory=dict)
     default_prompt_name: str | None = None
+    truncate_dim: int | None = None
 
 
 @dataclass
@@ -76,7 +77,7 @@ def prefixes_of(path: Path) -> tuple[str, ...]:
     """Those of the card of any folder. It needs no weights."""
     if (path / CARD).is_file():
         return Card.from_json(read_json(path / CARD), path / CARD).prefixes
-    stated = _read(path / "config_sentence_transformers.json", _Prompts, _Prompts())
+    stated = _read(path / "config_sentence_transformers.json", _EncoderSettings, _EncoderSettings())
     if default := stated.prompts.get(stated.default_prompt_name or ""):
         return tuple(filter(None, dict.fromkeys([default, *stated.prompts.values()])))
     values = _read(path / CONFIG, dict[str, Any], {})
@@ -135,6 +136,8 @@ def _unread_part(path: Path) -> str | None:
         return None
     if others := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
         return f"its {others[0]} module is not read"
+    if _read(path / "config_sentence_transformers.json", _EncoderSettings, _EncoderSettings()).truncate_dim:
+        return "its truncate_dim is not applied"
     mode, includes_prompt = _pooling(path)
     if mode not in POOLINGS:
         return f"its pooling is {mode}, which is not one of {', '.join(POOLINGS)}"

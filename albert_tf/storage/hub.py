@@ -146,5 +146,7 @@ def _cause(error: Exception) -> str:
             f"no such folder, and no such public model on the Hugging Face hub (status {status}); "
             "check the name or, for a private model, HF_TOKEN"
         )
-    reason = f"it answered with status {status}; try again later" if status else first_line(error)
+    reason = f"it answered with status {status}; try again later"
+    if not status:
+        reason = f"{first_line(error)}; with no network, HF_HUB_OFFLINE=1 opens a model that is in the cache"
     return f"no such folder, and the Hugging Face hub did not give it: {reason}"

@@ -67,7 +67,7 @@ def run(
     if old["command"] != asked["command"] or task is None:
         return asked | settings, plan | {"length": old.get("length"), "mask_cap": old.get("mask_cap")}
     # The release also used rows that are now left out, such as those with no text.
-    rows = list(task.reader.read(train, Columns.of(None, task.card))) if (train := inputs["data"][0]) else examples
+    rows = list(task.reader.read_all(train, Columns.of(None, task.card))) if (train := inputs["data"][0]) else examples
     plan |= (_compress_plan if "model" in inputs else _finetune_plan)(old, inputs, task, rows)
     if len(rows) != len(examples):
         places = {example.where: place for place, example in enumerate(examples)}
@@ -94,9 +94,15 @@ def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examp
     has_classes = task.scorer.class_of(examples[0]) is not None
     labels = old.get("labels") or (sorted(task.card.labels) if has_classes else task.card.labels)
     is_small_classifier = "recipe" in old and bool(labels) and not task.per_token and len(examples) < 1500
+    card = task.card
+    if card.log_shift is not None:  # the release learnt all values as they are
+        values = [example.target for example in examples]
+        card = dataclasses.replace(
+            card, log_shift=None, value_mean=float(np.mean(values)), value_scale=float(np.std(values))
+        )
     return {
         "start": "",
-        "card": dataclasses.asdict(task.card) | {"labels": labels, "length": old["length"], "prefixes": ()},
+        "card": dataclasses.asdict(card) | {"labels": labels, "length": old["length"], "prefixes": ()},
         "trained": trained,
         "held_out": held_out,
         "uses_eval": bool(inputs["data"][1]),

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import itertools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import FORMAT_VERSION, check_version
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.text.languages import is_multilingual
+from albert_tf.tasks.repeats import identities, is_first_copy
+from albert_tf.text.languages import is_multilingual, script_of, scripts_of
 
 TRAINED_ROWS = "trained_rows.json"
 HASH = np.dtype("<u8")
@@ -28,13 +31,16 @@ class TrainedRows:
     tokens: frozenset[str] = frozenset()  # of a multilingual vocabulary: those that several of the rows have
 
     def plus(self, task: Task, examples: list[Example]) -> "TrainedRows":
-        hashes = np.union1d(self.hashes, _hashes(task, examples))
-        return TrainedRows(self.complete, hashes, self.tokens | _repeated_tokens(task, examples))
+        hashes = np.union1d(self.hashes, _hashes(_identities(task, examples)))
+        return TrainedRows(self.complete, hashes, self.tokens | _kept_tokens(task, examples))
 
     def unseen(self, task: Task, examples: list[Example]) -> list[bool]:
         if not len(self.hashes):
             return [True] * len(examples)
-        return [not any(found) for found in np.isin(_hashes(task, examples), self.hashes)]
+        # A text may have been read without its label, and earlier releases stored its bare form alone.
+        own = zip(_identities(task, examples), examples, strict=True)
+        asked = [(*found, ("labelled", example.key, ()), example.bare_texts) for found, example in own]
+        return [not any(found) for found in np.isin(_hashes(asked), self.hashes)]
 
     def to_json(self) -> bytes:
         hashes = base64.b64encode(self.hashes.astype(HASH).tobytes()).decode()
@@ -52,20 +58,39 @@ class TrainedRows:
             raise AlbertError(f"{path}: damaged; without this file the model opens, but forgets its rows") from None
 
 
-def _repeated_tokens(task: Task, examples: list[Example]) -> set[str]:
-    """A token of a single row is left out. It could give that row away, and without it the rows test as new ones do."""
-    if not is_multilingual(task.tokenizer):
+def _kept_tokens(task: Task, examples: list[Example]) -> set[str]:
+    """Those of two rows or more, and the vocabulary's first token of each script that any row has.
+
+    A token of a single row is left out. It could give that row away, and without it the rows test as new ones do.
+    """
+    tokenizer = task.tokenizer
+    if not is_multilingual(tokenizer):
         return set()
     counts = Counter[int]()
-    for example in {example.key: example for example in examples}.values():
-        counts.update({id_ for part in task.scored_inputs(example) for row in task.rows(part) for id_ in row.ids})
-    return set(task.tokenizer.tokens([id_ for id_, count in counts.items() if count > 1]))
+    for example in itertools.compress(examples, is_first_copy(task, examples)):
+        counts.update({id_ for row in _token_ids(task, example) for id_ in row})
+    repeated = tokenizer.tokens([id_ for id_, count in counts.items() if count > 1])
+    scripts = scripts_of(tokenizer.tokens(list(counts.keys() - set(tokenizer.special)))) - scripts_of(repeated)
+    return {*repeated, *(next(token for token in tokenizer.all_tokens if script_of(token) == x) for x in scripts)}
 
 
-def _hashes(task: Task, examples: list[Example]) -> np.ndarray:
-    """[examples, 2]: of the token ids, which the model reads, and of the key, which outlasts a new vocabulary."""
-    digests = []
-    for example in examples:
-        ids = [row.ids for part in task.scored_inputs(example) for row in task.rows(part)]
-        digests += [hashlib.blake2b(ascii(each).encode(), digest_size=8).digest() for each in (ids, example.key)]
-    return np.frombuffer(b"".join(digests), HASH).reshape(-1, 2)
+def _token_ids(task: Task, example: Example) -> list[list[int]]:
+    return [row.ids for part in task.scored_inputs(example) for row in task.rows(part)]
+
+
+def _identities(task: Task, examples: list[Example]) -> list[tuple[object, ...]]:
+    """Those of `tasks.repeats`, and the token ids, which are all that the model reads of a row.
+
+    Ids with an unknown token show no repeat, since all texts that the vocabulary cannot read look alike.
+    """
+    found: list[tuple[object, ...]] = []
+    for example, own in zip(examples, identities(task, examples), strict=True):
+        ids = _token_ids(task, example)
+        found.append((*own, own[0] if any(task.tokenizer.special.unk in row for row in ids) else ids))
+    return found
+
+
+def _hashes(rows: Sequence[tuple[object, ...]]) -> np.ndarray:
+    """[rows, identities]"""
+    digests = (hashlib.blake2b(ascii(each).encode(), digest_size=8).digest() for row in rows for each in row)
+    return np.frombuffer(b"".join(digests), HASH).reshape(len(rows), len(rows[0]) if rows else 0)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
+from albert_tf.tables.rows import as_text
 
 ROLES = ("text", "text_b", "label")
 PAIRS = [
@@ -22,7 +24,9 @@ LABELS = "label gold_label labels class category sentiment target is_duplicate q
 VALUES = "score similarity value rating stars".split()
 
 Names = Mapping[str, str]  # a column for each role
-ColumnNames = Mapping[str, str | Sequence[str]]  # as users give them, by role; only "label" may have several
+ColumnNames = Mapping[
+    str, str | Sequence[str]
+]  # as users give them, by role or "group"; "text" and "label" may have several
 
 
 @dataclass
@@ -32,21 +36,35 @@ class Columns:
     given: dict[str, str] = field(default_factory=dict)  # by the user: these must exist
     found: dict[str, str] = field(default_factory=dict)  # what the last table gave; it never steers the reading
     several_labels: tuple[str, ...] = ()  # given in place of one "label"
+    group: str | None = None  # rows with the same value in it stay on one side of a split
 
     @classmethod
     def of(cls, names: ColumnNames | None, card: Card | None = None) -> "Columns":
         columns = cls(found=dict(card.columns) if card else {})
-        if not isinstance(names or {}, Mapping) or not set(names or {}) <= set(ROLES):
-            raise AlbertError(f"columns must be a dict with some of the keys {', '.join(ROLES)}, not {names!r:.60}")
+        if not isinstance(names or {}, Mapping) or not set(names or {}) <= {*ROLES, "group"}:
+            keys = ", ".join([*ROLES, "group"])
+            raise AlbertError(f"columns must be a dict with some of the keys {keys}, not {names!r:.60}")
         for role, given in (names or {}).items():
             listed = list(map(str, given)) if isinstance(given, list | tuple) else [str(given)]
-            if len(listed) == 1:
-                columns.given[role] = listed[0]
+            if role == "group" and len(listed) == 1:
+                columns.group = listed[0]
+            elif len(listed) == 1 or (role == "text" and listed):
+                columns.given[role] = ",".join(listed)
             elif role == "label" and listed:
                 columns.several_labels = tuple(listed)
             else:
                 raise AlbertError(f"the {role} needs one column, not {len(listed)}")
         return columns
+
+    def group_of(self, where: str, record: Mapping[str, Any]) -> str:
+        """Empty where there is no column of groups, or its cell is empty."""
+        if self.group is None:
+            return ""
+        values = {key(name): value for name, value in record.items()}
+        if key(self.group) not in values:
+            shown = ", ".join(repr(name[:30]) for name in list(record)[:20])
+            raise AlbertError(f"{where}: no column named {self.group!r} for --group-column among {shown}")
+        return as_text(values[key(self.group)]).strip()
 
 
 @dataclass(frozen=True)
@@ -77,9 +95,25 @@ def count_known(names: Sequence[str]) -> int:
     return sum(key(name) in _KNOWN for name in names)
 
 
+def _places(names: Sequence[str], *joined: str | None) -> dict[str, int]:
+    """The index of each name, by its key. Each of `joined`, such as "title,body", has that of its first part."""
+    places = {key(name): index for index, name in reversed(list(enumerate(names)))}
+    for parts in (key(name).split(",") for name in joined if name):
+        if all(part in places for part in parts):
+            places.setdefault(",".join(parts), places[parts[0]])
+    return places
+
+
+def text_columns(names: Sequence[str], first: int, given: Names, wanted: Wanted) -> list[int]:
+    """The indices of those that are joined into the text, which `match` found at `first`."""
+    name, places = key(given.get("text") or wanted.trained.get("text") or ""), _places(names)
+    parts = [places.get(part, -1) for part in name.split(",")]
+    return parts if name not in places and min(parts) >= 0 and parts[0] == first else [first]
+
+
 def match(names: Sequence[str], given: Names, wanted: Wanted) -> dict[str, int]:
     """The index of each role that this header fills."""
-    places = {key(name): index for index, name in reversed(list(enumerate(names)))}
+    places = _places(names, given.get("text"), wanted.trained.get("text"))
     roles = {role: places.get(key(name), -1) for role, name in given.items() if role in wanted.roles(given)}
     texts, labels = wanted.usual[0], VALUES + LABELS if wanted.numeric else wanted.usual[1]
     for group, usual in ((("text", "text_b"), PAIRS), (("text",), zip(texts)), (("label",), zip(labels))):
@@ -104,6 +138,6 @@ def require_roles(where: str, names: Sequence[str], given: Names, wanted: Wanted
     for role, index in roles.items():
         if keys.count(keys[index]) > 1:
             raise AlbertError(f"{where}: two columns are named {names[index]!r}; which is the {role}?")
-    if "label" in roles and roles["label"] in (roles["text"], roles.get("text_b")):
+    if "label" in roles and roles["label"] in (*text_columns(names, roles["text"], given, wanted), roles.get("text_b")):
         raise AlbertError(f"{where}: {names[roles['label']]!r} cannot be both a text and the label")
     return roles

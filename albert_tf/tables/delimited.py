@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.layout import Layout
+from albert_tf.tables.layout import Layout, csv_rows
 from albert_tf.text import files
 
 Numbered = Iterator[tuple[int, list[str]]]  # each row's first line, and its cells
@@ -41,10 +41,10 @@ def _quoted(file: files.Opened, layout: Layout) -> Iterator[tuple[int, list[str]
                 )
             yield text
 
-    csv.field_size_limit(files.MAX_LINE)
     is_spaced = layout.separator != "\t" and any(name.startswith(" ") for name in layout.names[1:])
+    reader = csv.reader(within_limits(), delimiter=layout.separator, skipinitialspace=is_spaced, strict=True)
     try:
-        for cells in csv.reader(within_limits(), delimiter=layout.separator, skipinitialspace=is_spaced, strict=True):
+        for cells in csv_rows(reader):
             yield line, cells, taken
             line, size, taken = line + len(taken), 0, []
     except csv.Error as error:

@@ -5,11 +5,12 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.tables.columns import Names, Wanted, count_known, match, require_roles
+from albert_tf.text.files import MAX_LINE
 
 SEPARATORS = "\t,;|"
 ONE_COLUMN = "\x1f"  # a separator that no text has, so that a comma is part of the text
@@ -33,13 +34,25 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell.strip() for cell in cells)
 
 
+def csv_rows(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    """With our limit on a cell's size. That is a setting of the whole process, so it is put back after each row."""
+    while True:
+        callers = csv.field_size_limit(MAX_LINE)
+        try:
+            row = next(reader, None)
+        finally:
+            csv.field_size_limit(callers)
+        if row is None:
+            return
+        yield row
+
+
 def split_start(start: str) -> Grids:
-    csv.field_size_limit(max(csv.field_size_limit(), len(start)))
-    readers = {separator: csv.reader(io.StringIO(start), delimiter=separator) for separator in SEPARATORS}
-    return {
-        separator: list(itertools.islice(((rows.line_num, row) for row in rows if not is_blank(row)), SAMPLE_ROWS))
-        for separator, rows in readers.items()
-    }
+    def grid(separator: str) -> Grid:
+        reader = csv.reader(io.StringIO(start), delimiter=separator)
+        return list(itertools.islice(((reader.line_num, x) for x in csv_rows(reader) if not is_blank(x)), SAMPLE_ROWS))
+
+    return {separator: grid(separator) for separator in SEPARATORS}
 
 
 def looks_like_table(grids: Grids, wanted: Wanted) -> bool:
@@ -68,14 +81,19 @@ def find_layout(where: object, grids: Grids, suffix: str, given: Names, wanted: 
         numbers = {} if is_whole or given else {"text": "4", "label": "2"} if is_cola else _numbers(wanted.trained)
         if not numbers:
             return _with_header(where, grids[separator][: index + 1], separator, suffix, given, wanted)
-    needed = max(int(numbers.get(role, 1)) for role in wanted.roles(numbers))
+    needed = max(map(int, _each(numbers.get(role, "1") for role in wanted.roles(numbers))))
     separator, width = _separator_without_header(where, grids, suffix, needed)
     names = [str(number + 1) for number in range(width)]
     return Layout(separator, 0, names, require_roles(f"{where}:1", names, numbers, replace(wanted, trained={})))
 
 
+def _each(names: Iterable[str]) -> list[str]:
+    """With the parts of "1,2" by themselves."""
+    return [part for name in names for part in name.split(",")]
+
+
 def _numbers(columns: Names) -> dict[str, str]:
-    return dict(columns) if all(re.fullmatch("[1-9][0-9]{0,2}", name) for name in columns.values()) else {}
+    return dict(columns) if all(re.fullmatch("[1-9][0-9]{0,2}", name) for name in _each(columns.values())) else {}
 
 
 def _likeliest_header(grids: Grids, given: Names, wanted: Wanted) -> tuple[str, int]:

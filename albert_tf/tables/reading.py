@@ -2,15 +2,18 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables import binary
-from albert_tf.tables.columns import Columns, Wanted, count_known, key, require_roles
+from albert_tf.tables.annotations import DOCCANO_COLUMNS, accepted
+from albert_tf.tables.columns import Columns, Wanted, count_known, key, require_roles, text_columns
 from albert_tf.tables.delimited import Numbered, read_cells
+from albert_tf.tables.kinds import Kind, kind_of
 from albert_tf.tables.layout import SAMPLE_ROWS, Layout, find_layout, is_blank, looks_like_table, split_start
-from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
 from albert_tf.text.files import Opened
 
@@ -35,9 +38,9 @@ def require_value(where: str, column: str, cell: str) -> str:
 def is_table(source: Source, wanted: Wanted | None = None) -> bool:
     """Or else it has a text on each line."""
     file = open_source(source)
-    if isinstance(file, Rows) or file.suffix in TABLE_SUFFIXES or not is_text(file):
+    if isinstance(file, Rows) or file.suffix in TABLE_SUFFIXES or kind_of(file) is not Kind.LINES:
         return True
-    return bool(read_records(file, Wanted())) or looks_like_table(split_start(file.start), wanted or Wanted())
+    return looks_like_table(split_start(file.start), wanted or Wanted())
 
 
 def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
@@ -48,11 +51,12 @@ def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[Tab
     if records := read_records(file, wanted):
         return _from_records(file, records, columns, wanted)
     assert isinstance(file, Opened)
-    if not file.magic.startswith(binary.WORKBOOK):
+    if kind_of(file) is Kind.LINES:
         grids = split_start(file.start)
         layout = find_layout(file, grids, file.suffix, columns.given, wanted)
         sample = [cells for line, cells in grids.get(layout.separator, ()) if line > layout.header_line]
-        return _from_cells(file, read_cells(file, layout), sample, layout, columns, wanted)
+        table = _from_cells(file, read_cells(file, layout), sample, layout, columns, wanted)
+        return _annotated_in_doccano(file, table, wanted) if set(layout.names) >= DOCCANO_COLUMNS else table
     rows = enumerate(binary.sheet_rows(file), 1)
     top = list(itertools.islice(rows, SAMPLE_ROWS))
     layout = find_layout(file, {"": [row for row in top if not is_blank(row[1])]}, "", columns.given, wanted)
@@ -61,36 +65,66 @@ def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[Tab
     return _from_cells(file, padded, [cells for _, cells in below], layout, columns, wanted)
 
 
-def _announce(where: str, names: list[str], roles: dict[str, int], sample: list[list[Any]], columns: Columns) -> None:
-    taken = {role: names[index].strip() for role, index in roles.items()}
+def _annotated_in_doccano(file: Opened, rows: Iterator[TableRow], wanted: Wanted) -> Iterator[TableRow]:
+    """Its CSV export is judged as its JSON lines are."""
+
+    def as_json(row: TableRow) -> tuple[int, Record]:
+        label = row.record.get("label")
+        return int(row.where.rpartition(":")[2]), {"id": None, "label": [label] if label else [], "row": row}
+
+    return (record["row"] for _, record in accepted(file, map(as_json, rows), wanted))
+
+
+def _columns_by_role(names: list[str], roles: dict[str, int], columns: Columns, wanted: Wanted) -> dict[str, list[int]]:
+    """Only the text may have several."""
+    texts = text_columns(names, roles["text"], columns.given, wanted)
+    return {role: texts if role == "text" else [index] for role, index in roles.items()}
+
+
+def _joined(cells: list[str]) -> str:
+    return cells[0] if len(cells) == 1 else " ".join(filter(None, map(str.strip, cells)))
+
+
+def _announce(
+    where: str, names: list[str], roles: dict[str, list[int]], sample: list[list[Any]], columns: Columns
+) -> None:
+    taken = {role: ",".join(names[index].strip() for index in indices) for role, indices in roles.items()}
     if not taken.items() <= columns.found.items():
         cells = itertools.zip_longest(*sample)
         words = [sum(len(cell[:1000].split()) for cell in column if isinstance(cell, str)) for column in cells]
         prose = [name for name, count in zip(names, words, strict=False) if count >= PROSE_WORDS * len(sample)]
-        left = ", ".join([repr(name) for name in prose if name.strip() not in taken.values()][:5])
+        used = {names[index] for indices in roles.values() for index in indices}
+        left = [name for name in prose if name not in used and key(name) != key(columns.group or "")][:5]
         said = ", ".join(f"{role} from {name!r}" for role, name in taken.items())
-        note(f"{where}: {said}" + (f"; not used: {left}" if left else ""))
+        if left:
+            both = shlex.quote(f"{left[0].strip()},{taken['text']}")
+            said += f"; not used: {', '.join(map(repr, left))} (--text-column {both} joins columns)"
+        note(f"{where}: {said}")
     columns.found = taken
 
 
 def _from_records(file: object, records: Records, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
-    keys: dict[str, str] = {}
+    keys: dict[str, list[str]] = {}
     for line, record in records:
         where = f"{file}:{line}"
         if not keys:
             names = list(record)
-            roles = require_roles(where, names, columns.given, wanted)
+            roles = _columns_by_role(names, require_roles(where, names, columns.given, wanted), columns, wanted)
             _announce(where, names, roles, [list(record.values())], columns)
-            keys = {role: key(names[index]) for role, index in roles.items()}
+            keys = {role: [key(names[index]) for index in indices] for role, indices in roles.items()}
         values = {key(name): value for name, value in record.items()}
-        yield TableRow(where, {role: _one_value(where, role, name, values) for role, name in keys.items()}, record)
+        cells = {role: _joined([_one_value(where, role, name, values) for name in own]) for role, own in keys.items()}
+        yield TableRow(where, cells, record)
 
 
 def _one_value(where: str, role: str, name: str, values: Record) -> str:
     value = values.get(name)
     if role == "label" and isinstance(value, list | tuple):  # annotation tools write a list, even of one
         if len(value) > 1:
-            raise AlbertError(f"{where}: {name!r} has {len(value)} values; for several labels, use --task multilabel")
+            raise AlbertError(
+                f"{where}: {name!r} has {len(value)} values; for several labels, use --task multilabel, "
+                "or choose one question's answers with --label-column"
+            )
         value = value[0] if value else None
     if name not in values or isinstance(value, list | tuple | dict | bytes):
         raise AlbertError(f"{where}: {name!r} is missing, or is not one value in UTF-8")
@@ -100,8 +134,9 @@ def _one_value(where: str, role: str, name: str, values: Record) -> str:
 def _from_cells(
     file: Opened, rows: Numbered, sample: list[list[str]], layout: Layout, columns: Columns, wanted: Wanted
 ) -> Iterator[TableRow]:
-    names, width, last_role = _distinct(layout.names), len(layout.names), max(layout.roles.values())
-    _announce(f"{file}:{layout.header_line or 1}", layout.names, layout.roles, sample, columns)
+    roles = _columns_by_role(layout.names, layout.roles, columns, wanted)
+    names, width, last_role = _distinct(layout.names), len(layout.names), max(map(max, roles.values()))
+    _announce(f"{file}:{layout.header_line or 1}", layout.names, roles, sample, columns)
     if layout.header_line > 1:
         note(f"{file}: the header is on line {layout.header_line}, and what stands above it is left out")
     elif not layout.header_line and sample and count_known(sample[0]) > 1:
@@ -120,7 +155,9 @@ def _from_cells(
             raise AlbertError(f"{file}:{line}: the text seems to go on in the next field; one with ',' needs quotes")
         where = f"{file}:{line}"
         beyond = {f"column_{n}": cell for n, cell in enumerate(cells[width:], width + 1) if cell}  # of a sheet
-        by_role = {role: require_value(where, names[index], cells[index]) for role, index in layout.roles.items()}
+        by_role = {
+            role: _joined([require_value(where, names[i], cells[i]) for i in own]) for role, own in roles.items()
+        }
         yield TableRow(where, by_role, dict(zip(names, cells, strict=False)) | beyond)
 
 

@@ -12,7 +12,7 @@ from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
 from albert_tf.text.files import Opened, is_pipe
 
-Data = StrPath | Iterable[Any]  # as the public functions take it: a path, a list of rows or a DataFrame
+Data = StrPath | Iterable[Any]  # as the public functions take it: one path or several, a list of rows or a DataFrame
 Record = dict[str, Any]
 Records = Iterator[tuple[int, Record]]  # each with its line, or its place in the list
 
@@ -20,11 +20,11 @@ Records = Iterator[tuple[int, Record]]  # each with its line, or its place in th
 class Rows:
     """Dicts or tuples. Messages call the third of them `rows:3`."""
 
-    def __init__(self, rows: Iterable[Any]) -> None:
-        self.rows = rows
+    def __init__(self, rows: Iterable[Any], name: str = "rows") -> None:
+        self.rows, self.name = rows, name
 
     def __str__(self) -> str:
-        return "rows"
+        return self.name
 
     def plain(self) -> Iterator[Any]:
         for row in self.rows:
@@ -46,6 +46,17 @@ class Rows:
 
 
 Source = Path | Opened | Rows
+
+
+class Several(tuple[Source, ...]):
+    """Files or folders whose rows are read one after the other."""
+
+    def __str__(self) -> str:
+        return f"{self[0]} and {len(self) - 1:,} more"
+
+
+def each_of(sources: Iterable[Source | Several | None]) -> list[Source]:
+    return [each for source in sources if source for each in (source if isinstance(source, Several) else [source])]
 
 
 def open_source(source: Source) -> Opened | Rows:

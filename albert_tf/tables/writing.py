@@ -44,7 +44,10 @@ def write_records(out: OutputFile, names: list[str], records: Iterable[Record]) 
                 writer.writerows([_cell(record.get(name)) for name in names] for record in records)
             else:
                 file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-        _receipt(out.path).write_bytes(_checksum(out.publish(scratch / "rows"), out.writer))
+        # Both are written before either is moved, so that a full disk leaves no table without its checksum.
+        (scratch / "receipt").write_bytes(_checksum(scratch / "rows", out.writer))
+        out.publish(scratch / "rows")
+        (scratch / "receipt").replace(_receipt(out.path))
 
 
 def _receipt(path: Path) -> Path:

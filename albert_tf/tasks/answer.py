@@ -79,7 +79,7 @@ def _candidates(row: Row, output: Arrays, longest: int) -> tuple[_Candidate, _Ca
 
 class AnswerReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        return read_squad(path)
+        return read_squad(path, columns)
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         if not is_nested(path := open_source(path)):

@@ -11,6 +11,7 @@ from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, m
 from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import Reporter
 from albert_tf.tasks.scorer import Scorer
+from albert_tf.text.languages import is_unreadable
 from albert_tf.text.tokenizer import Span, Tokenizer
 
 PAIR_DATA = re.compile(r"(?<![a-z])([amqswx]?nli|mrpc|qqp|rte|sts-?b)(?![a-z])")
@@ -118,6 +119,11 @@ class Task:
     def rows(self, example: Example) -> list[Row]:
         first, second = self.texts(example)
         return [self.row(self.encode(self.card.prefixed(first)), None if second is None else self.encode(second))]
+
+    def is_unreadable(self, example: Example, rows: list[Row]) -> bool:
+        """Whether much of it is unknown to the vocabulary. `rows` are its own, which settle that for most texts."""
+        has_unknown = any(self.tokenizer.special.unk in row.ids for row in rows)
+        return has_unknown and is_unreadable(self.tokenizer, " ".join(example.texts))
 
     def samples(self, example: Example) -> list[Sample]:
         raise AlbertError(f"{self.name} is not a fine-tuning task")

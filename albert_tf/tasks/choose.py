@@ -1,5 +1,6 @@
 """The best of a few choices for a question on a passage."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from albert_tf.core.errors import AlbertError
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.records import read_items
-from albert_tf.tables.rows import Source, open_source
+from albert_tf.tables.rows import Several, Source, each_of, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import coverage
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
@@ -74,7 +75,11 @@ class ChooseReader(Reader):
         for example in self.read_inputs(path, columns):
             if example.target is None:
                 raise AlbertError(f"{example.where}: the answer is missing")
-            yield example
+            yield dataclasses.replace(example, group=columns.group_of(example.where, example.record or {}))
+
+    def parts(self, source: Source | Several) -> Iterable[Source]:
+        """Every file of a folder is read, as RACE has one for each article."""
+        return each_of([source])
 
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
         return Example(text, "What comes next?", choices=following)

@@ -2,37 +2,17 @@
 
 import dataclasses
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from albert_tf.core.errors import AlbertError, note
+from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.label_spellings import WHOLE_NUMBER, label_key, spellings
+from albert_tf.tasks.repeats import wordings
 
 # The first that a column has parts its labels. A "#" at the edge of a word belongs to it, as in "C#".
 JOINERS = (r"\n", r"\|", ";", ",", r"(?<=\S)#(?=[^\s#])")
-
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?")
-
-
-def label_key(label: str) -> str:
-    """Two spellings of one label have the same key."""
-    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    number = _WHOLE_NUMBER.fullmatch(text)
-    return number[1] if number else text.removesuffix(".")
-
-
-def spellings(labels: Iterable[str], known: Sequence[str], where: str) -> dict[str, str]:
-    """For each other spelling of a label: the model's, or else the commonest (of a number, the shortest)."""
-    counts, own = Counter(labels), set(known)
-    chosen: dict[str, str] = {}
-    for label in [*known, *sorted(counts, key=lambda x: (len(x) if _WHOLE_NUMBER.fullmatch(x) else -counts[x], x))]:
-        chosen.setdefault(label_key(label), label)
-    changes = {label: new for label in counts if label not in own and (new := chosen[label_key(label)]) != label}
-    if changes:
-        shown = ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:5])
-        note(f"{where}: reading the label {shown}{', ...' if len(changes) > 5 else ''}")
-    return changes
 
 
 def split_at(joiner: str, label: str) -> list[str]:
@@ -41,11 +21,11 @@ def split_at(joiner: str, label: str) -> list[str]:
 
 def tidy_classes(examples: list[Example], known: Sequence[str], column: str) -> list[Example]:
     """`known` are the labels of a trained model, if there is one."""
-    changes = spellings((example.target for example in examples), known, examples[0].where.rpartition(":")[0])
+    changes = spellings((example.target for example in examples), known, examples[0].file)
     examples = [dataclasses.replace(e, target=changes[e.target]) if e.target in changes else e for e in examples]
     first = {example.target: example.where for example in reversed(examples)}
     # "nan" is also the code of a language, so it is a missing value only among numbers.
-    words = {label for label in first if not _WHOLE_NUMBER.fullmatch(label)}
+    words = {label for label in first if not WHOLE_NUMBER.fullmatch(label)}
     for missing in ["NaN", "nan"] if words == {"nan"} else ["NaN"]:
         if missing in first and missing not in known:
             raise AlbertError(f"{first[missing]}: the label is empty ({missing})")
@@ -63,7 +43,7 @@ def _means_no_label(others: Collection[str], column: str, where: str) -> bool:
     """Whether -1 does, as in Hugging Face's data sets, beside these other labels."""
     if len(others) < 2 or any(label.startswith("-") for label in others):
         return False
-    if len(others) > 2 or not all(map(_WHOLE_NUMBER.fullmatch, others)):
+    if len(others) > 2 or not all(map(WHOLE_NUMBER.fullmatch, others)):
         return True
     if re.search("(?i)sentiment|polarity", column):
         return False
@@ -85,16 +65,16 @@ def _refuse_joined(first: dict[str, str]) -> None:
             )
 
 
-def require_learnable(examples: list[Example]) -> None:
+def require_learnable(task: Task, examples: list[Example]) -> None:
     """Refuses rows from which no model could learn, with the cause. A target is a label, or a tuple of labels."""
-    where, rows = examples[0].where.rpartition(":")[0], len(examples)
+    where, rows = examples[0].file, len(examples)
     targets = [e.target if isinstance(e.target, str) else frozenset(e.target) for e in examples]
     by_text: defaultdict[object, Counter[object]] = defaultdict(Counter)
-    for example, target in zip(examples, targets, strict=True):
-        by_text[example.key][target] += 1
-    if len(by_text) <= min(len(set(targets)), rows / 4):
+    for text, target in zip(wordings(task, examples), targets, strict=True):
+        by_text[text][target] += 1
+    if (texts := len({example.key for example in examples})) <= min(len(set(targets)), rows / 4):
         raise AlbertError(
-            f"{where}: {rows:,} rows have only {len(by_text):,} different texts; "
+            f"{where}: {rows:,} rows have only {texts:,} different texts; "
             "give the column that has each row's own text with --text-column"
         )
     disputed = [counts for counts in by_text.values() if len(counts) > 1]

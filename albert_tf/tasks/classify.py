@@ -35,6 +35,8 @@ def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, flo
 
 
 class ClassifyReader(Reader):
+    reads_class_folders = True
+
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         return tidy_classes(examples, self.card.labels, label_column)
 
@@ -42,7 +44,7 @@ class ClassifyReader(Reader):
         labels = label_names((example.target, example.where) for example in examples)
         if len(labels) < 2:
             raise AlbertError(f"{examples[0].where}: every row has the label {labels[0]!r}; two classes are needed")
-        require_learnable(examples)
+        require_learnable(self.task, examples)
         return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import VALUES, Columns, Wanted, key
-from albert_tf.tables.reading import read_table
+from albert_tf.tables.reading import TableRow, read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
@@ -39,10 +39,13 @@ def _sides(predictions: list[Prediction]) -> tuple[np.ndarray, np.ndarray]:
 class EmbedReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         wanted = Wanted(("text", "text_b"), ("label",), self.card.columns, numeric=True)
-        examples = (
-            Example(cells["text"], cells["text_b"], cells["label"].strip() if "label" in cells else None, where=where)
-            for where, cells, _ in read_table(path, columns, wanted)
-        )
+
+        def example(row: TableRow) -> Example:
+            cells, group = row.cells, columns.group_of(row.where, row.record)
+            score = cells["label"].strip() if "label" in cells else None
+            return Example(cells["text"], cells["text_b"], score, where=row.where, group=group)
+
+        examples = map(example, read_table(path, columns, wanted))
         for first in examples:  # it tells whether the pairs have scores
             again = itertools.chain([first], examples)
             yield from again if first.target is None else with_numbers(again)

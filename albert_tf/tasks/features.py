@@ -1,6 +1,7 @@
 """An example, and the rows of ids that the network reads for it."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from albert_tf.text.tokenizer import Span, SpecialIds
 MAX_TEXT = 1_000_000  # characters in one text
 INPUTS = ("ids", "mask", "segment_ids")
 IGNORED = -1  # the target of a token that has none
+# Punctuation that changes what a text says: a minus, a mark inside or after a number, and a smiley.
+_MEANINGFUL = re.compile(r"(?<!\w)-\d|\d[.,:/-]\d|(?<=\d)%|[:;][-']?[][()](?!\w)")
 
 Arrays = dict[str, np.ndarray]
 Prediction = dict[str, Any]
@@ -28,11 +31,12 @@ class Example:
     words: tuple[Span, ...] = ()  # where the file gives the words
     where: str = "the input"  # file and line, for messages
     record: dict[str, Any] | None = None  # an input's whole row in its table
-    unstated: tuple[str, ...] = ()  # labels of the model for which the file has no column
+    unstated: tuple[str, ...] = ()  # labels, or entities, of which the file says nothing
     label: str = ""  # of the whole text, where the target is its entities
+    group: str = ""  # its value in --group-column
 
     def __post_init__(self) -> None:
-        if any(len(text) > MAX_TEXT for text in (self.text, self.text_b or "", *self.choices)):
+        if any(len(text) > MAX_TEXT for text in self.texts):
             raise AlbertError(f"{self.where}: the text is over the limit of {MAX_TEXT:,} characters")
 
     @property
@@ -42,13 +46,25 @@ class Example:
         return int(place) if place.isdecimal() else self.where
 
     @property
+    def file(self) -> str:
+        return self.where.rpartition(":")[0]
+
+    @property
     def is_blank(self) -> bool:
         return not (self.text.strip() or self.choices)
 
     @property
+    def texts(self) -> tuple[str, ...]:
+        return self.text, self.text_b or "", *self.choices
+
+    @property
     def key(self) -> tuple[str, ...]:
-        """Repeats have the same key: inputs that differ only in letter case, spacing or punctuation."""
-        return tuple(map(_bare, (self.text, self.text_b or "", *self.choices)))
+        """The same for inputs that differ only in letter case, spacing or punctuation, apart from `_MEANINGFUL`."""
+        return (*self.bare_texts, *(sign for text in self.texts for sign in _MEANINGFUL.findall(text)))
+
+    @property
+    def bare_texts(self) -> tuple[str, ...]:
+        return tuple(map(_bare, self.texts))
 
 
 def _bare(text: str) -> str:

@@ -15,7 +15,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intent_files import read_requests, tagged
-from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reader import NoEntitiesError, Reader
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag import Tag
@@ -48,6 +48,12 @@ class IntentReader(Reader):
         return super().read_inputs(file, columns)
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        if all(example.unstated for example in examples):
+            raise NoEntitiesError(
+                f"{examples[0].where}: no row has `spans`, `tags` or marks such as [Oslo](city); "
+                "for labels alone, use --task classify"
+            )
+        examples = self.task.tagger.reader.tidy(examples, label_column)
         classes = [dataclasses.replace(e, target=e.label, record={"entities": e.target}) for e in examples]
         kept = self.task.classifier.reader.tidy(classes, label_column)
         return [dataclasses.replace(e, label=e.target, target=(e.record or {})["entities"], record=None) for e in kept]

@@ -2,29 +2,28 @@
 
 import ast
 import dataclasses
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.tables import binary
 from albert_tf.tables.columns import LABELS, Columns, Names, Wanted, key, match
-from albert_tf.tables.layout import HEADER_WITHIN, split_start
-from albert_tf.tables.markup import from_rasa
+from albert_tf.tables.kinds import kind_of, possible_headers
+from albert_tf.tables.markup import from_rasa, has_marks
 from albert_tf.tables.reading import read_table, require_value
-from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Record, Rows, Source, as_text, open_source
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.tagged_files import SPAN_KEYS, WORD_TABLE, Tagged, from_record, tagged_rows
 from albert_tf.text.files import Opened, lower_keys
 
 INTENT_KEYS = tuple(dict.fromkeys(["intent", "intent_label", *LABELS, "cats"]))  # the last is doccano's and spaCy's
+UNSTATED = ("entities",)
 TEXT_TABLE = Wanted(("text", "label"), usual=(Wanted().usual[0], INTENT_KEYS))
 
 
 def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[Example]:
-    """The label's column is the intent's. A row that states no entities has none, if other rows state theirs."""
+    """The label's column is the intent's. A row that says nothing of entities has none, and has `UNSTATED`."""
     if columns.several_labels:
         raise AlbertError("this task takes one --label-column; several are for --task multilabel")
     file = open_source(source)
@@ -34,32 +33,35 @@ def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[
         rows = _from_table(file, columns, trained)
     else:
         rows = tagged(file, columns, trained)
-    first, states_entities, unlabelled = "", False, 0
+    unlabelled = 0
     for example, record in rows:
-        first, states_entities = first or example.where, states_entities or example.target is not None
         name, label = _intent(example, record, names)
         if name and not name.isdecimal():  # a model remembers names, and not CoNLL's numbers
             columns.found = columns.found | columns.given | {"label": name}
         if label is None:
             unlabelled += 1
-        elif example.target is not None:
-            yield dataclasses.replace(example, label=label)
         else:
-            marked = from_record(example.where, dict(zip(("text", "spans"), from_rasa(example.text), strict=True)), {})
-            assert marked
-            states_entities = states_entities or bool(marked.example.target)
-            yield dataclasses.replace(marked.example, label=label)
-    if first and not states_entities:
-        raise AlbertError(
-            f"{first}: no row has `spans`, `tags` or marks such as [Oslo](city); for labels alone, use --task classify"
-        )
+            yield dataclasses.replace(_unmarked(example), label=label, group=columns.group_of(example.where, record))
     if unlabelled:
         note(f"{file}: {unlabelled:,} rows have no intent chosen, and are left out")
 
 
+def _unmarked(example: Example) -> Example:
+    """With the entities that are marked in its text, unless the row lists some beside it."""
+    if not has_marks(example.text) and example.target is not None:
+        return example
+    if example.target:
+        raise AlbertError(f"{example.where}: entities are both marked in the text and listed beside it; keep one form")
+    text, spans = from_rasa(example.text, example.where)
+    marked = from_record(example.where, {"text": text, "spans": spans}, {})
+    return marked.example if marked and spans else dataclasses.replace(example, target=[], unstated=UNSTATED)
+
+
 def tagged(file: Opened | Rows, columns: Columns, trained: Names) -> Iterator[Tagged]:
     if isinstance(file, Rows):
-        file = Rows([record for _, record in file.records([("text", "intent"), ("text", "intent", "spans")])])
+        file = Rows(
+            [record for _, record in file.records([("text", "intent"), ("text", "intent", "spans")])], file.name
+        )
     given = {role: name for role, name in columns.given.items() if role != "label"}
     _, first = next(read_records(file, Wanted(every_row=True)) or iter(()), (0, Record()))
     if "text" in trained and key(trained["text"]) in map(key, first):
@@ -98,14 +100,10 @@ def _intent(example: Example, record: Record, names: list[str]) -> tuple[str, st
 
 def _has_text_per_row(file: Opened | Rows, columns: Columns, trained: Names) -> bool:
     """Whether it is a table of cells with a whole request in each row, and not a word."""
-    if isinstance(file, Rows) or read_records(file, Wanted()) is not None:
+    if isinstance(file, Rows) or kind_of(file).has_records:
         return False
-    if is_text(file):
-        top = [cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN]]
-    else:
-        top = list(itertools.islice(binary.sheet_rows(file), HEADER_WITHIN))
     words = {role: name for role, name in columns.given.items() if role == "text"}
-    for cells in top:
+    for cells in possible_headers(file):
         roles = match(cells, columns.given, dataclasses.replace(TEXT_TABLE, trained=trained))
         of_words = match(cells, words, WORD_TABLE)
         if len(roles) == 2:
@@ -119,7 +117,7 @@ def _from_table(file: Opened | Rows, columns: Columns, trained: Names) -> Iterat
         spans = {name: _listed(where, name, others[name]) for name in SPAN_KEYS[:2] if name in others}
         found = from_record(where, {"text": cells["text"], "annot_utt": others.get("annot_utt"), **spans}, {})
         assert found
-        yield Tagged(found.example, {columns.found["label"]: cells["label"]})
+        yield Tagged(found.example, row | {columns.found["label"]: cells["label"]})
 
 
 def _listed(where: str, name: str, cell: str) -> Any:

@@ -14,7 +14,8 @@ from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.reading import TableRow, require_value
 from albert_tf.tables.rows import as_text
-from albert_tf.tasks.class_names import JOINERS, label_key, split_at
+from albert_tf.tasks.class_names import JOINERS, split_at
+from albert_tf.tasks.label_spellings import label_key
 
 NAMES = (
     "labels tags categories topics genres classes emotions intents "

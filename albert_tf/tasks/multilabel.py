@@ -17,10 +17,11 @@ from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
-from albert_tf.tasks.class_names import label_key, require_learnable, spellings
+from albert_tf.tasks.class_names import require_learnable
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
 from albert_tf.tasks.label_sets import are_marks, label_columns, listed_labels, marked_labels
+from albert_tf.tasks.label_spellings import label_key, spellings
 from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
@@ -53,7 +54,9 @@ def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
 
 class MultilabelReader(Reader):
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        of_texts = Columns({role: name for role, name in columns.given.items() if role != "label"}, columns.found)
+        of_texts = Columns(
+            {role: name for role, name in columns.given.items() if role != "label"}, columns.found, group=columns.group
+        )
         stream, known, names = read_table(path, of_texts, self.wanted()), self.card.labels, list[str]()
         # A trained model's labels settle how the cells are read; a new one's file is looked at whole.
         while rows := list(itertools.islice(stream, SAMPLE_ROWS if known else None)):
@@ -69,11 +72,12 @@ class MultilabelReader(Reader):
                 if unstated:
                     note(f"{path}: no column for {', '.join(map(repr, unstated[:100]))}, which the score leaves out")
             sets = [marked_labels(row, names) for row in rows] if by_marks else listed_labels(rows, names[0], known)
-            for (where, cells, _), labels in zip(rows, sets, strict=True):
-                yield Example(cells["text"], cells.get("text_b"), labels, where=where, unstated=unstated)
+            for (where, cells, record), labels in zip(rows, sets, strict=True):
+                group = columns.group_of(where, record)
+                yield Example(cells["text"], cells.get("text_b"), labels, where=where, unstated=unstated, group=group)
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
-        where = examples[0].where.rpartition(":")[0]
+        where = examples[0].file
         changes = spellings((label for example in examples for label in example.target), self.card.labels, where)
         return [dataclasses.replace(e, target=tuple({changes.get(x, x): 1 for x in e.target})) for e in examples]
 
@@ -83,7 +87,7 @@ class MultilabelReader(Reader):
             raise AlbertError(f"{examples[0].where}: the rows have {len(labels)} different labels; two are needed")
         if all(len(example.target) == 1 for example in examples):
             note("Every row has one label, which --task classify suits better; several are joined by , ; | or #")
-        require_learnable(examples)
+        require_learnable(self.task, examples)
         return dataclasses.replace(super().describe(examples), labels=labels)
 
     def check_target(self, example: Example) -> None:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, ClassVar
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
+from albert_tf.tables.folders import parts
 from albert_tf.tables.reading import is_table, read_table
-from albert_tf.tables.rows import Rows, Source, open_source
+from albert_tf.tables.rows import Rows, Several, Source, open_source
 from albert_tf.tasks.features import Example
 from albert_tf.text.tokenizer import Tokenizer
 
@@ -56,10 +57,15 @@ class UnknownLabelError(AlbertError):
     """A row has a label or an entity type that the model lacks."""
 
 
+class NoEntitiesError(AlbertError):
+    """A file of requests has their labels alone."""
+
+
 class Reader:
     """The defaults suit a table with a text or pair, and a label, in each row."""
 
     numeric: ClassVar[bool] = False  # whether its label column holds numbers
+    reads_class_folders: ClassVar[bool] = False  # whether the name of a text's folder can be its label
 
     def __init__(self, task: "Task") -> None:
         self.task, self.card = task, task.card
@@ -82,11 +88,26 @@ class Reader:
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         """Examples with their targets."""
-        for where, cells, _ in read_table(path, columns, self.wanted("label")):
-            if cells["label"].strip():
-                yield Example(cells["text"], cells.get("text_b"), cells["label"].strip(), where=where)
+        for where, cells, record in read_table(path, columns, self.wanted("label")):
+            if label := cells["label"].strip():
+                yield Example(
+                    cells["text"], cells.get("text_b"), label, where=where, group=columns.group_of(where, record)
+                )
             elif any(cell.strip() for cell in cells.values()):
                 raise AlbertError(f"{where}: the label is empty")
+
+    def parts(self, source: Source | Several) -> Iterable[Source]:
+        """What `read` takes, one after the other."""
+        return parts(source, self.reads_class_folders)
+
+    def read_all(self, source: Source | Several, columns: Columns) -> Iterator[Example]:
+        """Of one file or several, which must all have pairs or all have single texts."""
+        first: Example | None = None
+        for example in (example for part in self.parts(source) for example in self.read(part, columns)):
+            first = first or example
+            if (example.text_b is None) != (first.text_b is None):
+                raise AlbertError(f"{example.where}: of this row and {first.where}, only one has a second text")
+            yield example
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         """The examples of one file, once its targets have been looked at together."""
@@ -129,12 +150,12 @@ class Reader:
         return Example(text, following[0] if self.task.takes_pair else None)
 
     def read_labelled(
-        self, path: Source, columns: Columns, check: bool = True, most: int | None = None
+        self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
     ) -> list[Example]:
         """A file, or a sample of `most` rows. `check` refuses a target that the model cannot be scored on."""
         if not self.task.metric:
             raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
-        stream = self._with_texts(self.read(path, columns))
+        stream = self._with_texts(self.read_all(path, columns))
         examples = _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
         if examples:
             examples = self.tidy(examples, columns.found.get("label", ""))
@@ -150,7 +171,7 @@ class Reader:
         empty, first_empty, last = 0, "", None
         for example in examples:
             if example.choices or enough(text.strip() for text in (example.text, example.text_b) if text is not None):
-                yield from [last] if last else []
+                yield from _unless_total(last, is_last=last.file != example.file) if last else []
                 last = example
             else:
                 empty, first_empty = empty + 1, first_empty or example.where
@@ -158,7 +179,11 @@ class Reader:
             raise AlbertError(f"{first_empty}: a text is empty in every row; is this the right column?")
         if empty:
             note(f"{first_empty}: a text is empty; {empty:,} such rows are left out")
-        if last and TOTAL.fullmatch(last.text):
-            note(f"{last.where}: this row of totals is left out")
-        elif last:
-            yield last
+        yield from _unless_total(last, is_last=True) if last else []
+
+
+def _unless_total(example: Example, is_last: bool) -> list[Example]:
+    if is_last and TOTAL.fullmatch(example.text):
+        note(f"{example.where}: this row of totals is left out")
+        return []
+    return [example]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from albert_tf.core.errors import AlbertError
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.numbers import decimal_mark, parse_number
@@ -22,6 +22,22 @@ from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 
 MARK_SAMPLE = 2000
+SKEWED_FROM = 1.5  # skewness; prices and counts have more, and ratings less
+
+
+def log_shift_for(values: np.ndarray) -> float | None:
+    """What to add before taking logarithms; None unless they would take away most of a long tail to the right."""
+    from scipy.stats import skew
+
+    if values.min() < 0 or not skew(values) > SKEWED_FROM:
+        return None
+    shift = 0.0 if values.min() > 0 else float(values[values > 0].min())
+    return shift if abs(skew(np.log(values + shift))) < skew(values) / 2 else None
+
+
+def as_learnt(card: Card, values: Any) -> Any:
+    """From the user's units to the scale on which the model learns them."""
+    return values if card.log_shift is None else np.log(np.maximum(np.add(values, card.log_shift), 1e-30))
 
 
 def with_numbers(examples: Iterable[Example]) -> Iterator[Example]:
@@ -80,16 +96,26 @@ class RegressReader(Reader):
         values = np.array([example.target for example in examples])
         if values.min() == values.max():
             raise AlbertError(f"{examples[0].where}: every row has the value {values[0]:g}")
-        mean, scale = float(values.mean()), float(values.std())
-        return dataclasses.replace(super().describe(examples), value_mean=mean, value_scale=scale)
+        card = dataclasses.replace(super().describe(examples), log_shift=log_shift_for(values))
+        if card.log_shift is not None:
+            note("A few values are far above the rest, so their logarithms are learnt; answers are in your units")
+        values = as_learnt(card, values)
+        return dataclasses.replace(card, value_mean=float(values.mean()), value_scale=float(values.std()))
 
 
 class RegressScorer(Scorer):
     def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
-        return (outputs["value"] - self.card.value_mean) / self.card.value_scale
+        return (as_learnt(self.card, outputs["value"]) - self.card.value_mean) / self.card.value_scale
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        return correlations([e.target for e in examples], [p["value"] for p in predictions])
+        truth, guess = self.tallies(examples, predictions)
+        errors, of_constant = np.abs(truth - guess), np.abs(truth - np.median(truth))
+        return correlations(truth, guess) | {
+            "mean_error": float(errors.mean()),
+            "constant_mean_error": float(of_constant.mean()),
+            "median_error": float(np.median(errors)),
+            "constant_median_error": float(np.median(of_constant)),
+        }
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
         return np.array([[e.target for e in examples], [p["value"] for p in predictions]])
@@ -107,7 +133,8 @@ class RegressScorer(Scorer):
         return spearman_p_value([e.target for e in examples], [p["value"] for p in predictions])
 
     def agree(self, one: Prediction, other: Prediction) -> float:
-        return max(0.0, 1 - abs(one["value"] - other["value"]) / (4 * self.card.value_scale))
+        gap = np.ptp(as_learnt(self.card, [one["value"], other["value"]]))
+        return max(0.0, 1 - float(gap) / (4 * self.card.value_scale))
 
 
 class RegressReporter(Reporter):
@@ -146,7 +173,7 @@ class Regress(Task):
         return super().transformers_config(dataclasses.replace(card, labels=("value",)))
 
     def samples(self, example: Example) -> list[Sample]:
-        return [Sample(self.rows(example), {"value": example.target})]
+        return [Sample(self.rows(example), {"value": float(as_learnt(self.card, example.target))})]
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         return {"value": float(outputs[0]["value"][0])}

@@ -1,5 +1,6 @@
 """How a task's answers are scored: against labels, against chance and against another model's."""
 
+import itertools
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from albert_tf.core.errors import AlbertError
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
 from albert_tf.tasks.intervals import accuracy_interval, bootstrap_interval
+from albert_tf.tasks.repeats import is_first_copy
 
 if TYPE_CHECKING:
     from albert_tf.tasks.base import Task
@@ -71,17 +73,18 @@ class Scorer:
     def score_with_interval(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
         scores = self.score(examples, predictions)
         bounds = [*self.interval(*self.distinct(examples, predictions)), scores[self.metric_for(examples)]]
-        return scores | {"interval": [min(bounds), max(bounds)]}
+        if min(bounds) == 1:  # every resample of rows without a mistake is perfect too
+            bounds = accuracy_interval(1.0, len(self.distinct(examples, predictions)[0]))
+        metric = self.metric_for(examples)
+        return {metric: scores[metric], "interval": [min(bounds), max(bounds)]} | scores
 
     def distinct(
         self, examples: list[Example], predictions: list[Prediction]
     ) -> tuple[list[Example], list[Prediction]]:
         """The first of each set of repeats: the others are no more evidence."""
-        first: dict[tuple[str, ...], tuple[Example, list[Prediction]]] = {}
-        stream = iter(predictions)
-        for example in examples:
-            first.setdefault(example.key, (example, [next(stream) for _ in self.task.scored_inputs(example)]))
-        return [example for example, _ in first.values()], [each for _, own in first.values() for each in own]
+        is_first = is_first_copy(self.task, examples)
+        is_kept = np.repeat(is_first, [len(self.task.scored_inputs(example)) for example in examples])
+        return list(itertools.compress(examples, is_first)), list(itertools.compress(predictions, is_kept))
 
     def trivial_score(self, examples: list[Example]) -> float:
         """The metric of the best answer that takes no understanding."""
@@ -107,7 +110,11 @@ class Scorer:
         return float(tallies[0].mean())
 
     def lead(self, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> list[float]:
-        """The 95% interval of the metric of `ours` less that of `theirs`, on the same examples."""
+        """The 95% interval of the metric of `ours` less that of `theirs`, on the same examples.
+
+        Repeats count once.
+        """
+        (_, ours), (examples, theirs) = self.distinct(examples, ours), self.distinct(examples, theirs)
         first, second = self.tallies(examples, ours), self.tallies(examples, theirs)
 
         def difference(drawn: np.ndarray) -> float:

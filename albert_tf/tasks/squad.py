@@ -1,11 +1,14 @@
 """Questions with their answers: in SQuAD's nesting, as a list of its paragraphs, or as flat rows."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.tables.records import is_text, read_items
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.kinds import Kind, is_text, kind_of
+from albert_tf.tables.records import read_items
 from albert_tf.tables.rows import Record, Rows, Source, open_source
 from albert_tf.tasks.features import Example
 from albert_tf.text import files
@@ -14,7 +17,9 @@ NESTING = ("data", "paragraphs", "qas")
 
 
 def is_nested(file: files.Opened | Rows) -> bool:
-    return is_text(file) and file.is_json and bool(re.search(r'(?i)"(paragraphs|qas)"\s*:\s*\[', file.start))
+    return (
+        is_text(file) and kind_of(file) is Kind.JSON and bool(re.search(r'(?i)"(paragraphs|qas)"\s*:\s*\[', file.start))
+    )
 
 
 def questions(source: Source) -> Iterator[tuple[str, Record]]:
@@ -41,11 +46,11 @@ def _unnested(item: Any, levels: tuple[str, ...]) -> Iterator[Record]:
             yield inner | context
 
 
-def read_squad(source: Source) -> Iterator[Example]:
+def read_squad(source: Source, columns: Columns) -> Iterator[Example]:
     """Answers that are not at their offsets are counted to the end of the file, and then refused."""
     first_fault, faults, total = "", 0, 0
     for where, record in questions(source):
-        example = _example(where, record)
+        example = dataclasses.replace(_example(where, record), group=columns.group_of(where, record))
         context = example.text_b or ""
         for text, start in example.target:
             total += 1

@@ -13,11 +13,13 @@ import numpy as np
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
+from albert_tf.tables.markup import ROLE_MARK, with_role
 from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
 from albert_tf.tasks.intervals import bootstrap_interval
+from albert_tf.tasks.label_spellings import spellings
 from albert_tf.tasks.reader import Reader, UnknownLabelError, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
@@ -31,7 +33,17 @@ OVERLAP = 32  # tokens that neighbouring windows share
 
 
 def _entities(prediction: Prediction) -> set[Entity]:
-    return {(entity["label"], entity["start"], entity["end"]) for entity in prediction["entities"]}
+    return {(_kind(entity), entity["start"], entity["end"]) for entity in prediction["entities"]}
+
+
+def _kind(entity: dict[str, Any]) -> str:
+    return with_role(entity["label"], entity.get("role"))
+
+
+def label_and_role(kind: str) -> dict[str, str]:
+    """The keys of an answer's entity of this type."""
+    label, _, role = kind.partition(ROLE_MARK)
+    return {"label": label, "role": role} if role else {"label": kind}
 
 
 def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], list[Span], np.ndarray]:
@@ -74,6 +86,17 @@ class TagReader(Reader):
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
         file = open_source(path)
         return self.read(file, columns) if has_word_per_line(file) else super().read_inputs(file, columns)
+
+    def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
+        """A model that has learnt a type without roles is scored on the type alone."""
+        kinds, known = [kind for e in examples for kind, _, _ in e.target], self.task.entity_types
+        changes = spellings(kinds, known, examples[0].file)
+        if not any(ROLE_MARK in kind for kind in known):
+            changes |= {kind: label for kind in set(kinds) if (label := label_and_role(kind)["label"]) in known}
+        return [
+            dataclasses.replace(e, target=[(changes.get(kind, kind), start, end) for kind, start, end in e.target])
+            for e in examples
+        ]
 
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
         """A tag belongs to a whole token, so an entity that ends inside one can never be found exactly."""
@@ -144,7 +167,7 @@ class TagScorer(Scorer):
         for example, prediction in zip(examples, predictions, strict=True):
             expected = Counter(kind for kind, _, _ in example.target)
             words = len(example.words or self.task.encode(example.text))
-            by_luck += sum(expected[entity["label"]] for entity in prediction["entities"]) / max(words, 1)
+            by_luck += sum(expected[_kind(entity)] for entity in prediction["entities"]) / max(words, 1)
         return float(poisson.sf(_counts(examples, predictions)[0].sum() - 1, by_luck))
 
     def is_clear(self, prediction: Prediction) -> bool:
@@ -164,7 +187,7 @@ class TagReporter(Reporter):
     mistake_score = "the number of entities that it missed or made up"
 
     def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        entities = [f"{e['text']} ({e['label']}, {e['start']}-{e['end']})" for e in prediction["entities"]]
+        entities = [f"{e['text']} ({_kind(e)}, {e['start']}-{e['end']})" for e in prediction["entities"]]
         return "; ".join(entities) or "(none)"
 
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
@@ -262,7 +285,7 @@ class Tag(Task):
                 end = example.words[last_word][1]
             score = float(tag_scores[first_word:end_word].mean())
             text = example.text[start:end]
-            entities.append({"text": text, "label": kind, "start": start, "end": end, "score": score})
+            entities.append({"text": text, **label_and_role(kind), "start": start, "end": end, "score": score})
         return entities
 
     @functools.cached_property
@@ -275,7 +298,7 @@ class Tag(Task):
         entities = [
             {
                 "text": example.text[start:end],
-                "label": self.entity_types[kind],
+                **label_and_role(self.entity_types[kind]),
                 "start": start,
                 "end": end,
                 "score": score,

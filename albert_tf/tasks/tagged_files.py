@@ -2,6 +2,7 @@
 
 import bisect
 import csv
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -9,10 +10,10 @@ from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import TEXTS, Columns, Names, Wanted, key, match
-from albert_tf.tables.layout import HEADER_WITHIN, split_start
-from albert_tf.tables.markup import from_massive
+from albert_tf.tables.kinds import Kind, is_text, kind_of, possible_headers
+from albert_tf.tables.markup import from_massive, with_role
 from albert_tf.tables.reading import read_table
-from albert_tf.tables.records import is_text, read_records
+from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
 from albert_tf.tasks.features import MAX_TEXT, Example
 from albert_tf.tasks.tag_schemes import TAG, TAG_FORMS, Entity, runs
@@ -51,10 +52,10 @@ class Tagged(NamedTuple):
 
 
 def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
-    for example, _ in tagged_rows(open_source(source), columns):
+    for example, about in tagged_rows(open_source(source), columns):
         if example.target is None:
             raise AlbertError(f"{example.where}: {NEEDS}")
-        yield example
+        yield dataclasses.replace(example, group=columns.group_of(example.where, about))
 
 
 def tagged_rows(file: files.Opened | Rows, columns: Columns, with_intents: bool = False) -> Iterator[Tagged]:
@@ -78,7 +79,7 @@ def _has_entities(record: Record) -> bool:
 
 def has_word_per_line(file: files.Opened | Rows) -> bool:
     """Whether a file to predict is one that only `read_tagged` can read."""
-    if not is_text(file) or file.is_json:
+    if isinstance(file, Rows) or kind_of(file) is not Kind.LINES:
         return False
     lines = [cells for line in file.start.split("\n")[:200] if (cells := _cells(line, file.suffix))]
     tagged = sum(any(_STRICT_TAG.fullmatch(cell) for cell in cells[1:]) for cells in lines)
@@ -139,7 +140,8 @@ def from_record(where: str, record: Record, given: Names) -> Tagged | None:
         spans = _first_of(rest, label_key, SPAN_KEYS, list | tuple)
     if text is None:
         raise AlbertError(f"{where}: {NEEDS}")
-    is_stated = spans is not None or "_task_hash" in rest  # Prodigy leaves out empty spans
+    # Prodigy and Label Studio's JSON-MIN leave out empty spans.
+    is_stated = spans is not None or "_task_hash" in rest or "annotation_id" in rest
     return Tagged(Example(text, target=_entities(where, text, spans or ()) if is_stated else None, where=where), rest)
 
 
@@ -167,8 +169,14 @@ def _span(where: str, span: Any) -> Span:
         parts, text = [next((span[name] for name in names if name in span), None) for names in keys], span.get("text")
     match parts:
         case (int(start), int(end), str(kind) | [str(kind)]) if kind.strip():
-            return Span(start, end, kind, None if text is None else str(text))
+            role = span.get("role") if isinstance(span, dict) else None
+            return Span(start, end, with_role(kind.strip(), role), None if text is None else str(text))
     raise AlbertError(f"{where}: {span!r:.60} is not a span: a start, an end and a type")
+
+
+def _is_quoted(covered: str, said: str) -> bool:
+    """Label Studio writes a span's line break as a backslash and n."""
+    return covered.strip() in (said.strip(), said.replace("\\n", "\n").strip())
 
 
 def _in_characters(where: str, text: str, spans: list[Span]) -> list[Span]:
@@ -181,7 +189,7 @@ def _in_characters(where: str, text: str, spans: list[Span]) -> list[Span]:
     def faults(span: Span) -> int:
         covered = text[span.start : span.end]
         if span.text is not None:
-            return span.text.strip() != covered.strip()
+            return not _is_quoted(covered, span.text)
         edges = (text[max(place - 1, 0) : place + 1] for place in (span.start, span.end) if 0 < place < len(text))
         inside_words = sum(edge.isalnum() and not UNSPACED.search(edge) for edge in edges)
         return 2 * inside_words + (covered != covered.strip()) + 4 * (span.end > len(text))
@@ -205,7 +213,7 @@ def _entities(where: str, text: str, spans: Any) -> list[Entity]:
             raise AlbertError(
                 f"{where}: the span {start}-{end} is empty, or outside the text of {len(text):,} characters"
             )
-        if said is not None and said.strip() != covered.strip():
+        if said is not None and not _is_quoted(covered, said):
             raise AlbertError(f"{where}: the span {said!r:.60} is not at {start}-{end}, which has {covered!r:.60}")
         found.add((kind.strip(), end - len(covered.lstrip()), start + len(covered.rstrip())))
     entities = sorted(found, key=lambda entity: (entity[1], entity))
@@ -250,9 +258,10 @@ def _sentences(lines: Iterable[_Line]) -> Iterator[Tagged]:
 
 
 def _has_header(file: files.Opened, columns: Columns) -> bool:
-    rows = (cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN])
     is_numbered = any(map(str.isdecimal, columns.given.values()))
-    return not is_numbered and any(len(match(cells, columns.given, WORD_TABLE)) == 2 for cells in rows)
+    return not is_numbered and any(
+        len(match(cells, columns.given, WORD_TABLE)) == 2 for cells in possible_headers(file)
+    )
 
 
 def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:

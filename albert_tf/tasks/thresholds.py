@@ -20,8 +20,10 @@ def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     own = np.array([_best(*counts, near=common) for counts in zip(right.T, answered.T, expected, strict=True)])
     trust = expected / (expected + HALF_TRUST_AT)
     shares = expected / len(truth)
+    # A label that was not learnt has the same score for every text, and that threshold would answer it for all.
     highest = [
-        np.quantile(x, 1 - share, method="weibull") if share else 1 for x, share in zip(scores.T, shares, strict=True)
+        np.quantile(x, 1 - share, method="weibull") if share and np.ptp(x) else 1
+        for x, share in zip(scores.T, shares, strict=True)
     ]
     # A rare label's scores may all lie within 0.0001 of each other, so that its threshold must not be rounded.
     return np.minimum(np.round(common + trust * (own - common), 4), highest).clip(LEAST)

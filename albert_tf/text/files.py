@@ -93,7 +93,7 @@ class Opened:
             found = max(guesses, key=lambda guess: guess["confidence"] * PRIORS.get(guess["encoding"] or "", 1))
             # UTF-8 may follow a sample of ASCII. None is for binary data, whose line `lines` names.
             encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
-            if not encoding.lower().startswith("utf"):
+            if not (encoding.lower().startswith("utf") or sample.isascii()):
                 note(f"{self}: not UTF-8, so it is read as {encoding}; if that is wrong, save it as UTF-8")
         return io.TextIOWrapper(self.bytes, encoding, "surrogateescape")
 
@@ -170,7 +170,10 @@ def lower_keys(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def files_under(folder: Path) -> Iterable[Path]:
-    """Every file below a folder, in a fixed order, without hidden ones."""
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts):
+    """Every file below a folder, in a fixed order, without hidden ones and without those of runs inside it."""
+    paths = sorted(folder.rglob("*"))
+    runs = {path.parent for path in paths if path.name == "run.json"} - {folder}
+    for path in paths:
+        is_hidden = any(part[0] == "." for part in path.relative_to(folder).parts)
+        if path.is_file() and not is_hidden and runs.isdisjoint(path.parents):
             yield path

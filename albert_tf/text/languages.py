@@ -3,7 +3,7 @@
 import functools
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ MULTILINGUAL_FROM = 200_000  # tokens
 FOR_ONE_SCRIPT = 85_000  # tokens that stay, where all of the text is in one script
 WITHOUT_LETTERS = 3000  # tokens that stay: digits, punctuation and emoji
 FOREIGN_LETTER = 8  # a token with a letter that the text lacks counts as this many times rarer
+UNREADABLE_FROM = 0.3  # of a text's characters
 
 
 def is_multilingual(tokenizer: Tokenizer) -> bool:
@@ -27,6 +28,22 @@ def words_of(texts: list[str]) -> list[str]:
 
 def tokens_per_word(tokenizer: Tokenizer, words: list[str]) -> float:
     return sum(map(len, tokenizer.encode_many(words))) / max(len(words), 1)
+
+
+def unknown_characters(tokenizer: Tokenizer, text: str) -> str:
+    """Those for which the vocabulary has no token. One unknown token can stand for a whole sentence of them."""
+    ids, spans = tokenizer.encode_with_spans(text)
+    unknown = (text[start:end] for id_, (start, end) in zip(ids, spans, strict=True) if id_ == tokenizer.special.unk)
+    return "".join("".join(unknown).split())
+
+
+def is_unreadable(tokenizer: Tokenizer, text: str) -> bool:
+    """Whether so much of it is unknown that a model's answer means little."""
+    return len(unknown_characters(tokenizer, text)) > UNREADABLE_FROM * len("".join(text.split()))
+
+
+def scripts_of(texts: Iterable[str]) -> set[str]:
+    return set(filter(None, map(script_of, texts)))
 
 
 def script_of(text: str) -> str:

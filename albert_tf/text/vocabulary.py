@@ -48,7 +48,7 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool, 
     rules = {**_character_rules(fold), **rules}
     normalizer = sentencepiece.SentencePieceNormalizer(norm_map=list(rules.items()), **_RAW)
     output = io.BytesIO()
-    required = {"required_chars": fold(characters)} if characters else {}
+    required: dict[str, Any] = {"required_chars": fold(characters)} if characters else {}
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(normalizer.normalize, sentences),

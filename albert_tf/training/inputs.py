@@ -1,18 +1,39 @@
 """Checks and samples that the training commands share."""
 
+import random
+from collections import Counter
+
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.options.shared import MIN_LENGTH
+from albert_tf.storage.hub import MINI, MULTILINGUAL_MODEL
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
+from albert_tf.text.languages import is_unreadable, script_of, unknown_characters
+from albert_tf.text.tokenizer import Tokenizer
 
 WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
 VOCABULARY_SAMPLE = 2000  # examples
+OTHER_LANGUAGE = (
+    "start --from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
+)
 
 
 def checked_length(length: int | None, default: int, limit: int) -> int:
     if length is not None and not MIN_LENGTH <= length <= limit:
         raise AlbertError(f"--length must be from {MIN_LENGTH} to {limit} for this model, not {length}")
     return length or min(default, limit)
+
+
+def read_unlabelled(task: Task, source: Source | None) -> list[Example]:
+    """A text on each line, or a table with the columns that the task's card names, or with the usual ones."""
+    if source is None:
+        return []
+    examples = [each for each in task.reader.read_inputs(source, Columns.of(None, task.card)) if not each.is_blank]
+    if not examples:
+        note(f"Warning: {source}: there is no text in it, so --unlabelled adds nothing")
+    return examples
 
 
 def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
@@ -24,22 +45,47 @@ def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
 
 def check_unknown_share(unknown: float, start: object) -> None:
     """`unknown` is the share of the text's tokens that the vocabulary lacks."""
-    if unknown < WARNS_OF_UNKNOWN:
-        return
-    message = (
-        f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}; start "
-        "--from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
-    )
+    if unknown >= WARNS_OF_UNKNOWN:
+        _warn_or_stop(
+            unknown, f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}; {OTHER_LANGUAGE}"
+        )
+
+
+def _warn_or_stop(unknown: float, message: str) -> None:
     if unknown > STOPS_AT_UNKNOWN:
         raise AlbertError(message)
     note(f"Warning: {message}")
 
 
+def _sample(examples: list[Example]) -> list[Example]:
+    """Seeded, as every n-th row could miss a language that takes turns with another."""
+    return random.Random(0).sample(examples, VOCABULARY_SAMPLE) if len(examples) > VOCABULARY_SAMPLE else examples
+
+
 def sampled_texts(examples: list[Example]) -> list[str]:
-    sample = examples[:: len(examples) // VOCABULARY_SAMPLE + 1]
-    return [text[:2000] for example in sample for text in (example.text, example.text_b or "", *example.choices)]
+    return [text[:2000] for example in _sample(examples) for text in example.texts]
+
+
+def unreadable_texts(tokenizer: Tokenizer, examples: list[Example]) -> tuple[list[str], int]:
+    """Of a sample of the examples: the text of each that the vocabulary cannot read, and how many were looked at."""
+    texts = [" ".join(sampled_texts([example])) for example in _sample(examples)]
+    return [text for text in texts if is_unreadable(tokenizer, text)], len(texts)
 
 
 def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:
-    ids = [id_ for text in sampled_texts(examples) for id_ in task.tokenizer.encode(text)]
-    check_unknown_share(task.tokenizer.unknown_share(ids), start)
+    """Rows are counted as well as tokens, since a whole sentence in an unknown script can be a single token."""
+    tokenizer, texts = task.tokenizer, sampled_texts(examples)
+    share = tokenizer.unknown_share([id_ for text in texts for id_ in tokenizer.encode(text)])
+    unknown = Counter("".join(unknown_characters(tokenizer, text) for text in texts) if share else "")
+    unreadable, count = unreadable_texts(tokenizer, examples) if share else ([], 1)
+    if share < WARNS_OF_UNKNOWN and not unreadable:
+        return
+    found = f"{share:.0%} of the tokens are unknown to the vocabulary of {start}"
+    if unreadable:
+        found += f", which cannot read {len(unreadable):,} of {count:,} rows, such as {unreadable[0].strip()[:30]!r}"
+    remedy = OTHER_LANGUAGE
+    if 2 * sum(n for character, n in unknown.items() if script_of(character)) < unknown.total():
+        symbols = [character for character, _ in unknown.most_common() if not script_of(character)][:5]
+        model = MINI if all(map(str.isascii, symbols)) else MULTILINGUAL_MODEL
+        remedy = f"they are symbols such as {' '.join(symbols)}, and --from {model} knows more of those"
+    _warn_or_stop(max(share, len(unreadable) / count), f"{found}; {remedy}")

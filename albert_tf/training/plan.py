@@ -9,6 +9,7 @@ from typing import Any
 
 from albert_tf.options.shared import Execution, Trains
 from albert_tf.storage.fingerprints import Sources, fingerprint
+from albert_tf.tables.rows import each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
@@ -34,10 +35,13 @@ class Request:
         contents = {name: fingerprint(sources) if sources else None for name, sources in self.inputs.items()}
         return json.loads(json.dumps({"command": self.command, **given, **self.found, **contents}, default=float))
 
-    def paths(self) -> dict[str, str | None]:
+    def paths(self) -> dict[str, str | list[str] | None]:
         """Where the labelled files lie, so that `export` can check on them."""
-        named = zip(("train", "eval"), self.inputs.get("data", ()), strict=False)
-        return {name: str(path.resolve()) if isinstance(path, Path) else None for name, path in named}
+        found: dict[str, str | list[str] | None] = {}
+        for name, source in zip(("train", "eval"), self.inputs.get("data", ()), strict=False):
+            paths = [str(path.resolve()) for path in each_of([source]) if isinstance(path, Path)]
+            found[name] = paths if len(paths) > 1 else next(iter(paths), None)
+        return found
 
     def rows(self, indices: Sequence[int]) -> list[Example]:
         return [self.examples[index] for index in indices]

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import safetensors
 
-from albert_tf.core.disk import PARTIAL, json_bytes, read_json, write_whole
+from albert_tf.core.disk import PARTIAL, json_bytes, read_json, remove_scratch_folders, write_whole
 from albert_tf.core.errors import AlbertError, ResumableError, note
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.weights import read_weights
@@ -23,6 +23,7 @@ from albert_tf.storage.folder import write_folder
 from albert_tf.storage.hub import CONFIG, WEIGHTS
 from albert_tf.storage.tensor_file import stage_tensors
 from albert_tf.storage.trained_rows import TrainedRows
+from albert_tf.tables.rows import each_of
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import run_files
 from albert_tf.training.execution import Devices
@@ -77,6 +78,7 @@ class Run(Generic[OwnPlan]):
         self.path = self.mirror.path
         self.vocabulary = ""  # its hash, where the run makes one: a checkpoint fits no other
         self.result: dict[str, Any] | None = None
+        self.is_new = self.replaces_run = False
 
     @property
     def work(self) -> Path:
@@ -85,7 +87,12 @@ class Run(Generic[OwnPlan]):
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        inputs = [source for sources in self.request.inputs.values() for source in sources if isinstance(source, Path)]
+        inputs = [
+            source
+            for sources in self.request.inputs.values()
+            for source in each_of(sources)
+            if isinstance(source, Path)
+        ]
         if self.path.is_file():
             raise AlbertError(f"{self.name}: this is a file; --out must be a folder")
         if self.path.resolve() in {
@@ -93,7 +100,7 @@ class Run(Generic[OwnPlan]):
         }:
             raise AlbertError(f"{self.name}: this is an input, or the model to start from; choose another --out")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock, is_new = filelock.FileLock(self.path / LOCK, blocking=False), False
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -101,10 +108,11 @@ class Run(Generic[OwnPlan]):
         try:
             self.mirror.pull()
             run_files.require_own_files(self.path, inputs)
-            is_new = self._open()
+            self.is_new = self._open()
+            remove_scratch_folders(self.path)
             yield
         except AlbertError as error:
-            if is_new and not isinstance(error, ResumableError) and not (self.path / CHECKPOINT).exists():
+            if self.is_new and not isinstance(error, ResumableError) and not (self.path / CHECKPOINT).exists():
                 self._clear()  # nothing was learnt, so the corrected command needs no --force
             raise
         finally:
@@ -115,6 +123,9 @@ class Run(Generic[OwnPlan]):
 
     def _open(self) -> bool:
         """Returns whether the run is a new one."""
+        if self.request.options.force and run_files.has_record(self.path):
+            self.replaces_run = True  # once its own plan is made: until then, it may still be refused
+            return False
         if self.request.options.force:
             self._clear()
         elif run_files.has_record(self.path):
@@ -133,12 +144,10 @@ class Run(Generic[OwnPlan]):
             stored, converted = migrate.run(stored, self.settings, request.inputs, request.task, request.examples)
         elif record["format_version"] != RUN_VERSION:
             raise AlbertError(f"{self.path / RECORD}: its format version is not known, so upgrade albert-tf")
-        for key, now in self.settings.items():
+        for key, now in sorted(self.settings.items(), key=lambda item: item[0] not in request.inputs):
             if stored.get(key) != now:
-                raise AlbertError(
-                    f"{self.name}: this run has another {key.replace('_', ' ')} ({_short(stored.get(key))}, now "
-                    f"{_short(now)}); choose another --out, or start again with --force"
-                )
+                change = _change(key, stored.get(key), now, key in request.inputs)
+                raise AlbertError(f"{self.name}: {change}; choose another --out, or start again with --force")
         self.result = record.get("result")
         if self.result and not all((self.path / name).is_file() for name in (WEIGHTS, CONFIG)):
             raise AlbertError(f"{self.name}: the run was finished, but its model is gone; train it again with --force")
@@ -147,8 +156,13 @@ class Run(Generic[OwnPlan]):
             self._record({})
 
     def stored_plan(self, decide: Callable[[], OwnPlan]) -> Any:
-        if not (self.path / PLAN).exists():
-            write_whole(self.path / PLAN, msgspec.json.encode(decide()))
+        if self.replaces_run or not (self.path / PLAN).exists():
+            plan = msgspec.json.encode(decide())
+            if self.replaces_run:
+                self._clear()
+                self._record({})
+                self.is_new = True
+            write_whole(self.path / PLAN, plan)
             self.mirror.push()
         return read_json(self.path / PLAN)
 
@@ -213,6 +227,19 @@ class Run(Generic[OwnPlan]):
             self.mirror.push()
             note(f"Stopped at step {result['steps']:,}. The model is usable; the same command resumes it.")
         return result
+
+
+def _change(key: str, before: Any, now: Any, is_input: bool) -> str:
+    name = key.replace("_", " ")
+    if is_input and before and now:
+        return f"this run has another {name}: a file has changed since it began, or another one is given"
+    if (
+        isinstance(before, list)
+        and isinstance(now, list)
+        and (differing := [x for x in before + now if (x in before) != (x in now)])
+    ):
+        return f"this run has another {name} (they differ in {_short(differing)})"
+    return f"this run has another {name} ({_short(before)}, now {_short(now)})"
 
 
 def _short(value: Any) -> str:

@@ -19,5 +19,6 @@ fun entities(text: String, labels: List<String>, count: Int, found: Array<IntArr
     }
 }
 
-fun bestLabel(labels: List<String>, scores: FloatArray): Pair<String, Float> =
-    labels.zip(scores.toList()).maxBy { it.second }
+/** Null for off-topic text: `minScore` is the `min_score` that `finetune` printed. */
+fun bestLabel(labels: List<String>, scores: FloatArray, minScore: Float): Pair<String, Float>? =
+    labels.zip(scores.toList()).maxBy { it.second }.takeIf { it.second >= minScore }

@@ -22,7 +22,8 @@ List<Entity> entities(String text, List<String> labels, int count, List<int> fou
   });
 }
 
-(String, double) bestLabel(List<String> labels, List<double> scores) {
+/// Null for off-topic text: `minScore` is the `min_score` that `finetune` printed.
+(String, double)? bestLabel(List<String> labels, List<double> scores, double minScore) {
   final best = scores.reduce(max);
-  return (labels[scores.indexOf(best)], best);
+  return best < minScore ? null : (labels[scores.indexOf(best)], best);
 }

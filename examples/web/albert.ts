@@ -28,7 +28,7 @@ export type Card = {
   min_score?: number | null;
   export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number };
 };
-export type Entity = { text: string; label: string; start: number; end: number; score: number };
+export type Entity = { text: string; label: string; role?: string; start: number; end: number; score: number };
 export type Guess = { id: number; token: string; score: number };
 export type Answer =
   | { label: string; score: number; scores: Record<string, number> }
@@ -53,6 +53,7 @@ const TAG_OVERLAP = 32; // these five count tokens
 const [ANSWER_OVERLAP, MAX_QUESTION, MAX_ANSWER, MAX_MASKS] = [128, 64, 30, 20];
 const SUGGESTIONS = 5;
 const MAX_TEXT = 1_000_000;
+const CHARACTERS_PER_TOKEN = 8; // seldom more
 const maxAnswer = (card: Card) => card.max_answer ?? MAX_ANSWER;
 
 export class Model {
@@ -169,7 +170,16 @@ function makeRow({ tokenizer, length }: Model, first: number[], second?: number[
   return { ids, secondStart: a + 1 + (between.length || 1), truncated, first: 0, offsets: [] };
 }
 
-function oneRow({ model, text, textB }: Input, encode = (text: string) => model.tokenizer.encode(text).ids): Row[] {
+/** The ids of no more of a long text than overfills a row. A cut at a space changes no token before it. */
+function firstIds({ tokenizer, length }: Model, text: string): number[] {
+  for (let size = CHARACTERS_PER_TOKEN * length; ; size *= 4) {
+    const cut = text.indexOf(" ", size);
+    const { ids } = tokenizer.encode(cut < 0 ? text : text.slice(0, cut));
+    if (cut < 0 || ids.length > length) return ids;
+  }
+}
+
+function oneRow({ model, text, textB }: Input, encode = (text: string) => firstIds(model, text)): Row[] {
   const prefixes = model.card.prefixes ?? [];
   const prefix = prefixes.some((each) => text.startsWith(each)) ? "" : (prefixes[0] ?? "");
   return [makeRow(model, encode(prefix + text), textB === undefined ? undefined : encode(textB))];
@@ -210,6 +220,11 @@ function maskedRow(input: Input): Row[] {
 
 const argmax = (values: number[]) => values.reduce((best, value, index) => (value > values[best] ? index : best), 0);
 const quote = (characters: string[], start: number, end: number) => characters.slice(start, end).join("");
+/** A type with a role is learnt as `city::origin`. */
+function labelAndRole(type: string): { label: string; role?: string } {
+  const [, label, role] = type.match(/^(.*?)::(.+)$/s) ?? [];
+  return role ? { label, role } : { label: type };
+}
 const byLabel = ({ labels }: Card, scores: number[]) => Object.fromEntries(labels.map((name, i) => [name, scores[i]]));
 const countMasks = (model: Model, row: Row) => row.ids.filter((id) => id === model.tokenizer.special.mask).length;
 
@@ -303,7 +318,7 @@ function entities({ model, text }: Input, rows: Row[], tagScores: number[][], ki
   const characters = [...text];
   return runs.map(({ label, start, end, scores }) => {
     const score = scores.reduce((sum, each) => sum + each) / scores.length;
-    return { text: quote(characters, start, end), label, start, end, score };
+    return { text: quote(characters, start, end), ...labelAndRole(label), start, end, score };
   });
 }
 
@@ -328,7 +343,8 @@ function listedEntities({ text }: Input, tags: string[], outputs: Outputs, score
   const [characters, place] = [[...text], offsetsOf(text)];
   return scores.slice(0, outputs.count[0]).map((score, index) => {
     const [start, end] = outputs.entities.slice(3 * index, 3 * index + 2).map(place);
-    return { text: quote(characters, start, end), label: types[outputs.entities[3 * index + 2]], start, end, score };
+    const type = types[outputs.entities[3 * index + 2]];
+    return { text: quote(characters, start, end), ...labelAndRole(type), start, end, score };
   });
 }
 

@@ -35,6 +35,7 @@ function open(): void {
   const file = chooser.files?.[0];
   if (!file || file === chosen) return;
   [chosen, model] = [file, undefined];
+  if (worker) worker.onerror = null; // stopping one that is still loading counts as an error
   worker?.terminate();
   worker = new Worker(WORKER);
   worker.onmessage = ({ data }) => receive(data);
@@ -70,9 +71,12 @@ function receive(reply: Reply): void {
     editedSince = true;
   } else {
     const cut = reply.truncated ? " The text was cut: it is longer than the model reads." : "";
+    const scrolled = result.querySelector("blockquote")?.scrollTop;
     show(`${model!.task}, in ${reply.ms.toFixed(0)} ms.${cut}`, ...shown(reply.answer, question.textB ?? question.text));
     const mark = result.querySelector("mark");
-    if (mark) mark.parentElement!.scrollTop = mark.offsetTop - mark.offsetHeight;
+    // An answer is brought into view. Among entities, the reader's place is kept while they type.
+    const top = scrolled && !("answer" in reply.answer) ? scrolled : mark ? mark.offsetTop - mark.offsetHeight : 0;
+    result.querySelector("blockquote")?.scrollTo({ top });
   }
   if (editedSince) ask();
 }
@@ -89,15 +93,19 @@ const verdict = (words: string) => element("h2", words);
 function bars(scores: [string, number][], format = percent): HTMLElement {
   const line = ([name, value]: [string, number]) =>
     element("li", Object.assign(element("meter"), { value, title: name }), ` ${format(value)} ${name}`);
-  return element("ul", ...scores.toSorted((a, b) => b[1] - a[1]).slice(0, MOST_BARS).map(line));
+  const lines = scores.toSorted((a, b) => b[1] - a[1]).slice(0, MOST_BARS).map(line);
+  if (scores.length > MOST_BARS) lines.push(element("li", `These are the best ${MOST_BARS} of ${scores.length}.`));
+  return element("ul", ...lines);
 }
 
-function marked(source: string, spans: { start: number; end: number; score: number; label?: string }[]): HTMLElement {
+type Marked = { start: number; end: number; score: number; label?: string; role?: string };
+
+function marked(source: string, spans: Marked[]): HTMLElement {
   const [characters, quoted] = [[...source], element("blockquote")];
   let done = 0;
-  for (const { start, end, score, label } of spans) {
+  for (const { start, end, score, label, role } of spans) {
     const mark = Object.assign(element("mark", characters.slice(start, end).join("")), { title: percent(score) });
-    if (label) mark.dataset.label = label;
+    if (label) mark.dataset.label = role ? `${label} (${role})` : label;
     quoted.append(characters.slice(done, start).join(""), mark);
     done = end;
   }
@@ -108,7 +116,9 @@ function marked(source: string, spans: { start: number; end: number; score: numb
 function shown(answer: Result["answer"], source: string): HTMLElement[] {
   if ("label" in answer) {
     const scores = bars(Object.entries(answer.scores));
-    if (answer.score < model!.minScore) return [verdict(`Off topic: no label has ${percent(model!.minScore)}`), scores];
+    if (answer.score < model!.minScore) {
+      return [verdict("Off topic"), element("p", `A label needs a score of ${percent(model!.minScore)} or more.`), scores];
+    }
     return [verdict(answer.label), ...("entities" in answer ? [marked(source, answer.entities)] : []), scores];
   }
   if ("labels" in answer) return [verdict(answer.labels.join(", ") || "No label"), bars(Object.entries(answer.scores))];
@@ -119,6 +129,7 @@ function shown(answer: Result["answer"], source: string): HTMLElement[] {
   }
   if ("masks" in answer) {
     const lists = answer.masks.map((mask) => bars(mask.map(({ token, score }) => [token, score])));
+    if (lists.length > 1) return lists.flatMap((list, index) => [element("h3", `Mask ${index + 1}`), list]);
     return lists.length ? lists : [verdict("Put a [MASK] in the text")];
   }
   if (!("answer" in answer)) return [];

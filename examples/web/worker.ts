@@ -20,7 +20,9 @@ async function open(file: File, wasm: string): Promise<Reply> {
     console.error(error);
     return { problem: "LiteRT.js did not load. Check the server, and choose the file again." };
   }
-  model = await Model.open(new Uint8Array(await file.arrayBuffer()));
+  const bytes = await file.arrayBuffer().catch(() => undefined);
+  if (!bytes) return { problem: "The file is gone, or has changed since it was chosen. Choose it again." };
+  model = await Model.open(new Uint8Array(bytes));
   const minScore = model.card.off_topic ? (model.card.min_score ?? 0) : 0; // with no gate, a low score is only unsure
   return { about: { task: model.task, takesPair: model.takesPair, minScore } };
 }

@@ -43,7 +43,7 @@ def samples(exported):
     assert any(
         "🙂" in text and found[-3] > text.encode().index("🙂".encode()) for text, _, _, found, _ in calls if found
     )
-    return calls, [*lines, "b"]
+    return calls, [*lines, "b", "null"]
 
 
 def printed(command, env=None):
@@ -61,7 +61,8 @@ def test_kotlin_encodes_and_decodes_the_samples(compilers, samples, tmp_path):
         code.append(f"textInput({json.dumps(text)}, 90).let {{ println(List(90) {{ _ -> it.get().toUByte() }}) }}")
         code.append(f"for (e in entities({json.dumps(text)}, {given}))")
         code.append('println("${e.text}|${e.label}|${e.start}|${e.end}")')
-    code.append('println(bestLabel(listOf("a", "b"), floatArrayOf(0.1f, 0.8f)).first) }')
+    code.append("for (least in listOf(0.5f, 0.9f))")
+    code.append('println(bestLabel(listOf("a", "b"), floatArrayOf(0.1f, 0.8f), least)?.first) }')
     (tmp_path / "Main.kt").write_text("\n".join(code))
     printed(
         ["kotlinc", APPS / "Text.kt", tmp_path / "Main.kt", "-include-runtime", "-d", tmp_path / "a.jar"], compilers
@@ -75,7 +76,8 @@ def test_dart_encodes_and_decodes_the_samples(compilers, samples, tmp_path):
         code.append(f"print(textInput({json.dumps(call[0])}, 90));")
         code.append(f"for (final e in entities({json.dumps(call)[1:-1]}))")
         code.append("print('${e.text}|${e.label}|${e.start}|${e.end}');")
-    (tmp_path / "main.dart").write_text("\n".join([*code, "print(bestLabel(['a', 'b'], [0.1, 0.8]).$1); }"]))
+    code.append("for (final least in [0.5, 0.9]) print(bestLabel(['a', 'b'], [0.1, 0.8], least)?.$1); }")
+    (tmp_path / "main.dart").write_text("\n".join(code))
     assert printed(["dart", tmp_path / "main.dart"], compilers) == samples[1]
 
 

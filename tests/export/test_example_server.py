@@ -1,4 +1,5 @@
 import http.client
+import json
 import urllib.error
 import urllib.parse
 
@@ -24,5 +25,15 @@ def test_the_example_server_answers_many_clients_at_once_and_refuses_bad_request
                 post(address, instances)
             assert refusal.value.code == status and len(refusal.value.read()) < 2000
         client = http.client.HTTPConnection(urllib.parse.urlsplit(address).netloc, timeout=60)
+
+        def reply(method, path, **body):
+            client.request(method, path, json.dumps(body), {"Content-Type": "application/json"})
+            response = client.getresponse()
+            return response.status, json.load(response)
+
+        limited = reply("POST", "/predict", instances=texts[:1], top=1, min_score=1)[1]["predictions"][0]
+        assert limited["label"] is None and len(limited["scores"]) == 1
+        assert reply("POST", "/predict", instances=texts[:1], topk=1)[0] == 422
+        assert reply("GET", "/health") == (200, {"task": "classify", "min_score": predictor.min_score})
         client.request("POST", "/predict", headers={"Content-Length": "90000000"})  # refused before it is sent
         assert client.getresponse().status == 413

@@ -49,9 +49,10 @@ def test_a_long_text_is_read_in_windows(exported, task):
     assert not any(answer["truncated"] for answer in answers)
 
 
-def test_a_text_over_the_limit_of_predict_is_refused(exported):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="over the limit"):
-        load(exported("tag", "savedmodel")).engine.run("serving_default", {"text": [b" " * (MAX_TEXT + 1)]})
+def test_a_text_over_the_limit_of_predict_is_cut_and_does_not_fail_its_batch(exported):
+    texts = [b"Anna went to Oslo." + b" " * MAX_TEXT + b"Lima", b"Anna went to Oslo."]
+    outputs = load(exported("tag", "savedmodel")).engine.run("serving_default", {"text": texts})
+    assert outputs["truncated"].tolist() == [True, False] and outputs["entities"][0] == outputs["entities"][1]
 
 
 def test_the_longest_answer_follows_the_card(tokenizer, tmp_path):

@@ -44,3 +44,10 @@ def test_folds_share_out_each_class_and_keep_repeats_together(sizes, seed):
     assert folds[: len(examples)].tolist() == folds[len(examples) :].tolist()
     counts = Counter(zip((example.target for example in examples), folds, strict=False))
     assert max(count - sizes[int(label)] / FOLDS for (label, _), count in counts.items()) < 1
+
+
+@given(st.integers(0, 99))
+def test_the_only_row_of_one_of_several_labels_is_trained_on(seed):
+    examples = [Example(f"text {n}", target=("common", f"rare {n}")[: 1 + (n < 8)]) for n in range(20)]
+    _, held = split(TASKS["multilabel"](None, Card("multilabel")), examples, [True] * 20, 8, None, seed)
+    assert len(held) == 8 and min(held) >= 8

@@ -75,3 +75,14 @@ def test_rows_of_an_unknown_label_are_counted_and_not_scored(trained, tmp_path):
     assert all(row["unknown_refused"] == np.mean(scores < row["min_score"]) for row in found["coverage"])
     with pytest.raises(albert_tf.AlbertError, match="'other' was not seen in training"):
         model.evaluate([("A dog.", "other")])
+
+
+def test_two_models_that_spell_a_label_differently_are_compared_by_their_answers(trained, tmp_path):
+    loud, data = (
+        shutil.copytree(trained("classify"), tmp_path / "loud"),
+        toy.write_task("classify", tmp_path, 30, seed=5),
+    )
+    edit_json(loud / "albert_tf.json", labels=["NEG", "Pos."])
+    for new, old in ((loud, trained("classify")), (trained("classify"), loud)):
+        against = albert_tf.load(new).evaluate(data, against=old)["against"]
+        assert (against["difference"], against["broken"]) == (0, 0) and "only_old" not in against

@@ -39,3 +39,50 @@ def test_a_few_rows_with_no_label_are_kept_and_many_are_refused_with_a_remedy(tm
     with pytest.raises(AlbertError, match='a.jsonl:2: 20 of 30 rows have no label.* to "labels"'):
         read_file(doccano(tmp_path, task, "x.." * 10), task)
     assert len(read_file(doccano(tmp_path, task, "x.." * 10, key="labels"), task)) == 30
+
+
+def test_doccanos_fasttext_is_unquoted_and_loses_its_comments(tmp_path):
+    path = written(tmp_path / "a.txt", '"__label__a __label__b well, ""no"""\n__label__a fine __comment__look again\n')
+    assert texts_and_targets(path, "multilabel") == [('well, "no"', ("a", "b")), ("fine", ("a",))]
+
+
+def test_unreached_rows_are_left_out_of_doccanos_other_layouts(tmp_path):
+    rows = [{"id": n, "text": f"row {n}", "entities": [[0, 3, "X"]] * (n < 20), "relations": []} for n in range(50)]
+    assert len(read_file(written(tmp_path / "a.json", rows), "tag")) == 20
+    table = "id,text,label,Comments\n" + "".join(f"{n},row {n},{'a#b' * (n < 20)},\n" for n in range(50))
+    assert len(read_file(written(tmp_path / "a.csv", table), "multilabel")) == 20
+
+
+def studio_file(folder, text, *results):
+    return written(folder / "a.json", [{"data": {"text": text}, "annotations": [{"result": list(results)}]}])
+
+
+def test_each_of_label_studios_questions_can_be_the_label(tmp_path):
+    values = {
+        "mood": {"choices": ["calm"]},
+        "shelf": {"taxonomy": [["food", "fruit"]]},
+        "grade": {"rating": 4},
+        "of_a_span": {"choices": ["odd"], "start": 0, "end": 1},
+    }
+    path = studio_file(tmp_path, "a pear", *({"from_name": name, "value": value} for name, value in values.items()))
+    found = [texts_and_targets(path, label=name)[0][1] for name in ("mood", "shelf", "grade")]
+    assert found == ["calm", "food/fruit", "4"]
+    with pytest.raises(AlbertError, match="3 values.*--label-column"):
+        read_file(path)
+    with pytest.raises(AlbertError, match="'textarea' is not read"):
+        read_file(studio_file(tmp_path, "a pear", {"type": "textarea", "value": {"text": ["ripe"]}}), "multilabel")
+
+
+def test_label_studios_span_may_cross_a_line_and_its_short_form_may_lack_spans(tmp_path):
+    span = {"start": 3, "end": 11, "text": "New\\nYork", "labels": ["city"]}
+    assert read_file(studio_file(tmp_path, "in New\nYork", {"value": span}), "tag")[0].target == [("city", 3, 11)]
+    rows = [
+        {"text": "nowhere", "annotator": 1, "annotation_id": 7},
+        {"text": "unseen", "annotator": "", "annotation_id": ""},
+    ]
+    assert texts_and_targets(written(tmp_path / "a.json", rows), "tag") == [("nowhere", [])]
+
+
+def test_a_file_with_its_own_test_partition_gets_a_warning(capsys):
+    read_file([{"text": f"row {part}", "label": "a", "partition": part} for part in ("train", "test")])
+    assert "every partition is read (train 1, test 1)" in capsys.readouterr().err

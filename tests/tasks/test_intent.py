@@ -5,6 +5,9 @@ import pytest
 
 import albert_tf
 from albert_tf.schema.card import Card
+from albert_tf.tables.columns import Columns
+from albert_tf.tables.rows import as_source
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.intent import Intent
 from tests import toy
@@ -71,3 +74,41 @@ def test_a_trained_model_understands_new_requests(cli, trained, tmp_path):
     assert {row["label"] for row in scores["per_entity"]} == {"LOC", "PER"}
     found = albert_tf.load(trained("intent")).predict("Elif went to New Delhi.")
     assert found["label"] == "travel" and [entity["text"] for entity in found["entities"]] == ["Elif", "New Delhi"]
+
+
+def test_a_file_of_labels_alone_scores_the_labels(trained, tmp_path):
+    requests = read_file(toy.write_task("intent", tmp_path, 30, seed=5), "intent")
+    model = albert_tf.load(trained("intent"))
+    whole = model.evaluate(toy.write_task("intent", tmp_path, 30, seed=5))
+    scores = model.evaluate([{"text": example.text, "intent": example.label} for example in requests])
+    assert scores["accuracy"] == whole["accuracy"] and scores["coverage"] and "exact_match" not in scores
+
+
+@pytest.mark.slow
+def test_roles_are_learnt_and_every_export_gives_them(pretrained, tmp_path):
+    def city(name, role):
+        return f'[{name}]{{"entity": "city", "role": "{role}"}}'
+
+    trips = [(name, a, b) for name in toy.NAMES for a in toy.CITIES for b in toy.CITIES if a != b]
+    rows = [(f"{name} went to {city(a, 'goal')} in {city(b, 'region')}.", "go") for name, a, b in trips]
+    rows += [(f"{name} saw a {word} [film](thing).", "see") for name in toy.NAMES for word in toy.GOOD + toy.BAD]
+    albert_tf.finetune(rows, task="intent", start=pretrained, out=tmp_path / "run", **toy.TUNING | {"epochs": 20})
+    exports = [
+        albert_tf.export_model(tmp_path / "run", tmp_path / x, quantize="none")["out"] for x in ("a.tflite", "served")
+    ]
+    for model in map(albert_tf.load, [tmp_path / "run", *exports]):
+        found = model.predict("Anna went to Oslo in Oslo.")["entities"]
+        assert [(each["label"], each["role"]) for each in found] == [("city", "goal"), ("city", "region")]
+        assert model.predict("Anna saw a dull film.")["entities"][0].keys() == {
+            "text",
+            "label",
+            "start",
+            "end",
+            "score",
+        }
+
+
+def test_a_model_without_roles_is_scored_on_the_types_of_a_file_that_has_them():
+    task = TASKS["tag"](None, Card("tag", ("O", "B-city", "I-city")))
+    rows = [{"text": "to Oslo", "spans": [{"start": 3, "end": 7, "entity": "city", "role": "goal"}]}]
+    assert task.reader.read_labelled(as_source(rows), Columns())[0].target == [("city", 3, 7)]

@@ -9,7 +9,10 @@ from albert_tf.modeling.layers import Tensor, Tensors
 
 @serializable
 class AlbertRegressor(PooledModel):
-    """[batch, 1] values. They are learnt in standard units, so that any scale of value trains alike."""
+    """[batch, 1] values, or their logarithms if the card has a `log_shift`.
+
+    They are learnt in standard units, so that any scale of value trains alike.
+    """
 
     def in_units(self, logits: Tensor) -> Tensor:
         return logits * self.card.value_scale + self.card.value_mean
@@ -19,7 +22,10 @@ class AlbertRegressor(PooledModel):
         return 1.0 / (1.0 + ops.abs(logits - before) / self.card.value_scale)
 
     def name_outputs(self, logits: Tensor) -> Tensors:
-        return {"value": logits}
+        shift = self.card.log_shift
+        if shift is None:
+            return {"value": logits}
+        return {"value": ops.relu(ops.exp(logits) - shift)}  # no value that is learnt so is negative
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return ops.square((logits[:, 0] - batch["value"]) / self.card.value_scale)

@@ -1,0 +1,77 @@
+"""What kind of file this is. Its content decides that once, and every reader asks here."""
+
+import enum
+import itertools
+import re
+import weakref
+from typing import TypeGuard
+
+from albert_tf.tables import binary
+from albert_tf.tables.layout import HEADER_WITHIN, split_start
+from albert_tf.tables.rows import Rows
+from albert_tf.text.files import Opened
+
+_NLU = re.compile(r"^nlu:[ \t]*(#.*)?$", re.MULTILINE)
+
+
+class Kind(enum.Enum):
+    ROWS = enum.auto()  # given in Python
+    PARQUET = enum.auto()
+    WORKBOOK = enum.auto()
+    RASA_JSON = enum.auto()
+    RASA_YAML = enum.auto()
+    RASA_MARKDOWN = enum.auto()
+    INTENTS_JSON = enum.auto()
+    JSON = enum.auto()
+    FASTTEXT = enum.auto()
+    LINES = enum.auto()  # a table, CoNLL or a text on each line; the task and the column flags say which
+
+    @property
+    def is_chatbots(self) -> bool:
+        return self in (Kind.RASA_JSON, Kind.RASA_YAML, Kind.RASA_MARKDOWN, Kind.INTENTS_JSON)
+
+    @property
+    def has_records(self) -> bool:
+        """Whether its rows name their own values, so that it has no header."""
+        return self not in (Kind.WORKBOOK, Kind.LINES)
+
+
+_KNOWN: weakref.WeakKeyDictionary[Opened, Kind] = weakref.WeakKeyDictionary()
+
+
+def kind_of(file: Opened | Rows) -> Kind:
+    if isinstance(file, Rows):
+        return Kind.ROWS
+    if file not in _KNOWN:
+        _KNOWN[file] = _sniff(file)
+    return _KNOWN[file]
+
+
+def _sniff(file: Opened) -> Kind:
+    if file.magic.startswith(binary.PARQUET):
+        return Kind.PARQUET
+    if file.magic.startswith(binary.WORKBOOK):
+        return Kind.WORKBOOK
+    if re.match(r'\s*\{\s*"rasa_nlu_data"', file.start):
+        return Kind.RASA_JSON
+    if re.match(r'\s*\{\s*"intents"\s*:\s*\[\s*\{', file.start):
+        return Kind.INTENTS_JSON
+    # In a YAML file, any number of stories may come first.
+    if _NLU.search(file.start) or (file.suffix in (".yml", ".yaml") and any(map(_NLU.match, file.lines()))):
+        return Kind.RASA_YAML
+    if re.search(r"(?m)^## *intent:", file.start):
+        return Kind.RASA_MARKDOWN
+    if file.is_json:
+        return Kind.JSON
+    return Kind.FASTTEXT if re.match(r'\s*"?__label__', file.start) else Kind.LINES
+
+
+def is_text(file: Opened | Rows) -> TypeGuard[Opened]:
+    return kind_of(file) not in (Kind.ROWS, Kind.PARQUET, Kind.WORKBOOK)
+
+
+def possible_headers(file: Opened) -> list[list[str]]:
+    """The first rows of a workbook, or those of a text file as each separator splits them."""
+    if kind_of(file) is Kind.WORKBOOK:
+        return list(itertools.islice(binary.sheet_rows(file), HEADER_WITHIN))
+    return [cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN]]

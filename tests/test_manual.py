@@ -25,6 +25,11 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
+def with_flag(command, flag, value):
+    place = command.index(flag) if flag in command else len(command)
+    return [*command[:place], flag, value, *command[place + 2 :]]
+
+
 @pytest.mark.slow
 def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
     rows = toy.write_task("classify", tmp_path).read_text()
@@ -43,8 +48,10 @@ def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretr
     found[0] += ["--from", pretrained]  # in place of a download
     for command in found:
         if "--speedup" in command:  # written for 67,000 rows, which give more steps and some rows to hold out
-            command += ["--epochs", 10, "--eval", "SST-2/dev.tsv"]
-        assert cli(*command, *(["--learning-rate", 2e-3] if command[0] in ("finetune", "compress") else []))
+            command = with_flag(with_flag(command, "--epochs", 10), "--eval", "SST-2/dev.tsv")
+        assert cli(
+            *(with_flag(command, "--learning-rate", 2e-3) if command[0] in ("finetune", "compress") else command)
+        )
     for file in ("base-3x.tflite", "e5-4.5x.tflite"):
         assert albert_tf.load(file).predict("Anna saw a great film.")["label"] == "pos"
 

@@ -13,7 +13,7 @@ from albert_tf.schema.card import Card
 from albert_tf.storage.hub import DEFAULT_MODEL, MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL, TEACHER_MODEL, locate
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.text.languages import script_of, tokens_per_word, unknown_characters, words_of
+from albert_tf.text.languages import tokens_per_word, words_of
 from albert_tf.text.loading import open_tokenizer
 from albert_tf.training.inputs import sampled_texts, unreadable_texts
 
@@ -30,13 +30,12 @@ def needs_multilingual(task: Task, examples: list[Example]) -> bool:
     """Whether the task's English vocabulary cannot spell the examples, and the multilingual one can."""
     words = words_of(sampled_texts(examples))
     unreadable, count = unreadable_texts(task.tokenizer, examples)
-    foreign = sum(bool(script_of(unknown_characters(task.tokenizer, text))) for text in unreadable)
-    ours, is_foreign = tokens_per_word(task.tokenizer, words), foreign >= FOREIGN_FROM * count
+    ours, is_foreign = tokens_per_word(task.tokenizer, words), len(unreadable) >= FOREIGN_FROM * count
     if ours < FRAGMENTS_FROM and not is_foreign:
         return False
     cause = f"the default encoder knows English, and cuts this text into fragments ({ours:.1f} tokens a word)"
     if is_foreign:
-        cause = f"the default encoder knows English, and cannot read the letters of {foreign:,} of {count:,} rows"
+        cause = f"the default encoder knows English, and cannot read {len(unreadable):,} of {count:,} rows"
     try:
         theirs = tokens_per_word(open_tokenizer(locate(MULTILINGUAL_MODEL, weights=False)), words)
         if not is_foreign and theirs >= BETTER_SPELLING * ours:

@@ -68,9 +68,9 @@ def _yaml(file: Opened) -> Marked:
         return node.start_mark.line + 1 + (node.style in ("|", ">"))
 
     for item in map(fields, fields(yaml.compose(file.whole(MAX_LINE), yaml.BaseLoader))["nlu"].value):
-        if "intent" not in item:
+        intent, examples = item.get("intent"), item.get("examples")
+        if intent is None:  # a synonym, a pattern or a lookup table
             continue
-        intent, examples = item["intent"], item.get("examples")
         if examples is None or not examples.value:
             raise AlbertError(f"{file}:{first_line(intent)}: the intent {intent.value!r} has no examples")
         if isinstance(examples.value, str):

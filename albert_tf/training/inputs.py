@@ -67,9 +67,10 @@ def sampled_texts(examples: list[Example]) -> list[str]:
 
 
 def unreadable_texts(tokenizer: Tokenizer, examples: list[Example]) -> tuple[list[str], int]:
-    """Of a sample of the examples: the text of each that the vocabulary cannot read, and how many were looked at."""
+    """Of a sample of the examples: the texts whose letters the vocabulary cannot read, and the sample's size."""
     texts = [" ".join(sampled_texts([example])) for example in _sample(examples)]
-    return [text for text in texts if is_unreadable(tokenizer, text)], len(texts)
+    unreadable = (text for text in texts if is_unreadable(tokenizer, text))
+    return [text for text in unreadable if script_of(unknown_characters(tokenizer, text))], len(texts)
 
 
 def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:

@@ -13,7 +13,7 @@ def test_wrong_labels_come_first_and_copies_follow(paraphrase_model, tmp_path, t
     wrong = {2: "order_status", 5: "account_access", 6: "return_item"}  # by line
     for line, label in wrong.items():
         rows[line - 1][1] = label
-    rows += [["=Where is my parcel?", "order_status"], ["=where is my parcel", "payment_problem"], ["Hello", "alone"]]
+    rows += [["=Where is my parcel?", "order_status"], ["=where is my  parcel?", "payment_problem"], ["Hello", "alone"]]
     with (data := tmp_path / "rows.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     before = data.read_bytes()

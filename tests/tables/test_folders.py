@@ -111,7 +111,7 @@ def test_the_note_on_an_unused_column_names_the_flag(tmp_path, capsys):
 
 @pytest.mark.parametrize("task", ["classify", "multilabel", "regress", "tag", "intent"])
 def test_a_group_stays_on_one_side(task):
-    rows = [{"text": f"text {n}", "label": str(n % 2), "spans": [[0, 4, "x"]], "Who": n % 7} for n in range(70)]
+    rows = [{"text": f"text {n}", "label": str(2 + n % 2), "spans": [[0, 4, "x"]], "Who": n % 7} for n in range(70)]
     examples = read(rows, task, group="who")
     trained, held_out = split(TASKS[task](None, Card()), examples, [True] * 70, 14, None, 0)
     assert held_out and not {row % 7 for row in trained} & {row % 7 for row in held_out}

@@ -37,7 +37,9 @@ def test_skewed_prices_come_back_in_their_units_from_every_export(pretrained, tm
         for word in toy.GOOD + toy.BAD
         for thing, price in prices.items()
     ]
-    result = albert_tf.finetune(rows, task="regress", start=pretrained, out=tmp_path / "run", **toy.TUNING)
+    result = albert_tf.finetune(
+        rows, task="regress", start=pretrained, out=tmp_path / "run", **toy.TUNING | {"epochs": 25}
+    )
     assert result["median_error"] < result["constant_median_error"] / 4
     exports = [albert_tf.export_model(tmp_path / "run", tmp_path / x)["out"] for x in ("a.tflite", "a.onnx", "served")]
     for model in map(albert_tf.load, [tmp_path / "run", *exports]):

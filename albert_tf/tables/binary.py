@@ -1,6 +1,7 @@
 """Excel workbooks and Parquet files, through their libraries, which are imported only here."""
 
 import datetime
+import itertools
 import json
 import re
 import warnings
@@ -9,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.tables.columns import Wanted
+from albert_tf.tables.columns import Wanted, count_known
 from albert_tf.tables.rows import as_text, plain
 from albert_tf.text import files
 
 MAX_WORKBOOK = 1 << 27  # bytes of the parts that are read, unpacked
 WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # how they start; the second is .xls
+COVER_LINES = 5
 
 _UNREAD_PART = re.compile(r"xl/(worksheets|media|embeddings|drawings|pivot|externalLinks|calcChain|model|vba)")
 # What openpyxl does not tell while it streams a sheet.
@@ -23,7 +25,7 @@ _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*(?:/>|
 
 
 def sheet_rows(file: files.Opened) -> Iterator[list[str]]:
-    """Of the first visible sheet. A formula gives the value that was last calculated."""
+    """Of the first visible sheet that is more than a cover. A formula gives the value that was last calculated."""
     import openpyxl
 
     with file.explained(" as a workbook (save .xls and .ods as .xlsx)"):
@@ -32,22 +34,34 @@ def sheet_rows(file: files.Opened) -> Iterator[list[str]]:
         _require_small(file, shared)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             workbook = openpyxl.load_workbook(file.bytes, read_only=True, data_only=True, keep_links=False)
-        sheet, *others = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-        if others:
-            note(f"{file}: reading the sheet {sheet.title!r}, and not {', '.join(repr(each.title) for each in others)}")
-        _require_small(file, [*shared, archive.getinfo(sheet._worksheet_path)])
+        visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+        for sheet in visible:
+            _require_small(file, [*shared, archive.getinfo(sheet._worksheet_path)])
+            sheet.reset_dimensions()  # some programs state them wrongly, which would hide rows
+            if not _is_cover(sheet):
+                break
+        else:
+            sheet = visible[0]
+        if others := [repr(each.title) for each in visible if each is not sheet]:
+            note(f"{file}: reading the sheet {sheet.title!r}, and not {', '.join(others)}")
         xml = archive.read(sheet._worksheet_path)
         ranges = (openpyxl.utils.range_boundaries(found.decode()) for found in _MERGED.findall(xml))
         bottoms = {(top, left - 1): bottom for left, top, _, bottom in ranges}
         uncalculated = {openpyxl.utils.coordinate_to_tuple(found.decode()) for found in _UNCALCULATED.findall(xml)}
         del xml
         merged: dict[int, tuple[int, str]] = {}  # by column: the last row that shares a value, and that value
-        sheet.reset_dimensions()  # some programs state them wrongly, which would hide rows
         for line, row in enumerate(sheet.iter_rows(), 1):
             cells = {n: "#UNCALCULATED!" if (line, n + 1) in uncalculated else _shown(c) for n, c in enumerate(row)}
             merged |= {n: (bottoms[line, n], cell) for n, cell in cells.items() if (line, n) in bottoms}
             cells |= {n: cell for n, (bottom, cell) in merged.items() if line <= bottom}
             yield [cells.get(n, "") for n in range(max(cells, default=-1) + 1)]
+
+
+def _is_cover(sheet: Any) -> bool:
+    """Whether it has only a few lines, such as a title and a date, and none of them is the name of a column."""
+    rows = ([str(cell) for cell in row if cell is not None] for row in sheet.iter_rows(values_only=True))
+    filled = list(itertools.islice(filter(None, rows), COVER_LINES + 1))
+    return len(filled) <= COVER_LINES and all(len(cells) == 1 and not count_known(cells) for cells in filled)
 
 
 def _require_small(file: files.Opened, parts: Iterable[zipfile.ZipInfo]) -> None:

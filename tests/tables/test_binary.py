@@ -47,6 +47,13 @@ def test_a_cell_with_no_value_is_named_but_only_in_a_column_that_is_read(tmp_pat
         read_file(saved(workbook(*rows, [cell, "b"]), tmp_path))
 
 
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    book = workbook(["Tickets of May"], [], ["Exported on Monday"])
+    for rows in ([["text", "label"], ["one", "a"]], [["text", "label"], ["other", "b"]]):
+        list(map(book.create_sheet().append, rows))
+    assert texts_and_targets(saved(book, tmp_path)) == [("one", "a")]
+
+
 def test_the_limit_counts_only_the_parts_that_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(binary, "MAX_WORKBOOK", 40_000)
     book = workbook(["text", "label"], ["one", "a"])

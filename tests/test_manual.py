@@ -17,7 +17,12 @@ from albert_tf.schema.card import Card
 from tests import toy, wordpiece
 from tests.checks import ROOT, written
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "examples/README.md",
+    ROOT / "albert_tf/mini/README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def commands(page):

@@ -80,7 +80,9 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             fitted = fit(run, devices, objective, batches, validation, service)
             result = fitted.summary | before | fitted.scores
 
-        if options.sentence_task == "nsp":  # that head does not answer `order`
+        # A teacher's losses outweigh that of sentence order, and may leave its head guessing.
+        is_guessing = teacher is not None and result.get("sop_interval", [0])[0] <= 0.5
+        if options.sentence_task == "nsp" or is_guessing:  # such a head does not answer `order`
             model.card = dataclasses.replace(model.card, heads=("mlm",))
         run.save_model(model, text.tokenizer, source.trained_rows() if source else TrainedRows(), options.float16)
         return cast(PretrainResult, run.close(result))

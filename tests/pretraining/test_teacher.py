@@ -145,6 +145,7 @@ def test_a_taught_run_learns_the_teachers_vectors_and_resumes_to_the_same_weight
     assert "Its outputs need" in capsys.readouterr().err and not (tmp_path / "whole/.work").exists()
     stopped = albert_tf.pretrain(world / "days.txt", out=tmp_path / "broken", max_minutes=1e-6, **options)
     assert not stopped["finished"] and stopped["vector_cosine"] < 0.3
+    assert json.loads((tmp_path / "broken/albert_tf.json").read_text())["heads"] == ["mlm"]  # its order is a guess
     capsys.readouterr()
     assert albert_tf.pretrain(world / "days.txt", out=tmp_path / "broken", **options)["finished"]
     assert "The teacher reads" not in capsys.readouterr().err

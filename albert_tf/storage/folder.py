@@ -176,6 +176,8 @@ def write_folder(
     else:
         head = "ForPreTraining" if {"sop", "nsp"} & set(card.heads) and config.has_segments else "ForMaskedLM"
     values["architectures"] = [CLASS_PREFIXES[config.family] + head]
+    if any(value.dtype == np.float16 for value in tensors.values()):
+        values["dtype"] = "float32"  # or transformers would also compute in float16
     contiguous = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
     gate = {name: contiguous.pop(name) for name in tensors if name.startswith(TOPIC_GATE)}
     contiguous = under_their_names(contiguous, _naming(values), config.num_hidden_layers)

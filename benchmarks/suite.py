@@ -81,7 +81,9 @@ def measure(name: str, options: argparse.Namespace) -> list[Scores]:
     case = dataclasses.replace(case, start=case.start or options.start)
     train, test = case.files(folder)
     task, trained = _read_training_file(case, train)
-    contenders = [*[functools.partial(frozen, options.start)] * options.frozen, *BASELINES.values()]
+    contenders = list(BASELINES.values())
+    if options.frozen:
+        contenders.insert(0, functools.partial(frozen, options.start))
     run = folder / "-".join(filter(None, [name, options.start and Path(options.start).name.replace(".", "_")]))
     lines = []
     for path in (test, *map(real_data, case.also_scored_on)):

@@ -21,7 +21,9 @@ SHOWN_FILES = 5
 
 def as_sources(data: Data) -> Source | Several:
     """As `as_source`, but also for a list of paths, and for globs."""
-    names: Any = [data] if isinstance(data, str | os.PathLike) else data
+    names: Any = data
+    if isinstance(data, str | os.PathLike):
+        names = [names]
     if not (isinstance(names, list | tuple) and names and all(isinstance(each, str | os.PathLike) for each in names)):
         return as_source(data)
     paths = {path.resolve(): path for name in names for path in _named(name)}

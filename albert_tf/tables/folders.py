@@ -21,9 +21,7 @@ SHOWN_FILES = 5
 
 def as_sources(data: Data) -> Source | Several:
     """As `as_source`, but also for a list of paths, and for globs."""
-    names: Any = data
-    if isinstance(data, str | os.PathLike):
-        names = [names]
+    names: Any = [data] if isinstance(data, str | os.PathLike) else data
     if not (isinstance(names, list | tuple) and names and all(isinstance(each, str | os.PathLike) for each in names)):
         return as_source(data)
     paths = {path.resolve(): path for name in names for path in _named(name)}
@@ -34,7 +32,7 @@ def as_sources(data: Data) -> Source | Several:
 def _named(name: str | os.PathLike[str]) -> list[Path]:
     """One of the parallel files stands for its folder."""
     matches = [] if os.path.exists(name) else sorted(glob.glob(str(name), recursive=True))
-    paths = map(Path, matches or [name])
+    paths = map(Path, matches or [str(name)])
     return [
         path.parent if path.name in (WORDS, TAGS, INTENTS) and _is_parallel(path.parent) else path for path in paths
     ]

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
-from albert_tf.finetuning.label_names import name_rows
+from albert_tf.fitting.label_names import name_rows
 from albert_tf.modeling.weights import load_keras
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor

@@ -11,7 +11,7 @@ import numpy as np
 from albert_tf.data.prepare import prepare_folder
 from albert_tf.runtime.engines import usable_cores
 from albert_tf.schema.card import Card
-from albert_tf.storage.hub import DEFAULT_MODEL, locate
+from albert_tf.storage.hub import BASE_MODEL, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from albert_tf.text.corpus import find_files, read_documents
@@ -25,7 +25,7 @@ FORMS = {"documents": ("\n", "\n\n"), "no blank line": ("\n", "\n"), "no line br
 
 
 def _tokenizer() -> Tokenizer:
-    return open_tokenizer(locate(DEFAULT_MODEL, weights=False))
+    return open_tokenizer(locate(BASE_MODEL, weights=False))
 
 
 def prepare_once(text: str, out: str) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import DEFAULT_MODEL, SMALL_MODEL
+from albert_tf.storage.hub import BASE_MODEL, SMALL_MODEL
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import make_row
 from albert_tf.text.files import read_lines
@@ -39,7 +39,7 @@ def make_files(work: str) -> dict[str, list[str]]:
     for task, card in CARDS.items():
         path = folder / card.task
         if not path.exists():
-            encoder = ModelFolder.open(DEFAULT_MODEL) if task == "classify" else ModelFolder.open(SMALL_MODEL)
+            encoder = ModelFolder.open(BASE_MODEL) if task == "classify" else ModelFolder.open(SMALL_MODEL)
             model = new_model(encoder.config, card)
             load_into(model.backbone, encoder)
             save_folder(model, encoder.tokenizer(), path)
@@ -71,7 +71,7 @@ def milliseconds(paths: list[str], rows: list[list[int]]) -> list[float]:
 
 def main(work: str) -> None:
     texts = [line.split("\t")[0] for line in read_lines(real_data("glue/SST-2/dev.tsv"))][1 : SENTENCES + 1]
-    tokenizer = ModelFolder.open(DEFAULT_MODEL).tokenizer()
+    tokenizer = ModelFolder.open(BASE_MODEL).tokenizer()
     rows = [make_row(tokenizer.special, tokenizer.encode(text), None, 128).ids for text in texts]
     files = make_files(work)
     row("Task", "Default, ms", "`--length dynamic`, ms", "Default over dynamic", "keras-hub, ms", "Faster than it")

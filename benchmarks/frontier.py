@@ -18,7 +18,7 @@ from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.weights import load_into, save_folder
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import DEFAULT_MODEL
+from albert_tf.storage.hub import BASE_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from benchmarks.inference import keras_hub_file, our_file
@@ -28,7 +28,7 @@ from benchmarks.runners import answers_in_turns
 
 def _baseline(folder: Path, card: Card) -> tuple[str, Classify]:
     """Only its speed counts, so its head is not trained."""
-    base = ModelFolder.open(DEFAULT_MODEL)
+    base = ModelFolder.open(BASE_MODEL)
     model = new_model(base.config, Card(card.task, card.labels, card.length))
     load_into(model.backbone, base)
     save_folder(model, base.tokenizer(), folder / "base")

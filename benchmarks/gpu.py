@@ -18,7 +18,7 @@ from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import DEFAULT_MODEL
+from albert_tf.storage.hub import BASE_MODEL
 from albert_tf.training.optimizers import WarmupDecay
 from benchmarks.batches import pretraining_batch
 from benchmarks.jax_loop import JaxLoop
@@ -44,7 +44,7 @@ def tokens_per_second(step: Callable[[], Any]) -> float:
     return STEPS * BATCH * LENGTH / (time.perf_counter() - began)
 
 
-def main(model: str = DEFAULT_MODEL) -> None:
+def main(model: str = BASE_MODEL) -> None:
     folder = ModelFolder.open(model)
     print(jax.devices("gpu")[0].device_kind)
     small, hidden = pretraining_batch(4, 64, folder.config.vocab_size), []

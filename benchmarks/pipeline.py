@@ -63,12 +63,12 @@ def turn() -> float:
 
 def write_shards(scratch: Path) -> None:
     import albert_tf
-    from albert_tf.storage.hub import DEFAULT_MODEL
+    from albert_tf.storage.hub import BASE_MODEL
     from albert_tf.text.corpus import find_files
     from albert_tf.text.files import read_lines
 
     source = real_data("wikipedia")
-    albert_tf.prepare(source, scratch / "corpus", start=DEFAULT_MODEL)
+    albert_tf.prepare(source, scratch / "corpus", start=BASE_MODEL)
     ids = np.concatenate([np.fromfile(path, "<u2") for path in sorted(scratch.glob("corpus/*.train"))])
     text_bytes = sum(len(line.encode()) for file in find_files([source]) for line in read_lines(file))
     for size in {size for _, size, _ in CONTENDERS}:

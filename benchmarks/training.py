@@ -11,7 +11,7 @@ import numpy as np
 from albert_tf import AlbertConfig
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.schema.card import Card
-from albert_tf.storage.hub import DEFAULT_MODEL, locate
+from albert_tf.storage.hub import BASE_MODEL, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from albert_tf.text.loading import open_tokenizer
@@ -71,7 +71,7 @@ def _beside_peers(kind: str, preset: str, precision: str) -> float:
 
 
 def _on_real_rows(precision: str) -> None:
-    task = Classify(open_tokenizer(locate(DEFAULT_MODEL, weights=False)), Card("classify", ("0", "1"), 128))
+    task = Classify(open_tokenizer(locate(BASE_MODEL, weights=False)), Card("classify", ("0", "1"), 128))
     samples = [
         task.samples(example)[0] for example in task.reader.read(real_data("glue/SST-2/train.tsv.gz"), Columns())
     ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from albert_tf.compression import tradeoff
 from albert_tf.compression.plan import CompressPlan, Given
-from albert_tf.finetuning.splits import HELD_OUT_MOST
+from albert_tf.fitting.splits import HELD_OUT_MOST
 from albert_tf.runtime.predictor import load
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from albert_tf.compression.teacher import TeacherBatches
-from albert_tf.finetuning.linear import best_gain, ridge
+from albert_tf.fitting.linear import best_gain, ridge
 from albert_tf.modeling.exits import FAR, NEVER
 from albert_tf.modeling.heads.base import PooledModel, TaskModel
 from albert_tf.modeling.layers import Tensors

@@ -8,15 +8,14 @@ from albert_tf.compression.augmentation import augmented_count
 from albert_tf.compression.exits import MOST_SPEEDUP, can_have_exits, expected_speedup
 from albert_tf.compression.methods import Method, method_for
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.finetuning.defaults import rate_for_width
-from albert_tf.finetuning.long_text import parts
-from albert_tf.finetuning.splits import held_out_size, split
+from albert_tf.fitting.long_text import parts
+from albert_tf.fitting.splits import held_out_size, split
 from albert_tf.options.training import CompressOptions
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.training.plan import Recipe, RowsPlan
+from albert_tf.training.plan import Recipe, RowsPlan, rate_for_width
 
 TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # tokens to distil on; and the most that is made, as a multiple of the rows
 UNPRUNED_SHARE = 0.4  # of that budget, for a student that starts as the whole teacher and only learns its exits

@@ -14,8 +14,9 @@ from albert_tf.compression.teacher import TeacherBatches, measure_usage
 from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batches
-from albert_tf.finetuning import off_topic
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.fitting import off_topic
+from albert_tf.fitting.frozen import FrozenEncoder, States
+from albert_tf.fitting.splits import probe_sample
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import PooledModel, TaskModel
@@ -86,9 +87,12 @@ def with_own_thresholds(
 ) -> TaskModel:
     """Its states are not the teacher's, so its gate and its `min_score` are set anew."""
     if teacher.off_topic:
+        student = off_topic.with_gate(student)
         own = type(task)(task.tokenizer, student.card)
-        encoder = FrozenEncoder(student, "the student", own, trained, 0)
-        student = off_topic.with_gate(encoder, unseen)
+        encoder = FrozenEncoder(States(student, own), "the student")
+        real = [sample for example in probe_sample(own, trained, 0) for sample in own.samples(example)]
+        off_topic.fit_gate(encoder, real, off_topic.background(encoder, real))
+        off_topic.shift_gate(student, off_topic.gate_shift(off_topic.gate_logits(encoder, unseen)))
     predictions = Predictor(task, KerasEngine(student, task)).run_scored(unseen)
     student.card = dataclasses.replace(student.card, min_score=off_topic.min_score(predictions))
     return student

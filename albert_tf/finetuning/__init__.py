@@ -1,1 +1,1 @@
-"""`finetune`: the split, the start, the probe, calibration and the verdict."""
+"""`finetune`: choose the start, fit a probe, tune, fit the head, calibrate and score. Also `review`."""

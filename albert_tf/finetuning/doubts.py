@@ -1,5 +1,8 @@
 """Which labels of a file are probably wrong, by heads that did not see the row."""
 
+import itertools
+import os
+import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -7,10 +10,14 @@ import numpy as np
 from scipy.special import expit
 
 from albert_tf.core.errors import note
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.given import Given
+from albert_tf.finetuning.scoring import Answers
+from albert_tf.options.training import FinetuneOptions
+from albert_tf.tables.columns import Columns
+from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.repeats import wordings
+from albert_tf.tasks.repeats import is_first_copy, wordings
 
 DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
 WRONG_ODDS = 0.05  # of a label, before its text is read
@@ -28,18 +35,14 @@ def labels_of(task: Task, example: Example) -> tuple[str, ...]:
     return tuple(sorted(task.scorer.label_counts([example])))
 
 
-def judge(encoder: FrozenEncoder, examples: list[Example]) -> list[Judgement]:
+def judge(task: Task, examples: list[Example], logits: np.ndarray) -> list[Judgement]:
     """The rows for which other labels are likelier than their own, the worst first.
 
-    A label that only one text has cannot be judged: no head that knows it has not seen that text.
+    Each row's `logits` come from a head that did not see it. So a label that only one text has cannot be judged.
     """
-    task, logits = encoder.definition, encoder.unseen_logits(examples)
     given = [labels_of(task, example) for example in examples]
-    texts = defaultdict[str, set[tuple[str, ...]]](set)
-    for example, labels in zip(examples, given, strict=True):
-        for label in labels:
-            texts[label].add(example.key)
-    can_judge = np.array([len(texts[label]) > 1 for label in task.card.labels])
+    texts = task.scorer.label_counts(list(itertools.compress(examples, is_first_copy(task, examples))))
+    can_judge = np.array([texts[label] > 1 for label in task.card.labels])
     found = []
     for example, labels, row in zip(examples, given, logits, strict=True):
         marks = np.zeros(len(row), bool)
@@ -64,11 +67,29 @@ def conflicts(task: Task, examples: list[Example]) -> list[list[Example]]:
     return [rows for rows in copies.values() if len({labels_of(task, row) for row in rows}) > 1]
 
 
-def mention_doubts(encoder: FrozenEncoder, examples: list[Example], command: str) -> None:
-    """One line, if `review` has something to show for these examples. The encoder's own are judged."""
-    doubted = sum(judgement.score >= VERY_DOUBTFUL for judgement in judge(encoder, encoder.examples))
-    conflicting = len(conflicts(encoder.definition, examples))
-    found = [f"the labels of {doubted:,} or more rows look wrong"] * (doubted > 1)  # a clean file may have one
-    found += [f"{conflicting:,} texts have copies with different labels"] * bool(conflicting)
+def mention_doubts(given: Given, answers: Answers) -> None:
+    """Says in one line if `review` has something to show. The rows of --train that were scored are judged."""
+    task = given.task
+    if task.name not in REVIEWED_TASKS:
+        return
+    examples = [example for part in answers.logits for example in part.examples]
+    judgements = judge(task, examples, answers.gain * np.concatenate([part.values for part in answers.logits]))
+    own = set(map(id, given.examples))
+    doubted = sum(each.score >= VERY_DOUBTFUL and id(each.example) in own for each in judgements)
+    found = []
+    if doubted > 1:  # a clean file may have one
+        found.append(f"the labels of {doubted:,} or more rows look wrong")
+    if conflicting := len(conflicts(task, given.examples)):
+        found.append(f"{conflicting:,} texts have copies with different labels")
     if found:
-        note(f"Worth a look: {', and '.join(found)}. To list them: {command}")
+        note(f"Worth a look: {', and '.join(found)}. To list them: {_review_command(given.options)}")
+
+
+def _review_command(options: FinetuneOptions) -> str:
+    paths = options.train if isinstance(options.train, list | tuple) else [options.train]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        return f"albert_tf.review(rows, task={options.task!r})"
+    flags = ["--task", options.task]
+    for role, name in Columns.of(options.columns).given.items():
+        flags += [f"--{role.replace('_', '-')}-column", str(name)]
+    return shlex.join(["albert-tf", "review", "--train", *map(str, paths), *flags, "--out", "doubtful.csv"])

@@ -5,14 +5,17 @@ from pathlib import Path
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.finetuning.doubts import DOUBTFUL, conflicts, judge, labels_of
-from albert_tf.finetuning.long_text import reading_in_windows
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.finetuning.given import open_start
 from albert_tf.finetuning.start import needs_multilingual
+from albert_tf.fitting.frozen import FrozenEncoder
+from albert_tf.fitting.heads import linear_problem
+from albert_tf.fitting.long_text import reading_in_windows
+from albert_tf.fitting.splits import assign_folds
 from albert_tf.options.flags import takes
 from albert_tf.options.training import ReviewOptions
 from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.hub import MULTILINGUAL_MODEL, TEACHER_MODEL
+from albert_tf.storage.hub import MINI, MULTILINGUAL_MODEL, REVIEW_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import Record
@@ -33,12 +36,12 @@ def review(options: ReviewOptions) -> ReviewResult:
     """
     train, kind = as_sources(options.train), TASKS[options.task]
     out = table_file(Path(options.out), "review", (train,), options.force) if options.out else None
-    source = ModelFolder.open(options.start or TEACHER_MODEL)
+    source = ModelFolder.open(options.start or REVIEW_MODEL)
     length = checked_length(None, kind.default_length, source.config.max_position_embeddings)
     blank = kind(source.tokenizer(), source.card.for_new_task(kind.name, length))
     examples = blank.reader.read_labelled(train, Columns.of(options.columns), check=False)
     task = kind(blank.tokenizer, dataclasses.replace(blank.reader.describe(examples), head_pooling="mean"))
-    if options.start is None and needs_multilingual(task, examples):
+    if options.start is None and needs_multilingual(open_start(MINI).tokenizer(), examples):
         source = ModelFolder.open(MULTILINGUAL_MODEL)
         task = kind(source.tokenizer(), task.card)
     task = reading_in_windows(task, examples)
@@ -57,7 +60,8 @@ def review(options: ReviewOptions) -> ReviewResult:
         place = ({"file": example.file} if in_several_files else {}) | {"row": example.row}
         return {**place, **texts, **labels, "score": score and round(score, 4)}
 
-    judgements = judge(FrozenEncoder.of(source, task, examples, 0, "float32"), examples)
+    target, _ = linear_problem(FrozenEncoder.of(source, task), task, [task.samples(each)[0] for each in examples])
+    judgements = judge(task, examples, target.out_of_fold(assign_folds(task, examples, 0)))
     doubtful = [each for each in judgements if each.score >= DOUBTFUL]
     rows, copies = [record(each.example, each.suggested, each.score) for each in doubtful], conflicts(task, examples)
     result: ReviewResult = {"examples": len(examples), "doubtful": len(rows)}

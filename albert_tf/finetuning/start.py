@@ -1,136 +1,95 @@
-"""What a run starts from: which encoder, where the user names none, and which labels and head."""
-
-import dataclasses
-import math
-from collections.abc import Callable
+"""Measuring what the choice of a start depends on: the language of the rows, and how easy their labels are."""
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.finetuning.defaults import MANY_TYPES, has_topics
-from albert_tf.finetuning.probe import FrozenEncoder
-from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import Predictor
-from albert_tf.schema.card import Card
-from albert_tf.storage.hub import DEFAULT_MODEL, MULTILINGUAL_MODEL, SMALL_BERTS, SMALL_MODEL, TEACHER_MODEL, locate
+from albert_tf.finetuning import recipe
+from albert_tf.finetuning.given import Given
+from albert_tf.fitting.frozen import FrozenEncoder
+from albert_tf.fitting.heads import linear_problem
+from albert_tf.fitting.splits import assign_folds, probe_sample
+from albert_tf.storage.hub import BASE_MODEL, BEST_MODEL, MINI, MULTILINGUAL_MODEL, locate
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.text.languages import tokens_per_word, words_of
 from albert_tf.text.loading import open_tokenizer
+from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.inputs import sampled_texts, unreadable_texts
 
-CLEAR_LEAD = 0.8  # base gains more from tuning, so another must have under this share of its loss
-TEACHER_LEAD = 0.85  # a teacher must have under this share of the student's loss
-FRAGMENTS_FROM = 1.4  # tokens for a word; English has about 1.1
-BETTER_SPELLING = 0.87  # the multilingual vocabulary must need under this share of ALBERT's tokens
+FRAGMENTS_FROM = 1.5  # tokens that mini needs for a word; English has 1.0 to 1.4
+BETTER_SPELLING = 0.8  # the multilingual vocabulary must need under this share of mini's tokens
 FOREIGN_FROM = 0.05  # of the rows; fewer get a warning
+OTHER_STARTS = {
+    MINI: "for a better score from a larger, slower model, add --from best",
+    BASE_MODEL: "for a model that is ten times as fast, and scores lower, add --from mini",
+    BEST_MODEL: "for a smaller, faster model that scores lower, use --from mini",
+}
 
-Frozen = Callable[[str], FrozenEncoder]
+
+def with_start(given: Given) -> tuple[Given, recipe.Labels]:
+    """Returns the run with the encoder that it starts from, and what was found out about its labels."""
+    options = given.options
+    if options.named_start is not None:
+        return given, _describe_labels(given, is_english=None)
+    is_english = not needs_multilingual(given.task.tokenizer, given.examples)
+    if not is_english:
+        given = given.starting_from(MULTILINGUAL_MODEL)
+    labels = _describe_labels(given, is_english)
+    start, reason = recipe.choose_start(options, labels, is_english)
+    note(f"Starting from {start}: {reason}")
+    try:
+        return given.starting_from(start) if is_english else given, labels
+    except AlbertError as error:
+        raise AlbertError(f"{error}; --from {MINI} needs no download") from None
 
 
-def needs_multilingual(task: Task, examples: list[Example]) -> bool:
-    """Whether the task's English vocabulary cannot spell the examples, and the multilingual one can."""
-    words = words_of(sampled_texts(examples))
-    unreadable, count = unreadable_texts(task.tokenizer, examples)
-    ours, is_foreign = tokens_per_word(task.tokenizer, words), len(unreadable) >= FOREIGN_FROM * count
-    if ours < FRAGMENTS_FROM and not is_foreign:
+def _describe_labels(given: Given, is_english: bool | None) -> recipe.Labels:
+    """`is_english` is None where --from names the start. The probe is then needed only to decide on the gate."""
+    task = given.task
+    classes = len(task.card.labels) if task.picks_one_label and not task.takes_pair else 0
+    labels = recipe.Labels(task.pools_windows and not task.takes_pair, classes)
+    decides_start = bool(is_english) and labels.one_text and not given.options.wants_best
+    if labels.are_topics or not (decides_start or classes >= recipe.FEWEST_FOR_GATE):
+        return labels
+    if is_english is None:  # mini judges wherever it can, so that naming the default's start gives the same model
+        by_mini = given.starting_from(MINI)
+        given = given if _cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
+    return recipe.Labels(labels.one_text, classes, _probe_loss(given))
+
+
+def _probe_loss(given: Given) -> float:
+    seed, longest = given.options.seed, given.source.config.max_position_embeddings
+    task: Task = given.task.with_card(head_pooling="mean", length=min(given.task.length, longest), window=0)
+    examples = probe_sample(task, given.examples, seed)
+    samples = [task.samples(example)[0] for example in examples]
+    target, _ = linear_problem(FrozenEncoder.of(given.source, task), task, samples)
+    return target.relative_loss(assign_folds(task, examples, seed))
+
+
+def needs_multilingual(english: Tokenizer, examples: list[Example]) -> bool:
+    """Whether the English vocabulary cannot spell the examples, and the multilingual one can."""
+    if not (cause := _cause_of_misreading(english, examples)):
         return False
-    cause = f"the default encoder knows English, and cuts this text into fragments ({ours:.1f} tokens a word)"
-    if is_foreign:
-        cause = f"the default encoder knows English, and cannot read {len(unreadable):,} of {count:,} rows"
+    words = words_of(sampled_texts(examples))
     try:
         theirs = tokens_per_word(open_tokenizer(locate(MULTILINGUAL_MODEL, weights=False)), words)
-        if not is_foreign and theirs >= BETTER_SPELLING * ours:
+        if not _has_foreign_rows(english, examples) and theirs >= BETTER_SPELLING * tokens_per_word(english, words):
             return False
         locate(MULTILINGUAL_MODEL)
     except AlbertError as error:
         note(f"Warning: {cause}, but the multilingual encoder cannot be had ({error})")
         return False
-    note(f"Starting from {MULTILINGUAL_MODEL}: {cause}")
+    note(f"The rows are not all English: {cause}")
     return True
 
 
-def choose_encoder(task: Task, frozen: Frozen, is_small: bool, also_berts: bool) -> str:
-    """Tries the encoders, frozen, on a sample of the examples, and says which is taken and why."""
-    if task.has_head and not task.probe_target:
-        note(f"Starting from {DEFAULT_MODEL}, the deeper encoder: no quick trial can compare them on this task")
-        return DEFAULT_MODEL
-    others = {}
-    for name in (SMALL_MODEL, *(SMALL_BERTS if also_berts else ())):
-        try:
-            others[name] = frozen(name)
-        except AlbertError as error:
-            note(f"Warning: {name} cannot be tried ({error})")
-    if not others:
-        note(f"Starting from {DEFAULT_MODEL}, as no other encoder can be tried")
-        return DEFAULT_MODEL
-    many_steps = task.has_slots or (is_small and len(task.entity_types) >= MANY_TYPES)
-    if many_steps and not also_berts:
-        note(f"Starting from {SMALL_MODEL}: slots need many steps, and it takes them twice as fast")
-        return SMALL_MODEL
-
-    rows = len(next(iter(others.values())).trial)
-    note(f"Trying {len(others) + (not many_steps)} encoders, frozen, on {rows:,} rows (--from MODEL skips this)")
-    base_loss = math.inf if many_steps else _trial_loss(frozen(DEFAULT_MODEL))
-    loss, name = min((_trial_loss(encoder), name) for name, encoder in others.items())
-    if has_topics(task) and CLEAR_LEAD * loss <= base_loss:  # on a few rows, the trial cannot tell
-        note(f"Starting from {name}: it suits topics, and is faster than base")
-        return name
-    if CLEAR_LEAD * base_loss > loss:
-        note(f"Starting from {name}: it leads clearly, and is faster than base")
-        return name
-    note(f"Starting from {DEFAULT_MODEL}: it gains more from tuning, and no other has a clear lead")
-    return DEFAULT_MODEL
+def _has_foreign_rows(english: Tokenizer, examples: list[Example]) -> bool:
+    unreadable, count = unreadable_texts(english, examples)
+    return len(unreadable) >= FOREIGN_FROM * count
 
 
-def choose_teacher(student: FrozenEncoder, frozen: Frozen) -> str | None:
-    """A sentence encoder that does clearly better than the student on these rows, if one does."""
-    if student.probe("mean").is_perfect:
-        return None
-    try:
-        teacher = frozen(TEACHER_MODEL)
-    except AlbertError as error:
-        note(f"Warning: training with no teacher, as {TEACHER_MODEL} cannot be tried ({error})")
-        return None
-    if teacher.probe("mean").loss >= TEACHER_LEAD * student.probe("mean").loss or not can_teach(teacher):
-        return None
-    note(f"{TEACHER_MODEL} does clearly better on these rows, so it teaches the model")
-    return str(TEACHER_MODEL)
-
-
-def can_teach(teacher: FrozenEncoder) -> bool:
-    """A taught model ends about as good as its frozen teacher. Where TF-IDF beats that, so does plain tuning."""
-    return teacher.probe("mean").loss < teacher.tfidf_loss()
-
-
-def _trial_loss(encoder: FrozenEncoder) -> float:
-    task, sample = encoder.definition, encoder.trial
-    if task.has_head:
-        loss = encoder.probe(on_trial=True).loss
-    else:  # nothing is fitted, so every row is unseen
-        loss = 1 - Predictor(task, KerasEngine(encoder.model, task)).score(sample)[task.scorer.metric_for(sample)]
-    note(f"  {encoder.name}: loss {loss:.3f}")
-    return loss
-
-
-def further_training(task: Task, earlier: Card) -> Card | None:
-    """The card with which `earlier`'s head is kept, with all of its labels; None where a new head loses nothing."""
-    card = task.card
-    if card.task != earlier.task or card.log_shift != earlier.log_shift:
-        return None
-    added = tuple(label for label in card.labels if label not in earlier.labels)
-    lacking = [label for label in earlier.labels if label not in card.labels]
-    shown = ", ".join(map(repr, lacking[:5])) + (f" and {len(lacking) - 5:,} more" if lacking[5:] else "")
-    if not lacking and (added or card.head_pooling != earlier.head_pooling or set(card.tags) > set(earlier.tags)):
-        return None
-    if lacking and len(added) == len(card.labels):
-        note(f"The rows have none of the model's labels ({shown}), so it gets a new head")
-        return None
-    if lacking:
-        note(f"Warning: no row has {shown}. The model keeps such labels, but they fade without rows: add a few of each")
-    apart = tuple(
-        kind for kind in card.apart if kind in earlier.apart or f"B-{kind}" not in earlier.labels + earlier.tags
-    )
-    tags = tuple(dict.fromkeys(earlier.tags + card.tags))
-    slots = {
-        name: tuple(sorted({*own, *earlier.slots.get(name, ())})) for name, own in (earlier.slots | card.slots).items()
-    }
-    return dataclasses.replace(card, labels=earlier.labels + added, tags=tags, slots=slots, apart=apart)
+def _cause_of_misreading(english: Tokenizer, examples: list[Example]) -> str | None:
+    if _has_foreign_rows(english, examples):
+        unreadable, count = unreadable_texts(english, examples)
+        return f"an English vocabulary cannot read {len(unreadable):,} of {count:,} rows"
+    if (tokens := tokens_per_word(english, words_of(sampled_texts(examples)))) >= FRAGMENTS_FROM:
+        return f"an English vocabulary cuts this text into fragments ({tokens:.1f} tokens a word)"
+    return None

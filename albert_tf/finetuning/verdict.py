@@ -3,24 +3,23 @@
 from typing import Any
 
 from albert_tf.core.errors import note
+from albert_tf.finetuning.scoring import Split
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
-# Together, these let luck through about 3 times in 100.
-SIGNIFICANT, PROBE_SIGNIFICANT = 0.025, 0.005
+SIGNIFICANT = 0.025
 TOO_FEW_TO_TELL = 25  # scored rows outside the commonest class
 FEW_ROWS, MISSED_FROM = 30, 5  # of one label
 MOST_BASELINE_LABELS = 300
 
 
-def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction], probe_p_value: float) -> bool:
-    """Very few rows cannot rule out luck by themselves. A probe on all the others then can, if these rows agree."""
+def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction], had_learnt: bool = False) -> bool:
+    """Very few rows cannot rule out luck. For a head that had learnt before this run, they need only agree."""
     scored, predictions = task.scorer.distinct(scored, predictions)
     p_value, informative = task.scorer.p_value(scored, predictions), len(scored)
     if task.scorer.class_of(scored[0]) is not None:
         informative -= max(task.scorer.label_counts(scored).values())
-    probe_vouches = informative < TOO_FEW_TO_TELL and probe_p_value <= PROBE_SIGNIFICANT
-    return p_value <= (0.5 if probe_vouches else SIGNIFICANT)
+    return p_value <= (0.5 if had_learnt and informative < TOO_FEW_TO_TELL else SIGNIFICANT)
 
 
 def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
@@ -35,17 +34,19 @@ def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> 
     return found | ({"confusions": breakdown["confusions"]} if "confusions" in breakdown else {})
 
 
-def baselines(
-    task: Task, trained: list[Example], scored: list[Example], predictions: list[Prediction]
-) -> dict[str, float]:
-    """Fitted to the rows that the scored model was trained on, and scored on the same rows as it."""
+def baselines(task: Task, splits: list[Split], predictions: list[Prediction]) -> dict[str, float]:
+    """Each is fitted to the rows that a scored model was trained on, and scored on the same rows as it."""
+    scored = [example for split in splits for example in split.scored]
     found = {"trivial": task.scorer.trivial_score(scored)}
+    if len(task.card.labels) > MOST_BASELINE_LABELS:
+        return found
     try:
-        answers = len(task.card.labels) <= MOST_BASELINE_LABELS and task.scorer.tfidf_predictions(trained, scored)
+        parts = [task.scorer.tfidf_predictions(split.trained, split.scored) for split in splits]
     except MemoryError:
         note("There is too little memory for the TF-IDF baseline")
         return found
-    if answers:
+    if all(parts):
+        answers = [answer for part in parts for answer in part or ()]
         found["tfidf"] = task.scorer.score(scored, answers)[task.metric]
         if task.scorer.lead(scored, predictions, answers)[1] < 0:
             note(

@@ -4,15 +4,13 @@ The counts come from the batch alone, so a training step can total them over rep
 micro-batches first. The gradient is then that of the whole batch, however it was split.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 from keras import ops
 
 from albert_tf.modeling.exits import layer_means
 from albert_tf.modeling.heads.base import TaskModel
-from albert_tf.modeling.layers import Tensor, Tensors, dropout, take_rows
+from albert_tf.modeling.layers import Tensor, Tensors, take_rows
 from albert_tf.modeling.losses import as_float, cross_entropy
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.tasks.features import INPUTS
@@ -114,45 +112,17 @@ def flat_inputs(batch: Tensors) -> Tensors:
 @dataclass
 class Finetuning(Objective):
     label_smoothing: float = 0.0
-    token_dropout: float = 0.0  # the share of tokens that are hidden, as padding is
-    never_dropped: tuple[int, ...] = ()  # the special ids
+    has_background: bool = False  # whether some rows are off topic; their label is the one after the last
 
     def weights(self, batch: Tensors) -> Tensors:
         return {"loss": self.model.task_weights(batch)}
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        return {"loss": self.loss(self.model.forward(self.inputs(batch, seed), seed), batch)}
-
-    def inputs(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        inputs = flat_inputs(batch)
-        if not self.token_dropout:
-            return inputs
-        kept = dropout(as_float(inputs["mask"]), self.token_dropout, seed, 2) > 0
-        is_special = ops.any(ops.equal(inputs["ids"][..., None], np.array(self.never_dropped, "int32")), axis=-1)
-        return {**inputs, "mask": inputs["mask"] * ops.cast(ops.logical_or(kept, is_special), "int32")}
+        return {"loss": self.loss(self.model.forward(flat_inputs(batch), seed), batch)}
 
     def loss(self, logits: Tensor, batch: Tensors) -> Tensor:
+        logits = self.model.with_background_logit(logits) if self.has_background else logits
         return self.model.task_loss(logits, batch, self.label_smoothing)
-
-
-@dataclass(kw_only=True)
-class TaughtByEncoder(Objective):
-    """The head's state learns a teacher's vector, through a fixed map, and the teacher's answers through its head."""
-
-    to_teacher: Callable[[Tensor], Tensor]
-    teacher_head: Callable[[Tensor], Tensor]
-    vector_weight: float = 3.0
-
-    def weights(self, batch: Tensors) -> Tensors:
-        return {"loss": batch["weight"]}
-
-    def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
-        inputs, wanted = flat_inputs(batch), batch["teacher_vector"]
-        hidden = self.model.backbone.encode(inputs, seed, self.model.head_positions())
-        vector = unit_length(self.to_teacher(pool_states(hidden, inputs["mask"], self.model.card.head_pooling)))
-        logits = self.teacher_head(vector * wanted.shape[-1] ** 0.5)
-        answers = -ops.sum(batch["teacher_scores"] * ops.log_softmax(logits), axis=-1)
-        return {"loss": answers + self.vector_weight * (1 - ops.sum(vector * unit_length(wanted), axis=-1))}
 
 
 @dataclass

@@ -93,7 +93,7 @@ class Trains(Execution):
     ] = None
     learning_rate: Annotated[Positive | None, Flag("at its peak", "by the model's shape and the task")] = None
     warmup_steps: Annotated[
-        Natural | None, Flag("steps in which the learning rate rises", "a tenth; a fifth to fine-tune a small file")
+        Natural | None, Flag("steps in which the learning rate rises", "a tenth; a fifth for finetune")
     ] = None
     seed: Annotated[Natural, Flag("of every random choice, such as the held-out rows")] = 0
 

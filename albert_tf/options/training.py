@@ -140,13 +140,11 @@ class FinetuneOptions(TrainsOnRows):
     train: Annotated[Data, TRAIN]
     _: KW_ONLY
     eval: Annotated[Data | None, EVAL] = None
-    unlabelled: Annotated[Data | None, Flag("more text like yours; helps a small classifier", metavar="FILE")] = None
+    unlabelled: Annotated[Data | None, Flag("for classify: more text, without labels", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
     start: Annotated[
         StrPath | None,
-        _start(
-            f"{MODEL}; or best, which also tries small BERTs", "the ALBERT that suits the rows, if one can read them"
-        ),
+        _start(f"{MODEL}; or best, for the best score", "mini for topics and intents, else albert-base-v2"),
     ] = None
     length: Annotated[int | None, Flag("most tokens that the model reads at once", "128; choose 256; answer 384")] = (
         None
@@ -156,15 +154,18 @@ class FinetuneOptions(TrainsOnRows):
         str | None,
         Flag(
             "what the head reads; transformers opens only cls",
-            "mean for long texts, and for many small files",
+            "mean for mini, sentence encoders, topics and long texts",
             choices=POOLINGS,
         ),
     ] = None
     label_smoothing: Annotated[
         Annotated[float, Meta(ge=0, lt=1)] | None,
-        Flag(f"for {tasks_that_take('label_smoothing')}", "0.1 to classify a small file, else 0"),
+        Flag(f"for {tasks_that_take('label_smoothing')}", "0"),
     ] = None
     class_weights: Annotated[bool, Flag("make every class count the same")] = False
+    off_topic: Annotated[
+        bool | None, Flag("give low scores to text that fits no label", "where three labels or more are topics")
+    ] = None
 
     @property
     def wants_best(self) -> bool:
@@ -176,7 +177,7 @@ class FinetuneOptions(TrainsOnRows):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("pooling", "label_smoothing", "class_weights"):
+        for name in ("pooling", "label_smoothing", "class_weights", "off_topic"):
             if getattr(self, name) and name not in TASKS[self.task].options:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
 

@@ -77,6 +77,8 @@ class PretrainResult(RunResult, total=False):
 
 
 class FinetuneResult(RunResult, total=False):
+    start: Annotated[str, "the encoder that it [started from](finetune.md#the-start)"]
+    next_step: Annotated[str, "where the start was chosen for you, the flag for a faster or a better model"]
     best_step: Annotated[int, "the step whose weights were kept: the last, unless `--keep best`"]
     interval: Interval
     baseline: Annotated[dict[str, float], "the main score of a `trivial` answer, and of `tfidf`"]

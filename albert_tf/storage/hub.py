@@ -16,10 +16,10 @@ from albert_tf.text.marks import SETTINGS
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
 MINI, MINI_FOLDER = "mini", Path(__file__).parent.parent / "mini"  # the model that comes with the package
-DEFAULT_MODEL = "albert/albert-base-v2"
+BASE_MODEL = "albert/albert-base-v2"
 SMALL_MODEL = "sentence-transformers/paraphrase-albert-small-v2"  # it has the same vocabulary
-TEACHER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SMALL_BERTS = (TEACHER_MODEL, "intfloat/e5-small-v2")
+BEST_MODEL = "intfloat/e5-small-v2"
+REVIEW_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MODULES = "modules.json"
 _COMPANIONS = {  # a file that a model may have, and those that it may then have too

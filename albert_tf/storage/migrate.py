@@ -1,6 +1,6 @@
-"""Runs, checkpoints and fingerprints of release 0.1.0, in today's form. No other code knows that they differ.
+"""Runs, checkpoints and fingerprints of earlier releases, in today's form. No other code knows that they differ.
 
-Such a run stored the values that it had come to, and only the number of its held-out rows. The first ones have no
+A run of 0.1.0 stored the values that it had come to, and only the number of its held-out rows. The first ones have no
 `recipe` setting; they had no probe, and always held out a tenth.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from albert_tf.core.disk import has_json_keys, read_json
 from albert_tf.storage.fingerprints import Sources, files_of, fingerprint
-from albert_tf.storage.hub import DEFAULT_MODEL, SMALL_MODEL, WEIGHTS, locate
+from albert_tf.storage.hub import BASE_MODEL, SMALL_MODEL, WEIGHTS, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows
 from albert_tf.tasks.base import Task
@@ -35,6 +35,20 @@ def is_earlier(record: Values) -> bool:
 def checkpoint_state(state: Values) -> Values:
     renamed = {"calm_steps": "finite_steps"}
     return {renamed.get(name, name): value for name, value in state.items() if name != "batch_version"}
+
+
+def stored_plan(plan: Any) -> Any:
+    """A `finetune` plan from before 0.3.0 has no `passes`. Its run gets a gate if its labels are surely topics."""
+    if not isinstance(plan, dict) or "passes" in plan or not {"card", "trained", "recipe"} <= plan.keys():
+        return plan
+    card, recipe = plan["card"], plan["recipe"]
+    has_topics = card["task"] == "intent" or (card["task"] == "classify" and len(card["labels"]) >= 6)
+    can_fit_gate = has_topics and not card["pair"] and len(card["labels"]) > 2 and plan.get("refits_head", False)
+    return plan | {
+        "card": card | {"off_topic": can_fit_gate},
+        "keeps_head": plan.get("head") == "kept",
+        "passes": recipe["steps"] * recipe["batch_size"] / max(len(plan["trained"]), 1),
+    }
 
 
 def has_fingerprint(stored: str | None, sources: Sources) -> bool:
@@ -77,9 +91,7 @@ def run(
         return asked | settings, plan
 
     if not inputs["start"]:  # the release chose one of these
-        starts = (
-            name for name in (DEFAULT_MODEL, SMALL_MODEL) if has_fingerprint(old["start"], [locate(name) / WEIGHTS])
-        )
+        starts = (name for name in (BASE_MODEL, SMALL_MODEL) if has_fingerprint(old["start"], [locate(name) / WEIGHTS]))
         plan["start"] = next(starts, "")
         settings["start"] = asked["start"] if plan["start"] else old["start"]
     epoch = math.ceil(sum(len(task.samples(examples[index])) for index in plan["trained"]) / old["batch_size"])
@@ -93,7 +105,6 @@ def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examp
     trained, held_out = _split(task, examples, list(range(len(examples))), held_out_count, old)
     has_classes = task.scorer.class_of(examples[0]) is not None
     labels = old.get("labels") or (sorted(task.card.labels) if has_classes else task.card.labels)
-    is_small_classifier = "recipe" in old and bool(labels) and not task.per_token and len(examples) < 1500
     card = task.card
     if card.log_shift is not None:  # the release learnt all values as they are
         values = [example.target for example in examples]
@@ -106,11 +117,8 @@ def _finetune_plan(old: Values, inputs: Mapping[str, Sources], task: Task, examp
         "trained": trained,
         "held_out": held_out,
         "uses_eval": bool(inputs["data"][1]),
-        "head": "probe" if "taught_by_mean" in old else "new",  # the checkpoint has its weights
         "keeps_best": old.get("keep") == "best",
         "label_smoothing": old.get("label_smoothing", 0.0),
-        "token_dropout": 0.1 * is_small_classifier,
-        "favours_rare": is_small_classifier and has_classes and not old["class_weights"],
     }
 
 

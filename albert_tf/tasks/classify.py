@@ -146,7 +146,7 @@ class Classify(Task):
     metric = "accuracy"
     has_labels = gives_probabilities = picks_one_label = pools_windows = True
     probe_target = "label"
-    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights")
+    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights", "off_topic")
     architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
     reader_class, scorer_class, reporter_class = ClassifyReader, ClassifyScorer, ClassifyReporter

@@ -152,7 +152,7 @@ class Intent(Task):
     has_labels = gives_probabilities = picks_one_label = has_slots = reads_windows = True
     probe_target = "label"
     default_batch = 16
-    options = ("top", "min_score", "label_smoothing", "class_weights")
+    options = ("top", "min_score", "label_smoothing", "class_weights", "off_topic")
     architecture = "ForIntentAndSlots"  # which transformers does not have
     reader_class, scorer_class, reporter_class = IntentReader, IntentScorer, IntentReporter
 

@@ -33,14 +33,6 @@ def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]
         return pipeline.fit(_texts(trained), targets).predict(_texts(scored))
 
 
-def tfidf_vectors(examples: list[Example]) -> np.ndarray:
-    """[examples, examples], of about unit variance: centred and rotated, so a linear head needs few weights."""
-    from sklearn.decomposition import KernelPCA
-
-    vectors = KernelPCA(len(examples)).fit_transform(_vectorizer(MOST_FEATURES).fit_transform(_texts(examples)))
-    return vectors * np.sqrt(len(examples) / 2)  # the words have length 1, and so have the characters
-
-
 def _vectorizer(most_features: int) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union

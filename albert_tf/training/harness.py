@@ -18,6 +18,7 @@ from albert_tf.core.errors import AlbertError, ResumableError, note, tensorflow_
 from albert_tf.data.dataset import Batches, step_dataset
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Objective
+from albert_tf.runtime.progress import Meter
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
 from albert_tf.training.progress import Progress, plot_losses, summary
@@ -53,6 +54,7 @@ class Fitted:
     summary: dict[str, Any]  # the keys that every command's result has
     scores: dict[str, Any]  # the validation's, of the weights that the model now has
     kept_step: int  # of those weights
+    trainer: Trainer
 
 
 def fit(
@@ -76,19 +78,8 @@ def fit(
         f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
         + (f", resuming from step {start:,}" if start else "")
     )
-
-    def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
-        local = devices.replicas // context.num_input_pipelines
-        first = context.input_pipeline_id * local
-        # Endless, or a strategy expects a short last batch and gives up the static batch size.
-        parts = range(first, first + local)
-        return step_dataset(batches, start, recipe.steps, parts, devices.replicas, service).repeat()
-
     if start < recipe.steps:
-        if devices.strategy is tf.distribute.get_strategy():
-            data = dataset(tf.distribute.InputContext())
-        else:
-            data = devices.strategy.distribute_datasets_from_function(dataset)
+        data = _step_data(devices, batches, start, recipe.steps, service)
         with (
             _explained_errors(devices),
             stopping.deferred() as supervisor.stop_asked,
@@ -97,6 +88,37 @@ def fit(
             steps = recipe.steps - start
             trainer.fit(data, steps_per_epoch=steps, callbacks=[supervisor], shuffle=False, verbose=0)
     return supervisor.conclude()
+
+
+def fit_again(fitted: Fitted, batches: Batches, work: str) -> None:
+    """Takes as many steps as `fitted` did, from the weights that its model has now. It writes no checkpoint.
+
+    The traced step is used again, which saves more time than a short run takes.
+    """
+    trainer, steps = fitted.trainer, fitted.summary["steps"]
+    trainer.restart()
+    weights = trainer.network.trainable_weights
+    for weight, value in zip(weights, trainer.devices.from_chief([each.numpy() for each in weights]), strict=True):
+        weight.assign(value)
+    iterator = iter(_step_data(trainer.devices, batches, 0, steps))
+    with _explained_errors(trainer.devices), Meter(work, steps).shown() as meter:
+        for step in range(1, steps + 1):
+            trainer.train_function(iterator)
+            if step % trainer.devices.steps_per_read == 0:
+                meter.advance(len(trainer.read_logs()))
+
+
+def _step_data(devices: Devices, batches: Batches, start: int, stop: int, service: str | None = None) -> Any:
+    def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        local = devices.replicas // context.num_input_pipelines
+        first = context.input_pipeline_id * local
+        # Endless, or a strategy expects a short last batch and gives up the static batch size.
+        parts = range(first, first + local)
+        return step_dataset(batches, start, stop, parts, devices.replicas, service).repeat()
+
+    if devices.strategy is tf.distribute.get_strategy():
+        return dataset(tf.distribute.InputContext())
+    return devices.strategy.distribute_datasets_from_function(dataset)
 
 
 def _optimizer(name: str, schedule: WarmupDecay, model: TaskModel) -> AlbertOptimizer:
@@ -230,7 +252,7 @@ class _Supervisor(keras.callbacks.Callback):
         if not scores and self.validation and self.run.chief and not self.stop_asked.is_set():
             scores = self.validation.score(state.step)
         self.progress.writer.close()
-        return Fitted(summary, scores, kept_step)
+        return Fitted(summary, scores, kept_step, self.trainer)
 
 
 @contextlib.contextmanager

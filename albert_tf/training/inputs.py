@@ -9,7 +9,7 @@ from albert_tf.storage.hub import MINI, MULTILINGUAL_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.features import Example, Sample
+from albert_tf.tasks.features import Example
 from albert_tf.text.languages import is_unreadable, script_of, unknown_characters
 from albert_tf.text.tokenizer import Tokenizer
 
@@ -34,13 +34,6 @@ def read_unlabelled(task: Task, source: Source | None) -> list[Example]:
     if not examples:
         note(f"Warning: {source}: there is no text in it, so --unlabelled adds nothing")
     return examples
-
-
-def make_samples(task: Task, examples: list[Example]) -> list[Sample]:
-    made = [task.samples(example) for example in examples]
-    if cut := sum(any(row.truncated for sample in group for row in sample.rows) for group in made):
-        note(f"{cut:,} of {len(examples):,} training examples are truncated to {task.length} tokens (--length)")
-    return [sample for group in made for sample in group]
 
 
 def check_unknown_share(unknown: float, start: object) -> None:

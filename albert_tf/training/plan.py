@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from albert_tf.options.shared import Execution, Trains
+from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.fingerprints import Sources, fingerprint
 from albert_tf.tables.rows import each_of
 from albert_tf.tasks.base import Task
@@ -69,3 +70,8 @@ class RowsPlan(Plan):
     trained: tuple[int, ...]  # places among the rows of --train
     held_out: tuple[int, ...]  # likewise
     uses_eval: bool  # whether the rows of --eval are scored, in place of held-out ones
+
+
+def rate_for_width(config: AlbertConfig) -> float:
+    """3e-5 at the width of base; narrower models take a higher rate, and wider ones a lower."""
+    return 3e-5 * (768 / config.hidden_size) ** 1.5

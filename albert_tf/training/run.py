@@ -164,7 +164,7 @@ class Run(Generic[OwnPlan]):
                 self.is_new = True
             write_whole(self.path / PLAN, plan)
             self.mirror.push()
-        return read_json(self.path / PLAN)
+        return migrate.stored_plan(read_json(self.path / PLAN))
 
     def start_again(self, plan: OwnPlan) -> None:
         """By another plan. If this is cut off half way, the earlier one runs again."""

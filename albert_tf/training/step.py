@@ -46,6 +46,15 @@ class Trainer(keras.Model):
         self.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
         optimizer.build(self.network.trainable_weights)
 
+    def restart(self) -> None:
+        """Puts the optimizer and the schedule back to before the first step."""
+        for slot in self.optimizer.variables:
+            slot.assign(tf.zeros(slot.shape, slot.dtype))
+        self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)
+        self.unread.clear()
+        self.wants_stop = False
+        self.make_train_function()
+
     def set_loss_scale(self, scale: float, finite_steps: int) -> None:
         """Both pass from step to step as tensors, and as floats: a GPU keeps int32 on the host."""
         self.loss_scale, self.finite_steps = tf.constant(scale, tf.float32), tf.constant(finite_steps, tf.float32)

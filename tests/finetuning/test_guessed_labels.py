@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from albert_tf.finetuning.guessed_labels import with_guessed_labels
-from albert_tf.finetuning.linear import Classes
+from albert_tf.fitting.linear import Classes
 
 
 def rows_at(places, labels, width=2):

@@ -8,7 +8,7 @@ from albert_tf.export.savedmodel import predict_text
 from albert_tf.export.text_check import is_same
 
 import albert_tf
-from albert_tf.finetuning import long_text
+from albert_tf.fitting import long_text
 from albert_tf.modeling.weights import save_folder
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS

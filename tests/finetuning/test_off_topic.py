@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.finetuning.off_topic import label_means, min_score, wants_gate
 from albert_tf.finetuning.swaps import with_swapped_values
+from albert_tf.fitting.off_topic import label_means, min_score, wants_gate
 from albert_tf.schema.card import Card
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example

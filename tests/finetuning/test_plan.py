@@ -4,12 +4,12 @@ import json
 import shutil
 
 import pytest
+from albert_tf.finetuning.defaults import FEWEST_STEPS, default_steps
 from hypothesis import given
 from hypothesis import strategies as st
 
 import albert_tf
 from albert_tf.finetuning import start
-from albert_tf.finetuning.defaults import FEWEST_STEPS, default_steps
 from albert_tf.text.loading import open_tokenizer
 from tests import toy, wordpiece
 from tests.checks import weight_gap

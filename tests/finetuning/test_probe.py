@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 
 from albert_tf.finetuning import probe as probing
-from albert_tf.finetuning.linear import START_GAIN, Classes
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.fitting.frozen import FrozenEncoder
+from albert_tf.fitting.linear import START_GAIN, Classes
 from albert_tf.runtime.predictor import load
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.features import Example, pad_rows

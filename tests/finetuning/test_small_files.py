@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 import albert_tf
 from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
 from albert_tf.finetuning.finish import by_others_thresholds
-from albert_tf.finetuning.probe import FrozenEncoder
+from albert_tf.fitting.frozen import FrozenEncoder
 from albert_tf.modeling.objectives import Finetuning
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from albert_tf.finetuning.splits import FOLDS, assign_folds, held_out_size, split
+from albert_tf.fitting.splits import FOLDS, assign_folds, held_out_size, split
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example

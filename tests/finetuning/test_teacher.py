@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from albert_tf.finetuning.teacher import Unlabelled, _vectors, mixed_copies, prepare_lessons
 
 import albert_tf
-from albert_tf.finetuning.label_names import name_rows
-from albert_tf.finetuning.probe import FrozenEncoder, Probe
 from albert_tf.finetuning.start import can_teach, choose_teacher
-from albert_tf.finetuning.teacher import Unlabelled, _vectors, mixed_copies, prepare_lessons
+from albert_tf.fitting.frozen import FrozenEncoder, Probe
+from albert_tf.fitting.label_names import name_rows
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import SMALL_MODEL, TEACHER_MODEL

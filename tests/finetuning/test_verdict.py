@@ -9,7 +9,7 @@ from sklearn.metrics import matthews_corrcoef
 import albert_tf
 from albert_tf.cli.main import main
 from albert_tf.finetuning import verdict
-from albert_tf.finetuning.linear import Classes
+from albert_tf.fitting.linear import Classes
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
 from albert_tf.tasks import FINETUNING_TASKS, TASKS

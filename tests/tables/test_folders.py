@@ -5,7 +5,7 @@ import pytest
 import albert_tf
 from albert_tf import AlbertError
 from albert_tf.cli.arguments import parse
-from albert_tf.finetuning.splits import split
+from albert_tf.fitting.splits import split
 from albert_tf.schema.card import Card
 from albert_tf.storage.fingerprints import fingerprint
 from albert_tf.tables.columns import Columns

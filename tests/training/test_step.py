@@ -3,9 +3,9 @@
 import keras
 import pytest
 import tensorflow as tf
+from albert_tf.finetuning.last_heads import LastHeads
 
 import albert_tf
-from albert_tf.finetuning.last_heads import LastHeads
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.training import step
 from tests import toy

@@ -42,6 +42,10 @@ class AlbertClassifier(PooledModel):
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.softmax(logits)}
 
+    def with_background_logit(self, logits: Tensor) -> Tensor:
+        """Adds the logit of off-topic text. It is always 0, so the model needs no weights for it."""
+        return ops.pad(logits, ((0, 0), (0, 1)))
+
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return cross_entropy(logits, batch["label"], smoothing)
 

@@ -42,6 +42,9 @@ class AlbertIntentClassifier(AlbertClassifier):
     def name_outputs(self, logits: Tensors) -> Tensors:
         return super().name_outputs(logits["label"]) | {TAG_SCORES: ops.softmax(logits["tags"])}
 
+    def with_background_logit(self, logits: Tensors) -> Tensors:
+        return logits | {"label": super().with_background_logit(logits["label"])}
+
     def task_loss(self, logits: Tensors, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         of_tags = cross_entropy(logits["tags"], ops.maximum(batch["tags"], 0))
         of_label = super().task_loss(logits["label"], batch, smoothing)

@@ -10,11 +10,12 @@ from albert_tf.tasks.features import Example
 
 HELD_OUT_MOST = 1000
 FOLDS = 5
+SAMPLE_TOKENS, SAMPLE_FEWEST = 20_000, 200  # a probe reads this many tokens, but at least this many examples
 
 
-def held_out_size(count: int, are_given_back: bool = False) -> int:
-    """A tenth; of a small file a fifth, up to 50 rows, or up to 150 if the model's head learns from them afterwards."""
-    return min(max(min(count // 5, 150 if are_given_back else 50), count // 10, 1), HELD_OUT_MOST)
+def held_out_size(count: int) -> int:
+    """A tenth of the rows is held out. A small file gives up to a fifth, to reach 50 rows."""
+    return min(max(min(count // 5, 50), count // 10, 1), HELD_OUT_MOST)
 
 
 def _group(task: Task, example: Example) -> tuple[str, ...]:
@@ -47,7 +48,7 @@ def split(
     return tuple(np.sort(rng.permutation(trained)[:most]).tolist()), tuple(sorted(held_out))
 
 
-def assign_folds(task: Task, examples: list[Example], seed: int) -> np.ndarray:
+def assign_folds(task: Task, examples: list[Example], seed: int, count: int = FOLDS) -> np.ndarray:
     """Each example's fold. Groups are dealt out class by class, so that every fold gets its share of each.
 
     scikit-learn's StratifiedGroupKFold refuses a file in which every class has fewer rows than there are folds.
@@ -56,5 +57,17 @@ def assign_folds(task: Task, examples: list[Example], seed: int) -> np.ndarray:
     classes = {key: task.scorer.class_of(example) or "" for key, example in zip(groups, examples, strict=True)}
     keys = list(classes)
     shuffled = [keys[index] for index in np.random.default_rng(seed).permutation(len(keys))]
-    fold_of = {key: place % FOLDS for place, key in enumerate(sorted(shuffled, key=classes.__getitem__))}
+    fold_of = {key: place % count for place, key in enumerate(sorted(shuffled, key=classes.__getitem__))}
     return np.array([fold_of[key] for key in groups])
+
+
+def probe_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:
+    """Enough examples to fit a probe on, with a few of every class."""
+    chosen, tokens, counts = list[int](), 0, Counter[str | None]()
+    for index in np.random.default_rng(seed).permutation(len(examples)):
+        label = task.scorer.class_of(examples[index])
+        if tokens < SAMPLE_TOKENS or len(chosen) < SAMPLE_FEWEST or counts[label] < FOLDS:
+            chosen.append(index)
+            counts[label] += 1
+            tokens += sum(len(row.ids) for row in task.rows(examples[index]))
+    return [examples[index] for index in sorted(chosen)]

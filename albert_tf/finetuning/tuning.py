@@ -1,0 +1,133 @@
+"""The model of a run, and the two steps around its tuning: the probe before, and the last heads after."""
+
+import dataclasses
+import itertools
+import math
+
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from albert_tf.data.buckets import LengthBatches
+from albert_tf.finetuning.given import Given
+from albert_tf.finetuning.guessed_labels import guessed_samples
+from albert_tf.finetuning.plan import FinetunePlan
+from albert_tf.finetuning.swaps import with_swapped_values
+from albert_tf.fitting import off_topic
+from albert_tf.fitting.frozen import FrozenEncoder, States
+from albert_tf.fitting.heads import fit_heads, reweighted, with_new_labels
+from albert_tf.fitting.label_names import name_rows
+from albert_tf.fitting.linear import Affine
+from albert_tf.fitting.long_text import excerpts
+from albert_tf.fitting.splits import probe_sample
+from albert_tf.modeling.heads import new_model
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.weights import assign_weights, load_into, read_weights
+from albert_tf.storage.folder import EXITS, TOPIC_GATE
+from albert_tf.storage.hub import WEIGHTS
+from albert_tf.tasks.features import Example, Sample
+from albert_tf.training.execution import Devices
+from albert_tf.training.seeding import seeded_weights
+
+PROBE_GAIN = 0.5  # a probe that is less sure than it could be leaves the encoder something to learn
+GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
+RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0  # of how many times rarer a label is than the commonest
+
+
+class Tuning:
+    """Holds one model. The cross-validation tunes it several times, each time from its first weights."""
+
+    def __init__(self, given: Given, plan: FinetunePlan, devices: Devices) -> None:
+        self.given, self.plan, self.devices, self.task, self.seed = given, plan, devices, given.task, plan.recipe.seed
+        with devices.strategy.scope(), seeded_weights(self.seed):
+            self.model: TaskModel = new_model(given.source.config, plan.card, devices.policy(given.source.config))
+        self.model.backbone.embeddings.words.trainable = plan.trains_words
+        if plan.card.off_topic:
+            self.model.topic_gate.trainable = False
+        self.engine = States(self.model, self.task)
+        self.start = FrozenEncoder(self.engine, given.source.name)
+        self._load_start()
+        self.first_weights = self.weights() if plan.folds else []
+        self.background: list[Sample] = []
+        if plan.card.off_topic:
+            self.background = off_topic.background(self.start, self._samples(self._probed(given.rows(plan.trained))))
+
+    def weights(self) -> list[np.ndarray]:
+        """A copy of those that a run changes."""
+        return [weight.numpy() for weight in self._changing_weights()]
+
+    def set_weights(self, values: list[np.ndarray]) -> None:
+        for weight, value in zip(self._changing_weights(), values, strict=True):
+            weight.assign(value)
+
+    def _changing_weights(self) -> list:
+        return self.model.trainable_weights + (self.model.topic_gate.weights if self.plan.card.off_topic else [])
+
+    def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
+        """Fits the probe on the model as it starts, and returns the batches to tune on. `texts` have no labels."""
+        plan, background = self.plan, self.background[: self.plan.background]
+        if self.task.probe_target and not plan.keeps_head:
+            real = self._probe_samples(rows)
+            share = min(len(real) / max(len(background), 1), 1.0)
+            fit_heads(self.start, real + reweighted(background, np.array(share)), PROBE_GAIN)
+        guessed = self._guessed(self.start, self._probe_samples(rows) if texts else [], texts)
+        weights = np.array([each.targets["weight"] for each in guessed]) * GUESS_WEIGHT * plan.passes
+        others = background + reweighted(guessed, weights)
+        samples = self._samples(self._copies(rows))
+        if others:  # each of those is seen once, so the rows must stand as often as they are seen
+            samples *= max(round(plan.passes * len(rows) / len(samples)), 1)
+        return LengthBatches(samples + others, plan.recipe.batch_size, self.seed, self.devices.shapes)
+
+    def end(self, rows: list[Example], texts: list[Example]) -> None:
+        """Fits the output layers and the gate on the tuned encoder."""
+        if not (self.plan.refits_head or self.plan.card.off_topic):
+            return
+        tuned = FrozenEncoder(self.engine, "the tuned model")
+        real = self._samples(rows + name_rows(self.task)) if self.plan.refits_head else self._probe_samples(rows)
+        if self.plan.refits_head:
+            fit_heads(tuned, real + self._guessed(tuned, real, texts))
+        if self.plan.card.off_topic:
+            off_topic.fit_gate(tuned, real, self.background)
+
+    def _guessed(self, encoder: FrozenEncoder, real: list[Sample], texts: list[Example]) -> list[Sample]:
+        return guessed_samples(encoder, real, excerpts(self.task, texts, self.seed)) if texts else []
+
+    def _probed(self, rows: list[Example]) -> list[Example]:
+        return probe_sample(self.task, excerpts(self.task, rows, self.seed), self.seed)
+
+    def _probe_samples(self, rows: list[Example]) -> list[Sample]:
+        return self._samples(self._probed(rows) + name_rows(self.task))
+
+    def _copies(self, rows: list[Example]) -> list[Example]:
+        """Where a row can be varied, each pass gets a new copy: another excerpt, or other values for its entities."""
+        passes = math.ceil(self.plan.passes)
+        if self.task.entity_types:
+            return with_swapped_values(rows, passes - 1, self.seed)
+        return excerpts(self.task, rows, self.seed + 1, passes) + name_rows(self.task)
+
+    def _samples(self, rows: list[Example]) -> list[Sample]:
+        samples = list(itertools.chain.from_iterable(map(self.task.samples, rows)))
+        if self.given.options.class_weights:
+            return reweighted(samples, compute_sample_weight("balanced", [each.targets["label"] for each in samples]))
+        if self.task.has_thresholds:
+            counts = np.sum([sample.targets["labels"] for sample in samples], axis=0).clip(1)
+            weights = {"label_weights": np.minimum((counts.max() / counts) ** GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
+RARE_POWER, MOST_RARE_WEIGHT)}
+            return [dataclasses.replace(sample, targets=sample.targets | weights) for sample in samples]
+        return reweighted(samples, np.array(1.0)) if self.task.picks_one_label else samples
+
+    def _load_start(self) -> None:
+        source, card = self.given.source, self.plan.card
+        if not self.plan.keeps_head:
+            load_into(self.model.backbone, source)
+            return
+        tensors = {name: value for name, value in source.tensors().items() if not name.startswith((TOPIC_GATE, EXITS))}
+        tensors |= {name: value for name, value in read_weights(self.model).items() if name.startswith(TOPIC_GATE)}
+        if len(card.labels) > len(source.card.labels):
+            assign_weights(self.model.backbone, tensors, source.path / WEIGHTS)
+            head = Affine(tensors["classifier.weight"].T, tensors["classifier.bias"])
+            head = with_new_labels(self.start, self._probe_samples(self.given.rows(self.plan.trained)), head)
+            tensors |= {"classifier.weight": head.kernel.T, "classifier.bias": head.bias}
+        if new_tags := len(card.tags) - len(source.card.tags):  # they start as the least likely
+            tensors["tagger.weight"] = np.pad(tensors["tagger.weight"], ((0, new_tags), (0, 0)))
+            tensors["tagger.bias"] = np.pad(tensors["tagger.bias"], (0, new_tags), "minimum")
+        assign_weights(self.model, tensors, source.path / WEIGHTS)

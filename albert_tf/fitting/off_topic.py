@@ -1,0 +1,92 @@
+"""Low scores for text that fits no label, with no example of such text from the user.
+
+A softmax only says which label fits best. So the model also learns a background class, from generated junk and from
+the model-written texts in `background.txt`. The gate is the chance that a text is not of that class, and every score
+is multiplied by it.
+"""
+
+import dataclasses
+import random
+import string
+from pathlib import Path
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from albert_tf.fitting.frozen import FrozenEncoder
+from albert_tf.fitting.heads import standardiser, without_background
+from albert_tf.fitting.linear import Affine, Classes
+from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
+
+KEPT = 0.95  # of the rows that are on topic, by `min_score`
+HALVED = 0.04  # the most of those rows whose scores the gate halves
+NEAR = 0.4  # a background text is on topic if it is nearer to a row than this share of the rows are to another
+JUNK, FIRST_WORDS, EMPTY = 150, 130, 20  # texts of each kind
+TEXTS = Path(__file__).with_name("background.txt")
+
+
+def background_texts() -> list[str]:
+    """The written texts, the first words of some of them, junk and the empty text, in a fixed random order."""
+    rng, written = random.Random(0), TEXTS.read_text(encoding="utf-8").splitlines()
+    first_words = [" ".join(text.split()[: rng.randint(1, 2)]) for text in rng.sample(written, FIRST_WORDS)]
+    texts = written + first_words + [_junk(rng) for _ in range(JUNK)] + [""] * EMPTY
+    return rng.sample(texts, len(texts))
+
+
+def _junk(rng: random.Random) -> str:
+    letters = string.ascii_lowercase
+    alphabet = rng.choice([letters, letters, rng.choice(letters), string.digits, string.punctuation])
+    return " ".join("".join(rng.choices(alphabet, k=rng.randint(1, 8))) for _ in range(rng.choice([1, 1, 2, 3])))
+
+
+def background(encoder: FrozenEncoder, real: list[Sample]) -> list[Sample]:
+    """Samples of the background class, without those that are on the topic of the `real` ones."""
+    task, texts = encoder.task, background_texts()
+    targets = {"label": len(task.card.labels), "weight": 1.0} | ({"tags": PerToken()} if task.has_slots else {})
+    samples = [Sample(task.rows(Example(text))[:1], targets) for text in texts]
+    centre = encoder.pooled(samples).mean(axis=0)
+    rows, others = (normalize(x - centre) for x in (np.unique(encoder.pooled(real), axis=0), encoder.pooled(samples)))
+    to_another_row = (rows @ rows.T - 2 * np.eye(len(rows))).max(axis=1)
+    is_far = (others @ rows.T).max(axis=1) < np.quantile(to_another_row, NEAR)
+    return [sample for sample, text, far in zip(samples, texts, is_far, strict=True) if far or not text]
+
+
+def fit_gate(encoder: FrozenEncoder, real: list[Sample], background: list[Sample]) -> None:
+    """Sets the gate of the encoder's model: for each label, its logit less the background's."""
+    samples = real + background
+    vectors, labels = normalize(encoder.pooled(samples)), np.array([sample.targets["label"] for sample in samples])
+    weights = np.repeat([1.0, min(len(real) / len(background), 1.0)], [len(real), len(background)])
+    standardising = standardiser(vectors, weights)
+    head = Classes(standardising(vectors), labels, weights, len(encoder.task.card.labels) + 1).fit()
+    gate = standardising.then(without_background(head, encoder.task))
+    encoder.model.topic_gate.set_weights([gate.kernel, gate.bias])
+
+
+def gate_logits(encoder: FrozenEncoder, examples: list[Example]) -> np.ndarray:
+    gate = Affine(*encoder.model.topic_gate.get_weights())
+    return gate(normalize(encoder.pooled([Sample(encoder.task.rows(each)[:1]) for each in examples]))).max(axis=1)
+
+
+def gate_shift(logits_of_new_rows: np.ndarray) -> float:
+    """What to add to the gate's logits. It was fitted to rows that the model knows, so it is too strict on new ones."""
+    return max(-float(np.quantile(logits_of_new_rows, HALVED)), 0.0)
+
+
+def shift_gate(model: TaskModel, shift: float) -> None:
+    model.topic_gate.bias.assign_add(shift)
+
+
+def with_gate(model: TaskModel) -> TaskModel:
+    """The same model with a gate, which is still to be fitted."""
+    card = dataclasses.replace(model.card, off_topic=True)
+    gated = type(model)(model.config, card, model.backbone, dtype=model.dtype_policy)
+    for name, layer in model.stored_parts().items():
+        gated.stored_parts()[name].set_weights(layer.get_weights())
+    return gated
+
+
+def min_score(predictions: list[Prediction]) -> float:
+    """The threshold that keeps `KEPT` of new rows like these. The k-th lowest of n refuses k / (n + 1) of them."""
+    found = np.quantile([prediction["score"] for prediction in predictions], 1 - KEPT, method="weibull")
+    return float(np.floor(found * 1000) / 1000)

@@ -33,6 +33,12 @@ def table(path: Path, rows: list[list[str]], header: tuple[str, ...] = ("text", 
     return path
 
 
+def with_more_rows(train: Path, out: Path) -> Path:
+    """Writes a set's `train.csv` and `more.csv` as one file."""
+    rows = [cells for path in (train, train.with_name("more.csv")) for cells in [*csv.reader(read_lines(path))][1:]]
+    return table(out, rows)
+
+
 def _sst_sentences() -> list[list[str]]:
     return [cells for cells in _tab_rows("glue/SST-2/train.tsv.gz") if len(cells[0].split()) >= 12]
 

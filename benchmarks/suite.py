@@ -1,6 +1,7 @@
 """What `finetune` gives with no flag, scored on the default TFLite file, beside baselines from the same run.
 
-    python -m benchmarks.suite FOLDER [tune | report | ten | SET]... [--from MODEL] [--frozen] [--seeds N]
+    python -m benchmarks.suite FOLDER [tune | report | ten | SET]... [--from MODEL] [--frozen] [--more] [--seeds N]
+        [--baselines NAME...]
 
 Choose defaults on `tune`, and run `report` only to report. `ten` is the ten classification sets of both that the means
 are taken over. Samples, runs and files are made in FOLDER, unless they are there.
@@ -23,10 +24,10 @@ from albert_tf.tasks.features import Example, Prediction
 from benchmarks.baselines import BASELINES, Answers, frozen
 from benchmarks.default_run import default_file
 from benchmarks.measure import real_data, row
-from benchmarks.sets import CASES, LISTS, Case
+from benchmarks.sets import CASES, LISTS, Case, with_more_rows
 
 BINS = 10
-OF_THE_RUN = ("Seeds", "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
+OF_THE_RUN = ("Start", "Seeds", "As finetune printed", "Calibration error", "Minutes", "GB", "MB")
 
 Scores = list[float]  # the main one, and macro F1 where a text may have several labels; none if a baseline has none
 
@@ -69,9 +70,10 @@ def _tuned(run: Path, case: Case, seeds: int, train: Path, test: Path) -> tuple[
         scores.append(_scores(task, examples, answers))
         errors += [calibration_error(examples, answers)] if task.picks_one_label else []
         results.append(result)
-    printed = f"{100 * np.mean([result[task.metric] for result in results]):.1f}"
+    printed = _shown([100 * result[task.metric] for result in results]).replace(" /", ",")
     costs = [max(result[name] for result in results) for name in ("minutes", "GB", "MB")]
-    cells = [", ".join(map(_shown, scores)), printed, f"{max(errors):.3f}" if errors else "", *costs]
+    start, error = Path(results[0]["start"]).name, f"{max(errors):.3f}" if errors else ""
+    cells = [start, ", ".join(map(_shown, scores)), printed, error, *costs]
     return np.mean(scores, axis=0).tolist(), cells
 
 
@@ -80,11 +82,15 @@ def measure(name: str, options: argparse.Namespace) -> list[Scores]:
     case, folder = CASES[name], Path(options.folder).resolve()
     case = dataclasses.replace(case, start=case.start or options.start)
     train, test = case.files(folder)
+    if options.more:
+        train = with_more_rows(train, folder / f"{name}-more.csv")
     task, trained = _read_training_file(case, train)
-    contenders = list(BASELINES.values())
+    contenders = [BASELINES[each] for each in options.baselines]
     if options.frozen:
         contenders.insert(0, functools.partial(frozen, options.start))
-    run = folder / "-".join(filter(None, [name, options.start and Path(options.start).name.replace(".", "_")]))
+    run = folder / "-".join(
+        filter(None, [name, options.more and "more", options.start and Path(options.start).name.replace(".", "_")])
+    )
     lines = []
     for path in (test, *map(real_data, case.also_scored_on)):
         examples = task.reader.read_labelled(path, Columns(), check=False)
@@ -108,6 +114,8 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("sets", nargs="*", default=list(LISTS))
     parser.add_argument("--from", dest="start", help="the model to start from")
     parser.add_argument("--frozen", action="store_true", help="score that model as the baselines are, with no tuning")
+    parser.add_argument("--more", action="store_true", help="for the ten sets: train on more.csv as well")
+    parser.add_argument("--baselines", nargs="*", choices=list(BASELINES), default=list(BASELINES))
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_intermixed_args()
     if unknown := set(options.sets) - {"ten", *LISTS, *CASES}:
@@ -125,7 +133,8 @@ def main() -> None:
         if not chosen:
             continue
         print(f"\n{part}/")
-        row("Set", "On", "Frozen" if options.frozen else "Score", *BASELINES, *(() if options.frozen else OF_THE_RUN))
+        ours, of_the_run = ("Frozen", ()) if options.frozen else ("Score", OF_THE_RUN)
+        row("Set", "On", ours, *options.baselines, *of_the_run)
         found = {name: measure(name, options) for name in chosen}
         own = [found[name] for name in chosen if cases[name].in_mean]
         if len(own) == sum(case.in_mean for case in cases.values()):

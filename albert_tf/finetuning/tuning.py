@@ -110,8 +110,7 @@ class Tuning:
             return reweighted(samples, compute_sample_weight("balanced", [each.targets["label"] for each in samples]))
         if self.task.has_thresholds:
             counts = np.sum([sample.targets["labels"] for sample in samples], axis=0).clip(1)
-            weights = {"label_weights": np.minimum((counts.max() / counts) ** GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
-RARE_POWER, MOST_RARE_WEIGHT)}
+            weights = {"label_weights": np.minimum((counts.max() / counts) ** RARE_POWER, MOST_RARE_WEIGHT)}
             return [dataclasses.replace(sample, targets=sample.targets | weights) for sample in samples]
         return reweighted(samples, np.array(1.0)) if self.task.picks_one_label else samples
 

@@ -33,7 +33,8 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split,
         predictions = by_others_thresholds(task, checked, predictions)
     had_learnt = run.plan.keeps_head and bool(given.source.card.learnt)
     learnt = verdict.has_learnt(task, checked, predictions, had_learnt)
-    min_score = off_topic.min_score(predictions) if scored and task.picks_one_label else None
+    kept = off_topic.KEPT_BY_FOLDS if run.plan.folds else off_topic.KEPT
+    min_score = off_topic.min_score(predictions, kept) if scored and task.picks_one_label else None
     shown = learnt if scored or not learnt else None
     model.card = dataclasses.replace(model.card, learnt=shown, thresholds=thresholds, min_score=min_score)
     run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, final.trained + final.texts))

@@ -20,8 +20,9 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
 
 KEPT = 0.95  # of the rows that are on topic, by `min_score`
+KEPT_BY_FOLDS = 0.9  # the saved model has seen more rows than a fold's, so it keeps more than this
 HALVED = 0.04  # the most of those rows whose scores the gate halves
-NEAR = 0.4  # a background text is on topic if it is nearer to a row than this share of the rows are to another
+NEAR = 0.3  # a background text is on topic if it is nearer to a row than this share of the rows are to another
 JUNK, FIRST_WORDS, EMPTY = 150, 130, 20  # texts of each kind
 TEXTS = Path(__file__).with_name("background.txt")
 
@@ -86,7 +87,7 @@ def with_gate(model: TaskModel) -> TaskModel:
     return gated
 
 
-def min_score(predictions: list[Prediction]) -> float:
-    """The threshold that keeps `KEPT` of new rows like these. The k-th lowest of n refuses k / (n + 1) of them."""
-    found = np.quantile([prediction["score"] for prediction in predictions], 1 - KEPT, method="weibull")
+def min_score(predictions: list[Prediction], kept: float = KEPT) -> float:
+    """The threshold that keeps that share of such rows. The k-th lowest of n refuses k / (n + 1) of them."""
+    found = np.quantile([prediction["score"] for prediction in predictions], 1 - kept, method="weibull")
     return float(np.floor(found * 1000) / 1000)

@@ -1,4 +1,4 @@
-"""A multilingual model with only the tokens of the languages that it was trained on."""
+"""A multilingual model with only the tokens of the alphabets that it was trained on."""
 
 import dataclasses
 
@@ -11,16 +11,16 @@ from albert_tf.modeling.weights import assign_weights
 from albert_tf.storage.folder import BY_TOKEN, ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
-from albert_tf.text.languages import is_multilingual, tokens_for_language
+from albert_tf.text.languages import is_multilingual, tokens_in_alphabets
 
 
 def kept_tokens(task: Task, trained: TrainedRows) -> np.ndarray | None:
     """Their ids; None where all stay, as it is not known what the model was trained on."""
-    if not (is_multilingual(task.tokenizer) and trained.complete and trained.tokens):
+    if not (is_multilingual(task.tokenizer) and trained.complete and trained.alphabets):
         return None
-    kept = tokens_for_language(task.tokenizer, trained.tokens)
+    kept = tokens_in_alphabets(task.tokenizer, trained.alphabets)
     note(
-        f"Keeping {len(kept):,} of the {len(task.tokenizer):,} tokens, for the languages that the model was trained "
+        f"Keeping {len(kept):,} of the {len(task.tokenizer):,} tokens, for the alphabets that the model was trained "
         "on; the export has ids of its own (--all-tokens keeps every language)"
     )
     return kept

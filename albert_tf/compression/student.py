@@ -27,7 +27,7 @@ from albert_tf.schema.card import Card
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.text.languages import is_multilingual, tokens_for_language
+from albert_tf.text.languages import is_multilingual, tokens_in_alphabets
 from albert_tf.training.execution import Devices
 from albert_tf.training.run import Run
 from albert_tf.training.seeding import seeded_weights
@@ -101,6 +101,6 @@ def _with_trimmed_vocabulary(task: Task, inputs: list[Example], size: int) -> tu
         used[row.ids] += 1
     if is_multilingual(task.tokenizer):  # the rest of its language comes before the other languages
         used *= 2
-        used[tokens_for_language(task.tokenizer, TrainedRows().plus(task, inputs).tokens)] += 1
+        used[tokens_in_alphabets(task.tokenizer, TrainedRows().plus(task, inputs).alphabets)] += 1
     tokenizer, old_ids = task.tokenizer.trimmed(used, size)
     return type(task)(tokenizer, task.card), old_ids

@@ -2,8 +2,6 @@
 
 import base64
 import hashlib
-import itertools
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +13,8 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import FORMAT_VERSION, check_version
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.repeats import identities, is_first_copy
-from albert_tf.text.languages import is_multilingual, script_of, scripts_of
+from albert_tf.tasks.repeats import identities
+from albert_tf.text.languages import alphabets_of, is_multilingual
 
 TRAINED_ROWS = "trained_rows.json"
 HASH = np.dtype("<u8")
@@ -28,11 +26,11 @@ class TrainedRows:
 
     complete: bool = True
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, HASH))
-    tokens: frozenset[str] = frozenset()  # of a multilingual vocabulary: those that several of the rows have
+    alphabets: frozenset[str] = frozenset()  # those of the rows, where the vocabulary is multilingual
 
     def plus(self, task: Task, examples: list[Example]) -> "TrainedRows":
         hashes = np.union1d(self.hashes, _hashes(_identities(task, examples)))
-        return TrainedRows(self.complete, hashes, self.tokens | _kept_tokens(task, examples))
+        return TrainedRows(self.complete, hashes, self.alphabets | _alphabets(task, examples))
 
     def unseen(self, task: Task, examples: list[Example]) -> list[bool]:
         if not len(self.hashes):
@@ -45,7 +43,7 @@ class TrainedRows:
     def to_json(self) -> bytes:
         hashes = base64.b64encode(self.hashes.astype(HASH).tobytes()).decode()
         values = {"format_version": FORMAT_VERSION, "complete": self.complete, "hashes": hashes}
-        return json_bytes(values | ({"tokens": sorted(self.tokens)} if self.tokens else {}))
+        return json_bytes(values | ({"alphabets": sorted(self.alphabets)} if self.alphabets else {}))
 
     @classmethod
     def read(cls, path: Path) -> "TrainedRows":
@@ -53,25 +51,18 @@ class TrainedRows:
         check_version(values, path)
         try:
             hashes = np.frombuffer(base64.b64decode(values["hashes"]), HASH)
-            return cls(bool(values["complete"]), hashes, frozenset(map(str, values.get("tokens", ()))))
+            alphabets = values.get("alphabets") or alphabets_of(values.get("tokens", ()))  # release 0.2.0 listed tokens
+            return cls(bool(values["complete"]), hashes, frozenset(map(str, alphabets)))
         except (KeyError, TypeError, ValueError):
             raise AlbertError(f"{path}: damaged; without this file the model opens, but forgets its rows") from None
 
 
-def _kept_tokens(task: Task, examples: list[Example]) -> set[str]:
-    """Those of two rows or more, and the vocabulary's first token of each script that any row has.
-
-    A token of a single row is left out. It could give that row away, and without it the rows test as new ones do.
-    """
+def _alphabets(task: Task, examples: list[Example]) -> set[str]:
     tokenizer = task.tokenizer
     if not is_multilingual(tokenizer):
         return set()
-    counts = Counter[int]()
-    for example in itertools.compress(examples, is_first_copy(task, examples)):
-        counts.update({id_ for row in _token_ids(task, example) for id_ in row})
-    repeated = tokenizer.tokens([id_ for id_, count in counts.items() if count > 1])
-    scripts = scripts_of(tokenizer.tokens(list(counts.keys() - set(tokenizer.special)))) - scripts_of(repeated)
-    return {*repeated, *(next(token for token in tokenizer.all_tokens if script_of(token) == x) for x in scripts)}
+    used = {id_ for example in examples for row in _token_ids(task, example) for id_ in row}
+    return alphabets_of(tokenizer.tokens(list(used - set(tokenizer.special))))
 
 
 def _token_ids(task: Task, example: Example) -> list[list[int]]:

@@ -2,17 +2,13 @@
 
 import functools
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Set
 
 import numpy as np
 
 from albert_tf.text.tokenizer import Tokenizer
 
 MULTILINGUAL_FROM = 200_000  # tokens
-FOR_ONE_SCRIPT = 85_000  # tokens that stay, where all of the text is in one script
-WITHOUT_LETTERS = 3000  # tokens that stay: digits, punctuation and emoji
-FOREIGN_LETTER = 8  # a token with a letter that the text lacks counts as this many times rarer
 UNREADABLE_FROM = 0.3  # of a text's characters
 
 
@@ -57,25 +53,17 @@ def _script_of_character(character: str) -> str:
     return unicodedata.name(character, "").partition(" ")[0] if is_letter else ""
 
 
-def tokens_for_language(tokenizer: Tokenizer, used: Collection[str]) -> np.ndarray:
-    """The ids of the `used` tokens, and of the commonest others of their scripts. Low ids are common tokens."""
-    texts = list(map(tokenizer.plain_text, tokenizer.all_tokens))
-    is_used = np.isin(tokenizer.all_tokens, list(used))
-    own = [texts[index] for index in np.flatnonzero(is_used)]
-    alphabet = set("".join(own).lower())
-    counts = Counter(filter(None, map(script_of, own)))
-    allowed = {script: round(FOR_ONE_SCRIPT * (count / counts.total()) ** 0.5) for script, count in counts.items()}
+def alphabets_of(texts: Iterable[str]) -> set[str]:
+    """The script of each letter. Most tokens are Latin, so each Latin letter beyond A to Z also counts by itself."""
+    letters = set("".join(texts).lower())
+    return scripts_of(letters) | {letter for letter in letters if script_of(letter) == "LATIN" and not letter.isascii()}
 
-    scripts = np.array(list(map(script_of, texts)))
-    scripts[list(tokenizer.special)] = ""
-    is_foreign = np.array([not (text.isascii() or alphabet.issuperset(text.lower())) for text in texts])
-    is_character = np.array([len(text) <= 1 for text in texts])
-    rarity = np.arange(len(texts)) * np.where(is_foreign, FOREIGN_LETTER, 1)
-    kept = is_used | np.array([text.isascii() for text in texts]) & is_character
-    kept[list(tokenizer.special)] = True
-    for script, count in (allowed | {"": WITHOUT_LETTERS}).items():
-        members = np.flatnonzero(scripts == script)
-        kept[members[is_character[members]]] = True  # so that no word becomes unknown
-        longer = members[~is_character[members]]
-        kept[longer[np.argsort(rarity[longer], kind="stable")[:count]]] = True
-    return np.flatnonzero(kept)
+
+def tokens_in_alphabets(tokenizer: Tokenizer, alphabets: Set[str]) -> np.ndarray:
+    """The ids of all tokens that these alphabets spell, so that text in them is cut as the whole vocabulary cuts it.
+
+    Single Latin letters stay too, so that a foreign name is not unknown.
+    """
+    texts = map(tokenizer.plain_text, tokenizer.all_tokens)
+    kept = [alphabets_of(text) <= alphabets or (len(text) == 1 and script_of(text) == "LATIN") for text in texts]
+    return np.union1d(np.flatnonzero(kept), list(tokenizer.special))

@@ -18,7 +18,7 @@ from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example
 from albert_tf.text import languages
 from albert_tf.text.loading import open_tokenizer
-from tests.checks import random_model
+from tests.checks import random_model, written
 
 WORDS = ["▁der", "▁Hund", "▁schön", "▁château", "▁кот", "▁дом", "▁selten"]
 
@@ -52,11 +52,33 @@ def test_a_pair_has_two_separators_in_every_twin(xlm_r, tmp_path):
     )
 
 
-def test_a_language_keeps_its_own_tokens_and_the_commonest_of_its_script(xlm_r, monkeypatch):
-    monkeypatch.setattr(languages, "FOR_ONE_SCRIPT", 2)
-    kept = set(xlm_r.tokens(languages.tokens_for_language(xlm_r, {"▁selten", "▁schön"}).tolist()))
+def kept_for(tokenizer, *texts):
+    trained = TrainedRows().plus(TASKS["classify"](tokenizer, Card("classify")), list(map(Example, texts)))
+    return trained, tokenizer.keeping(languages.tokens_in_alphabets(tokenizer, trained.alphabets))
+
+
+def test_a_language_keeps_every_token_of_its_alphabet_and_no_other(xlm_r, monkeypatch):
+    monkeypatch.setattr(languages, "MULTILINGUAL_FROM", 10)
+    kept = set(kept_for(xlm_r, "selten schön")[1].all_tokens)
     assert kept & set(WORDS) == {"▁der", "▁Hund", "▁schön", "▁selten"}
     assert {"â", ".", "▁", "<mask>"} <= kept and "к" not in kept
+
+
+def test_one_row_among_many_keeps_the_tokens_of_its_whole_script(xlm_r, monkeypatch):
+    monkeypatch.setattr(languages, "MULTILINGUAL_FROM", 10)
+    _, cut = kept_for(xlm_r, "кот", *(f"der Hund {letter}" for letter in string.ascii_lowercase))
+    assert cut.tokens(cut.encode("дом selten")) == ["▁дом", "▁selten"]
+
+
+def test_neither_the_record_nor_the_kept_tokens_show_a_word_of_the_rows(xlm_r, monkeypatch):
+    monkeypatch.setattr(languages, "MULTILINGUAL_FROM", 10)
+    (record, one), (_, other) = kept_for(xlm_r, "selten", "der selten"), kept_for(xlm_r, "Hund", "der Hund")
+    assert one.file_content == other.file_content and b"selten" not in record.to_json()
+
+
+def test_a_record_that_lists_tokens_gives_their_alphabets(tmp_path):
+    stored = {"format_version": 1, "complete": True, "hashes": "", "tokens": ["▁Öl", "▁кот", "7"]}
+    assert TrainedRows.read(written(tmp_path / TRAINED_ROWS, stored)).alphabets == {"LATIN", "ö", "CYRILLIC"}
 
 
 @pytest.mark.slow
@@ -66,7 +88,7 @@ def test_an_export_keeps_the_trained_language_and_its_check_sees_the_cut(xlm_r, 
     save_folder(random_model(card, vocab_size=len(xlm_r)), xlm_r, folder)
     rows = [Example("der Hund", "schön"), Example("der", "Hund selten")]
     trained = TrainedRows().plus(TASKS["regress"](xlm_r, card), rows)
-    assert {"▁der", "▁Hund"} <= trained.tokens and "▁selten" not in trained.tokens
+    assert trained.alphabets == {"LATIN", "ö"}
     (folder / TRAINED_ROWS).write_bytes(trained.to_json())
 
     albert_tf.export_model(folder, tmp_path / "a.tflite", quantize="none")

@@ -181,8 +181,8 @@ class MultilabelReporter(Reporter):
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if wrong := set(example.target) ^ set(_answered(example, prediction)):
-                scores = _scores([prediction])[0]
-                size = sum(abs((label in example.target) - scores[self.task.label_ids[label]]) for label in wrong)
+                scores = dict(zip(self.card.labels, _scores([prediction])[0], strict=False))  # the model's come first
+                size = sum(abs((label in example.target) - scores.get(label, 0)) for label in wrong)
                 yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])
 
 

@@ -1,6 +1,5 @@
 """The inputs on which an export is calibrated and checked."""
 
-import contextlib
 import heapq
 import itertools
 import random
@@ -22,7 +21,7 @@ from albert_tf.tables.reading import is_table
 from albert_tf.tables.rows import Several, Source, each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.reader import NoEntitiesError
+from albert_tf.tasks.repeats import groups_of
 from albert_tf.text.corpus import find_files, read_documents
 
 MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # of --data
@@ -55,11 +54,19 @@ def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained
     texts = shaped_for(task, made_texts(task, MOST_UNLABELLED if options.min_agreement else FEWEST_CHOSEN))
     made = CheckSet("text made from its vocabulary", _affordable(texts, folder, task), is_made=True)
     if not options.data:
+        if options.columns:
+            raise AlbertError("the column flags are for --data, which is not given")
         return [*(_rows_of_the_run(folder, task) if options.min_agreement else []), made]
     data = as_sources(options.data)
-    examples, labelled = _read(task, data, Columns.of(options.columns, folder.card))
-    decides = labelled and sum(trained.unseen(task, examples)) >= LABELS_DECIDE
-    given = CheckSet(str(data), examples, labelled, decides, always_scored=True)
+    columns = Columns.of(options.columns, folder.card)
+    examples, labelled = _read(task, data, columns)
+    if columns.group and not labelled:
+        raise AlbertError(f"{data}: --group-column is for rows that are scored, and these are not; leave it out")
+    # The rows of a group are alike, so together they are the evidence of one row.
+    new = list(itertools.compress(examples, trained.unseen(task, examples))) if labelled else []
+    decides = len(groups_of(new)) >= LABELS_DECIDE
+    name = f"{len(groups_of(examples)):,} groups of {data}" if columns.group else str(data)
+    given = CheckSet(name, examples, labelled, decides, always_scored=True)
     return [given] if decides else [given, made]
 
 
@@ -122,8 +129,8 @@ def _read(task: Task, data: Source | Several, columns: Columns) -> tuple[list[Ex
         except AlbertError as error:
             note(f"Not scoring, as no labels were read ({error})")
         else:
-            with contextlib.suppress(NoEntitiesError):
-                return _drawn(data, task.reader.read_labelled(data, columns, most=MOST_LABELLED), MOST_LABELLED), True
+            scored, examples = task.reader.read_scored(data, columns, most=MOST_LABELLED)
+            return _drawn(data, examples, MOST_LABELLED if scored is task else MOST_UNLABELLED), scored is task
     sources = each_of([data])
     raw = [path for path in sources if isinstance(path, Path) and (not path.is_file() or not is_table(path))]
     if len(raw) == len(sources):

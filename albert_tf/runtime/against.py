@@ -1,12 +1,11 @@
 """`evaluate --against`: whether a new model is better than an old one, on the same rows."""
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.runtime.evaluation import Evaluation, new_rows, scores_of, split_unknown, unknown_keys
+from albert_tf.runtime.evaluation import Evaluation, scores_of, with_labels
 from albert_tf.schema.results import Table
 from albert_tf.tables.rows import Record
 from albert_tf.tables.writing import table_file, write_records
@@ -31,11 +30,10 @@ def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out:
     changes = table_file(Path(out), "evaluate", (asked.source,), asked.force) if out else None
     spelt = spellings(_names(old.definition), sorted(_names(new.definition)), old.name)
     old = old.with_card(respelt(old.definition.card, spelt, old.definition.per_token))
-    task = _with_labels_of_both(new.definition, old.definition)
-    examples, unknown = split_unknown(asked.read(task), task.reader.check_target)
-    examples, provenance = new_rows([new, old], examples)
+    scored = asked.read(with_labels(new.definition, old.definition.card.labels, old.definition.card.tags), [new, old])
+    task, examples = scored.task, scored.examples
     ours, theirs = new.run_scored(examples), old.run_scored(examples)
-    scores = scores_of(new, task, examples, ours, provenance | unknown_keys(task, unknown))
+    scores = scores_of(new, scored, ours)
     against = {"model": old.name} | compare(task, examples, ours, theirs)
     for name, one, other in (("only_new", new, old), ("only_old", old, new)):
         if own := sorted(_names(one.definition) - _names(other.definition)):
@@ -58,8 +56,8 @@ def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs:
     """
     scorer, metric = task.scorer, task.scorer.metric_for(examples)
     earlier = {name: value for name, value in scorer.score(examples, theirs).items() if isinstance(value, int | float)}
-    interval = scorer.lead(examples, ours, theirs)
-    (_, ours), (examples, theirs) = scorer.distinct(examples, ours), scorer.distinct(examples, theirs)
+    examples, ours, theirs = scorer.distinct(examples, ours, theirs)
+    interval = scorer.lead_on_distinct(examples, ours, theirs)
     is_right, was_right = scorer.is_right(examples, ours), scorer.is_right(examples, theirs)
     return earlier | {
         "metric": metric,
@@ -75,14 +73,6 @@ def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs:
 def _names(task: Task) -> set[str]:
     """Of its labels and entity types."""
     return set(task.reader.known_labels).union(*task.card.slots.values())
-
-
-def _with_labels_of_both(new: Task, old: Task) -> Task:
-    """For reading and scoring only."""
-    labels, tags = (
-        tuple(dict.fromkeys(getattr(new.card, name) + getattr(old.card, name))) for name in ("labels", "tags")
-    )
-    return type(new)(new.tokenizer, dataclasses.replace(new.card, labels=labels, tags=tags, thresholds=()), new.length)
 
 
 def _moved(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> Table:

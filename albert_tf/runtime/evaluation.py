@@ -4,21 +4,22 @@ import dataclasses
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import OutputFile
 from albert_tf.runtime.text_file import TextFile
+from albert_tf.schema.results import Table
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows, Several, Source, each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
-from albert_tf.tasks.intent import Intent
 from albert_tf.tasks.pretrained import PretrainingTask
-from albert_tf.tasks.reader import NoEntitiesError, UnknownLabelError
+from albert_tf.tasks.reader import UnknownLabelError
+from albert_tf.tasks.repeats import groups_of
 
 if TYPE_CHECKING:
     from albert_tf.runtime.predictor import Predictor
@@ -43,9 +44,33 @@ class Evaluation:
 
         return report_file(Path(self.report), (self.source,), self.force)
 
-    def read(self, task: Task) -> list[Example]:
+    def read(self, task: Task, models: list["Predictor"]) -> "ScoredRows":
         most = self.most and min(int(self.most), sys.maxsize)
-        return task.reader.read_labelled(self.source, self.columns, check=False, most=most)
+        task, rows = task.reader.read_scored(self.source, self.columns, check=False, most=most)
+        known, unknown = _split_unknown(task, rows)
+        known, about = _new_rows(models, known)
+        lacking = _lacking_labels(task, unknown)
+        if unknown:
+            about["scored_on"] += f"; and {len(unknown):,} of an unknown label, which count as mistakes"
+            about |= {"unknown": len(unknown)}
+            about |= {"unknown_labels": dict(lacking.most_common(SHOWN_UNKNOWN))} if lacking else {}
+            task = task if task.per_token else with_labels(task, lacking)
+        if self.columns.group:
+            about["scored_on"] += f"; the interval is that of {len(groups_of(known + unknown)):,} groups"
+        return ScoredRows(task, known, unknown, lacking, about)
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoredRows:
+    task: Task  # which has the labels of all of them
+    known: list[Example]
+    unknown: list[Example]  # those with a label that no model has
+    lacking: Collection[str]  # those labels
+    about: dict[str, Any]  # the keys that say which rows these are
+
+    @property
+    def examples(self) -> list[Example]:
+        return self.known + self.unknown
 
 
 def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
@@ -55,6 +80,8 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
 
         if asked.report:
             raise AlbertError(f"there is no report for {task.name}")
+        if asked.columns.group:
+            raise AlbertError(f"--group-column is for labelled rows, and {task.name} is scored on plain text")
         if isinstance(asked.source, Rows):
             raise AlbertError(f"{task.name} is scored on a file of text, not on rows")
         if isinstance(predictor.engine, TextFile):
@@ -66,56 +93,56 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
             asked.most,
         )
     report = asked.report_file()
-    try:
-        rows = asked.read(task)
-    except NoEntitiesError:
-        note("No row has entities, so only the labels are scored")
-        task = cast(Intent, task).classifier
-        rows = asked.read(task)
-    examples, unknown = split_unknown(rows, task.reader.check_target)
-    examples, provenance = new_rows([predictor], examples)
-    predictions = predictor.run_scored(examples)
-    scores = scores_of(predictor, task, examples, predictions, provenance | unknown_keys(task, unknown))
-    if strangers := [example for example in unknown if task.scorer.class_of(example) not in (None, *task.card.labels)]:
-        found = [prediction["score"] for prediction in predictor.run_scored(strangers)]
-        for row in scores["coverage"]:
-            row["unknown_refused"] = sum(score < row["min_score"] for score in found) / len(found)
+    rows = asked.read(task, [predictor])
+    predictions = predictor.run_scored(rows.examples)
+    scores = scores_of(predictor, rows, predictions)
     if report:
         from albert_tf.runtime.report import write_report
 
-        write_report(report, predictor.name, str(asked.source), task, examples, predictions, scores)
+        write_report(report, predictor.name, str(asked.source), rows.task, rows.examples, predictions, scores)
     return scores
 
 
-def scores_of(
-    predictor: "Predictor",
-    task: Task,
-    examples: list[Example],
-    predictions: list[Prediction],
-    about_rows: dict[str, Any],
-) -> dict[str, Any]:
-    truncated = unreadable = 0
+def scores_of(predictor: "Predictor", rows: ScoredRows, predictions: list[Prediction]) -> dict[str, Any]:
+    task, examples, truncated, unreadable = rows.task, rows.examples, 0, 0
     for part in (part for example in examples for part in task.scored_inputs(example)):
-        rows = task.rows(part)
-        truncated += predictor.truncates(part, rows)
-        unreadable += task.is_unreadable(part, rows)
+        read = task.rows(part)
+        truncated += predictor.truncates(part, read)
+        unreadable += task.is_unreadable(part, read)
     scores = {
         "examples": len(examples),
         **task.scorer.score_with_interval(examples, predictions),
         "truncated": truncated,
         **({"unreadable": unreadable} if unreadable else {}),
     }
-    return scores | about_rows | task.reporter.breakdown(examples, predictions)
+    scores |= rows.about | task.reporter.breakdown(examples, predictions)
+    return scores | ({"coverage": _coverage(rows, predictions)} if rows.unknown and "coverage" in scores else {})
 
 
-def split_unknown(
-    examples: list[Example], check_target: Callable[[Example], None]
-) -> tuple[list[Example], list[Example]]:
-    """The rows that can be scored, and those with a label that the model lacks. It is an error if all have one."""
+def _coverage(rows: ScoredRows, predictions: list[Prediction]) -> Table:
+    """A threshold should answer the rows of the model's labels and refuse the others, so the two are kept apart."""
+    task, count = rows.task, len(rows.known)
+    table = task.reporter.breakdown(rows.known, predictions[:count])["coverage"]
+    pairs = zip(rows.unknown, predictions[count:], strict=True)
+    found = [prediction["score"] for example, prediction in pairs if task.scorer.class_of(example) in rows.lacking]
+    for row in table if found else ():
+        row["unknown_refused"] = sum(score < row["min_score"] for score in found) / len(found)
+    return table
+
+
+def with_labels(task: Task, labels: Iterable[str], tags: Iterable[str] = ()) -> Task:
+    """With these after its own, for reading and scoring only."""
+    labels, tags = (tuple(dict.fromkeys(each)) for each in ([*task.card.labels, *labels], [*task.card.tags, *tags]))
+    card = dataclasses.replace(task.card, labels=labels, tags=tags, thresholds=())
+    return type(task)(task.tokenizer, card, task.length)
+
+
+def _split_unknown(task: Task, examples: list[Example]) -> tuple[list[Example], list[Example]]:
+    """The rows of the model's own labels, and those with one that it lacks. It is an error if all have one."""
     known, unknown, first = [], [], None
     for example in examples:
         try:
-            check_target(example)
+            task.reader.check_target(example)
             known.append(example)
         except UnknownLabelError as error:
             unknown.append(example)
@@ -123,19 +150,16 @@ def split_unknown(
     if first and not known:
         raise first
     if first:
-        note(f"Warning: {first}; {len(unknown):,} such rows are left out of the score")
+        note(f"Warning: {first}; {len(unknown):,} such rows count as mistakes")
     return known, unknown
 
 
-def unknown_keys(task: Task, unknown: list[Example]) -> dict[str, Any]:
-    if not unknown:
-        return {}
+def _lacking_labels(task: Task, unknown: list[Example]) -> Counter[str]:
     counts = task.scorer.label_counts(unknown)
-    lacking = Counter({label: count for label, count in counts.items() if label not in task.reader.known_labels})
-    return {"unknown": len(unknown)} | ({"unknown_labels": dict(lacking.most_common(SHOWN_UNKNOWN))} if lacking else {})
+    return Counter({label: count for label, count in counts.items() if label not in task.reader.known_labels})
 
 
-def new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
+def _new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
     """Those that none of the models was trained on, or all if there are none; and the keys that say so."""
     records = [model.trained_rows() for model in models]
     unseen = (record.unseen(model.definition, examples) for record, model in zip(records, models, strict=True))
@@ -146,12 +170,11 @@ def new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[E
         said = f"the training file: all {seen:,} rows were trained on, so new text will score lower"
         note(f"Warning: this is {said}")
         return examples, {"trained_on": seen, "scored_on": said}
-    which = "this model" if len(records) == 1 else "one of the models"
-    said = f"{len(new):,} rows, " + (
-        "not trained on"
-        if complete
-        else f"which may have been trained on: {which} has no record of its rows (no export has one)"
-    )
+    said = f"{len(new):,} rows, not trained on"
+    if not complete:
+        which = "this model" if len(records) == 1 else "one of the models"
+        said = f"{len(new):,} rows, which may have been trained on: {which} has no record of its rows"
+        note(f"Warning: {which} has no record of its training rows; any in this file make its score too high")
     if seen:
         said += f"; {seen:,} more were trained on, and are left out"
     return new, {"scored_on": said} | ({"trained_on": seen} if seen or complete else {})

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source, open_source
@@ -15,7 +16,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
 from albert_tf.tasks.intent_files import read_requests, tagged
-from albert_tf.tasks.reader import NoEntitiesError, Reader
+from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag import Tag
@@ -47,9 +48,15 @@ class IntentReader(Reader):
             return (example for example, _ in tagged(file, columns, self.card.columns))
         return super().read_inputs(file, columns)
 
+    def scored_part(self, examples: list[Example]) -> tuple[Task, list[Example]]:
+        if not examples or not all(example.unstated for example in examples):
+            return self.task, examples
+        note("No row has entities, so the file tells only of the labels")
+        return self.task.classifier, _as_classes(examples)
+
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         if all(example.unstated for example in examples):
-            raise NoEntitiesError(
+            raise AlbertError(
                 f"{examples[0].where}: no row has `spans`, `tags` or marks such as [Oslo](city); "
                 "for labels alone, use --task classify"
             )

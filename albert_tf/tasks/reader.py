@@ -57,10 +57,6 @@ class UnknownLabelError(AlbertError):
     """A row has a label or an entity type that the model lacks."""
 
 
-class NoEntitiesError(AlbertError):
-    """A file of requests has their labels alone."""
-
-
 class Reader:
     """The defaults suit a table with a text or pair, and a label, in each row."""
 
@@ -153,10 +149,19 @@ class Reader:
         self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
     ) -> list[Example]:
         """A file, or a sample of `most` rows. `check` refuses a target that the model cannot be scored on."""
-        if not self.task.metric:
-            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
-        stream = self._with_texts(self.read_all(path, columns))
-        examples = _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
+        return self._tidied(path, self._read_sample(path, columns, most), columns, check)
+
+    def read_scored(
+        self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
+    ) -> tuple["Task", list[Example]]:
+        """As `read_labelled`, with the task that scores them: its own, or the part of it that they have targets for."""
+        task, examples = self.scored_part(self._read_sample(path, columns, most))
+        return task, task.reader._tidied(path, examples, columns, check)
+
+    def scored_part(self, examples: list[Example]) -> tuple["Task", list[Example]]:
+        return self.task, examples
+
+    def _tidied(self, path: object, examples: list[Example], columns: Columns, check: bool) -> list[Example]:
         if examples:
             examples = self.tidy(examples, columns.found.get("label", ""))
         if not examples:
@@ -164,6 +169,12 @@ class Reader:
         for example in examples if check else ():
             self.check_target(example)
         return examples
+
+    def _read_sample(self, path: Source | Several, columns: Columns, most: int | None) -> list[Example]:
+        if not self.task.metric:
+            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
+        stream = self._with_texts(self.read_all(path, columns))
+        return _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
 
     def _with_texts(self, examples: Iterable[Example]) -> Iterator[Example]:
         """Without rows that have no text, or a last row of totals. A classifier's pair needs one of its texts."""

@@ -43,3 +43,11 @@ def is_first_copy(task: "Task", examples: list[Example]) -> list[bool]:
         found.append(seen.isdisjoint(own))
         seen.update(own)
     return found
+
+
+def groups_of(examples: list[Example]) -> list[list[int]]:
+    """The places of the rows of each value of --group-column. A row without one is a group by itself."""
+    groups: dict[str | int, list[int]] = {}
+    for place, example in enumerate(examples):
+        groups.setdefault(example.group or place, []).append(place)
+    return list(groups.values())

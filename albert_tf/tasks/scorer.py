@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,23 @@ import numpy as np
 from albert_tf.core.errors import AlbertError
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
 from albert_tf.tasks.intervals import accuracy_interval, bootstrap_interval
-from albert_tf.tasks.repeats import is_first_copy
+from albert_tf.tasks.repeats import groups_of, is_first_copy
 
 if TYPE_CHECKING:
     from albert_tf.tasks.base import Task
 
 CLEAR_SCORE = 0.6  # no other answer is then within 0.2 of it
+
+
+def _resampled(measure: Callable[[np.ndarray], float], groups: list[list[int]], lowest: float) -> list[float]:
+    """The 95% interval of a measure of some rows' places. The rows of a group are drawn together."""
+    places, sizes = np.concatenate(groups), np.array(list(map(len, groups)))
+    owners = np.repeat(np.arange(len(groups)), sizes)
+
+    def of_groups(drawn: np.ndarray) -> float:
+        return measure(np.repeat(places, np.bincount(drawn, minlength=len(groups))[owners]))
+
+    return bootstrap_interval(of_groups, np.arange(len(groups)), lowest=lowest)
 
 
 class Scorer:
@@ -71,20 +83,22 @@ class Scorer:
         return accuracy_interval(self.score(examples, predictions)[self.metric_for(examples)], len(examples))
 
     def score_with_interval(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        scores = self.score(examples, predictions)
-        bounds = [*self.interval(*self.distinct(examples, predictions)), scores[self.metric_for(examples)]]
-        if min(bounds) == 1:  # every resample of rows without a mistake is perfect too
-            bounds = accuracy_interval(1.0, len(self.distinct(examples, predictions)[0]))
-        metric = self.metric_for(examples)
+        scores, metric = self.score(examples, predictions), self.metric_for(examples)
+        examples, predictions = self.distinct(examples, predictions)
+        bounds, groups = [*self.interval(examples, predictions), scores[metric]], groups_of(examples)
+        if len(groups) < len(examples):
+            tallies = self.tallies(examples, predictions)
+            bounds += _resampled(lambda drawn: self.measure(*tallies[:, drawn]), groups, lowest=0.0)
+        if scores[metric] == 1:  # every resample of rows without a mistake is perfect too
+            bounds += accuracy_interval(1.0, len(groups))
         return {metric: scores[metric], "interval": [min(bounds), max(bounds)]} | scores
 
-    def distinct(
-        self, examples: list[Example], predictions: list[Prediction]
-    ) -> tuple[list[Example], list[Prediction]]:
-        """The first of each set of repeats: the others are no more evidence."""
+    def distinct(self, examples: list[Example], *answers: list[Prediction]) -> tuple[list[Any], ...]:
+        """The first of each set of repeats, and each model's answers to them: the others are no more evidence."""
         is_first = is_first_copy(self.task, examples)
         is_kept = np.repeat(is_first, [len(self.task.scored_inputs(example)) for example in examples])
-        return list(itertools.compress(examples, is_first)), list(itertools.compress(predictions, is_kept))
+        kept = (list(itertools.compress(predictions, is_kept)) for predictions in answers)
+        return list(itertools.compress(examples, is_first)), *kept
 
     def trivial_score(self, examples: list[Example]) -> float:
         """The metric of the best answer that takes no understanding."""
@@ -114,13 +128,17 @@ class Scorer:
 
         Repeats count once.
         """
-        (_, ours), (examples, theirs) = self.distinct(examples, ours), self.distinct(examples, theirs)
+        return self.lead_on_distinct(*self.distinct(examples, ours, theirs))
+
+    def lead_on_distinct(
+        self, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]
+    ) -> list[float]:
         first, second = self.tallies(examples, ours), self.tallies(examples, theirs)
 
         def difference(drawn: np.ndarray) -> float:
             return self.measure(*first[:, drawn]) - self.measure(*second[:, drawn])
 
-        return bootstrap_interval(difference, np.arange(len(examples)), lowest=-1.0)
+        return _resampled(difference, groups_of(examples), lowest=-1.0)
 
     def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
         """The answers of TF-IDF with logistic regression, where that is a baseline for the task."""

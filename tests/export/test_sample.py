@@ -69,3 +69,17 @@ def test_a_sample_is_drawn_from_the_whole_file(trained, tmp_path, header):
     data = written(tmp_path / ("a.csv" if header else "a.txt"), header + "".join(lines))
     first, again = (sets_for(trained("classify"), data=data)[0].examples for _ in range(2))
     assert first == again and 0.35 < sum("dull" in example.text for example in first) / len(first) < 0.65
+
+
+def test_many_rows_of_few_groups_do_not_judge_the_loss_alone(trained, tmp_path):
+    lines = "".join(f"shop {n % 7},A great film {n}.,pos\n" for n in range(600))
+    data = written(tmp_path / "a.csv", "shop,text,label\n" + lines)
+    plain, grouped = (sets_for(trained("classify"), data=data, columns=each) for each in (None, {"group": "shop"}))
+    assert [each.decides for each in plain] == [True] and [each.decides for each in grouped] == [False, False]
+    assert grouped[0].name == f"7 groups of {data}"
+
+
+def test_requests_with_labels_alone_are_checked_on_and_not_scored(trained, tmp_path):
+    rows = [{"text": f"{name} went to Oslo.", "intent": "travel"} for name in toy.NAMES]
+    given = sets_for(trained("intent"), data=written(tmp_path / "labels.json", rows))[0]
+    assert not given.labelled and {example.text for example in given.examples} == {row["text"] for row in rows}

@@ -65,12 +65,15 @@ def test_a_model_with_a_record_is_not_blamed_for_the_other_one(trained, tmp_path
     assert "one of the models has no record" in scores["scored_on"]
 
 
-def test_rows_of_an_unknown_label_are_counted_and_not_scored(trained, tmp_path):
+def test_rows_of_an_unknown_label_are_counted_as_mistakes(trained, tmp_path):
     model, data = albert_tf.load(trained("classify")), toy.write_task("classify", tmp_path, 40, seed=5)
     plain = model.evaluate(data)
     found = model.evaluate(written(tmp_path / "more.csv", data.read_text() + "Who is it?,other\nA dog.,other\n"))
     assert (found["unknown"], found["unknown_labels"]) == (2, {"other": 2})
-    assert (found["accuracy"], found["examples"]) == (plain["accuracy"], plain["examples"])
+    right = round(plain["accuracy"] * plain["examples"])
+    assert (found["accuracy"], found["examples"]) == (right / (plain["examples"] + 2), plain["examples"] + 2)
+    assert found["per_label"][0] == {"label": "other", "precision": 0, "recall": 0, "f1": 0, "count": 2}
+    assert [row["answered"] for row in found["coverage"]] == [row["answered"] for row in plain["coverage"]]
     scores = np.array([model.predict(text)["score"] for text in ("Who is it?", "A dog.")])
     assert all(row["unknown_refused"] == np.mean(scores < row["min_score"]) for row in found["coverage"])
     with pytest.raises(albert_tf.AlbertError, match="'other' was not seen in training"):

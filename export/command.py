@@ -35,6 +35,7 @@ from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import ExportResult
+from albert_tf.storage.export_sources import remember_source
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Row, pad_rows
@@ -91,6 +92,7 @@ def _export(options: ExportOptions) -> ExportResult:
         report |= format.after_check(written, engine, references[0], form)
         del engine, compared  # Windows cannot move an open file
         out = publish(written)
+    remember_source(out, folder.path)
     size = sum(path.stat().st_size for path in (out, *out.rglob("*")) if path.is_file())
     length = f"up to {form.length}" if form.dynamic else form.length
     about = {"out": str(out), "task": form.task, "quantize": form.quantize, "length": length, "bytes": size}

@@ -174,7 +174,7 @@ def _new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[
     if not complete:
         which = "this model" if len(records) == 1 else "one of the models"
         said = f"{len(new):,} rows, which may have been trained on: {which} has no record of its rows"
-        note(f"Warning: {which} has no record of its training rows; any in this file make its score too high")
+        note(f"Warning: {which} has no record of its training rows; take them out of the file, or it scores too high")
     if seen:
         said += f"; {seen:,} more were trained on, and are left out"
     return new, {"scored_on": said} | ({"trained_on": seen} if seen or complete else {})

@@ -1,6 +1,7 @@
 """Text in, answers out, from a model folder or an export."""
 
 import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from albert_tf.runtime.progress import Meter
 from albert_tf.runtime.text_file import TextFile
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import EvaluateResult, PredictResult
+from albert_tf.storage.export_sources import rows_of_export
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import ColumnNames, Columns
@@ -47,11 +49,12 @@ def load(model: StrPath, task: str | None = None, *, pair: bool = False, abstain
         if task not in (None, exported["task"]):
             raise AlbertError(f"{model} was exported for {exported['task']}; export again with --task {task}")
         definition = TASKS[exported["task"]](tokenizer, card, exported["length"])
+        trained_rows = functools.partial(rows_of_export, path.absolute())
         if not exported.get("max_bytes"):
-            return Predictor(definition, engine, str(model))
+            return Predictor(definition, engine, str(model), trained_rows)
         if card != Card.from_json(description, path):
             raise AlbertError(f"{model} decodes by itself, so --pair and --abstain are flags of its export")
-        return Predictor(definition, TextFile(definition, engine, exported["max_bytes"]), str(model))
+        return Predictor(definition, TextFile(definition, engine, exported["max_bytes"]), str(model), trained_rows)
     folder = ModelFolder.open(model).with_flags(pair, abstain)
     definition = folder.choose_task(task)(folder.tokenizer(), folder.card)
     from albert_tf.modeling.weights import load_keras

@@ -103,7 +103,8 @@ def _rows_of_the_run(folder: ModelFolder, task: Task) -> list[CheckSet]:
     has_inputs = task.metric and task.is_trained_in(folder.card) and has_json_keys(record, "inputs")
     inputs = read_json_object(record)["inputs"] if has_inputs else {}
     for named in (inputs.get("eval"), inputs.get("train")) if isinstance(inputs, dict) else ():
-        paths = [Path(name) for name in (named if isinstance(named, list) else [named]) if isinstance(name, str)]
+        names = named if isinstance(named, list) else [named]
+        paths = [(folder.path / name).resolve() for name in names if isinstance(name, str)]
         if paths and all(path.is_file() or path.is_dir() for path in paths):  # a pipe would wait for ever
             try:
                 data = as_sources(paths)

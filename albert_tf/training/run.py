@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -29,7 +30,7 @@ from albert_tf.training import run_files
 from albert_tf.training.execution import Devices
 from albert_tf.training.plan import Plan, Request
 from albert_tf.training.remote import WORK, Mirror
-from albert_tf.training.run_files import CHECKPOINT, LOCK, LOG_FILES, LOGS, PLAN, RECORD
+from albert_tf.training.run_files import CHECKPOINT, IGNORE_FILE, LOCK, LOG_FILES, LOGS, PLAN, RECORD
 
 RUN_VERSION = 2
 STAGING = f".checkpoint{PARTIAL}"  # it has one name, so that what a killed run left there is found
@@ -131,7 +132,7 @@ class Run(Generic[OwnPlan]):
         elif run_files.has_record(self.path):
             self._resume(read_json(self.path / RECORD))
             return False
-        elif any(path.name != LOCK and path.suffix != PARTIAL for path in self.path.iterdir()):
+        elif any(path.name not in (LOCK, IGNORE_FILE) and path.suffix != PARTIAL for path in self.path.iterdir()):
             raise AlbertError(
                 f"{self.name}: the folder is not empty; choose another --out, or add --force to write beside its files"
             )
@@ -148,7 +149,7 @@ class Run(Generic[OwnPlan]):
             if stored.get(key) != now:
                 change = _change(key, stored.get(key), now, key in request.inputs)
                 raise AlbertError(f"{self.name}: {change}; choose another --out, or start again with --force")
-        self.result = record.get("result")
+        self.result = record.get("result") and {"out": self.name} | record["result"]
         if self.result and not all((self.path / name).is_file() for name in (WEIGHTS, CONFIG)):
             raise AlbertError(f"{self.name}: the run was finished, but its model is gone; train it again with --force")
         if converted and not self.result:
@@ -186,7 +187,8 @@ class Run(Generic[OwnPlan]):
             self.mirror.remove(self.path / "loss.png")
 
     def _record(self, extra: dict[str, Any]) -> None:
-        record = {"format_version": RUN_VERSION, "settings": self.settings, "inputs": self.request.paths(), **extra}
+        inputs = {name: _seen_from(self.path, paths) for name, paths in self.request.paths().items()}
+        record = {"format_version": RUN_VERSION, "settings": self.settings, "inputs": inputs, **extra}
         write_whole(self.path / RECORD, json_bytes(record))
         self.mirror.push()
 
@@ -215,10 +217,11 @@ class Run(Generic[OwnPlan]):
         if float16:
             weights = {name: value.astype(np.float16) for name, value in weights.items()}
         write_folder(self.path, model.config, model.card, weights, tokenizer, rows)
+        if len(rows.hashes):
+            run_files.keep_records_private(self.path)
 
     def close(self, result: dict[str, Any]) -> dict[str, Any]:
         """Records the result. A run that stopped early keeps its checkpoint, to resume from."""
-        result = {"out": self.name, **result}
         if self.chief and result["finished"]:
             self._record({"result": result})
             self.mirror.remove(self.path / CHECKPOINT)
@@ -226,7 +229,17 @@ class Run(Generic[OwnPlan]):
         elif self.chief:
             self.mirror.push()
             note(f"Stopped at step {result['steps']:,}. The model is usable; the same command resumes it.")
-        return result
+        return {"out": self.name, **result}
+
+
+def _seen_from(folder: Path, paths: str | list[str] | None) -> Any:
+    """Relative paths tell nothing of the machine, and stay true when the project is moved."""
+    if isinstance(paths, list):
+        return [_seen_from(folder, path) for path in paths]
+    try:
+        return paths and Path(os.path.relpath(paths, folder.resolve())).as_posix()
+    except ValueError:  # on another of Windows' drives
+        return None
 
 
 def _change(key: str, before: Any, now: Any, is_input: bool) -> str:

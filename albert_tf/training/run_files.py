@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from albert_tf.core.disk import PARTIAL, has_json_keys
+from albert_tf.core.disk import PARTIAL, has_json_keys, write_whole
 from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.fixed_corpus import EXAMPLES
 from albert_tf.data.prepare import written_files
@@ -18,6 +18,7 @@ from albert_tf.training.remote import WORK
 RECORD, PLAN, CHECKPOINT, LOCK = "run.json", "plan.json", "checkpoint.safetensors", ".albert_tf.lock"
 LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
 MODEL_FILES = (WEIGHTS, GATE_FILE, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
+IGNORE_FILE = ".gitignore"
 TEACHER_TARGETS = "teacher"
 WORK_FILES = (TEACHER_TARGETS, "teacher.tflite", "student.tflite", EXAMPLES)  # beside a corpus that `pretrain` prepares
 
@@ -38,6 +39,13 @@ def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
     given = list(inputs)
     for name, is_ours in owned.items():
         require_replaceable(folder / name, is_ours, given, "albert-tf")
+
+
+def keep_records_private(folder: Path) -> None:
+    """Git and the hub's uploads then leave out what tells of the training rows. A file of the user's stays."""
+    if not (folder / IGNORE_FILE).exists():
+        names = "".join(f"/{name}\n" for name in (TRAINED_ROWS, RECORD, PLAN))
+        write_whole(folder / IGNORE_FILE, f"# These tell of the training rows and files.\n{names}".encode())
 
 
 def clear_work(work: Path) -> None:

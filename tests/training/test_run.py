@@ -3,6 +3,9 @@
 import json
 import resource
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import filelock
 import pytest
@@ -13,7 +16,7 @@ from albert_tf.modeling.weights import read_weights
 from albert_tf.storage.folder import ModelFolder, write_folder
 from albert_tf.training.run_files import LOCK
 from tests import toy
-from tests.checks import edit_json, weight_gap
+from tests.checks import edit_json, weight_gap, written
 
 
 def test_a_second_process_may_not_train_in_the_same_folder(pretrained, tmp_path):
@@ -75,10 +78,43 @@ def test_a_save_that_fails_halfway_names_its_file_and_leaves_the_old_model_whole
             write_folder(out, other.config, other.card, read_weights(other), tokenizer)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert {path: path.read_bytes() for path in out.iterdir() if path.is_file()} == before and not list(out.glob(".*"))
+    assert {path: path.read_bytes() for path in out.iterdir() if path.is_file()} == before
+    assert [path.name for path in out.glob(".*")] == [".gitignore"]
 
 
 def test_a_finished_run_without_its_weights_says_so(pretrained, trained, tmp_path):
     (shutil.copytree(trained("classify"), tmp_path / "run") / "model.safetensors").unlink()
     with pytest.raises(albert_tf.AlbertError, match="its model is gone"):
         albert_tf.finetune(toy.write_task("classify", tmp_path), start=pretrained, out=tmp_path / "run", **toy.TUNING)
+
+
+def test_a_run_names_no_absolute_path_and_finds_its_rows_after_the_project_is_moved(pretrained, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    train = toy.write_task("classify", project, 40)
+    albert_tf.finetune(train, start=pretrained, out=project / "runs/a", epochs=0.1)
+    assert tmp_path.name not in (project / "runs/a/run.json").read_text()
+    moved = project.rename(tmp_path / "moved")
+    again = albert_tf.finetune(moved / train.name, start=pretrained, out=moved / "runs/a", epochs=0.1)
+    assert again["out"] == str(moved / "runs/a")
+    exported = albert_tf.export_model(again["out"], tmp_path / "m.onnx", quantize="none")
+    assert f"rows of {moved / train.name}" in exported["checked_on"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_takes_the_model_and_nothing_that_tells_of_its_rows(trained, tmp_path):
+    model = shutil.copytree(trained("classify"), tmp_path / "model")
+    subprocess.run(["git", "init", "-q", model], check=True)
+    listed = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=model, text=True)
+    left = {path.name for path in model.iterdir() if path.is_file()} - set(listed.split())
+    assert left == {"trained_rows.json", "run.json", "plan.json"}
+
+
+def test_a_resumed_run_removes_what_a_killed_save_left_and_keeps_the_users_files(pretrained, tmp_path):
+    options = {"train": toy.write_task("classify", tmp_path, 40), "start": pretrained, "out": tmp_path / "run"}
+    own = written(tmp_path / "run/.gitignore", "*.png\n")
+    assert not albert_tf.finetune(**options, epochs=1, max_minutes=1e-6)["finished"]
+    left = Path(tempfile.mkdtemp(prefix=".", suffix=".partial", dir=tmp_path / "run"))
+    written(left / "model.safetensors", "half of the weights")
+    draft = written(tmp_path / "run/.notes.partial/draft.txt", "mine")
+    assert albert_tf.finetune(**options, epochs=1)["finished"]
+    assert not left.exists() and draft.exists() and own.read_text() == "*.png\n"

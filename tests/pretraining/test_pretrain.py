@@ -30,7 +30,7 @@ def test_a_finished_run_is_a_model_with_its_plot_and_logs_and_no_leftovers(pretr
 
 def test_the_same_command_prints_the_result_and_another_is_refused(pretrained, corpus):
     options = {"out": pretrained, "architecture": toy.MICRO, "length": 32}
-    recorded = json.loads((pretrained / "run.json").read_text())["result"]
+    recorded = json.loads((pretrained / "run.json").read_text())["result"] | {"out": str(pretrained)}
     assert albert_tf.pretrain(corpus, steps=recorded["steps"], accumulate=2, **options) == recorded
     with pytest.raises(albert_tf.AlbertError, match="another steps"):
         albert_tf.pretrain(corpus, steps=3, **options)

@@ -37,6 +37,7 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import ExportResult
 from albert_tf.storage.export_sources import remember_source
 from albert_tf.storage.folder import ModelFolder
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Row, pad_rows
 
@@ -58,11 +59,13 @@ def export_model(options: ExportOptions) -> ExportResult:
 def _export(options: ExportOptions) -> ExportResult:
     out, folder = Path(options.out), ModelFolder.open(options.model).with_flags(options.pair, options.abstain)
     format = _choose_format(options)
-    whole, trained = folder.choose_task(options.task)(folder.tokenizer(), folder.card), folder.trained_rows()
+    kind = folder.choose_task(options.task)
+    folder = _with_min_score(folder, kind, options.min_score)
+    whole, trained = kind(folder.tokenizer(), folder.card), folder.trained_rows()
     kept = None if options.all_tokens else kept_tokens(whole, trained)
     tokenizer = whole.tokenizer if kept is None else whole.tokenizer.keeping(kept)
-    task = type(whole)(tokenizer, folder.card, _checked_length(options, folder))
-    form = _choose_form(options, format, task, folder.config)
+    task = kind(tokenizer, folder.card, _checked_length(options, folder))
+    form = dataclasses.replace(_choose_form(options, format, task, folder.config), min_score=options.min_score)
     publish = format.target(out, (options.data, folder.path), options.force)
     sets = sample.choose_sets(options, folder, task, trained)
 
@@ -99,6 +102,15 @@ def _export(options: ExportOptions) -> ExportResult:
     if "text" in format.switches:
         about["takes"] = f"text, up to {form.max_bytes:,} bytes" if form.max_bytes else "ids"
     return cast(ExportResult, about | report)
+
+
+def _with_min_score(folder: ModelFolder, kind: type[Task], min_score: float | None) -> ModelFolder:
+    if min_score is None:
+        return folder
+    if not kind.picks_one_label:
+        owners = " and ".join(name for name, task in TASKS.items() if task.picks_one_label)
+        raise AlbertError(f"--min-score is stored for {owners}; a model for {kind.name} has none")
+    return dataclasses.replace(folder, card=dataclasses.replace(folder.card, min_score=float(min_score)))
 
 
 def _compare(references: list[verify.Reference], engine: Engine, options: ExportOptions, form: Form) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Form:
     ids_only: bool = False
     padded: bool = False  # TFLite: run on the padding too, so that every shape is static
     max_bytes: int = 0  # TFLite: of each text, in the text form; 0 takes ids
+    min_score: float | None = None  # where the user chose it; the card then has it too
 
 
 class Network(tf.Module):

@@ -46,6 +46,9 @@ class ExportOptions(ReadsTables, OpensModel):
     all_tokens: Annotated[bool, Flag("of a multilingual model: also keep the languages that it was not trained on")] = (
         False
     )
+    min_score: Annotated[
+        Share | None, Flag("for classify and intent: the threshold to store, as chosen from evaluate", "the model's")
+    ] = None
     max_drift: Annotated[
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")
     ] = None

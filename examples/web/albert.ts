@@ -26,7 +26,7 @@ export type Card = {
   off_topic?: boolean;
   /** Under this score, a text is off topic. */
   min_score?: number | null;
-  export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number };
+  export: { task: string; length: number; dynamic?: boolean; looped?: boolean; max_bytes?: number; min_score?: number };
 };
 export type Entity = { text: string; label: string; role?: string; start: number; end: number; score: number };
 export type Guess = { id: number; token: string; score: number };

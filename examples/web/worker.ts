@@ -23,7 +23,8 @@ async function open(file: File, wasm: string): Promise<Reply> {
   const bytes = await file.arrayBuffer().catch(() => undefined);
   if (!bytes) return { problem: "The file is gone, or has changed since it was chosen. Choose it again." };
   model = await Model.open(new Uint8Array(bytes));
-  const minScore = model.card.off_topic ? (model.card.min_score ?? 0) : 0; // with no gate, a low score is only unsure
+  // With no gate, a low score is only unsure, unless the threshold was chosen at export.
+  const minScore = model.card.export.min_score ?? (model.card.off_topic ? (model.card.min_score ?? 0) : 0);
   return { about: { task: model.task, takesPair: model.takesPair, minScore } };
 }
 

@@ -13,7 +13,7 @@ from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
 from tests import toy
-from tests.checks import run_python, written
+from tests.checks import assert_close, edit_json, run_python, written
 
 
 def test_drift_fails_the_export_and_keeps_the_earlier_file(cli, any_model, exported, tmp_path):
@@ -151,3 +151,22 @@ def test_export_computes_on_the_cpu_and_the_command_hides_the_gpus(monkeypatch):
         "main(['export', 'model', '--out', 'm.tflite', '--json'])"
     )
     assert run_python(code).strip() == '{"gpus": "-1"}'
+
+
+@pytest.mark.parametrize(("name", "chosen"), [("m.tflite", 0.83), ("m.onnx", 0), ("served", 1)])
+def test_a_chosen_min_score_replaces_the_models_in_the_export_alone(cli, trained, tmp_path, name, chosen):
+    folder = shutil.copytree(trained("classify"), tmp_path / "model")
+    edit_json(folder / "albert_tf.json", min_score=0.25)
+    cli("export", folder, "--out", tmp_path / name, "--quantize", "none", "--min-agreement", 0, "--min-score", chosen)
+    export, model = albert_tf.load(tmp_path / name), albert_tf.load(folder)
+    assert (export.min_score, model.min_score) == (chosen, 0.25)
+    assert_close(export.predict("a great film"), model.predict("a great film"), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("task", "chosen", "said"),
+    [("regress", 0.5, "regress has none"), ("tag", 0.5, "tag has none"), ("classify", 50, "--min-score")],
+)
+def test_a_min_score_is_refused_where_it_would_mean_nothing(cli, any_model, tmp_path, task, chosen, said):
+    assert said in cli("export", any_model(task), "--out", tmp_path / "m.onnx", "--min-score", chosen, fails=True)
+    assert not list(tmp_path.iterdir())

@@ -17,8 +17,8 @@ from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
-from albert_tf.tables.reading import is_table
 from albert_tf.tables.rows import Several, Source, each_of
+from albert_tf.tables.shapes import has_text_per_line
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.repeats import groups_of
@@ -133,7 +133,7 @@ def _read(task: Task, data: Source | Several, columns: Columns) -> tuple[list[Ex
             scored, examples = task.reader.read_scored(data, columns, most=MOST_LABELLED)
             return _drawn(data, examples, MOST_LABELLED if scored is task else MOST_UNLABELLED), scored is task
     sources = each_of([data])
-    raw = [path for path in sources if isinstance(path, Path) and (not path.is_file() or not is_table(path))]
+    raw = [path for path in sources if isinstance(path, Path) and (not path.is_file() or has_text_per_line(path))]
     if len(raw) == len(sources):
         documents = (document for file in find_files(raw) for document in read_documents(file))
         texts = (sentence for document in documents for sentence in document.sentences)

@@ -9,12 +9,13 @@ from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.kinds import kind_of
-from albert_tf.tables.reading import TABLE_SUFFIXES, is_table
+from albert_tf.tables.reading import TABLE_SUFFIXES
 from albert_tf.tables.rows import Data, Record, Rows, Several, Source, as_source, open_source
+from albert_tf.tables.shapes import CONLL_SUFFIXES, has_text_per_line
 from albert_tf.text import files
 
 WORDS, TAGS, INTENTS = "seq.in", "seq.out", "label"  # the parallel files of ATIS and SNIPS
-DATA_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".txt", ".conll", ".iob", ".bio")
+DATA_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".txt", *CONLL_SUFFIXES)
 CHATBOT_SUFFIXES = (".yml", ".yaml", ".md")
 SHOWN_FILES = 5
 
@@ -58,7 +59,7 @@ def _texts_by_class(folder: Path, found: list[Path]) -> list[Path]:
     classes = {path.parent: path for path in inner}
     if len(classes) < 2 or any(files.suffix(path) != ".txt" or path.parent.parent != folder for path in inner):
         return []
-    return [] if all(map(is_table, classes.values())) else inner
+    return inner if any(map(has_text_per_line, classes.values())) else []
 
 
 def _whole_text(path: Path) -> str:

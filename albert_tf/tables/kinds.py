@@ -1,13 +1,11 @@
 """What kind of file this is. Its content decides that once, and every reader asks here."""
 
 import enum
-import itertools
 import re
 import weakref
 from typing import TypeGuard
 
 from albert_tf.tables import binary
-from albert_tf.tables.layout import HEADER_WITHIN, split_start
 from albert_tf.tables.rows import Rows
 from albert_tf.text.files import Opened
 
@@ -24,7 +22,7 @@ class Kind(enum.Enum):
     INTENTS_JSON = enum.auto()
     JSON = enum.auto()
     FASTTEXT = enum.auto()
-    LINES = enum.auto()  # a table, CoNLL or a text on each line; the task and the column flags say which
+    LINES = enum.auto()  # a table, CoNLL or a text on each line; `shapes` tells which
 
     @property
     def is_chatbots(self) -> bool:
@@ -68,10 +66,3 @@ def _sniff(file: Opened) -> Kind:
 
 def is_text(file: Opened | Rows) -> TypeGuard[Opened]:
     return kind_of(file) not in (Kind.ROWS, Kind.PARQUET, Kind.WORKBOOK)
-
-
-def possible_headers(file: Opened) -> list[list[str]]:
-    """The first rows of a workbook, or those of a text file as each separator splits them."""
-    if kind_of(file) is Kind.WORKBOOK:
-        return list(itertools.islice(binary.sheet_rows(file), HEADER_WITHIN))
-    return [cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN]]

@@ -55,21 +55,6 @@ def split_start(start: str) -> Grids:
     return {separator: grid(separator) for separator in SEPARATORS}
 
 
-def looks_like_table(grids: Grids, wanted: Wanted) -> bool:
-    """Or else it has a text on each line. Prose has a space after a comma, and seldom as many in every line."""
-    for separator, grid in grids.items():
-        rows = [cells for _, cells in grid]
-        if any(count_known(cells) == len(cells) > 1 for cells in rows[:HEADER_WITHIN]):
-            return True
-        if rows and not any(cell.startswith(" ") for cell in rows[0][1:]):
-            is_even = len(rows) > 1 and all(len(cells) == len(rows[0]) > 1 for cells in rows)
-            are_pairs = separator == "\t" and len(rows[0]) == 2 and "text_b" in wanted.needed
-            is_header = match(rows[0], {}, wanted) or (len(rows[0]) > 1 and count_known(rows[0]))
-            if is_header or (is_even and not are_pairs):
-                return True
-    return False
-
-
 def find_layout(where: object, grids: Grids, suffix: str, given: Names, wanted: Wanted) -> Layout:
     if not all(grids.values()):
         raise AlbertError(f"{where}: the file is empty")

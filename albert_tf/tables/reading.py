@@ -12,9 +12,9 @@ from albert_tf.tables.annotations import DOCCANO_COLUMNS, accepted
 from albert_tf.tables.columns import Columns, Wanted, count_known, key, require_roles, text_columns
 from albert_tf.tables.delimited import Numbered, read_cells
 from albert_tf.tables.kinds import Kind, kind_of
-from albert_tf.tables.layout import SAMPLE_ROWS, Layout, find_layout, is_blank, looks_like_table, split_start
+from albert_tf.tables.layout import SAMPLE_ROWS, Layout, find_layout, is_blank, split_start
 from albert_tf.tables.records import read_records
-from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
+from albert_tf.tables.rows import Record, Records, Source, as_text, open_source
 from albert_tf.text.files import Opened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
@@ -33,14 +33,6 @@ def require_value(where: str, column: str, cell: str) -> str:
     if cell.startswith("#") and _ERROR.fullmatch(cell):
         raise AlbertError(f"{where}: the cell of {column!r} is {cell}; mend or calculate its formula, and save again")
     return cell
-
-
-def is_table(source: Source, wanted: Wanted | None = None) -> bool:
-    """Or else it has a text on each line."""
-    file = open_source(source)
-    if isinstance(file, Rows) or file.suffix in TABLE_SUFFIXES or kind_of(file) is not Kind.LINES:
-        return True
-    return looks_like_table(split_start(file.start), wanted or Wanted())
 
 
 def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:

@@ -11,17 +11,16 @@ import numpy as np
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
-from albert_tf.tables.rows import Source, open_source
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intent_files import read_requests, tagged
+from albert_tf.tasks.intent_files import read_requests
 from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag import Tag
 from albert_tf.tasks.tag_schemes import tags_of_kinds
-from albert_tf.tasks.tagged_files import has_word_per_line
 from albert_tf.text.tokenizer import Span, Tokenizer
 
 TAG_SCORES = "tag_scores"
@@ -38,15 +37,10 @@ def _as_classes(examples: list[Example]) -> list[Example]:
 
 class IntentReader(Reader):
     task: "Intent"
+    reads_words = True
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return read_requests(path, columns, self.card.columns)
-
-    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        file = open_source(path)
-        if has_word_per_line(file):
-            return (example for example, _ in tagged(file, columns, self.card.columns))
-        return super().read_inputs(file, columns)
 
     def scored_part(self, examples: list[Example]) -> tuple[Task, list[Example]]:
         if not examples or not all(example.unstated for example in examples):

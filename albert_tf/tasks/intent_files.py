@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.tables.columns import LABELS, Columns, Names, Wanted, key, match
-from albert_tf.tables.kinds import kind_of, possible_headers
+from albert_tf.tables.columns import LABELS, Columns, Names, Wanted, key
 from albert_tf.tables.markup import from_rasa, has_marks
 from albert_tf.tables.reading import read_table, require_value
 from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Record, Rows, Source, as_text, open_source
+from albert_tf.tables.shapes import Shape, shape_of
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.tagged_files import SPAN_KEYS, WORD_TABLE, Tagged, from_record, tagged_rows
+from albert_tf.tasks.tagged_files import SPAN_KEYS, Tagged, from_record, tagged_rows, without_label
 from albert_tf.text.files import Opened, lower_keys
 
 INTENT_KEYS = tuple(dict.fromkeys(["intent", "intent_label", *LABELS, "cats"]))  # the last is doccano's and spaCy's
@@ -29,10 +29,9 @@ def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[
     file = open_source(source)
     given = columns.given.get("label")
     names = [given] if given else [*filter(None, [trained.get("label")]), *INTENT_KEYS]
-    if _has_text_per_row(file, columns, trained):
-        rows = _from_table(file, columns, trained)
-    else:
-        rows = tagged(file, columns, trained)
+    table = dataclasses.replace(TEXT_TABLE, trained=trained)
+    shape = shape_of(file, table, columns.given, without_label(columns.given))
+    rows = _from_table(file, columns, table) if shape is Shape.TABLE else _tagged(file, shape, columns, trained)
     unlabelled = 0
     for example, record in rows:
         name, label = _intent(example, record, names)
@@ -57,16 +56,16 @@ def _unmarked(example: Example) -> Example:
     return marked.example if marked and spans else dataclasses.replace(example, target=[], unstated=UNSTATED)
 
 
-def tagged(file: Opened | Rows, columns: Columns, trained: Names) -> Iterator[Tagged]:
+def _tagged(file: Opened | Rows, shape: Shape, columns: Columns, trained: Names) -> Iterator[Tagged]:
     if isinstance(file, Rows):
         file = Rows(
             [record for _, record in file.records([("text", "intent"), ("text", "intent", "spans")])], file.name
         )
-    given = {role: name for role, name in columns.given.items() if role != "label"}
+    given = dict(columns.given)
     _, first = next(read_records(file, Wanted(every_row=True)) or iter(()), (0, Record()))
     if "text" in trained and key(trained["text"]) in map(key, first):
         given.setdefault("text", trained["text"])
-    return tagged_rows(file, Columns(given), with_intents=True)
+    return tagged_rows(file, shape, Columns(given), with_intents=True)
 
 
 def _intent(example: Example, record: Record, names: list[str]) -> tuple[str, str | None]:
@@ -98,21 +97,8 @@ def _intent(example: Example, record: Record, names: list[str]) -> tuple[str, st
     return name, label
 
 
-def _has_text_per_row(file: Opened | Rows, columns: Columns, trained: Names) -> bool:
-    """Whether it is a table of cells with a whole request in each row, and not a word."""
-    if isinstance(file, Rows) or kind_of(file).has_records:
-        return False
-    words = {role: name for role, name in columns.given.items() if role == "text"}
-    for cells in possible_headers(file):
-        roles = match(cells, columns.given, dataclasses.replace(TEXT_TABLE, trained=trained))
-        of_words = match(cells, words, WORD_TABLE)
-        if len(roles) == 2:
-            return len(of_words) < 2 or of_words["label"] == roles["label"]
-    return False
-
-
-def _from_table(file: Opened | Rows, columns: Columns, trained: Names) -> Iterator[Tagged]:
-    for where, cells, row in read_table(file, columns, dataclasses.replace(TEXT_TABLE, trained=trained)):
+def _from_table(file: Opened | Rows, columns: Columns, table: Wanted) -> Iterator[Tagged]:
+    for where, cells, row in read_table(file, columns, table):
         others = lower_keys({name: cell for name, cell in row.items() if name.strip() != columns.found["label"]})
         spans = {name: _listed(where, name, others[name]) for name in SPAN_KEYS[:2] if name in others}
         found = from_record(where, {"text": cells["text"], "annot_utt": others.get("annot_utt"), **spans}, {})

@@ -13,9 +13,11 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
 from albert_tf.tables.folders import parts
-from albert_tf.tables.reading import is_table, read_table
+from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Rows, Several, Source, open_source
+from albert_tf.tables.shapes import Shape, shape_of
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.tagged_files import tagged_rows
 from albert_tf.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -62,6 +64,7 @@ class Reader:
 
     numeric: ClassVar[bool] = False  # whether its label column holds numbers
     reads_class_folders: ClassVar[bool] = False  # whether the name of a text's folder can be its label
+    reads_words: ClassVar[bool] = False  # whether a file may have a word on each line
 
     def __init__(self, task: "Task") -> None:
         self.task, self.card = task, task.card
@@ -110,9 +113,13 @@ class Reader:
         return examples
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
+        """Examples to predict: a table's rows, tagged sentences, or a text (or two, parted by a tab) on each line."""
         file, wanted = open_source(path), self.wanted(every_row=True)
-        if isinstance(file, Rows) or columns.given or is_table(file, wanted):
+        shape = shape_of(file, wanted, columns.given, {} if self.reads_words else None)
+        if shape in (Shape.CONLL, Shape.WORD_TABLE):
+            yield from (example for example, _ in tagged_rows(file, shape, columns, self.task.has_slots))
+            return
+        if shape is not Shape.TEXTS or isinstance(file, Rows):
             for where, cells, record in read_table(file, columns, wanted):
                 yield Example(cells["text"], cells.get("text_b"), where=where, record=record)
             return

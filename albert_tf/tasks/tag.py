@@ -14,7 +14,7 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.markup import ROLE_MARK, with_role
-from albert_tf.tables.rows import Source, open_source
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
@@ -24,7 +24,7 @@ from albert_tf.tasks.reader import Reader, UnknownLabelError, label_names
 from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
-from albert_tf.tasks.tagged_files import has_word_per_line, read_tagged
+from albert_tf.tasks.tagged_files import read_tagged
 from albert_tf.text.tokenizer import Span, Tokenizer, character_offsets
 
 CHECKED_EXAMPLES = 1000
@@ -80,12 +80,10 @@ def _share_inside_tokens(tokenizer: Tokenizer, examples: list[Example]) -> float
 
 
 class TagReader(Reader):
+    reads_words = True
+
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
         return read_tagged(path, columns)
-
-    def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        file = open_source(path)
-        return self.read(file, columns) if has_word_per_line(file) else super().read_inputs(file, columns)
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         """A model that has learnt a type without roles is scored on the type alone."""

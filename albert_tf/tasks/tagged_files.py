@@ -1,7 +1,6 @@
 """Tagged text as tools write it: CoNLL columns, `tokens` with tags, or a text with character spans."""
 
 import bisect
-import csv
 import dataclasses
 import itertools
 import re
@@ -10,11 +9,11 @@ from typing import Any, NamedTuple
 
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tables.columns import TEXTS, Columns, Names, Wanted, key, match
-from albert_tf.tables.kinds import Kind, is_text, kind_of, possible_headers
 from albert_tf.tables.markup import from_massive, with_role
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.records import read_records
 from albert_tf.tables.rows import Record, Records, Rows, Source, as_text, open_source
+from albert_tf.tables.shapes import TAG_KEYS, WORD_TABLE, Shape, conll_cells, shape_of
 from albert_tf.tasks.features import MAX_TEXT, Example
 from albert_tf.tasks.tag_schemes import TAG, TAG_FORMS, Entity, runs
 from albert_tf.text import files
@@ -23,18 +22,12 @@ from albert_tf.text.tokenizer import UNSPACED
 MAX_WORDS = 200_000  # in one sentence
 CONLL_SAMPLE = 1000  # lines
 TOKEN_KEYS = ("tokens", "words")
-TAG_KEYS = ("tags", "ner_tags", "ner", "slots", "labels", "label")
 SPAN_KEYS = ("spans", "entities", "slots", "label", "labels", "ner")
+TOKENS_AND_TAGS = Wanted(("tokens", "tags"))
 NEEDS = "needs `tokens` and `tags`, two lists; or a `text` and its `spans`"
-WORD_TABLE = Wanted(
-    ("text", "label"),
-    usual=(("word", "words", "token", "tokens"), ("tag", "ner_tag", "slot", *TAG_KEYS)),
-    every_row=True,
-)
 
 _SENTENCE_COLUMN = re.compile(r"(sentence|sent)(#|id|idx|index|no|num|number)?")
 _COMMENT = re.compile(r"#\s*(\w+)\s*[=:]\s*(.*\S)")
-_STRICT_TAG = re.compile(r"O|[BILUESM]-\S+")
 _CLOSING = frozenset([*".,;:!?)", "'s"])
 _WIDE_MARK = re.compile("[\u3001-\u303f\uff01-\uff65]")  # punctuation that brings its own space
 
@@ -52,18 +45,22 @@ class Tagged(NamedTuple):
 
 
 def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
-    for example, about in tagged_rows(open_source(source), columns):
+    file = open_source(source)
+    for example, about in tagged_rows(file, shape_of(file, TOKENS_AND_TAGS, {}, columns.given), columns):
         if example.target is None:
             raise AlbertError(f"{example.where}: {NEEDS}")
         yield dataclasses.replace(example, group=columns.group_of(example.where, about))
 
 
-def tagged_rows(file: files.Opened | Rows, columns: Columns, with_intents: bool = False) -> Iterator[Tagged]:
-    """`with_intents` takes a last line of one word in a CoNLL sentence for its `intent`."""
-    records = read_records(file, Wanted(("tokens", "tags")))
-    if records is None:
-        if is_text(file) and not _has_header(file, columns):
-            return _from_conll(file, columns, with_intents)
+def tagged_rows(
+    file: files.Opened | Rows, shape: Shape, columns: Columns, with_intents: bool = False
+) -> Iterator[Tagged]:
+    """`with_intents` takes a last line of one word in a CoNLL sentence for its `intent`, and the label's flag too."""
+    if with_intents:
+        columns = Columns(without_label(columns.given))
+    if shape is Shape.CONLL and isinstance(file, files.Opened):
+        return _from_conll(file, columns, with_intents)
+    if (records := read_records(file, TOKENS_AND_TAGS)) is None:
         return _from_words(file, columns)
     first = list(itertools.islice(records, 1))
     values = list(first[0][1].values()) if first else []
@@ -73,17 +70,12 @@ def tagged_rows(file: files.Opened | Rows, columns: Columns, with_intents: bool 
     return _from_records(file, itertools.chain(first, records), columns)
 
 
+def without_label(given: Names) -> dict[str, str]:
+    return {role: name for role, name in given.items() if role != "label"}
+
+
 def _has_entities(record: Record) -> bool:
     return any(isinstance(value, list | tuple) and key(name) in TAG_KEYS + SPAN_KEYS for name, value in record.items())
-
-
-def has_word_per_line(file: files.Opened | Rows) -> bool:
-    """Whether a file to predict is one that only `read_tagged` can read."""
-    if isinstance(file, Rows) or kind_of(file) is not Kind.LINES:
-        return False
-    lines = [cells for line in file.start.split("\n")[:200] if (cells := _cells(line, file.suffix))]
-    tagged = sum(any(_STRICT_TAG.fullmatch(cell) for cell in cells[1:]) for cells in lines)
-    return file.suffix in (".conll", ".iob", ".bio") or tagged > 0.7 * len(lines) or _has_header(file, Columns())
 
 
 def _gap(before: str, word: str, by_character: bool) -> str:
@@ -257,13 +249,6 @@ def _sentences(lines: Iterable[_Line]) -> Iterator[Tagged]:
         yield Tagged(_from_tokens(first, words, tags), said)
 
 
-def _has_header(file: files.Opened, columns: Columns) -> bool:
-    is_numbered = any(map(str.isdecimal, columns.given.values()))
-    return not is_numbered and any(
-        len(match(cells, columns.given, WORD_TABLE)) == 2 for cells in possible_headers(file)
-    )
-
-
 def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
     """A sentence starts at a new value in the column of sentences, or after an empty row."""
 
@@ -281,22 +266,10 @@ def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
     return _sentences(lines())
 
 
-def _cells(line: str, suffix: str) -> list[str]:
-    if line.startswith("-DOCSTART-") or not line.strip():
-        return []
-    if "\t" in line.strip():
-        return [cell.strip() for cell in line.rstrip().split("\t")]
-    if " -X- _ " in line:  # Label Studio's, in which a type may have spaces
-        return [cell.strip() for cell in line.split(" -X- _ ", 1)]
-    if suffix == ".csv" and re.search(r"(?i),(O|[BILUESM]-[^,]+|)\s*$", line):
-        return [cell.strip() for cell in next(csv.reader([line[:100_000]]))] if line.strip(", \n") else []
-    return re.findall(r"[^ \t\n\xa0]+", line)
-
-
 def _conll_lines(file: files.Opened, with_intents: bool) -> Iterator[tuple[int, list[str], bool, Record]]:
     """Each word's line, its cells, whether an empty line stands above it, and the comments on its sentence."""
     after_gap, about = True, Record()
-    lines = ((number, line, _cells(line, file.suffix)) for number, line in enumerate(file.lines(), 1))
+    lines = ((number, line, conll_cells(line, file.suffix)) for number, line in enumerate(file.lines(), 1))
     ahead = itertools.pairwise(itertools.chain(lines, [(0, "", []), (0, "", [])]))
     for ((number, line, cells), (_, _, below)), (_, (_, _, further)) in itertools.pairwise(ahead):
         if not cells:

@@ -106,13 +106,18 @@ def _text(value: object) -> str:
     return html.escape(for_terminal(str(value)))
 
 
+def _cell_text(value: object) -> str:
+    """A long name may break after an underscore, so that it need not break inside a word."""
+    return _text(value).replace("_", "_<wbr>") if len(str(value)) > SHORT_CELL else _text(value)
+
+
 def _confusion_matrix(labels: list[str], counts: list[list[int]]) -> str:
     """A table and not a plot, as the browser has a font for every label."""
     most = max(map(max, counts))
-    lines = "<tr><th></th>" + "".join(f"<th>{_text(label)}</th>" for label in labels) + "</tr>"
+    lines = "<tr><th></th>" + "".join(f"<th>{_cell_text(label)}</th>" for label in labels) + "</tr>"
     for label, row in zip(labels, counts, strict=True):
         cells = (f'<td style="background:rgb(60 130 200/{0.7 * count / most:.2f})">{count or ""}</td>' for count in row)
-        lines += f"<tr><th>{_text(label)}</th>{''.join(cells)}</tr>"
+        lines += f"<tr><th>{_cell_text(label)}</th>{''.join(cells)}</tr>"
     caption = "Rows are the expected labels, and columns the predicted ones. Counts on the diagonal are right."
     return f'<figure><div><table class="matrix">{lines}</table></div><figcaption>{caption}</figcaption></figure>'
 
@@ -139,7 +144,7 @@ def _table(header: tuple[str, ...], rows: list[Any], stacked: bool = False) -> s
 
     def cell(tag: str, value: object) -> str:
         may_break = ' class="long"' if len(str(value)) > SHORT_CELL else ""
-        return f"<{tag}{may_break}>{_text(value).replace('_', '_<wbr>') if may_break else _text(value)}</{tag}>"
+        return f"<{tag}{may_break}>{_cell_text(value)}</{tag}>"
 
     def line(tag: str, cells: Any) -> str:
         return "<tr>" + "".join(cell(tag, cells[index]) for index in used) + "</tr>"

@@ -1,3 +1,6 @@
+import errno
+from pathlib import Path
+
 import pytest
 
 from albert_tf import AlbertError
@@ -31,3 +34,17 @@ def test_force_replaces_the_table_that_version_0_1_wrote_for_labelled_rows(tmp_p
 def test_json_lines_have_null_for_nan_and_infinity(tmp_path):
     line = write(tmp_path / "a.jsonl", weight=float("nan"), sizes=[float("inf")])
     assert line.startswith(b'{"weight": null, "sizes": [null], ')
+
+
+def test_a_disk_with_no_room_for_the_checksum_leaves_no_table_in_the_way(cli, exported, tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    command = ["predict", exported("classify", "tflite"), "a great film", "--out", tmp_path / "answers.csv"]
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_bytes", fill_the_disk)  # the table is written row by row, and so fits
+        assert "No space left" in cli(*command, fails=True)
+    assert not list(tmp_path.iterdir())
+    cli(*command), cli(*command, "--force")
+    assert "a great film" in (tmp_path / "answers.csv").read_text()

@@ -118,7 +118,7 @@ def test_the_client_runs_quantized_files_and_gives_their_own_samples(peer, site,
 
 def follow(peer, site, *steps, **more):
     found = peer("in_page.py", {"site": site, "steps": steps, **more})
-    assert not found["outside"] and all(seen["width"] == 390 for seen in found["seen"])
+    assert not found["outside"] and all(seen["width"] == more.get("width", 390) for seen in found["seen"])
     return found["seen"]
 
 
@@ -200,15 +200,65 @@ def test_the_page_ranks_lines_against_a_query(peer, site, exported):
         assert_close(seen["scores"], dict(zip(lines, cosines.clip(0).tolist(), strict=True)), 1e-3)
 
 
+def test_the_page_dims_an_old_answer_and_keeps_the_readers_place(peer, site, exported):
+    text = "Anna went to Oslo.\n" * 60
+    steps = [
+        ("choose", exported("tag", "tflite")),
+        ("#text", text),
+        ("scroll the quote", 500),
+        ("#text", text + "Lima"),
+    ]
+    *_, typed, waiting = follow(peer, site, *steps, ("type and get no answer", "Boris"))
+    assert typed["quoted"].endswith("Lima") and typed["quote_scrolled"] == 500
+    assert typed["opacity"] == 1 and waiting["opacity"] < 0.5
+
+
+def test_the_page_explains_a_refusal_a_cut_list_and_several_masks(peer, site, exported, trained, tmp_path):
+    albert_tf.export_model(trained("classify"), tmp_path / "strict.tflite", quantize="none", min_score=1)
+    steps = [("#text", "[MASK] saw a [MASK] film"), ("choose", tmp_path / "strict.tflite")]
+    steps += [("choose", exported(task, "tflite")) for task in ("fill-mask", "embed")]
+    _, refused, masks, _, ranked = follow(peer, site, *steps, ("#text-b", "\n".join(f"film {n}" for n in range(25))))
+    assert (refused["verdict"], refused["sentences"]) == ("Off topic", ["A label needs a score of 100.0% or more."])
+    assert masks["sentences"] == ["Mask 1", "Mask 2"] and ranked["sentences"] == ["These are the best 20 of 25."]
+
+
+def test_files_that_are_chosen_in_quick_succession_give_no_false_alarm(peer, site, exported):
+    steps = [("#text", "great"), ("choose", exported("classify", "tflite")), ("choose often", "")]
+    said = follow(peer, site, *steps)[-1]["statuses"]
+    assert said[-1].startswith("classify,") and not [status for status in said if "did not load" in status]
+
+
+def test_the_page_says_that_a_chosen_file_is_gone(peer, site, exported, tmp_path):
+    path = shutil.copy(exported("classify", "tflite"), tmp_path / "m.tflite")
+    steps = [("choose", path), ("move", (path, tmp_path / "away")), ("leave and return", "dist/")]
+    assert "The file is gone" in follow(peer, site, *steps)[-1]["status"]
+
+
+def test_the_client_tokenizes_only_the_start_of_a_long_text(peer, site, exported, tmp_path):
+    shutil.copy(exported("classify", "tflite"), tmp_path / "m.tflite")
+    (tmp_path / "node_modules").symlink_to(site / "node_modules")
+    code = f"""import {{ loadLiteRt, Model }} from {json.dumps(str(site / "albert"))};
+    await loadLiteRt("node_modules/@litertjs/core/wasm/");
+    const model = await Model.open(new Uint8Array(await (await fetch("m.tflite")).arrayBuffer()));
+    const [encode, sizes] = [model.tokenizer.encode.bind(model.tokenizer), []];
+    model.tokenizer.encode = (text) => (sizes.push(text.length), encode(text));
+    await model.predict("a great film ".repeat(50_000));
+    console.log(Math.max(...sizes));"""
+    written(tmp_path / "app.ts", code)
+    subprocess.run(["npx", "esbuild", "app.ts", "--bundle", "--format=esm", "--outdir=."], cwd=tmp_path, check=True)
+    assert 100 < int(peer("in_script.py", {"site": tmp_path, "module": "./app.js"})[-1]) < 10_000
+
+
+@pytest.mark.parametrize("width", [360, 390])
 @pytest.mark.parametrize("count", [2, 8, 40])
-def test_a_report_fits_a_phone(peer, tokenizer, tmp_path, count):
+def test_a_report_fits_a_phone(peer, tokenizer, tmp_path, count, width):
     labels = tuple(f"card_payment_wrong_exchange_rate_{number}" for number in range(count))
     save_folder(random_model(Card("classify", labels, 32), vocab_size=len(tokenizer)), tokenizer, tmp_path / "model")
     texts = ["a great film https://example.org/" + "a" * 300, *toy.raw_sentences()]
     albert_tf.load(tmp_path / "model").evaluate(list(zip(texts, itertools.cycle(labels))), report=tmp_path / "r.html")
-    (seen,) = follow(peer, tmp_path, ("look", ""), page="r.html")
-    assert (seen["scrolls_sideways"], seen["broken_numbers"], seen["images"]) == (False, 0, 1)
-    assert 300 < seen["narrowest_text"] < 390
+    (seen,) = follow(peer, tmp_path, ("look", ""), page="r.html", width=width)
+    assert (seen["scrolls_sideways"], seen["broken_numbers"], seen["broken_words"], seen["images"]) == (False, 0, [], 1)
+    assert width - 90 < seen["narrowest_text"] < width
 
 
 def test_the_manuals_typescript_finds_what_predict_finds(peer, site, exported, tmp_path):

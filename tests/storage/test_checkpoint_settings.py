@@ -78,6 +78,7 @@ def test_mean_sqrt_len_divides_the_sum_by_the_root(plain, encoder, pooling):
     [
         ({"modules.json": modules("Transformer", "Pooling", "Dense")}, "its Dense module is not read"),
         ({"1_Pooling/config.json": {"pooling_mode": ["mean", "max"]}}, "its pooling is mean+max"),
+        ({"config_sentence_transformers.json": {"truncate_dim": 8}}, "its truncate_dim is not applied"),
         ({"model_head.pkl": b"x"}, "SetFit model, whose head"),
         (
             {

@@ -20,7 +20,7 @@ from albert_tf.export.metadata import LABELS, task_metadata
 from albert_tf.export.text_form import TextNetwork
 from albert_tf.export.verify import Reference
 
-from albert_tf.core.errors import AlbertError, first_line
+from albert_tf.core.errors import AlbertError, first_line, note
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.text_file import ROW_PREFIX
 from albert_tf.schema.card import CARD
@@ -66,9 +66,10 @@ class TfLite(Format):
         append_files(path, {"samples.json": app_samples(reference.task, engine, form.max_bytes)})
         found = clients(reference.task, form)
         result = {"min_runtime": _min_runtime(path), "min_litert": FIRST_LITERT, "clients": found}
-        difference = reference.task.tokenizer.mediapipe_difference()
-        if difference and found[-1].startswith("MediaPipe"):
-            result["mediapipe_differs"] = f"on text with {difference} (docs/phones.md)"
+        if found[-1].startswith("MediaPipe"):
+            note("MediaPipe sends usage metrics to Google; with --text, the file takes raw text in LiteRT alone")
+            if difference := reference.task.tokenizer.mediapipe_difference():
+                result["mediapipe_differs"] = f"on text with {difference} (docs/phones.md)"
         return result
 
 

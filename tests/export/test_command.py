@@ -170,3 +170,9 @@ def test_a_chosen_min_score_replaces_the_models_in_the_export_alone(cli, trained
 def test_a_min_score_is_refused_where_it_would_mean_nothing(cli, any_model, tmp_path, task, chosen, said):
     assert said in cli("export", any_model(task), "--out", tmp_path / "m.onnx", "--min-score", chosen, fails=True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_a_file_for_mediapipe_comes_with_a_word_on_its_metrics(trained, tmp_path, capsys, text):
+    albert_tf.export_model(trained("classify"), tmp_path / "m.tflite", quantize="none", min_agreement=0, text=text)
+    assert ("usage metrics" in capsys.readouterr().err) != text

@@ -35,6 +35,7 @@ def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained,
     monkeypatch.setattr("albert_tf.export.tflite.pack_int4", lambda graph: None)
     report = albert_tf.export_model(trained("classify"), plain, quantize="int4")
     assert report["clients"][-1] == "MediaPipe TextClassifier (1.0 or later)"
+    assert report["clients"][0] == "LiteRT (Android, Python)"
     hidden, units = toy.MICRO["hidden_size"], toy.MICRO["intermediate_size"]
     weights = hidden * (4 * hidden + 2 * units)  # the block; a probe's pooler is no matrix in the file
     assert plain.stat().st_size - packed.stat().st_size == pytest.approx(weights / 2, rel=0.05)

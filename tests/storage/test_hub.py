@@ -28,11 +28,13 @@ except AlbertError as error:
 @pytest.fixture
 def hub(pretrained, tmp_path):
     """A server with one model under every name. `faults` gives a file's status and error code."""
-    hub = SimpleNamespace(folder=shutil.copytree(pretrained, tmp_path / "model"), asked=[], faults={})
+    hub = SimpleNamespace(folder=shutil.copytree(pretrained, tmp_path / "model"), asked=[], faults={}, hangs_up=False)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             hub.asked += [self.path] if "/resolve/" in self.path else []
+            if hub.hangs_up:
+                return b""
             path = hub.folder / self.path.split("/", 5)[-1]
             content = path.read_bytes() if path.is_file() else b""
             absent = 404, "EntryNotFound" if path.name == "model.safetensors" else ""  # a mirror gives a bare 404
@@ -110,3 +112,13 @@ def test_the_hubs_reason_is_given_and_a_fault_is_not_taken_for_an_absent_file(hu
     hub.faults[file] = fault
     done = hub.locate()
     assert done.returncode == 1 and cause in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow  # the client tries again
+def test_with_no_answer_from_the_hub_the_remedy_is_named_and_works(hub, tmp_path):
+    edit_json(hub.folder / "config.json", architectures=["AlbertForMaskedLM"])
+    hub.locate()
+    shutil.rmtree(tmp_path / "hub/models--some--model/.no_exist")  # as transformers leaves it
+    hub.hangs_up = True
+    assert "HF_HUB_OFFLINE=1" in hub.locate().stderr.splitlines()[-1]
+    assert "model.safetensors" in hub.locate(HF_HUB_OFFLINE="1").stdout

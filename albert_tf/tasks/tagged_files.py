@@ -250,15 +250,16 @@ def _sentences(lines: Iterable[_Line]) -> Iterator[Tagged]:
 
 
 def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
-    """A sentence starts at a new value in the column of sentences, or after an empty row."""
+    """A sentence starts at a new value in the column of sentences, or, without a value, after an empty row."""
 
     def lines() -> Iterator[_Line]:
         sentence, expected, own_columns = "", 0, Columns(columns.given)
         for where, cells, record in read_table(file, own_columns, WORD_TABLE):
-            names = [name for name in record if _SENTENCE_COLUMN.fullmatch(key(name))] or ["id"] * ("id" in record)
+            of_sentences = [name for name in record if _SENTENCE_COLUMN.fullmatch(key(name))]
+            names = of_sentences or ["id"] * ("id" in record)  # which may also number documents
             own, line = as_text(record[names[0]]) if names else "", int(where.rpartition(":")[2])
             if cells["text"].strip() or cells["label"].strip():
-                starts = line != expected or own not in ("", sentence)
+                starts = own not in ("", sentence) or (line != expected and not (own and of_sentences))
                 rest = {name: value for name, value in record.items() if name.strip() not in own_columns.found.values()}
                 yield _Line(where, cells["text"].strip(), cells["label"].strip(), starts, rest)
                 sentence, expected = own or sentence, line + 1

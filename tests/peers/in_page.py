@@ -63,7 +63,7 @@ CHOOSE_OFTEN = """() => {
         chooser.dispatchEvent(new Event("change"));
     };
     return (async () => {
-        for (const pause of [0, 1, 2, 4, 8, 16, 32, 0]) {
+        for (let pause = 40; pause >= 0; pause--) {
             choose(`${pause}.tflite`);
             await new Promise((done) => setTimeout(done, pause));
         }

@@ -145,3 +145,10 @@ def test_offsets_in_characters_or_in_utf16_give_the_same_words(world, before, ut
 def test_offsets_that_no_word_edge_settles_are_named(tmp_path):
     with pytest.raises(AlbertError, match="a.jsonl:1: the offsets may count an emoji as one or as two"):
         read_file(written(tmp_path / "a.jsonl", {"text": "🚌我去京都玩", "spans": [[3, 5, "LOC"]]}), "tag")
+
+
+def test_an_empty_row_does_not_part_words_that_name_the_same_sentence(tmp_path):
+    table = "{},word,tag\n7,Port,B-LOC\n,,\n7,Louis,I-LOC\n8,Hello,O\n"
+    path = written(tmp_path / "a.csv", table.format("sentence_id"))
+    assert [example.text for example in read_file(path, "tag")] == ["Port Louis", "Hello"]
+    assert len(read_file(written(path, table.format("id")), "tag")) == 3

@@ -119,7 +119,7 @@ def test_tags_answers_and_choices_are_scored_as_rows(trained, any_model, tmp_pat
 
 
 def test_evaluate_and_its_report_break_the_score_down_by_label(exported, tmp_path):
-    great, dull = "Anna saw a great film.", "Anna saw a dull film."
+    great, dull = "At night Anna saw a great film.", "At night Anna saw a dull film."  # which it was not trained on
     rows = [(great, "pos")] * 5 + [(dull, "neg")] + [(great, "neg")] * 2
     scores = albert_tf.load(exported("classify", "tflite", "int8")).evaluate(rows, report=tmp_path / "r.html")
     assert scores["per_label"] == [

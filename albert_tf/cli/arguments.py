@@ -40,7 +40,7 @@ COLUMN_HELP = {
     "text": "the column of the text, or several to join: title,body",
     "text_b": "the column of a pair's second text",
     "label": "the column of the label; for multilabel, it may be several columns of 0 and 1: a,b",
-    "group": "rows with the same value in it, such as a customer or a template, are held out together",
+    "group": "rows with the same value in it, such as a customer or a template, are held out and counted together",
 }
 
 

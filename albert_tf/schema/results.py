@@ -48,7 +48,7 @@ class EvaluateResult(Metrics, total=False):
     per_entity: Annotated[Table, "for `intent`, the same of each type of entity"]
     confusions: Confusions
     coverage: Annotated[Table, "for each `min_score`, the share of rows that are answered, and their accuracy"]
-    unknown: Annotated[int, "rows whose label the model lacks; they are not scored"]
+    unknown: Annotated[int, "rows whose label the model lacks; they count as mistakes"]
     unknown_labels: Annotated[dict[str, int], "those labels, with their counts"]
     against: Annotated[dict[str, Any], "[the comparison](predict.md#is-the-new-model-better) with the older model"]
 

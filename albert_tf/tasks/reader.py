@@ -13,9 +13,11 @@ from albert_tf.core.errors import AlbertError, note
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns, Wanted
 from albert_tf.tables.folders import parts
-from albert_tf.tables.reading import is_table, read_table
+from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Rows, Several, Source, open_source
+from albert_tf.tables.shapes import Shape, shape_of
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.tagged_files import tagged_rows
 from albert_tf.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -57,15 +59,12 @@ class UnknownLabelError(AlbertError):
     """A row has a label or an entity type that the model lacks."""
 
 
-class NoEntitiesError(AlbertError):
-    """A file of requests has their labels alone."""
-
-
 class Reader:
     """The defaults suit a table with a text or pair, and a label, in each row."""
 
     numeric: ClassVar[bool] = False  # whether its label column holds numbers
     reads_class_folders: ClassVar[bool] = False  # whether the name of a text's folder can be its label
+    reads_words: ClassVar[bool] = False  # whether a file may have a word on each line
 
     def __init__(self, task: "Task") -> None:
         self.task, self.card = task, task.card
@@ -114,9 +113,13 @@ class Reader:
         return examples
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples to predict, one for each row: of a table, or else a text (or two, parted by a tab) on each line."""
+        """Examples to predict: a table's rows, tagged sentences, or a text (or two, parted by a tab) on each line."""
         file, wanted = open_source(path), self.wanted(every_row=True)
-        if isinstance(file, Rows) or columns.given or is_table(file, wanted):
+        shape = shape_of(file, wanted, columns.given, {} if self.reads_words else None)
+        if shape in (Shape.CONLL, Shape.WORD_TABLE):
+            yield from (example for example, _ in tagged_rows(file, shape, columns, self.task.has_slots))
+            return
+        if shape is not Shape.TEXTS or isinstance(file, Rows):
             for where, cells, record in read_table(file, columns, wanted):
                 yield Example(cells["text"], cells.get("text_b"), where=where, record=record)
             return
@@ -153,10 +156,19 @@ class Reader:
         self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
     ) -> list[Example]:
         """A file, or a sample of `most` rows. `check` refuses a target that the model cannot be scored on."""
-        if not self.task.metric:
-            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
-        stream = self._with_texts(self.read_all(path, columns))
-        examples = _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
+        return self._tidied(path, self._read_sample(path, columns, most), columns, check)
+
+    def read_scored(
+        self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
+    ) -> tuple["Task", list[Example]]:
+        """As `read_labelled`, with the task that scores them: its own, or the part of it that they have targets for."""
+        task, examples = self.scored_part(self._read_sample(path, columns, most))
+        return task, task.reader._tidied(path, examples, columns, check)
+
+    def scored_part(self, examples: list[Example]) -> tuple["Task", list[Example]]:
+        return self.task, examples
+
+    def _tidied(self, path: object, examples: list[Example], columns: Columns, check: bool) -> list[Example]:
         if examples:
             examples = self.tidy(examples, columns.found.get("label", ""))
         if not examples:
@@ -164,6 +176,12 @@ class Reader:
         for example in examples if check else ():
             self.check_target(example)
         return examples
+
+    def _read_sample(self, path: Source | Several, columns: Columns, most: int | None) -> list[Example]:
+        if not self.task.metric:
+            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
+        stream = self._with_texts(self.read_all(path, columns))
+        return _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
 
     def _with_texts(self, examples: Iterable[Example]) -> Iterator[Example]:
         """Without rows that have no text, or a last row of totals. A classifier's pair needs one of its texts."""

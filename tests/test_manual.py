@@ -23,6 +23,15 @@ PAGES = [
     ROOT / "albert_tf/mini/README.md",
     *sorted((ROOT / "docs").glob("*.md")),
 ]
+OFF_TOPIC = [
+    "",
+    "zzzz",
+    "48213",
+    "?!?",
+    "who painted the ceiling of that chapel",
+    "play some jazz",
+    "my aunt keeps bees",
+]
 
 
 def commands(page):
@@ -35,10 +44,23 @@ def with_flag(command, flag, value):
     return [*command[:place], flag, value, *command[place + 2 :]]
 
 
+def test_the_readmes_first_example_runs_as_written_with_no_download(cli, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("albert_tf.storage.hub._Download", None)
+    tuned, exported, answer = (cli(*command)[0] for command in commands(PAGES[0])[:3])
+    assert tuned["start"] == "mini" and tuned["accuracy"] > tuned["baseline"]["tfidf"] + 0.1
+    assert exported["bytes"] <= 6_200_000 and answer["label"] == "order_status"
+
+    model = albert_tf.load("support.tflite")
+    real = [each["score"] >= model.min_score for each in model.predict_file("examples/support-new.csv")]
+    assert sum(real) >= 0.9 * len(real)
+    assert [text for text in OFF_TOPIC if model.predict(text)["score"] >= model.min_score] == []
+
+
 @pytest.mark.slow
-def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
+def test_the_readmes_export_and_the_fastest_path_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
     rows = toy.write_task("classify", tmp_path).read_text()
-    written(tmp_path / "examples/support.csv", rows)
     written(tmp_path / "SST-2/dev.tsv", toy.write_task("classify", tmp_path, 60, seed=1).read_text().replace(",", "\t"))
     written(tmp_path / "sst-6000.tsv", rows.replace(",", "\t"))
     (tmp_path / "SST-2/train.tsv.gz").write_bytes(gzip.compress(rows.replace(",", "\t").encode()))
@@ -46,11 +68,10 @@ def test_the_readmes_commands_and_the_fastest_path_run_on_tiny_models(cli, pretr
     wordpiece.saved_bert(tmp_path / "intfloat/e5-small-v2", num_hidden_layers=4, max_position_embeddings=128)
     wordpiece.saved_bert(tmp_path / "dslim/bert-base-NER", Card("tag", ("O", "B-LOC"), 24))
     monkeypatch.chdir(tmp_path)
-    found = commands(PAGES[0]) + commands(ROOT / "docs/compress.md")[2:]
+    found = commands(PAGES[0])[3:] + commands(ROOT / "docs/compress.md")[2:]
     assert " ".join(command[0] for command in found) == (
-        "finetune export predict export predict finetune compress export finetune compress compress export"
+        "export predict finetune compress export finetune compress compress export"
     )
-    found[0] += ["--from", pretrained]  # in place of a download
     for command in found:
         if "--speedup" in command:  # written for 67,000 rows, which give more steps and some rows to hold out
             command = with_flag(with_flag(command, "--epochs", 10), "--eval", "SST-2/dev.tsv")

@@ -6,7 +6,7 @@ import pytest
 from albert_tf.export.decoders import DECODERS
 from albert_tf.export.text_form import TEXT_OUTPUTS
 
-from albert_tf.fitting.frozen import TARGETS
+from albert_tf.fitting.linear import TARGETS
 from albert_tf.modeling.heads import HEADS
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.schema.card import PRETRAIN, Card

@@ -77,7 +77,7 @@ def _describe_rows(given: Given, plan: FinetunePlan, final: Split) -> None:
     note(f"{len(final.trained):,} training examples, and {scoring}")
     if final.texts:
         note(f"{len(final.texts):,} of the {len(given.unlabelled):,} unlabelled texts get guessed labels")
-    elif given.unlabelled:
+    elif plan.guessed:
         note("Warning: every text of --unlabelled is among the labelled rows, so it adds nothing")
     rows = (itertools.chain.from_iterable(sample.rows for sample in task.samples(each)) for each in final.trained)
     if cut := sum(any(row.truncated for row in own) for own in rows):

@@ -3,8 +3,9 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from albert_tf.core.errors import AlbertError, note
+from albert_tf.core.errors import note
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
@@ -78,7 +79,6 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
         examples = reader.read_labelled(train, columns, check=False)
         card = dataclasses.replace(blank.reader.describe(examples), columns=card.columns)
     task = kind(blank.tokenizer if named is None else blank.reader.tokenizer_for(examples), card)
-    _refuse_unusable_flags(options, task)
     if counts := task.scorer.label_counts(examples):
         shown = ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
         note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
@@ -91,19 +91,11 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
     out = options.out or Path("runs") / (Path(str(each_of([train])[0])).absolute().name.split(".")[0] or "model")
     inputs: dict[str, Sources] = {"data": [train, eval], "start": weight_files(source.path) if named else []}
     inputs |= {"unlabelled_text": [more]} if more else {}
-    found = {"columns": card.columns, "group_column": columns.group}
+    found: dict[str, Any] = {"columns": card.columns, "group_column": columns.group}
+    if not task.per_token:  # its labels may stand in columns of their own
+        found["labels"] = card.labels
     request = Request("finetune", options, out, inputs, found, task, examples)
     return Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled), request
-
-
-def _refuse_unusable_flags(options: FinetuneOptions, task: Task) -> None:
-    if options.unlabelled is not None and not task.labels_one_text:
-        raise AlbertError(
-            "--unlabelled is for classify on single texts, since it guesses each text's label from its neighbours; "
-            "leave it out, or give it to compress"
-        )
-    if options.off_topic and task.takes_pair:
-        raise AlbertError("--off-topic is for single texts, and these rows are pairs")
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:

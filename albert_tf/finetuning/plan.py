@@ -10,6 +10,7 @@ from albert_tf.finetuning.start import with_start
 from albert_tf.fitting.heads import MOST_TOKENS
 from albert_tf.fitting.long_text import excerpts, reading_in_windows
 from albert_tf.fitting.splits import held_out_size, split
+from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
@@ -46,6 +47,7 @@ class _Rows(NamedTuple):
 def decide(given: Given, parts: int) -> tuple[Given, FinetunePlan]:
     """Returns the run with its start, and its plan. `parts` is how many ways a batch is split."""
     options = given.options
+    _refuse_unusable_flags(options, given.task)
     given, labels = with_start(given)
     check_examples_vocabulary(given.task, given.examples, given.source.name)
     task = _with_pooling(given, labels)
@@ -75,6 +77,16 @@ def decide(given: Given, parts: int) -> tuple[Given, FinetunePlan]:
         guessed=schedule.guessed,
         trains_words=False,
     )
+
+
+def _refuse_unusable_flags(options: FinetuneOptions, task: Task) -> None:
+    if options.unlabelled is not None and not task.labels_one_text:
+        raise AlbertError(
+            "--unlabelled is for classify on single texts, since it guesses each text's label from its neighbours; "
+            "leave it out, or give it to compress"
+        )
+    if options.off_topic and task.takes_pair:
+        raise AlbertError("--off-topic is for single texts, and these rows are pairs")
 
 
 def _with_pooling(given: Given, labels: recipe.Labels) -> Task:

@@ -47,6 +47,7 @@ def stored_plan(plan: Any) -> Any:
     return plan | {
         "card": card | {"off_topic": can_fit_gate},
         "keeps_head": plan.get("head") == "kept",
+        "guessed": recipe["steps"] * recipe["batch_size"] if plan.get("teacher") else 0,
         "passes": recipe["steps"] * recipe["batch_size"] / max(len(plan["trained"]), 1),
     }
 

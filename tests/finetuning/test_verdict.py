@@ -9,6 +9,7 @@ from sklearn.metrics import matthews_corrcoef
 import albert_tf
 from albert_tf.cli.main import main
 from albert_tf.finetuning import verdict
+from albert_tf.finetuning.scoring import Split
 from albert_tf.fitting.linear import Classes
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import FinetuneResult
@@ -44,43 +45,39 @@ def test_guessing_seldom_passes():
     assert sum((CLASSIFY.scorer.p_value(ONE_IN_TEN, answers(row)) <= 0.025) for row in guesses) <= 3
 
 
-@pytest.mark.slow
 def test_random_labels_on_tiny_files_are_seldom_called_learnt():
-    """With the probe as the model, on random features."""
+    """With a cross-validated head as the model, on random features."""
     passed = 0
-    for rng in map(np.random.default_rng, range(200)):
+    for rng in map(np.random.default_rng, range(100)):
         count = rng.integers(10, 31)
         labels, features = rng.integers(2, size=count), rng.normal(size=(count, 32))
-        cut = count // 5
-        probe = Classes(features[cut:], labels[cut:], np.ones(count - cut), 2)
-        head, _, p_value = probe.cross_validate(np.arange(count - cut) % 5)
-        scored = [Example(str(n), target=CLASSIFY.card.labels[label]) for n, label in enumerate(labels[:cut])]
-        guesses = answers(CLASSIFY.card.labels[best] for best in head(features[:cut]).argmax(1))
-        passed += verdict.has_learnt(CLASSIFY, scored, guesses, p_value)
-    assert passed <= 10
+        logits = Classes(features, labels, np.ones(count), 2).out_of_fold(np.arange(count) % 3)
+        scored = [Example(str(n), target=CLASSIFY.card.labels[label]) for n, label in enumerate(labels)]
+        passed += verdict.has_learnt(CLASSIFY, scored, answers(CLASSIFY.card.labels[best] for best in logits.argmax(1)))
+    assert passed <= 5
 
 
 def test_repeats_are_no_more_evidence():
     few = ONE_IN_TEN[8:12]
     repeated = [Example(e.text + " " * n, target=e.target) for e in few for n in range(10)]
     right, right_again = (answers(example.target for example in rows) for rows in (few, repeated))
-    assert not verdict.has_learnt(CLASSIFY, repeated, right_again, 1.0)
+    assert not verdict.has_learnt(CLASSIFY, repeated, right_again)
     assert (
         verdict.scores(CLASSIFY, repeated, right_again)["interval"] == verdict.scores(CLASSIFY, few, right)["interval"]
     )
 
 
-def test_a_probe_vouches_only_for_very_few_rows_that_agree_with_it():
+def test_a_head_that_had_learnt_needs_only_that_very_few_rows_agree():
     few, right = ONE_IN_TEN[9:13], answers(example.target for example in ONE_IN_TEN[9:13])
-    assert verdict.has_learnt(CLASSIFY, few, right, 0.001) and not verdict.has_learnt(CLASSIFY, few, right, 0.1)
-    assert not verdict.has_learnt(CLASSIFY, few, answers(["common"] * 4), 0.001)
+    assert verdict.has_learnt(CLASSIFY, few, right, True) and not verdict.has_learnt(CLASSIFY, few, right)
+    assert not verdict.has_learnt(CLASSIFY, few, answers(["common"] * 4), True)
 
 
 @pytest.mark.parametrize("wrong, warns", [(2, False), (20, True)])
 def test_the_warning_of_a_better_baseline_needs_a_gap_beyond_noise(capsys, wrong, warns):
     examples = [Example(f"{label} text {n}", target=label) for n in range(60) for label in CLASSIFY.card.labels]
     ours = answers(["rare"] * wrong * 2 + [example.target for example in examples[40 + wrong * 2 :]])
-    assert verdict.baselines(CLASSIFY, examples[:40], examples[40:], ours)["tfidf"] == 1
+    assert verdict.baselines(CLASSIFY, [Split(examples[:40], [], examples[40:], 0)], ours)["tfidf"] == 1
     assert ("Try more --epochs" in capsys.readouterr().err) == warns
 
 
@@ -114,7 +111,7 @@ def test_shuffled_labels_fail_loudly_keep_the_model_and_are_pointed_out_later(cl
 
 
 @pytest.mark.slow
-def test_a_good_probe_does_not_vouch_for_a_model_that_tuning_ruined(pretrained, tmp_path, capsys):
+def test_a_model_that_tuning_ruined_has_not_learnt(pretrained, tmp_path, capsys):
     train = toy.write_task("classify", tmp_path, 100)
     result = albert_tf.finetune(train, start=pretrained, out=tmp_path / "run", pooling="mean", learning_rate=1.0)
     assert result["learnt"] is False and result["accuracy"] < 0.7

@@ -64,7 +64,7 @@ def test_rows_of_eval_that_repeat_training_rows_are_left_out(pretrained, seen, t
     some = albert_tf.finetune(seen, eval=retyped[:9] + NEW, start=pretrained, out=tmp_path / "some", **QUICK)
     assert some["examples"] == len(NEW) and "9 more repeat" in some["scored_on"]
     every = albert_tf.finetune(seen, eval=retyped, start=pretrained, out=tmp_path / "all", **QUICK)
-    assert "held-out rows" in every["scored_on"]
+    assert "3 folds" in every["scored_on"]
 
 
 @pytest.mark.slow

@@ -102,17 +102,17 @@ def test_an_export_keeps_the_trained_language_and_its_check_sees_the_cut(xlm_r, 
 
 
 @pytest.mark.slow
-def test_english_of_any_kind_stays_with_albert(shared, released):
-    task = TASKS["classify"](open_tokenizer(released), Card())
-    for name in ("banking77/train-10.csv", "everyday/reviews-train.csv", "everyday/off-topic.csv"):
+def test_english_of_any_kind_stays_with_albert(shared):
+    english = ModelFolder.open("mini").tokenizer()
+    for name in ("banking77/train-10.csv", "everyday/reviews-train.csv", "suite/tune/search_snippets/train.csv"):
         with (shared / "data" / name).open(encoding="utf-8") as file:
-            assert not start.needs_multilingual(task, [Example(row["text"]) for row in csv.DictReader(file)])
+            assert not start.needs_multilingual(english, [Example(row["text"]) for row in csv.DictReader(file)])
 
 
 @pytest.mark.slow
-def test_the_multilingual_encoder_is_chosen_and_has_transformers_ids_and_outputs(large_checkpoints, released, peer):
+def test_the_multilingual_encoder_is_chosen_and_has_transformers_ids_and_outputs(large_checkpoints, peer):
     texts = ["Wie heiß wird es morgen in Köln?", "Поставь будильник на семь", "明天天气怎么样", "``Ça'' coûte 5 € 🙂"]
-    assert start.needs_multilingual(TASKS["classify"](open_tokenizer(released), Card()), [Example(texts[0])])
+    assert start.needs_multilingual(ModelFolder.open("mini").tokenizer(), [Example(texts[0])])
     folder, model = ModelFolder.open(MULTILINGUAL_MODEL), albert_tf.load(MULTILINGUAL_MODEL, "embed-tokens")
     inputs = [[text] for text in texts] + [texts[:2]]
     theirs = peer("transformers_states.py", {"folder": folder.path, "inputs": inputs})

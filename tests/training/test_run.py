@@ -11,7 +11,7 @@ import filelock
 import pytest
 
 import albert_tf
-from albert_tf.finetuning import defaults
+from albert_tf.finetuning import recipe
 from albert_tf.modeling.weights import read_weights
 from albert_tf.storage.folder import ModelFolder, write_folder
 from albert_tf.training.run_files import LOCK
@@ -34,8 +34,8 @@ def test_a_run_that_was_stopped_ends_as_an_unbroken_one_whatever_the_defaults_ar
     options = {"train": toy.write_task("classify", tmp_path, 60), "start": pretrained, "epochs": 2.5}
     whole = albert_tf.finetune(**options, out=tmp_path / "whole")
     assert not albert_tf.finetune(**options, out=tmp_path / "run", max_minutes=1e-6)["finished"]
-    for name, value in {"SMALL_WARMUP": 0.5, "TOKEN_DROPOUT": 0.5, "SMALL_BATCH": 4}.items():
-        monkeypatch.setattr(defaults, name, value)
+    for name, value in {"WARMUP": 0.5, "FOLDS": 2, "SEEN_BY_LIGHT": 1, "SMALLEST_BATCH": 16}.items():
+        monkeypatch.setattr(recipe, name, value)
     monkeypatch.setattr("albert_tf.finetuning.command.decide", None)
     resumed = albert_tf.finetune(**options, out=tmp_path / "run")
     assert weight_gap(tmp_path / "whole", tmp_path / "run") == 0

@@ -3,9 +3,9 @@
 import keras
 import pytest
 import tensorflow as tf
-from albert_tf.finetuning.last_heads import LastHeads
 
 import albert_tf
+from albert_tf.finetuning.tuning import Tuning
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.training import step
 from tests import toy
@@ -29,7 +29,8 @@ def test_long_rows_are_run_in_parts_with_the_same_update(pretrained, tmp_path, m
 
     monkeypatch.setattr(step.Trainer, "gradients", recorded)
     monkeypatch.setattr(keras.random, "dropout", lambda x, *_, **__: x)  # each part draws its own
-    monkeypatch.setattr(LastHeads, "refit", lambda *_: None)  # it would replace the head that the steps trained
+    monkeypatch.setattr(Tuning, "end", lambda *_: None)  # it would replace the head that the steps trained
+    monkeypatch.setattr("albert_tf.finetuning.recipe.MOST_CROSS_VALIDATED", 0)
     train, options = toy.write_task(task, tmp_path, 60), {"task": task, "start": pretrained, "epochs": 1}
     albert_tf.finetune(train, out=tmp_path / "whole", **options)
     whole = sizes.copy()

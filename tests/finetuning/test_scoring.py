@@ -1,32 +1,22 @@
-"""What each default for a small file does."""
+"""Calibration, thresholds, and which rows the printed score comes from."""
 
 import json
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from sklearn.metrics import f1_score
 
 import albert_tf
-from albert_tf.finetuning.calibration import Calibration, calibrate, rare_class_shift
-from albert_tf.finetuning.finish import by_others_thresholds
-from albert_tf.fitting.frozen import FrozenEncoder
-from albert_tf.modeling.objectives import Finetuning
+from albert_tf.finetuning.calibration import Calibration, Calibrator
+from albert_tf.finetuning.scoring import by_others_thresholds
+from albert_tf.fitting.frozen import States
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example
 from tests import toy
-from tests.checks import SPECIAL, random_inputs, random_model, read_file
-
-
-def test_token_dropout_hides_its_share_of_the_words_and_no_special_token():
-    ids = np.tile([SPECIAL.cls, *range(10, 58), SPECIAL.sep], (100, 1, 1)).astype("int32")
-    objective = Finetuning(random_model(Card("classify", ("a", "b"))), 0.0, 0.1, SPECIAL)
-    batch = {"ids": ids, "mask": ids * 0 + 1, "segment_ids": ids * 0}
-    mask = np.asarray(objective.inputs(batch, tf.constant([1, 2]))["mask"])
-    assert mask[:, [0, -1]].all() and mask[:, 1:-1].mean() == pytest.approx(0.9, abs=0.02)
+from tests.checks import random_inputs, random_model, read_file, weight_gap
 
 
 def test_a_rare_label_pulls_harder_and_its_logit_still_settles_at_its_true_odds():
@@ -51,26 +41,16 @@ def test_calibrating_makes_a_sure_model_as_unsure_as_its_labels(trained, tmp_pat
     examples[::4] = [Example(e.text, target={"pos": "neg", "neg": "pos"}[e.target]) for e in examples[::4]]
     Calibration(3.0).fold_into(model)
     assert np.mean([answer["score"] for answer in predictor.run(examples)]) > 0.9
-    calibrate(model, task, examples, None).fold_into(model)
+    calibrator = Calibrator(States(model, task))
+    calibrator.calibration([calibrator.logits(examples[:150]), calibrator.logits(examples[150:])]).fold_into(model)
     answers = Predictor(task, KerasEngine(model, task)).run(examples)
     assert np.mean([answer["score"] for answer in answers]) == pytest.approx(0.75, abs=0.04)
 
 
-def test_favouring_finds_more_of_a_rare_class_at_about_the_same_accuracy():
-    rng = np.random.default_rng(0)
-    labels = (rng.random(20_000) < 0.1).astype(int)
-    evidence = 1.5 * rng.normal(1.5 * labels - 0.75) + np.log(1 / 9)  # the true log odds
-    logits = np.stack([0 * evidence, evidence], axis=1)
-    plain, favouring = logits.argmax(1), (logits + rare_class_shift([180, 20])).argmax(1)
-    assert f1_score(labels, favouring) > f1_score(labels, plain) + 0.08
-    assert np.mean(favouring == labels) > np.mean(plain == labels) - 0.03
-    assert rare_class_shift([100, 90]) is None
-
-
 def test_a_calibration_is_folded_into_the_head():
     model, inputs = random_model(Card("classify", ("a", "b"))), random_inputs()
-    expected = 2 * model(inputs).numpy() + [0, 1]
-    Calibration(2.0, np.array([0.0, 1.0])).fold_into(model)
+    expected = 2 * model(inputs).numpy()
+    Calibration(2.0).fold_into(model)
     np.testing.assert_allclose(model(inputs), expected, atol=1e-5)
 
 
@@ -93,23 +73,32 @@ def test_no_row_chooses_its_own_thresholds():
 
 
 @pytest.mark.slow
-def test_the_saved_head_is_fitted_to_all_rows_and_the_score_is_from_before_that(pretrained, tmp_path):
-    """Labels that can only be learnt by heart."""
+def test_the_folds_know_nothing_of_the_rows_that_the_saved_model_has_by_heart(pretrained, tmp_path):
     rng = np.random.default_rng(0)
     rows = [(f"{name} {thing}", str(rng.integers(2))) for name in toy.NAMES + toy.CITIES for thing in toy.THINGS]
-    result = albert_tf.finetune(rows, start=pretrained, out=tmp_path, epochs=100, learning_rate=2e-3)
-    assert result["accuracy"] < 0.8 and not result["learnt"] and "fitted again, on all rows" in result["scored_on"]
-    predictor, examples = albert_tf.load(tmp_path), read_file(rows)
-    assert predictor.evaluate(rows)["trained_on"] == len(rows)
+    result = albert_tf.finetune(rows, start=pretrained, out=tmp_path, epochs=100, batch_size=32, learning_rate=2e-3)
+    assert result["examples"] == len(rows) and result["accuracy"] < 0.7 and not result["learnt"]
+    assert "3 folds" in result["scored_on"]
+    predictor = albert_tf.load(tmp_path)
+    assert predictor.evaluate(rows)["trained_on"] == len(rows) and predictor.score(read_file(rows))["accuracy"] > 0.9
 
-    model, plan = predictor.engine.model, json.loads((tmp_path / "plan.json").read_text())
-    saved, encoder = (
-        model.classifier.kernel.numpy().ravel(),
-        FrozenEncoder(model, "", predictor.definition, examples, 0),
-    )
-    likeness = []
-    for fitted in (examples, [examples[index] for index in plan["trained"]]):
-        encoder.refit(fitted, balanced=False).write_into(encoder.model)
-        likeness.append(np.corrcoef(saved, model.classifier.kernel.numpy().ravel())[0, 1])
-    assert likeness[0] > 0.999 > 0.99 > likeness[1]
-    assert predictor.score([examples[index] for index in plan["held_out"]])["accuracy"] == result["accuracy"]
+
+@pytest.mark.slow
+def test_cross_validation_leaves_the_encoder_as_it_is_without(pretrained, tmp_path):
+    train, new = (toy.write_task("regress", tmp_path, 60, seed) for seed in (0, 1))
+    options = {"task": "regress", "start": pretrained, "epochs": 2}
+    assert "3 folds" in albert_tf.finetune(train, out=tmp_path / "folds", **options)["scored_on"]
+    albert_tf.finetune(train, eval=new, out=tmp_path / "eval", **options)
+    assert weight_gap(tmp_path / "folds", tmp_path / "eval") == 0
+
+
+@pytest.mark.slow
+def test_with_held_out_rows_the_score_and_the_thresholds_are_the_saved_models(pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.finetuning.recipe.MOST_CROSS_VALIDATED", 0)
+    train, run = toy.write_task("multilabel", tmp_path, 150), tmp_path / "run"
+    result = albert_tf.finetune(train, task="multilabel", start=pretrained, out=run, epochs=1)
+    predictor, examples = albert_tf.load(run), read_file(train, "multilabel")
+    held_out = [examples[index] for index in json.loads((run / "plan.json").read_text())["held_out"]]
+    assert result["scored_on"].startswith(f"{len(held_out)} held-out rows")
+    thresholds = predictor.definition.scorer.best_thresholds(held_out, predictor.run_scored(held_out))
+    np.testing.assert_allclose(predictor.definition.card.thresholds, thresholds, atol=1e-4)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import albert_tf
-from albert_tf.finetuning.start import further_training
+from albert_tf.finetuning.given import Given, further_training
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
+from albert_tf.tasks.features import Example
 from tests import toy
 
 
@@ -50,3 +51,12 @@ def test_a_tagger_that_is_taught_more_places_still_finds_people(trained, tmp_pat
     albert_tf.finetune(rows, task="tag", start=trained("tag"), out=tmp_path, epochs=2, learning_rate=1e-4)
     entities = albert_tf.load(tmp_path).predict("Anna saw a great film. Boris went to Lima.")["entities"]
     assert [entity["label"] for entity in entities] == ["PER", "PER", "LOC"]
+
+
+def test_a_stored_plan_without_roles_takes_the_rows_of_a_file_with_roles(tokenizer):
+    rows = [Example("Oslo to Lima", target=[("city::origin", 0, 4), ("city::destination", 8, 12)])]
+    card = TASKS["tag"](tokenizer, Card("tag")).reader.describe(rows)
+    given = Given(None, None, TASKS["tag"](tokenizer, card), rows, [], card.labels, False)
+    assert given.with_card(card).examples == rows
+    planned = given.with_card(Card("tag", ("O", "B-city", "I-city")))
+    assert planned.examples[0].target == [("city", 0, 4), ("city", 8, 12)]

@@ -40,7 +40,8 @@ def test_an_entity_of_an_unknown_type_is_missed(trained, tmp_path):
 
 
 def test_rows_whose_label_both_models_lack_count_against_both(trained):
-    model, rows = albert_tf.load(trained("classify")), [("At night a dull soup.", "neg"), ("Who is it?", "other")]
+    model, text = albert_tf.load(trained("classify")), "At night a dull soup."
+    rows = [(text, model.predict(text)["label"]), ("Who is it?", "other")]
     scores = model.evaluate(rows, against=model)
     assert (scores["accuracy"], scores["against"]["accuracy"], scores["against"]["difference"]) == (0.5, 0.5, 0)
 

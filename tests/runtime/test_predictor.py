@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 import albert_tf
 from albert_tf.runtime import progress
 from albert_tf.runtime.predictor import CHUNK
+from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.features import Example
 from tests import toy
 from tests.checks import written
@@ -118,8 +119,9 @@ def test_tags_answers_and_choices_are_scored_as_rows(trained, any_model, tmp_pat
         assert predictor.evaluate(pandas.DataFrame(unfold(path.read_text()))) == predictor.evaluate(path)
 
 
-def test_evaluate_and_its_report_break_the_score_down_by_label(exported, tmp_path):
-    great, dull = "At night Anna saw a great film.", "At night Anna saw a dull film."  # which it was not trained on
+def test_evaluate_and_its_report_break_the_score_down_by_label(exported, tmp_path, monkeypatch):
+    monkeypatch.setattr("albert_tf.runtime.predictor.rows_of_export", lambda _: TrainedRows())  # so all rows are new
+    great, dull = "Anna saw a great film.", "Anna saw a dull film."
     rows = [(great, "pos")] * 5 + [(dull, "neg")] + [(great, "neg")] * 2
     scores = albert_tf.load(exported("classify", "tflite", "int8")).evaluate(rows, report=tmp_path / "r.html")
     assert scores["per_label"] == [

@@ -24,7 +24,8 @@ def test_a_moved_export_leaves_out_the_training_rows_until_its_model_changes(mod
     albert_tf.export_model(model, tmp_path / name, quantize="none", min_agreement=0)
     export = albert_tf.load((tmp_path / name).rename(tmp_path / f"moved-{name}"))
     scores = export.evaluate(rows)
-    assert (scores["examples"], scores.get("trained_on"), scores["accuracy"]) == (len(NEW), 40, 0)
+    assert (scores["examples"], scores.get("trained_on")) == (len(NEW), 40)
+    assert scores["accuracy"] == albert_tf.load(model).evaluate(NEW)["accuracy"]
     assert "no record" not in capsys.readouterr().err
 
     written(model / TRAINED_ROWS, TrainedRows().to_json())

@@ -28,7 +28,7 @@ OFF_TOPIC = [
     "zzzz",
     "48213",
     "?!?",
-    "who painted the ceiling of that chapel",
+    "who painted that chapel",
     "play some jazz",
     "my aunt keeps bees",
 ]

@@ -23,6 +23,7 @@ KEPT = 0.95  # of the rows that are on topic, by `min_score`
 KEPT_BY_FOLDS = 0.9  # the saved model has seen more rows than a fold's, so it keeps more than this
 HALVED = 0.04  # the most of those rows whose scores the gate halves
 NEAR = 0.3  # a background text is on topic if it is nearer to a row than this share of the rows are to another
+LEAST_LEFT_OUT = 0.05  # of the background, since rows that were made from templates are very near to each other
 JUNK, FIRST_WORDS, EMPTY = 150, 130, 20  # texts of each kind
 TEXTS = Path(__file__).with_name("background.txt")
 
@@ -49,7 +50,8 @@ def background(encoder: FrozenEncoder, real: list[Sample]) -> list[Sample]:
     centre = encoder.pooled(samples).mean(axis=0)
     rows, others = (normalize(x - centre) for x in (np.unique(encoder.pooled(real), axis=0), encoder.pooled(samples)))
     to_another_row = (rows @ rows.T - 2 * np.eye(len(rows))).max(axis=1)
-    is_far = (others @ rows.T).max(axis=1) < np.quantile(to_another_row, NEAR)
+    to_a_row = (others @ rows.T).max(axis=1)
+    is_far = to_a_row < min(np.quantile(to_another_row, NEAR), np.quantile(to_a_row, 1 - LEAST_LEFT_OUT))
     return [sample for sample, text, far in zip(samples, texts, is_far, strict=True) if far or not text]
 
 

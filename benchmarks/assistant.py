@@ -15,12 +15,10 @@ import numpy as np
 
 import albert_tf
 from albert_tf.runtime.predictor import Predictor
-from albert_tf.tables.rows import as_source
 from albert_tf.text.files import read_lines
 from benchmarks.default_run import ROOT, default_file
 from benchmarks.measure import real_data, row
 from benchmarks.sets import shuffled, table
-from benchmarks.suite import calibration_error
 
 
 def slots(folder: Path, seed: int) -> None:
@@ -31,22 +29,31 @@ def slots(folder: Path, seed: int) -> None:
     row(f"slots:{seed}", scores, f"{run['MB']:.1f} MB", f"{run['minutes']:.1f} minutes")
 
 
-def _on_topic(model: Predictor, test: Path) -> tuple[np.ndarray, str]:
-    """The scores, and the error of calibration with and without the gate, which is the sum of a text's scores."""
-    examples = model.definition.reader.read_labelled(as_source(test), model.columns(None))
-    answers = list(model.run(examples))
-    plain = [answer | {"score": answer["score"] / sum(answer["scores"].values())} for answer in answers]
-    scores = np.array([answer["score"] for answer in answers])
-    errors = f"calibration {calibration_error(examples, answers):.3f}, ungated {calibration_error(examples, plain):.3f}"
-    return scores, f"min_score keeps {np.mean(scores >= (model.min_score or 0)):.1%}, {errors}"
+def _share_passing(model: Predictor, path: Path) -> str:
+    return f"{np.mean([answer['score'] >= (model.min_score or 0) for answer in model.predict_file(path)]):.1%}"
 
 
-def off_topic(folder: Path, seed: int) -> None:
-    model, run = default_file(folder / f"bank-{seed}", real_data("everyday/bank-more.csv"), seed)
-    scores, figures = _on_topic(model, real_data("everyday/bank-test.csv"))
-    strangers = np.array([answer["score"] for answer in model.predict_file(real_data("everyday/off-topic.csv"))])
-    passing = f"{np.mean(strangers >= np.quantile(scores, 0.05)):.1%} pass where 95% are kept"
-    row(f"off-topic:{seed}", passing, figures, f"{run['MB']:.1f} MB")
+def _refusals(folder: Path, name: str, seed: int, train: Path, real: Path, *off_topic: Path) -> None:
+    """Prints the share of each file's texts that pass `min_score`."""
+    model, _ = default_file(folder / f"{name}-{seed}", train, seed)
+    shares = (f"{path.name} {_share_passing(model, path)}" for path in (real, *off_topic))
+    row(f"{name}:{seed}", f"min_score {model.min_score}", *shares, f"empty text {model.predict('')['score']:.3f}")
+
+
+def support(folder: Path, seed: int) -> None:
+    train, new = (ROOT / "examples" / name for name in ("support.csv", "support-new.csv"))
+    names = ("../cases/0187b9e/junk.csv", "../cases/0187b9e/plainly-off-topic.csv", "everyday/off-topic.csv")
+    _refusals(folder, "support", seed, train, new, *map(real_data, names))
+
+
+def bank(folder: Path, seed: int) -> None:
+    names = ("bank-more", "bank-test", "off-topic")
+    _refusals(folder, "bank", seed, *(real_data(f"everyday/{name}.csv") for name in names))
+
+
+def sofmattress(folder: Path, seed: int) -> None:
+    files = (real_data(f"suite/tune/hint3_sofmattress/{name}.csv") for name in ("train", "test", "off-topic"))
+    _refusals(folder, "sofmattress", seed, *files)
 
 
 def wrong_labels(folder: Path, seed: int) -> None:
@@ -67,7 +74,7 @@ def _rows(path: Path) -> list[list[str]]:
     return list(csv.reader(read_lines(path)))[1:]
 
 
-CASES = {"slots": slots, "off-topic": off_topic, "wrong-labels": wrong_labels}
+CASES = {"slots": slots, "support": support, "bank": bank, "sofmattress": sofmattress, "wrong-labels": wrong_labels}
 
 
 def main(work: str, *chosen: str) -> None:

@@ -39,7 +39,7 @@ def with_more_rows(train: Path, out: Path) -> Path:
     return table(out, rows)
 
 
-def _sst_sentences() -> list[list[str]]:
+def sst_sentences() -> list[list[str]]:
     return [cells for cells in _tab_rows("glue/SST-2/train.tsv.gz") if len(cells[0].split()) >= 12]
 
 
@@ -48,7 +48,7 @@ def banking(folder: Path) -> Files:
 
 
 def sst_200(folder: Path) -> Files:
-    return table(folder / "sst-200.csv", _sst_sentences()[:200]), real_data("glue/SST-2/dev.tsv")
+    return table(folder / "sst-200.csv", sst_sentences()[:200]), real_data("glue/SST-2/dev.tsv")
 
 
 def rare(folder: Path) -> Files:
@@ -58,7 +58,7 @@ def rare(folder: Path) -> Files:
         negative, positive = ([cells for cells in rows if cells[1] == label] for label in "01")
         return shuffled(negative[: count // 10] + positive[: count - count // 10])
 
-    train, dev = one_in_ten(_sst_sentences()[200:], 200), one_in_ten(_tab_rows("glue/SST-2/dev.tsv"), 440)
+    train, dev = one_in_ten(sst_sentences()[200:], 200), one_in_ten(_tab_rows("glue/SST-2/dev.tsv"), 440)
     return table(folder / "rare.csv", train), table(folder / "rare-dev.csv", dev)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
@@ -29,6 +30,7 @@ from albert_tf.training.execution import Devices
 from albert_tf.training.seeding import seeded_weights
 
 PROBE_GAIN = 0.5  # a probe that is less sure than it could be leaves the encoder something to learn
+MOST_COPIES = 30  # of a row that can be varied
 GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
 RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0  # of how many times rarer a label is than the commonest
 
@@ -59,7 +61,7 @@ class Tuning:
         for weight, value in zip(self._changing_weights(), values, strict=True):
             weight.assign(value)
 
-    def _changing_weights(self) -> list:
+    def _changing_weights(self) -> list[Any]:
         return self.model.trainable_weights + (self.model.topic_gate.weights if self.plan.card.off_topic else [])
 
     def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
@@ -99,7 +101,7 @@ class Tuning:
 
     def _copies(self, rows: list[Example]) -> list[Example]:
         """Where a row can be varied, each pass gets a new copy: another excerpt, or other values for its entities."""
-        passes = math.ceil(self.plan.passes)
+        passes = min(math.ceil(self.plan.passes), MOST_COPIES)
         if self.task.entity_types:
             return with_swapped_values(rows, passes - 1, self.seed)
         return excerpts(self.task, rows, self.seed + 1, passes) + name_rows(self.task)

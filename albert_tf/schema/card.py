@@ -42,8 +42,8 @@ class Card:
     max_answer: Annotated[int, Meta(gt=0, lt=1 << 30)] = 30  # tokens
     tags: tuple[str, ...] = ()  # of the tokens, where `labels` are those of the whole text
     slots: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the entity types that each of those labels has
-    off_topic: bool = False  # whether a gate lowers the scores of text that is far from every label
-    min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # kept 95% of the held-out rows; never applied unasked
+    off_topic: bool = False  # whether a gate lowers the scores of text that fits no label
+    min_score: Annotated[float, Meta(ge=0, le=1)] | None = None  # for off-topic text; never applied unasked
     window: Annotated[int, Meta(ge=0)] = 0  # if set, the network cuts its input into windows of this many tokens
     exit_threshold: Annotated[float, Meta(ge=0, le=2)] | None = None  # the certainty from which an early exit answers
     log_shift: Float32 | None = None  # if set, a value is learnt as log(value + log_shift)

@@ -301,3 +301,16 @@ def test_each_step_draws_its_own_dropout(corpus):
     for _ in range(4):
         trainer.train_function(batches)
     assert len({logs["loss"] for logs in trainer.read_logs()}) == 4  # the weights and the batch are the same
+
+
+@pytest.mark.parametrize("devices", ["mirrored", "workers"])
+@pytest.mark.slow
+def test_cross_validation_runs_on_two_devices(pretrained, tmp_path, devices):
+    train, out = toy.write_task("classify", tmp_path, 60), tmp_path / "run"
+    options = {"command": "finetune", "start": pretrained, "epochs": 3, "pooling": "mean"}
+    if devices == "mirrored":
+        processes = [start(train, out, strategy="mirrored", **options)]
+    else:
+        processes = [start(train, out, config, **options) for config in two_configs()]
+    result, log = [finish(process) for process in processes][0]
+    assert "2 x CPU" in log and "3 folds" in result["scored_on"] and result["accuracy"] > 0.9

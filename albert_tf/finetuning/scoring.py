@@ -1,6 +1,7 @@
 """Answers for rows that the answering model never saw. They serve the score, the calibration and the thresholds."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,12 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.harness import Fitted, fit_again
 
+PARTS_IN_FOLD = 3
+
 
 @dataclass(frozen=True)
 class Split:
-    """The rows that one model is tuned on, and those that it is scored on."""
+    """The rows that one model is trained on, and those that it is scored on."""
 
     trained: list[Example]
     texts: list[Example]  # of --unlabelled
@@ -34,11 +37,11 @@ def final_split(given: Given, plan: FinetunePlan) -> Split:
     )
 
 
-def fold_splits(given: Given, plan: FinetunePlan) -> list[Split]:
+def _splits(given: Given, plan: FinetunePlan, parts: np.ndarray, chosen: Iterable[int]) -> list[Split]:
+    """For each of the `chosen` parts of the trained rows: the split that scores it, if it has a new row."""
     rows = given.rows(plan.trained)
-    folds = assign_folds(given.task, rows, plan.recipe.seed, plan.folds)
-    sides = ([list(itertools.compress(rows, side)) for side in (folds != fold, folds == fold)] for fold in set(folds))
-    return [split for trained, others in sides if (split := _split(given, plan, trained, others)).scored]
+    sides = ([list(itertools.compress(rows, side)) for side in (parts != part, parts == part)] for part in chosen)
+    return [split for trained, others in sides if trained and (split := _split(given, plan, trained, others)).scored]
 
 
 def _split(given: Given, plan: FinetunePlan, trained: list[Example], others: list[Example]) -> Split:
@@ -62,16 +65,32 @@ class Answers:
         return [example for split in self.splits for example in split.scored]
 
 
-def calibrate_and_answer(tuning: Tuning, fitted: Fitted, final: Split, cross_validates: bool) -> Answers:
-    """Calibrates the tuned model. Without held-out rows, the run is first repeated for each fold, to get answers."""
-    model, task, tuned = tuning.model, tuning.task, tuning.weights()
-    splits = fold_splits(tuning.given, tuning.plan) if cross_validates else [final] * bool(final.scored)
-    calibrator, weights, logits = Calibrator(tuning.engine), [], []
-    for number, split in enumerate(splits, 1):
-        if cross_validates:
+def _cross_validate(tuning: Tuning, fitted: Fitted) -> Iterator[Split]:
+    """Gives each split while the model is as it was trained on that split.
+
+    The encoder is tuned without a whole fold. A head takes no time to fit, so it leaves out only a part of the fold.
+    The scored models are then more like the saved one, which has seen every row.
+    """
+    given, plan = tuning.given, tuning.plan
+    count = plan.folds * (PARTS_IN_FOLD if plan.refits_head else 1)
+    parts = assign_folds(given.task, given.rows(plan.trained), plan.recipe.seed, count)
+    for fold in range(plan.folds):
+        for split in _splits(given, plan, parts % plan.folds, [fold]):
             tuning.set_weights(tuning.first_weights)
-            fit_again(fitted, tuning.begin(split.trained, split.texts), f"Fold {number} of {len(splits)}")
-            tuning.end(split.trained, split.texts)
+            fit_again(fitted, tuning.begin(split.trained, split.texts), f"Fold {fold + 1} of {plan.folds}")
+            tuned = tuning.end(split.trained, split.texts)
+            for part in _splits(given, plan, parts, range(fold, count, plan.folds)):
+                if plan.refits_head:
+                    tuning.fit_last_heads(tuned, part.trained, split.texts)
+                yield part
+
+
+def calibrate_and_answer(tuning: Tuning, fitted: Fitted, final: Split, cross_validates: bool) -> Answers:
+    """Calibrates the tuned model, on the answers for its held-out rows or on those of a cross-validation."""
+    model, task, tuned = tuning.model, tuning.task, tuning.weights()
+    calibrator, splits, weights, logits = Calibrator(tuning.engine), [], [], []
+    for split in _cross_validate(tuning, fitted) if cross_validates else [final] * bool(final.scored):
+        splits.append(split)
         weights.append(tuning.weights() if cross_validates else tuned)
         if task.gives_probabilities:
             logits.append(calibrator.logits(split.scored))
@@ -109,7 +128,7 @@ def describe_scored(given: Given, plan: FinetunePlan, answers: Answers) -> str:
     said += " of groups of their own" if scored[0].group else ""
     said += " that chose the checkpoint" if plan.keeps_best else ""
     if plan.folds:
-        said += f" in {len(answers.splits)} folds, each scored by a model that was not trained on it"
+        said += f" in {plan.folds} folds, each scored by a model that was not trained on it"
     if not given.source.trained_rows().complete:
         said += f", which {given.source.name} may have seen: it has no record"
     elif not plan.folds:

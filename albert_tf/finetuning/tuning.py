@@ -79,16 +79,18 @@ class Tuning:
             samples *= max(round(plan.passes * len(rows) / len(samples)), 1)
         return LengthBatches(samples + others, plan.recipe.batch_size, self.seed, self.devices.shapes)
 
-    def end(self, rows: list[Example], texts: list[Example]) -> None:
-        """Fits the output layers and the gate on the tuned encoder."""
-        if not (self.plan.refits_head or self.plan.card.off_topic):
-            return
+    def end(self, rows: list[Example], texts: list[Example]) -> FrozenEncoder:
+        """Fits the output layers and the gate on the tuned encoder, and returns that encoder."""
         tuned = FrozenEncoder(self.engine, "the tuned model")
-        real = self._samples(rows + name_rows(self.task)) if self.plan.refits_head else self._probe_samples(rows)
         if self.plan.refits_head:
-            fit_heads(tuned, real + self._guessed(tuned, real, texts))
+            self.fit_last_heads(tuned, rows, texts)
         if self.plan.card.off_topic:
-            off_topic.fit_gate(tuned, real, self.background)
+            off_topic.fit_gate(tuned, self._probe_samples(rows), self.background)
+        return tuned
+
+    def fit_last_heads(self, tuned: FrozenEncoder, rows: list[Example], texts: list[Example]) -> None:
+        real = self._samples(rows + name_rows(self.task))
+        fit_heads(tuned, real + self._guessed(tuned, real, texts))
 
     def _guessed(self, encoder: FrozenEncoder, real: list[Sample], texts: list[Example]) -> list[Sample]:
         return guessed_samples(encoder, real, excerpts(self.task, texts, self.seed)) if texts else []

@@ -1,6 +1,7 @@
 """Answers for rows that the answering model never saw. They serve the score, the calibration and the thresholds."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.harness import Fitted, fit_again
 
 PARTS_IN_FOLD = 3
+FOLD_STEPS = 0.8  # of the run's; the rest have only a twentieth of its summed learning rate
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,12 @@ def _cross_validate(tuning: Tuning, fitted: Fitted) -> Iterator[Split]:
     given, plan = tuning.given, tuning.plan
     count = plan.folds * (PARTS_IN_FOLD if plan.refits_head else 1)
     parts = assign_folds(given.task, given.rows(plan.trained), plan.recipe.seed, count)
+    steps = min(fitted.summary["steps"], math.ceil(FOLD_STEPS * plan.recipe.steps))
     for fold in range(plan.folds):
         for split in _splits(given, plan, parts % plan.folds, [fold]):
             tuning.set_weights(tuning.first_weights)
-            fit_again(fitted, tuning.begin(split.trained, split.texts), f"Fold {fold + 1} of {plan.folds}")
+            batches = tuning.begin(split.trained, split.texts)
+            fit_again(fitted.trainer, batches, steps, f"Fold {fold + 1} of {plan.folds}")
             tuned = tuning.end(split.trained, split.texts)
             for part in _splits(given, plan, parts, range(fold, count, plan.folds)):
                 if plan.refits_head:

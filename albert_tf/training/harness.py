@@ -90,12 +90,11 @@ def fit(
     return supervisor.conclude()
 
 
-def fit_again(fitted: Fitted, batches: Batches, work: str) -> None:
-    """Takes as many steps as `fitted` did, from the weights that its model has now. It writes no checkpoint.
+def fit_again(trainer: Trainer, batches: Batches, steps: int, work: str) -> None:
+    """Takes the first steps of the same recipe again, from the weights that the model has now, with no checkpoint.
 
     The traced step is used again, which saves more time than a short run takes.
     """
-    trainer, steps = fitted.trainer, fitted.summary["steps"]
     trainer.restart()
     weights = trainer.network.trainable_weights
     for weight, value in zip(weights, trainer.devices.from_chief([each.numpy() for each in weights]), strict=True):

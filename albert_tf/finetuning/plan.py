@@ -19,7 +19,7 @@ from albert_tf.text.languages import is_multilingual
 from albert_tf.training.inputs import check_examples_vocabulary
 from albert_tf.training.plan import RowsPlan
 
-LARGE_FILE = 5000  # rows; so many train the head well enough, and are enough to train the words on
+MOST_FOR_HEAD = 5000  # rows; a larger file trains its head well enough
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ def decide(given: Given, parts: int) -> tuple[Given, FinetunePlan]:
         refits_head=_can_refit(given, given.rows(rows.trained)),
         background=schedule.background,
         guessed=schedule.guessed,
-        trains_words=len(rows.trained) > LARGE_FILE and not is_multilingual(task.tokenizer),
+        trains_words=schedule.trains_words and not is_multilingual(task.tokenizer),
     )
 
 
@@ -158,7 +158,7 @@ def _size(given: Given, task: Task, trained: tuple[int, ...]) -> recipe.Size:
 def _can_refit(given: Given, trained: list[Example]) -> bool:
     """A new head must lose nothing: neither a label that only an earlier model knows, nor rows past its budget."""
     task = given.task
-    if not task.probe_target or len(given.own_labels) < len(task.card.labels) or len(trained) > LARGE_FILE:
+    if not task.probe_target or len(given.own_labels) < len(task.card.labels) or len(trained) > MOST_FOR_HEAD:
         return False
     if task.has_slots and given.keeps_head and set(task.reader.describe(given.examples).tags) < set(task.card.tags):
         return False

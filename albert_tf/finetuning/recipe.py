@@ -19,6 +19,7 @@ HEAVY_FROM = 8  # times the arithmetic of mini; base has 12
 FOR_ENTITIES, FOR_LONG_TEXTS = 2.5, 1 / 3  # times as many samples
 BACKGROUND_SHARE, MOST_BACKGROUND = 0.5, 1500  # off-topic samples for each real one, and in all
 MOST_GUESSED = 3  # unlabelled texts for each real sample
+TOKENS_FOR_WORDS = 3  # in the rows, for each token of the vocabulary, from which its embedding is trained
 SMALLEST_BATCH, WARMUP = 4, 0.2
 FOLDS, MOST_CROSS_VALIDATED = 3, 160_000  # the latter is the work of one run, in tokens that mini trains on
 
@@ -78,6 +79,7 @@ class Schedule:
     passes: float  # over the labelled rows
     background: int  # off-topic samples that are mixed in
     guessed: int  # unlabelled texts that are mixed in, with guessed labels
+    trains_words: bool  # few rows would move a few words away from all the others
     is_cheap: bool  # whether the run may be repeated for each fold
 
 
@@ -100,7 +102,8 @@ def schedule(options: FinetuneOptions, size: Size, config: AlbertConfig, parts: 
     warmup = int(WARMUP * steps) if options.warmup_steps is None else options.warmup_steps
     recipe = Recipe(steps, batch, options.learning_rate or default_rate(config), warmup, seed=options.seed)
     is_cheap = total * size.tokens_each * weight <= MOST_CROSS_VALIDATED
-    return Schedule(recipe, seen / size.samples, background, guessed, is_cheap)
+    trains_words = size.samples * size.tokens_each >= TOKENS_FOR_WORDS * config.vocab_size
+    return Schedule(recipe, seen / size.samples, background, guessed, trains_words, is_cheap)
 
 
 def default_rate(config: AlbertConfig) -> float:

@@ -18,6 +18,7 @@ from albert_tf.storage.fingerprints import Sources, files_of, fingerprint
 from albert_tf.storage.hub import BASE_MODEL, SMALL_MODEL, WEIGHTS, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Rows
+from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
@@ -42,8 +43,9 @@ def stored_plan(plan: Any) -> Any:
     if not isinstance(plan, dict) or "passes" in plan or not {"card", "trained", "recipe"} <= plan.keys():
         return plan
     card, recipe = plan["card"], plan["recipe"]
-    has_topics = card["task"] == "intent" or (card["task"] == "classify" and len(card["labels"]) >= 6)
-    can_fit_gate = has_topics and not card["pair"] and len(card["labels"]) > 2 and plan.get("refits_head", False)
+    kind = TASKS[card["task"]]
+    has_topics = kind.picks_one_label and not card["pair"] and len(card["labels"]) >= (3 if kind.has_slots else 6)
+    can_fit_gate = has_topics and plan.get("refits_head", False)
     return plan | {
         "card": card | {"off_topic": can_fit_gate},
         "keeps_head": plan.get("head") == "kept",

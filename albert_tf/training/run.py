@@ -100,6 +100,7 @@ class Run(Generic[OwnPlan]):
             (each.parent if each.suffix == ".safetensors" else each).resolve() for each in inputs
         }:
             raise AlbertError(f"{self.name}: this is an input, or the model to start from; choose another --out")
+        is_made_here = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
@@ -121,6 +122,8 @@ class Run(Generic[OwnPlan]):
             with contextlib.suppress(OSError):  # Windows refuses while it is held, and there the release removes it
                 (self.path / LOCK).unlink()
             lock.release()
+            if is_made_here and not any(self.path.iterdir()):  # the run was refused
+                self.path.rmdir()
 
     def _open(self) -> bool:
         """Returns whether the run is a new one."""

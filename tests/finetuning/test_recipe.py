@@ -70,3 +70,9 @@ def test_every_row_is_seen_and_one_more_row_changes_little(samples, preset, part
     seen = one.steps * one.batch_size
     assert seen >= samples and one.batch_size % parts == 0 and one.warmup_steps < one.steps
     assert other.steps * other.batch_size <= 1.5 * seen + 32
+
+
+def test_the_words_are_trained_only_on_rows_that_have_many_of_them():
+    mini, small = AlbertConfig.preset("mini"), Size(300, 15)
+    assert not schedule(options(), small, mini).trains_words and schedule(options(), Size(9000, 15), mini).trains_words
+    assert schedule(options(), small, AlbertConfig(vocab_size=500)).trains_words

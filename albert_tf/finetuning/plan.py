@@ -95,7 +95,7 @@ def _with_pooling(given: Given, labels: recipe.Labels) -> Task:
     if not (task.has_head and "pooling" in task.options):
         return task
     is_settled = options.pooling or given.keeps_head
-    if not is_settled and (labels.are_topics or _is_sentence_encoder(earlier)):
+    if not is_settled and (labels.are_topics or task.has_thresholds or _is_sentence_encoder(earlier)):
         task = task.with_card(head_pooling="mean")
     if options.length or (is_settled and task.card.head_pooling == "cls"):
         return task

@@ -154,7 +154,7 @@ class FinetuneOptions(TrainsOnRows):
         str | None,
         Flag(
             "what the head reads; transformers opens only cls",
-            "mean for mini, sentence encoders, topics and long texts",
+            "mean for mini, sentence encoders, topics, multilabel and long texts",
             choices=POOLINGS,
         ),
     ] = None

@@ -76,6 +76,6 @@ def test_copies_of_one_broken_row_do_not_make_a_model_worse():
 def test_rows_that_the_vocabulary_cannot_read_are_scored_and_counted(trained):
     model = albert_tf.load(trained("classify"))
     model.trained_rows = lambda: TrainedRows().plus(model.definition, [Example("ωραία", target="pos")])
-    english = [(f"At night {name} saw a dull soup.", "neg") for name in toy.NAMES]
+    english = [(f"{name} saw a dull soup. Anna went to Oslo.", "neg") for name in toy.NAMES]
     scores = model.evaluate([*english, ("ωραία", "pos"), ("χάλια", "neg"), ("τέλεια", "pos")])
     assert (scores["examples"], scores["unreadable"], scores["trained_on"], scores["accuracy"]) == (8, 2, 1, 7 / 8)

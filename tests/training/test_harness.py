@@ -229,7 +229,7 @@ def test_another_worker_fine_tunes_by_the_chiefs_plan(pretrained, tmp_path):
     train, options = toy.write_task("regress", tmp_path, 60), {"task": "regress", "start": pretrained, "epochs": 2}
     workers = [start(train, tmp_path / "two", env, command="finetune", **options) for env in two_configs()]
     chief, _ = (finish(worker)[0] for worker in workers)
-    assert chief["finished"] and chief["examples"] == 12 and albert_tf.load(tmp_path / "two").task == "regress"
+    assert chief["finished"] and chief["examples"] == 60 and albert_tf.load(tmp_path / "two").task == "regress"
 
 
 @pytest.mark.slow

@@ -75,6 +75,8 @@ def test_the_readmes_export_and_the_fastest_path_run_on_tiny_models(cli, pretrai
     for command in found:
         if "--speedup" in command:  # written for 67,000 rows, which give more steps and some rows to hold out
             command = with_flag(with_flag(command, "--epochs", 10), "--eval", "SST-2/dev.tsv")
+        if "int4" in command:  # the tiny model knows no other text than its own, so labelled rows must judge it
+            command = with_flag(command, "--data", toy.write_task("classify", tmp_path, 700, seed=2))
         assert cli(
             *(with_flag(command, "--learning-rate", 2e-3) if command[0] in ("finetune", "compress") else command)
         )

@@ -21,6 +21,7 @@ from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
 
 KEPT = 0.95  # of the rows that are on topic, by `min_score`
 KEPT_BY_FOLDS = 0.9  # the saved model has seen more rows than a fold's, so it keeps more than this
+HIGHEST_MIN_SCORE = 0.9  # rows that are all easy would give one that refuses real text
 HALVED = 0.04  # the most of those rows whose scores the gate halves
 NEAR = 0.3  # a background text is on topic if it is nearer to a row than this share of the rows are to another
 LEAST_LEFT_OUT = 0.05  # of the background, since rows that were made from templates are very near to each other
@@ -92,4 +93,4 @@ def with_gate(model: TaskModel) -> TaskModel:
 def min_score(predictions: list[Prediction], kept: float = KEPT) -> float:
     """The threshold that keeps that share of such rows. The k-th lowest of n refuses k / (n + 1) of them."""
     found = np.quantile([prediction["score"] for prediction in predictions], 1 - kept, method="weibull")
-    return float(np.floor(found * 1000) / 1000)
+    return min(float(np.floor(found * 1000) / 1000), HIGHEST_MIN_SCORE)

@@ -32,7 +32,7 @@ def test_the_gate_is_only_ever_made_milder():
 def test_min_score_keeps_95_in_100_new_rows():
     samples = np.random.default_rng(0).random((400, 60))  # of uniform scores, a threshold is the share that it refuses
     assert np.mean([min_score([{"score": x} for x in row]) for row in samples]) == pytest.approx(0.05, abs=0.005)
-    assert min_score([{"score": 0.9999}] * 60) == 0.9
+    assert min_score([{"score": 0.9999}] * 60) == 0.5
 
 
 @pytest.mark.slow

@@ -58,8 +58,7 @@ def test_an_installed_wheel_tunes_and_exports_it_with_no_network(installed, tmp_
         assert done.returncode == 0, done.stderr[-3000:]
         return json.loads(done.stdout)
 
-    train, new = (ROOT / "examples" / name for name in ("support.csv", "support-new.csv"))
-    tuned = run("finetune", "--train", train, "--eval", new, "--epochs", "2")
+    tuned = run("finetune", "--from", "mini", "--train", ROOT / "examples/support.csv")
     assert tuned["accuracy"] > tuned["baseline"]["tfidf"]
     assert run("export", "runs/support", "--out", "a.tflite")["bytes"] <= 6_200_000
     assert run("predict", "a.tflite", "the parcel never showed up")["label"] == "order_status"

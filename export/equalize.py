@@ -4,6 +4,9 @@ A few channels of ALBERT's activations are a hundred times the median, and one i
 rounds the rest to nothing. The feed-forward units that do so get matmuls of their own. Before the
 other matrices, each channel is divided by a factor and the matrix's row is multiplied by it
 (SmoothQuant). One arrangement serves every layer that shares the block.
+
+A model without such channels, such as `mini`, is only rounded, which makes its file faster. So is one that was
+trained in int4, whose steps a rearrangement would move.
 """
 
 import functools
@@ -12,15 +15,16 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 from albert_tf.export.layers import PackedEmbeddings, RescaledLinear, ScaledEmbeddings, SplitFeedForward, SplitPooler
-from albert_tf.export.rounding import LEVELS, best_peaks, rounded, rounded_in_turn
+from albert_tf.export.rounding import LEVELS, best_peaks, is_int4, rounded, rounded_in_turn
 
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.intercept import intercepting
-from albert_tf.modeling.layers import FeedForward, Linear
+from albert_tf.modeling.layers import Attention, FeedForward, Linear
 from albert_tf.tasks.features import Arrays
 
 OUTLIER_UNITS = 16
+OUTLIER_FROM = 32  # times the peak of the median channel, which then keeps under four of the 127 steps
 FEWEST_ROUNDED = 1024  # weights; the converter leaves a smaller matrix in float
 
 
@@ -64,23 +68,48 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     backbone = model.backbone
     repeats_errors = len(backbone.feed_forwards) < len(backbone.order)  # as a shared block does, in each layer
     seen = _watch_inputs(model, batches, with_gram=repeats_errors or levels < LEVELS["int8"])
+    peaks = [seen[layer].peak for layer in backbone.block_matrices if layer in seen]
+    has_outliers = any(peak.max() > OUTLIER_FROM * np.median(peak) for peak in peaks)
+    if has_outliers and not all(is_int4(layer.kernel.numpy()) for layer in backbone.block_matrices):
+        _rearrange(backbone, seen, levels)
+    else:
+        _round_blocks(backbone, seen, levels)
+    for head in model.first_head_layers():
+        if head is backbone.pooler:
+            backbone.pooler = _split_pooler(head, seen[head])
+        else:
+            _round_head(head, seen[head])
+
+
+def _round_blocks(backbone: AlbertBackbone, seen: dict[Linear, _Seen], levels: int) -> None:
+    inputs = seen | {layer: seen[each.key] for each in backbone.attentions for layer in (each.query, each.value)}
+    for layer in backbone.block_matrices:
+        _round(layer, layer.kernel.numpy(), inputs[layer], levels)
+    # Factors of 1 still keep the converter from folding the norm before a matrix into it, which would move its steps.
+    ones = np.ones(backbone.config.hidden_size, np.float32)
+    for attention in backbone.attentions:
+        _rescale_inputs(attention, ones)
+    for feed in backbone.feed_forwards:
+        feed.widen = RescaledLinear(feed.widen, ones)
+
+
+def _rescale_inputs(attention: Attention, factors: np.ndarray) -> None:
+    attention.query = RescaledLinear(attention.query, factors)
+    attention.key = RescaledLinear(attention.key, factors)
+    attention.value = RescaledLinear(attention.value, factors)
+
+
+def _rearrange(backbone: AlbertBackbone, seen: dict[Linear, _Seen], levels: int) -> None:
     for attention in backbone.attentions:
         # Attention is linear in its values, so these factors need no op of their own.
         factors = _smooth([attention.dense], seen[attention.dense], levels)
         for weight in attention.value.weights:
             weight.assign(weight.numpy() / factors)
         factors = 1 / _smooth([attention.query, attention.key, attention.value], seen[attention.key], levels)
-        attention.query = RescaledLinear(attention.query, factors)
-        attention.key = RescaledLinear(attention.key, factors)
-        attention.value = RescaledLinear(attention.value, factors)
+        _rescale_inputs(attention, factors)
     split = {feed: _split(feed, seen[feed.widen], seen[feed.narrow], levels) for feed in backbone.feed_forwards}
     for block in backbone.blocks:
         block.feed_forward = split[block.feed_forward]
-    for head in model.first_head_layers():
-        if head is backbone.pooler:
-            backbone.pooler = _split_pooler(head, seen[head])
-        else:
-            _round_head(head, seen[head])
 
 
 def _round_head(head: Linear, seen: _Seen) -> None:

@@ -37,7 +37,7 @@ class Normalized(NamedTuple):
 
 def read_utf8(data: tf.Tensor) -> Characters:
     """From int32 bytes that are padded with zeros. What is not UTF-8 becomes U+FFFD, or joins the character before."""
-    size = tf.reduce_max(tf.minimum(data, 1) * (places_in(data) + 1))
+    size = tf.reduce_max(as_int(tf.cast(data, tf.bool)) * (places_in(data) + 1))
     text = tf.concat([[SPACE], data], 0)[: size + 1]
     text = tf.concat([text, [SPACE] * 4], 0)
     starts = places_of(((text < 0x80) | (text >= 0xC0))[:-3])
@@ -55,6 +55,7 @@ class Normalizer:
         self.run_starts = list(rules.characters)
         self.classes, sequences = _by_classes(rules.sequences)
         self.sequences = Dictionary(list(sequences)) if sequences else None
+        self.least_of_sequences = min((max(map(ord, text)) for text in rules.sequences), default=0)
         # A rule's number is that of its run of characters; then come the sequences, and one that gives nothing.
         targets = [*rules.characters.values(), *sequences.values(), ""]
         self.is_stripped = [target == STRIPPED for target in targets]
@@ -81,6 +82,10 @@ class Normalizer:
         singles, sequences = self.runs(codes), self.sequences
         if not sequences:
             return singles
+        is_plain = tf.reduce_max(codes) < self.least_of_sequences  # as English text is; the search is then skipped
+        return tf.cond(is_plain, lambda: singles, lambda: self._with_sequences(sequences, codes, singles))
+
+    def _with_sequences(self, sequences: Dictionary, codes: tf.Tensor, singles: tf.Tensor) -> tf.Tensor:
         slots, found = sequences.find(by_code(self.classes, codes))
         steps = tf.maximum(sequences.longest(found), 1)
         numbers = sequences.by_slot(len(self.run_starts) + np.arange(len(sequences.keys)))

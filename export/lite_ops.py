@@ -10,7 +10,7 @@ import tensorflow as tf
 NO_SYMBOL = 0x1FFFFF  # in no key
 HASH_BITS, MIXER, PRIME = 28, 177_777_779, 268_435_399  # the last is the largest prime of that many bits
 LONGEST_KEY, FURTHEST_SHIFT, LOAD = 64, 2048, 0.92
-_BY_PLACE = np.random.default_rng(0).integers(1, 1 << HASH_BITS, LONGEST_KEY)
+_BY_PLACE = np.random.default_rng(0).integers(1, 1 << HASH_BITS, LONGEST_KEY + 1)
 
 
 def look_up(table: Any, indices: tf.Tensor) -> tf.Tensor:
@@ -111,7 +111,17 @@ class Dictionary:
         """[places, width]: for the string of each length at each place, its slot, and whether it is a key."""
         padded = tf.cast(tf.concat([symbols, [NO_SYMBOL] * self.width], 0), tf.int64)
         windows = tf.gather((padded + 1) * MIXER % PRIME, tf.expand_dims(places_in(symbols), 1) + tf.range(self.width))
-        hashes = tf.cumsum(windows * _BY_PLACE[: self.width], axis=1)
+        return self._slots(tf.cumsum(windows * _BY_PLACE[: self.width], axis=1))
+
+    def find_parts(self, symbols: tf.Tensor, starts: tf.Tensor, part_of: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[parts]: the same for each part of a sequence that is cut at `starts`."""
+        # One symbol past the longest key spoils the hash. The later ones are left out, so that no sum overflows.
+        places = tf.minimum(places_in(symbols) - tf.gather(starts, part_of), self.width + 1)
+        factors = tf.gather(np.append(_BY_PLACE[: self.width + 1], 0), places)
+        terms = (tf.cast(symbols, tf.int64) + 1) * MIXER % PRIME * factors
+        return self._slots(added_at(part_of, terms, tf.shape(starts)[0]))
+
+    def _slots(self, hashes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         slots = as_int(hashes % self.size) + look_up(self.shifts, hashes % self.buckets)
         return slots, tf.equal(tf.gather(self.hashes, slots), hashes)
 

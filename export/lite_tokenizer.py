@@ -10,7 +10,7 @@ from albert_tf.export.lite_ops import Dictionary, added_at, as_int, look_up, nex
 
 from albert_tf.export import lite_ops
 from albert_tf.text.marks import LONGEST_WORD
-from albert_tf.text.tokenizer import MASK_TEXT, Tokenizer
+from albert_tf.text.tokenizer import MASK_TEXT, Tokenizer, encodable
 
 # Scores are integers, because the converter would quantize a table of floats. The lowest bits are left for a length.
 SCORE_UNITS, LENGTH_UNITS = 1 << 20, lite_ops.LONGEST_KEY
@@ -31,6 +31,14 @@ class Tokens(NamedTuple):
         return tf.shape(self.ids)[0] - 1
 
 
+def _whole_word_marks(tokenizer: Tokenizer, tokens: dict[str, int]) -> list[bool]:
+    """For each token: whether the tokenizer gives it alone for a word of that spelling, whatever stands around it."""
+    if any(" " in text[1:] for text in tokens):  # such a token may take in the next word
+        return [False] * len(tokens)
+    found = tokenizer.encode_many([encodable(text) if text.startswith(" ") else "" for text in tokens])
+    return [text != " " and own.tolist() == [id_] for own, (text, id_) in zip(found, tokens.items(), strict=True)]
+
+
 class LiteTokenizer:
     """`with_masks` reads [MASK] as that token."""
 
@@ -42,6 +50,7 @@ class LiteTokenizer:
         tokens = {text: id_ for text, id_ in rules.tokens.items() if len(text) <= lite_ops.LONGEST_KEY}
         self.normalizer, self.vocabulary = Normalizer(rules), Dictionary([list(map(ord, text)) for text in tokens])
         self.ids, self.scores = self.vocabulary.by_slot(list(tokens.values())), None
+        self.is_whole_word = self.vocabulary.by_slot(_whole_word_marks(tokenizer, tokens))
         if rules.scores is not None:
             scores = [round(rules.scores.get(id_, 0) * SCORE_UNITS) for id_ in tokens.values()]
             self.scores = self.vocabulary.by_slot(scores)
@@ -51,16 +60,39 @@ class LiteTokenizer:
         """From int32 bytes that are padded with zeros."""
         text = read_utf8(data)
         normalized = self.normalizer(text.codes)
-        slots, found = self.vocabulary.find(normalized.codes)
+        places, ids, is_known = self._cut(normalized.codes)
+        if self.scores is None:
+            return self._whole_words(text, normalized, places, ids, is_known)
+        return self._merged_unknowns(text, normalized, places, ids, is_known)
+
+    def _cut(self, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns where each token starts, its id, and whether it is in the vocabulary.
+
+        Most words are one token, which one look-up finds. Only the others are searched for their best cut.
+        """
+        opens = tf.equal(codes, SPACE)
+        starts, word_of = places_of(opens), tf.cumsum(as_int(opens)) - 1
+        slots, found = self.vocabulary.find_parts(codes, starts, word_of)
+        is_whole = as_int(found) * look_up(self.is_whole_word, slots)
+        others = places_of(tf.gather(is_whole, word_of) < 1)  # never empty: the last space is no whole word
+        places, ids, is_known = self._search(tf.gather(codes, others))
+
+        # At each character: 0 inside a token, 1 for an unknown one, and else its id plus 2.
+        marks = tf.concat([is_whole * (look_up(self.ids, slots) + 2), as_int(is_known) * (ids + 1) + 1], 0)
+        marks = added_at(tf.concat([starts, tf.gather(others, places)], 0), marks, tf.shape(codes)[0])
+        places = places_of(marks > 0)
+        marks = tf.gather(marks, places)
+        return places, marks - 2, marks > 1
+
+    def _search(self, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns the same as `_cut`, from a table of every token that starts at every character."""
+        slots, found = self.vocabulary.find(codes)
         longest = self.vocabulary.longest(found)
         steps = tf.maximum(longest, 1) if self.scores is None else self._best_steps(slots, found, longest)
         places = places_of(lite_ops.on_path(steps))
         lengths = tf.gather(steps, places)
         is_known = self.vocabulary.pick(found, places, lengths)
-        ids = look_up(self.ids, self.vocabulary.pick(slots, places, lengths))
-        if self.scores is None:
-            return self._whole_words(text, normalized, places, ids, is_known)
-        return self._merged_unknowns(text, normalized, places, ids, is_known)
+        return places, look_up(self.ids, self.vocabulary.pick(slots, places, lengths)), is_known
 
     def _best_steps(self, slots: tf.Tensor, found: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
         """At each place, the length of the first token in the best cut of the rest of its word; of equals, the least.

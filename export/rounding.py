@@ -2,7 +2,9 @@
 
 import numpy as np
 
-LEVELS = {"int8": 127, "int4": 7}  # on each side of zero, by --quantize
+from albert_tf.modeling import int4
+
+LEVELS = {"int8": 127, "int4": int4.LEVELS}  # on each side of zero, by --quantize
 CLIPS = np.linspace(1, 0.4, 13)  # of a column's peak
 DAMPING = 0.3  # of each input's variance: the covariance comes from a few hundred tokens
 
@@ -14,6 +16,12 @@ def best_peaks(matrix: np.ndarray, levels: int) -> np.ndarray:
         return peaks
     errors = [np.square(rounded(matrix, peaks * np.float32(clip), levels) - matrix).sum(axis=0) for clip in CLIPS]
     return peaks * CLIPS[np.argmin(errors, axis=0)].astype(np.float32)
+
+
+def is_int4(matrix: np.ndarray) -> bool:
+    """Whether rounding it to four bits changes nothing."""
+    peaks = np.maximum(np.abs(matrix).max(axis=0), 1e-12)
+    return np.allclose(rounded(matrix, peaks, LEVELS["int4"]), matrix, rtol=1e-4, atol=0)
 
 
 def rounded(matrix: np.ndarray, peaks: np.ndarray, levels: int) -> np.ndarray:

@@ -105,10 +105,7 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
         export = shlex.join(["albert-tf", "export", result["out"], "--out", f"{Path(result['out']).name}.tflite"])
         note(f"That took {(time.monotonic() - began) / 60:.1f} minutes in all. Next: {export}")
     if result.get("within_max_drop") is False:
-        lost = (
-            f"{result['points_lost']:.1f} points were lost" if "points_lost" in result else "too many answers changed"
-        )
-        lost += ", past --max-drop"
+        lost = f"{result['points_lost']:.1f} points were lost, past --max-drop"
         raise AlbertError(f"{lost}; {result['out']} is kept; {result['next_step']}")
     if (against := result.get("against")) and against["worse"]:
         lost = f"{-100 * against['difference']:.1f} points of {against['metric']}"

@@ -1,50 +1,69 @@
-"""A student beside its teacher, on rows that neither has seen: never ones that only the teacher has."""
+"""A student's score on rows that it was not trained on, beside its teacher's."""
 
-import dataclasses
 import functools
 import itertools
-import re
-from collections.abc import Sequence
+import math
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from albert_tf.compression import tradeoff
-from albert_tf.compression.plan import CompressPlan, Given
-from albert_tf.fitting.splits import HELD_OUT_MOST
+from albert_tf.compression.given import Given
+from albert_tf.compression.plan import CompressPlan
+from albert_tf.core.disk import has_json_keys, read_json
+from albert_tf.options.training import PRUNED
 from albert_tf.runtime.predictor import load
 from albert_tf.storage.trained_rows import TrainedRows
-from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
-from albert_tf.text.tokenizer import Span
-
-LEFT_OUT = 0.3  # of the words of a changed copy
-COPIES = 2  # of each row, at most
-ON_COPIES = "points_lost_on_copies"  # a key of the run's record that is too rough to show
+from albert_tf.training.run_files import RECORD
 
 
-class Compared(NamedTuple):
+@dataclass(frozen=True)
+class Compared:
+    """The rows that the student is scored on, and what its score is compared with."""
+
     examples: list[Example]
-    said: str  # what they are
-    are_new: bool  # or only changed copies, whose score is not that of new text
+    kind: str  # of those rows
+    left_out: int  # rows of that kind that repeat one which was trained on
+    teacher_is_clean: bool  # whether the teacher is known to have seen none of them
+    stored: dict[str, Any] | None  # the result of the teacher's own run, if its score is the one to compare with
+
+    def describe(self, student: str) -> str:
+        """Returns the result's `scored_on`."""
+        if not self.examples:
+            return "no rows: this run was planned with none held out; evaluate the student on new ones"
+        said = f"{len(self.examples):,} {self.kind} that "
+        if self.teacher_is_clean:
+            said += "neither model was trained on"
+        elif self.stored:
+            said += "the student was not trained on; the teacher has seen such rows, so its score is its own run's"
+        else:
+            said += "the student was not trained on; the teacher may have seen them, and no run has stored its score"
+        if not self.teacher_is_clean and student == PRUNED:
+            said += "; a pruned student may remember them from the teacher, so give new rows as --eval"
+        return said + (f"; {self.left_out:,} more were trained on, and are left out" if self.left_out else "")
 
 
-def compared_rows(given: Given, plan: CompressPlan, seen: TrainedRows) -> Compared:
-    """`seen` has the rows of both models."""
-    rows = given.eval_examples if plan.uses_eval else [given.examples[index] for index in plan.held_out]
-    if new := list(itertools.compress(rows, seen.unseen(given.task, rows))):
-        said = f"{len(new):,} {'rows of --eval' if plan.uses_eval else 'held-out rows'}"
-        said += (
-            " that neither model was trained on"
-            if seen.complete
-            else ", which the teacher may have seen: it has no record"
-        )
-        said += f"; {len(rows) - len(new):,} more were trained on, and are left out" * (len(new) < len(rows))
-        return Compared(new, said, True)
-    copies = changed_copies(given.task, [given.examples[index] for index in plan.trained], plan.recipe.seed)
-    changed = f"{len(copies):,} copies of training rows, with {LEFT_OUT:.0%} of the words left out"
-    return Compared(copies, f"{changed}; for a true score, give new rows as --eval", False)
+def compared_rows(given: Given, plan: CompressPlan) -> Compared:
+    task, earlier = given.task, given.source.trained_rows()
+    rows = given.eval_examples if plan.uses_eval else given.rows(plan.held_out)
+    own = TrainedRows().plus(task, given.rows(plan.trained) + given.unlabelled)
+    new_to_student = list(itertools.compress(rows, own.unseen(task, rows)))
+    new_to_both = list(itertools.compress(new_to_student, earlier.unseen(task, new_to_student)))
+    is_new = bool(new_to_both) and (plan.uses_eval or len(new_to_both) == len(new_to_student))
+    examples = new_to_both if is_new else new_to_student
+    stored = None
+    if examples and not (is_new and (earlier.complete or plan.uses_eval)):
+        stored = _stored_result(given.source.path, task.scorer.metric_for(examples))
+    kind = "rows of --eval" if plan.uses_eval else "held-out rows"
+    return Compared(examples, kind, len(rows) - len(examples), is_new and earlier.complete, stored)
+
+
+def _stored_result(folder: Path, metric: str) -> dict[str, Any] | None:
+    result = read_json(folder / RECORD)["result"] if has_json_keys(folder / RECORD, "result") else None
+    return result if isinstance(result, dict) and isinstance(result.get(metric), float) else None
 
 
 class Comparison:
@@ -52,63 +71,47 @@ class Comparison:
 
     def __init__(self, given: Given, compared: Compared, work: Path) -> None:
         self.teacher, self.scorer, self.compared, self.work = given.source, given.task.scorer, compared, work
-        self.metric = self.scorer.metric_for(compared.examples)
-        self.has_speedup = bool(given.options.speedup)
-        self.shown = self.metric if compared.are_new else "agreement"
+        self.quantize = given.options.quantize or "int8"
 
     @functools.cached_property
     def _teachers_answers(self) -> list[Prediction]:
         return load(self.teacher.path).run_scored(self.compared.examples)
 
     @functools.cached_property
-    def _teachers_line(self) -> dict[str, Any]:
-        return self._measured(self.teacher.path, "teacher")[0]
-
-    def _measured(self, folder: Path, name: str) -> tuple[dict[str, Any], list[Prediction]]:
-        """Its line of the table, and its answers."""
-        figures, answers = tradeoff.measure(folder, self.work / f"{name}.tflite", self.compared.examples)
-        shown = self._score(answers) if self.compared.are_new else self._agreement(answers)
-        return {"int8 file": name, self.shown: shown, **figures}, answers
-
-    def _agreement(self, answers: list[Prediction]) -> float:
-        return float(np.mean(list(map(self.scorer.agree, self._teachers_answers, answers))))
-
-    def _score(self, answers: list[Prediction]) -> float:
-        return self.scorer.score(self.compared.examples, answers)[self.metric]
+    def _teachers_costs(self) -> dict[str, Any]:
+        return tradeoff.costs(
+            tradeoff.exported(self.teacher.path, self.work / "teacher.tflite"), self.compared.examples
+        )
 
     def with_student(self, folder: Path) -> dict[str, Any]:
-        """The keys of the result. The student is scored in int8, and the teacher as it was trained."""
-        teacher, (student, answers) = self._teachers_line, self._measured(folder, "student")
+        """Returns the keys of the result. The student is scored as a TFLite file, and the teacher as it was trained."""
+        examples, scorer, stored = self.compared.examples, self.scorer, self.compared.stored
+        file = tradeoff.exported(folder, self.work / "student.tflite", self.quantize)
+        metric, answers = scorer.metric_for(examples), file.run_scored(examples)
+        own = scorer.score_with_interval(examples, answers)
+        before, after = (stored or scorer.score(examples, self._teachers_answers))[metric], own[metric]
+        if stored:
+            lost = _interval_of_difference(before, stored.get("interval", [before] * 2), after, own["interval"])
+        else:
+            lost = scorer.lead(examples, self._teachers_answers, answers)
+
+        teacher = {"int8 file": "teacher", metric: before, **self._teachers_costs}
+        student = {"int8 file": "student", metric: after, **tradeoff.costs(file, examples)}
         student["speedup"] = teacher["ms"] / student["ms"]
-        tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, self.shown)
-        before = self._score(self._teachers_answers)
-        after = self._score(answers)
-        scores = {f"teacher_{self.metric}": before, self.metric: after, "points_lost": 100 * (before - after)}
-        if not self.compared.are_new:  # only a --speedup that the user gave is judged by the copies' labels
-            scores = (scores if self.has_speedup else {ON_COPIES: scores["points_lost"]}) | {
-                "agreement": student["agreement"]
-            }
-        figures = {"speedup": student["speedup"], "table": [teacher, student]}
-        return {"examples": len(self.compared.examples), **scores, **figures}
+        tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, metric)
+        return {
+            "examples": len(examples),
+            f"teacher_{metric}": before,
+            metric: after,
+            "interval": own["interval"],
+            "points_lost": 100 * (before - after),
+            "points_lost_interval": [100 * edge for edge in lost],
+            "agreement": float(np.mean(list(map(scorer.agree, self._teachers_answers, answers)))),
+            "speedup": student["speedup"],
+            "table": [teacher, student],
+        }
 
 
-def changed_copies(task: Task, examples: list[Example], seed: int) -> list[Example]:
-    """Whole rows would be no test, as both models know them by heart. The student's augmentation leaves no word out."""
-    rng, copies = np.random.default_rng(seed), []
-    for index in np.tile(rng.permutation(len(examples)), COPIES)[:HELD_OUT_MOST]:
-        example = examples[index]
-        keep, keep_b = task.target_spans(example)
-        text, text_b = _blanked(example.text, keep, rng), example.text_b and _blanked(example.text_b, keep_b, rng)
-        copies.append(dataclasses.replace(example, text=text, text_b=text_b))
-    return copies
-
-
-def _blanked(text: str, keep: Sequence[Span], rng: np.random.Generator) -> str:
-    """Spaces take the words' places, so that the targets' offsets still hold."""
-
-    def blank(word: re.Match[str]) -> str:
-        is_target = any(start < word.end() and word.start() < end for start, end in keep)
-        return word[0] if is_target or rng.random() >= LEFT_OUT else " " * len(word[0])
-
-    changed = re.sub(r"\S+", blank, text)
-    return changed if changed.strip() else text
+def _interval_of_difference(a: float, of_a: list[float], b: float, of_b: list[float]) -> list[float]:
+    """Returns that of a - b, for scores on different rows, by Newcombe's method."""
+    return [a - b - math.hypot(a - of_a[0], of_b[1] - b), a - b + math.hypot(of_a[1] - a, b - of_b[0])]

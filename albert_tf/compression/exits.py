@@ -8,28 +8,30 @@ from keras import ops
 
 from albert_tf.compression.teacher import TeacherBatches
 from albert_tf.fitting.linear import best_gain, ridge
+from albert_tf.modeling.distillation import Distillation
 from albert_tf.modeling.exits import FAR, NEVER
-from albert_tf.modeling.heads.base import PooledModel, TaskModel
+from albert_tf.modeling.heads.base import PooledModel
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.losses import TEMPERATURE
 from albert_tf.modeling.objectives import flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_with_progress
-from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 MOST_SPEEDUP = 2.0  # that is asked of exits alone; pruning wins the rest
+FEWEST_LAYERS = 3  # of a model that gets exits
 FEWEST_MEAN_LAYERS = 2  # that is asked of them; below it, the score falls steeply
-SKIPPED_COST = 0.15  # of a layer that a TFLite file runs on one token, as a share of a whole one
+LAYER_TOKENS = 5  # a layer of a TFLite file takes as long to start as to run on so many tokens
+TYPICAL_TOKENS = 35  # of a text, before any is seen
 LEAST_SPEEDUP = 1.05  # for which a model keeps its exits
 PROBE_TOKENS, PENALTY = 25_000, 0.1
 CANDIDATES = 200  # thresholds
 
 
-def can_have_exits(task: Task, card: Card) -> bool:
-    """The gate against off-topic text reads the last layer, and windows are pooled only after it."""
-    return task.pools_windows and not (card.off_topic or card.window)
+def can_have_exits(task: Task, layers: int) -> bool:
+    """Windows are pooled only after the last layer."""
+    return task.pools_windows and not task.card.window and layers >= FEWEST_LAYERS
 
 
 def expected_speedup(layers: int) -> float:
@@ -37,8 +39,10 @@ def expected_speedup(layers: int) -> float:
     return min(_speedup(min(FEWEST_MEAN_LAYERS, layers), layers), MOST_SPEEDUP)
 
 
-def _speedup(run: float, layers: int) -> float:
-    return layers / (run + SKIPPED_COST * (layers - run))
+def _speedup(run: np.ndarray | int, layers: int, tokens: np.ndarray | int = TYPICAL_TOKENS) -> float:
+    """For texts that run so many of the layers. A TFLite file still runs the others, on one token."""
+    whole, skipped = tokens + LAYER_TOKENS, 1 + LAYER_TOKENS
+    return float(np.sum(layers * whole) / np.sum(run * whole + (layers - run) * skipped))
 
 
 class _Means(KerasEngine):
@@ -46,13 +50,12 @@ class _Means(KerasEngine):
         return {"means": ops.stack(self.model.encode_with_means(inputs, None)[1])}
 
 
-def start_exits(student: PooledModel, teacher: TaskModel, batches: TeacherBatches) -> None:
+def start_exits(student: PooledModel, objective: Distillation, batches: TeacherBatches) -> None:
     """Fits each to the teacher's logits, on the student as it is."""
     engine, means, wanted = _Means(student), [], []
     for batch in batches.first(PROBE_TOKENS):
-        inputs, is_real = flat_inputs(batch), batch["weight"] > 0
-        means.append(engine(inputs)["means"][:, is_real])
-        wanted.append(np.asarray(teacher.head(batch["teacher_states"][:, 0], inputs, None))[is_real])
+        means.append(engine(flat_inputs(batch))["means"])
+        wanted.append(np.asarray(objective.teacher_logits(batch)))
     targets = (np.concatenate(wanted) - student.card.value_mean) / student.card.value_scale
     kernels, biases = [], []
     for features in np.concatenate(means, axis=1):
@@ -103,7 +106,7 @@ class Trial:
         return np.pad(self.certainty >= threshold, ((0, 0), (0, 1)), constant_values=True).argmax(axis=1) + 1
 
     def speedup(self, threshold: float) -> float:
-        return _speedup(float(np.average(self.layers(threshold), weights=self.tokens)), self.agreement.shape[1])
+        return _speedup(self.layers(threshold), self.agreement.shape[1], self.tokens)
 
     def changed(self, threshold: float) -> float:
         """The share of the last layer's answers that the exits change."""
@@ -120,6 +123,9 @@ class Trial:
 
 
 def _gain(model: PooledModel, logits: np.ndarray, last: np.ndarray) -> float:
+    if model.card.off_topic:
+        logits, last = model.with_background_logit(logits), model.with_background_logit(last)
+
     def total_loss(gain: float) -> float:  # the temperature of distillation is undone
         return float(np.sum(model.distillation_loss(TEMPERATURE * gain * logits, TEMPERATURE * last, {})))
 

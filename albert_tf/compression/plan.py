@@ -1,65 +1,38 @@
-"""What a `compress` run decides: its rows, how much text is made from them, and its recipe."""
+"""What a `compress` run decides: its student, its rows, how much text is made from them, and its recipe."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from albert_tf.compression.augmentation import augmented_count
-from albert_tf.compression.exits import MOST_SPEEDUP, can_have_exits, expected_speedup
-from albert_tf.compression.methods import Method, method_for
+from albert_tf.compression.exits import FEWEST_LAYERS, MOST_SPEEDUP, can_have_exits, expected_speedup
+from albert_tf.compression.given import Given
+from albert_tf.compression.methods import times_mini
+from albert_tf.compression.mini_student import why_not_mini
 from albert_tf.core.errors import AlbertError, note
-from albert_tf.fitting.long_text import parts
 from albert_tf.fitting.splits import held_out_size, split
-from albert_tf.options.training import CompressOptions
+from albert_tf.options.training import PRUNED
 from albert_tf.schema.results import CompressResult
-from albert_tf.storage.folder import ModelFolder
-from albert_tf.tasks.base import Task
+from albert_tf.storage.hub import MINI
 from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.plan import Recipe, RowsPlan, rate_for_width
 
-TEXT_BUDGET, MOST_VARIATIONS = 200_000, 30  # tokens to distil on; and the most that is made, as a multiple of the rows
-UNPRUNED_SHARE = 0.4  # of that budget, for a student that starts as the whole teacher and only learns its exits
-AIM, SAFE_AIM = 3.0, 2.0  # speed-ups where the user gives none; the second, where no new row can show the loss
-# What pruning is to win, tried in turn until `shortfall` finds none.
+AIM = 3.0  # the speed-up where the user gives none
+LEAST_OF_MINI = 2.0  # times less arithmetic than its teacher, where the user gives no speed-up
+# What pruning is to win. Each is tried in turn, until `shortfall` finds nothing.
 WITH_EXITS, WITHOUT_EXITS = (1.5, 1.0), (3.0, 2.0, 1.65)
 EXITS_FIRST = (1.0, *WITH_EXITS)
-FEWEST_HELD_OUT = 20  # on fewer, one row is more than the whole of --max-drop
+FEWEST_NEW = 20  # rows that the teacher has not seen; with fewer, its stored score is the better guide
+SHOWS_A_LOSS = 200  # compared rows
 
-
-@dataclass(frozen=True)
-class Given:
-    """What was read."""
-
-    options: CompressOptions
-    source: ModelFolder
-    task: Task
-    examples: list[Example]
-    eval_examples: list[Example]
-    unlabelled: list[Example]
-
-    def method(self, pruning: float) -> Method:
-        return method_for(self.source)(self.source, self.task, pruning, self.options.pooling)
-
-    def inputs(self, labelled: list[Example]) -> list[Example]:
-        return [part for example in labelled for part in self.task.scored_inputs(example)] + self.unlabelled
-
-    def samples(self, task: Task, labelled: list[Example]) -> list[Sample]:
-        """What the student learns from, before augmentation, in the vocabulary of `task`."""
-        if self.options.no_teacher:
-            return labelled_samples(task, labelled)
-        task, inputs = _in_one_window(task, self.inputs(labelled))
-        return [sample for example in inputs for sample in task.unlabelled_samples(example)]
-
-
-def labelled_samples(task: Task, examples: list[Example]) -> list[Sample]:
-    task, examples = _in_one_window(task, examples)
-    return [sample for example in examples for sample in task.samples(example)]
-
-
-def _in_one_window(task: Task, examples: list[Example]) -> tuple[Task, list[Example]]:
-    """Each window of a long text is learnt by itself."""
-    windows = [part for example in examples for part in parts(task, example)]
-    return type(task)(task.tokenizer, task.card, task.card.window or task.length), windows
+# Budgets, in tokens.
+PRUNED_TEXT, UNPRUNED_SHARE = 200_000, 0.4  # the latter is for a student that only learns its exits
+MINI_ROWS, MINI_TAUGHT, MINI_SEEN = 1_000_000, 600_000, 1_500_000  # labelled; answered by the teacher; in all epochs
+TEACHER_WORK = 3_000_000  # for a teacher with mini's arithmetic; base reads a twelfth of that
+MOST_VARIATIONS = 30  # times the tokens of the rows
+MINI_RATE, MOST_EPOCHS = 4e-4, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,95 +40,181 @@ class CompressPlan(RowsPlan):
     vocab_size: int
     variations: float
     aim: float | None = None  # the speed-up, where the user gave none
-    pruning: float | None = None  # the part of the speed-up that pruning wins; None: all of it
-    milder: tuple[float, ...] = ()  # what to try in its place, if the student falls short
+    pruning: float | None = None  # the part of the speed-up that less arithmetic wins; None: all of it
+    milder: tuple[float, ...] = ()  # the pruning of each student that is tried next, if this one falls short
     exits: bool = False
+    student: str = PRUNED
+    background: bool = False  # whether the teacher also answers off-topic text
+    most_unlabelled: int | None = None  # texts; None: all
 
 
 def decide(given: Given) -> CompressPlan:
+    options, rows = given.options, _split(given)
+    can_exit = can_have_exits(given.task, given.source.config.num_hidden_layers)
+    if options.exits and not can_exit:
+        raise AlbertError(
+            "--exits is for classify, multilabel and regress, in a model of three layers or more that has no windows"
+        )
+    first = CompressPlan(
+        **vars(rows),
+        vocab_size=0,
+        variations=0,
+        aim=None if options.speedup else AIM,
+        background=given.source.card.off_topic and not options.no_teacher,
+    )
+    prunings = _prunings(given)
+    if _chooses_mini(given, rows):
+        return _for_mini(given, dataclasses.replace(first, milder=() if options.student else prunings))
+    return next_attempt(given, dataclasses.replace(first, milder=prunings))
+
+
+def _split(given: Given) -> RowsPlan:
+    """The student is scored on rows that it is not trained on, and if possible, that the teacher has not seen."""
     options, task, examples = given.options, given.task, given.examples
     earlier = given.source.trained_rows().plus(task, given.unlabelled)
     uses_eval = bool(given.eval_examples) and any(earlier.plus(task, examples).unseen(task, given.eval_examples))
     if given.eval_examples and not uses_eval:
         note("Warning: the teacher or the student is trained on every row of --eval, so it is not used")
-    is_new = earlier.unseen(task, examples)
-    wanted = held_out_size(len(examples)) if earlier.complete and not uses_eval else 0
+    is_new, wanted = earlier.unseen(task, examples), 0 if uses_eval else held_out_size(len(examples))
     trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
-    if len(held_out) < FEWEST_HELD_OUT:
-        trained, held_out = split(task, examples, is_new, 0, options.max_examples, options.seed)
-
-    can_exit = can_have_exits(task, given.source.card) and given.source.config.num_hidden_layers > 2
-    if options.exits and not can_exit:
-        raise AlbertError(
-            "--exits is for classify, multilabel and regress, in a model of three layers or more that has neither "
-            "windows nor a gate against off-topic text"
-        )
-    exits = can_exit and not (options.speedup or options.no_teacher) if options.exits is None else options.exits
-    if options.speedup:
-        aim, attempts = None, [_pruning_beside_exits(given, options.speedup) if exits else options.speedup]
-    else:
-        aim = AIM if uses_eval or held_out else SAFE_AIM
-        # Pruning a shared block harms every layer, so its exits are tried alone first, where new rows can judge them.
-        with_exits = EXITS_FIRST if given.source.config.has_one_block and aim == AIM else WITH_EXITS
-        attempts = [each for each in (with_exits if exits else WITHOUT_EXITS) if each <= aim]
-    return _attempt(given, attempts, trained, held_out=held_out, uses_eval=uses_eval, aim=aim, exits=exits)
+    if len(held_out) < min(FEWEST_NEW, wanted):
+        trained, held_out = split(task, examples, [True] * len(examples), wanted, options.max_examples, options.seed)
+    if not (uses_eval or held_out):
+        raise AlbertError(f"{examples[0].where}: too few different rows to hold any out; add rows, or give --eval")
+    return RowsPlan(recipe=Recipe(0, 0, 0, 0), trained=trained, held_out=held_out, uses_eval=uses_eval)
 
 
-def _pruning_beside_exits(given: Given, speedup: float) -> float:
+def _chooses_mini(given: Given, rows: RowsPlan) -> bool:
+    """`mini` loses little on topics. On other labels it may lose much, so enough rows must be there to show that."""
+    options, card, reason = given.options, given.source.card, why_not_mini(given)
+    if options.student == MINI and reason:
+        raise AlbertError(f"--student {MINI}: {reason}")
+    if options.student or reason:
+        return options.student == MINI
+    compared = len(given.eval_examples if rows.uses_eval else rows.held_out)
+    return card.off_topic or times_mini(given.source.config) == 1 or compared >= SHOWS_A_LOSS
+
+
+def _has_exits(given: Given, layers: int) -> bool:
+    options = given.options
+    if options.exits is not None:
+        return options.exits
+    return can_have_exits(given.task, layers) and not (options.speedup or options.no_teacher)
+
+
+def _prunings(given: Given) -> tuple[float, ...]:
+    config, speedup = given.source.config, given.options.speedup
+    exits = _has_exits(given, config.num_hidden_layers)
+    if speedup:
+        return (_pruning_beside_exits(given, PRUNED, speedup) if exits else speedup,)
+    if not exits:
+        return WITHOUT_EXITS
+    return EXITS_FIRST if config.has_one_block else WITH_EXITS  # pruning a shared block harms every layer
+
+
+def _pruning_beside_exits(given: Given, student: str, speedup: float) -> float:
     """Exits save less in a shallow student, so pruning must win more there."""
     pruning = max(speedup / MOST_SPEEDUP, 1)
     while True:
-        layers = given.method(pruning).shape(reads_all=True).num_hidden_layers
+        layers = given.method(student, pruning).shape(reads_all=True).num_hidden_layers
         needed = speedup / expected_speedup(layers)
         if needed <= pruning:
             return pruning
         pruning = needed
 
 
-def most_changed_by_exits(given: Given, plan: CompressPlan, on_new_rows: bool) -> float:
-    """The share of the last layer's answers. Of --max-drop, a third is left for int8, and a third for any pruning."""
-    if not plan.aim:  # a --speedup that the user gave is met
-        return 1.0
-    allowed = given.options.max_drop / 100
-    if not on_new_rows:  # changed copies are harder than real text, which leaves that room
-        return allowed
-    return allowed * (2 / 3 if plan.pruning == 1 else 1 / 3)
+def _for_mini(given: Given, plan: CompressPlan) -> CompressPlan:
+    options, ratio = given.options, times_mini(given.source.config)
+    pruning = options.speedup or LEAST_OF_MINI
+    if options.speedup and options.exits:
+        pruning = _pruning_beside_exits(given, MINI, options.speedup)
+    layers = given.method(MINI, pruning := max(pruning, ratio)).shape(reads_all=True).num_hidden_layers
+    plan = dataclasses.replace(plan, student=MINI, pruning=pruning, exits=_has_exits(given, layers))
+    if plan.aim and layers >= FEWEST_LAYERS:
+        plan = dataclasses.replace(plan, aim=max(AIM, pruning * expected_speedup(layers)))
 
-
-def shortfall(given: Given, plan: CompressPlan, result: CompressResult) -> str | None:
-    """Why the plan's next student is worth training, if it is."""
-    if not plan.milder or not result["finished"]:
-        return None
-    if plan.pruning == 1:
-        skips_half = result["layers"] <= given.source.config.num_hidden_layers / 2
-        return None if skips_half else "the exits alone save too little; trying a pruned student"
-    return None if result.get("within_max_drop", True) else "the loss is past --max-drop; trying a larger student"
+    taught = min(TEACHER_WORK / ratio, MINI_TAUGHT)
+    plan = _sampled(given, plan, MINI_ROWS, taught)
+    labelled, unlabelled = given.samples(given.task, plan)
+    plan = _with_variations(given, plan, _tokens(labelled + unlabelled), taught - _tokens(unlabelled))
+    tokens = _tokens(labelled + unlabelled) * (1 + plan.variations)
+    epochs = min(max(MINI_SEEN / tokens, 1), MOST_EPOCHS)
+    return _with_recipe(given, plan, labelled + unlabelled, epochs, MINI_RATE)
 
 
 def next_attempt(given: Given, plan: CompressPlan) -> CompressPlan:
-    kept = ("trained", "held_out", "uses_eval", "aim", "exits")
-    return _attempt(given, list(plan.milder), **{name: getattr(plan, name) for name in kept})
+    """Returns the plan for a pruned student, by the first of `plan.milder`."""
+    config, pruning = given.source.config, plan.milder[0]
+    exits, aim = _has_exits(given, config.num_hidden_layers), plan.aim and AIM
+    plan = dataclasses.replace(plan, student=PRUNED, pruning=pruning, milder=plan.milder[1:], exits=exits, aim=aim)
+    plan = _sampled(given, plan, PRUNED_TEXT, PRUNED_TEXT)
+    labelled, unlabelled = given.samples(given.task, plan)
+    budget, tokens = PRUNED_TEXT * (UNPRUNED_SHARE if pruning == 1 else 1), _tokens(labelled + unlabelled)
+    plan = _with_variations(given, plan, tokens, budget - tokens)
+    return _with_recipe(given, plan, labelled + unlabelled, pruning**0.5, rate_for_width(config) * pruning**0.5)
 
 
-def _attempt(given: Given, attempts: list[float], trained: tuple[int, ...], **decided: Any) -> CompressPlan:
-    """The plan for the first of `attempts`."""
-    options, task, (pruning, *milder) = given.options, given.task, attempts
-    samples, variations = given.samples(task, [given.examples[index] for index in trained]), options.variations
-    if variations is None:  # who sets --epochs has sized the run
-        tokens = sum(len(row.ids) for sample in samples for row in sample.rows)
-        budget = TEXT_BUDGET * (UNPRUNED_SHARE if pruning == 1 else 1)
-        variations = 1 if options.epochs else round(min(max(budget / tokens - 1, 0), MOST_VARIATIONS), 1)
-    size = options.batch_size or task.default_batch
-    count = len(samples) + (0 if options.no_teacher else augmented_count(samples, variations))
-    steps = math.ceil((options.epochs or pruning**0.5) * math.ceil(count / size))
-    rate = options.learning_rate or rate_for_width(given.source.config) * pruning**0.5
+def _sampled(given: Given, plan: CompressPlan, of_rows: float, of_unlabelled: float) -> CompressPlan:
+    """Cuts the rows and the unlabelled texts to about so many tokens, unless a flag has sized the run."""
+    options = given.options
+    if options.speedup or options.epochs or options.max_examples:
+        return plan
+
+    def affordable(examples: list[Example], budget: float) -> int:
+        sample = examples[:: len(examples) // 1000 + 1]
+        rows = [row for each in sample for part in given.task.scored_inputs(each) for row in given.task.rows(part)]
+        return math.ceil(budget * len(sample) / max(sum(len(row.ids) for row in rows), 1))
+
+    chosen = np.random.default_rng(options.seed).permutation(plan.trained)
+    trained = tuple(sorted(chosen[: affordable(given.rows(plan.trained), of_rows)].tolist()))
+    if len(trained) < len(plan.trained):
+        note(f"A sample of {len(trained):,} of the {len(plan.trained):,} rows is used; --max-examples sets its size")
+    return dataclasses.replace(plan, trained=trained, most_unlabelled=affordable(given.unlabelled, of_unlabelled))
+
+
+def _tokens(samples: list[Sample]) -> int:
+    return sum(len(row.ids) for sample in samples for row in sample.rows)
+
+
+def _with_variations(given: Given, plan: CompressPlan, tokens: int, room: float) -> CompressPlan:
+    """Text is made from the user's `tokens` until it fills the `room`. Who sets --epochs has sized the run."""
+    options = given.options
+    variations = 1 if options.epochs else round(min(max(room / tokens, 0), MOST_VARIATIONS), 2)
+    variations = variations if options.variations is None else options.variations
+    return dataclasses.replace(plan, variations=0 if options.no_teacher else variations)
+
+
+def _with_recipe(given: Given, plan: CompressPlan, samples: list[Sample], epochs: float, rate: float) -> CompressPlan:
+    options = given.options
+    size = options.batch_size or given.task.default_batch
+    count = len(samples) + augmented_count(samples, plan.variations)
+    steps = math.ceil((options.epochs or epochs) * math.ceil(count / size))
     warmup_steps = steps // 10 if options.warmup_steps is None else options.warmup_steps
-    return CompressPlan(
-        recipe=Recipe(steps, size, rate, warmup_steps, seed=options.seed),
-        trained=trained,
-        vocab_size=options.vocab_size or given.method(pruning).vocab_size(),
-        variations=variations,
-        pruning=pruning,
-        milder=tuple(milder),
-        **decided,
+    return dataclasses.replace(
+        plan,
+        recipe=Recipe(steps, size, options.learning_rate or rate, warmup_steps, seed=options.seed),
+        vocab_size=options.vocab_size or given.method(plan.student, plan.pruning or 1).vocab_size(),
     )
+
+
+def most_changed_by_exits(given: Given, plan: CompressPlan) -> float:
+    """Returns a share of the last layer's answers. A third of --max-drop is left for int8, and a third for pruning."""
+    if not plan.aim:  # a --speedup that the user gave is met
+        return 1.0
+    is_whole_teacher = plan.student == PRUNED and plan.pruning == 1
+    return given.options.max_drop / 100 * (2 / 3 if is_whole_teacher else 1 / 3)
+
+
+def shortfall(given: Given, plan: CompressPlan, result: CompressResult, is_paired: bool) -> str | None:
+    """Says why the plan's next student is worth training, if it is.
+
+    Where both models were scored on the same rows, any loss past --max-drop is a reason. A stored score is of other
+    rows, so there only a loss beyond noise is.
+    """
+    if not plan.milder or "points_lost" not in result:
+        return None
+    if plan.student == PRUNED and plan.pruning == 1:
+        skips_half = result["layers"] <= given.source.config.num_hidden_layers / 2
+        return None if skips_half else "the exits alone save too little; trying a pruned student"
+    loses_too_much = result["points_lost"] > given.options.max_drop if is_paired else not result["within_max_drop"]
+    return "the loss is past --max-drop; trying a student that keeps more of the teacher" if loses_too_much else None

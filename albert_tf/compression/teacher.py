@@ -1,29 +1,26 @@
 """What compression takes from the teacher: which of its parts matter, and its final hidden states."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from albert_tf.compression.pruning import BlockUsage, Usage
-from albert_tf.core.disk import replacing
-from albert_tf.core.errors import note
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.data.dataset import Batch
-from albert_tf.data.samples import Extents, mapped_table
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.intercept import intercepting
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Finetuning, flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_rows
-from albert_tf.runtime.progress import Meter
-from albert_tf.tasks.features import Arrays, Sample
+from albert_tf.tasks.features import Arrays, Row, Sample
+from albert_tf.training.teacher_cache import TeacherCache, require_finite
 
 USAGE_BATCH, USAGE_TOKENS = 8, 5000
-CHUNK = 2048  # rows whose states are held at a time
 
 
 def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int, blocks: int = 1) -> list[BlockUsage]:
@@ -66,57 +63,52 @@ def measure_usage(teacher: TaskModel, samples: list[Sample], seed: int, blocks: 
     return list(map(BlockUsage, usages[0::2], usages[1::2]))
 
 
-class TeacherBatches:
-    """Batches with `teacher_states`: the teacher's final states at the positions that its head reads.
+class HeadInputs(KerasEngine):
+    """Gives the states that a model's head reads: one for the whole text, or one for each token."""
 
-    They are computed once and kept on disk in float16. `old_ids` maps the student's tokens to the teacher's.
+    def outputs(self, inputs: Tensors) -> Tensors:
+        hidden = self.model.backbone.encode(inputs, positions=self.model.head_positions())
+        return {"states": self.model.head_inputs(hidden, inputs["mask"])}
+
+
+class TeacherBatches:
+    """Batches with `teacher_states`, which are what the teacher's head reads. A labelled sample has only zeros there.
+
+    `as_teacher` turns one of the student's rows into the teacher's.
     """
 
-    def __init__(self, batches: LengthBatches, teacher: TaskModel, old_ids: np.ndarray, path: Path) -> None:
-        self.batches, self.size = batches, batches.size
-        self.positions, width = teacher.head_positions(), teacher.config.hidden_size
-        rows = [row for row in batches.table.rows if row.ids]
-        sizes = [min(len(row.ids), self.positions or len(row.ids)) for row in batches.table.rows]
-        self.extents = Extents(sizes)
-        if not path.exists():
-            note(f"Running the teacher once on {len(rows):,} rows ({sum(sizes) * width * 2 / 1e6:,.0f} MB on disk)")
-            engine, meter = _States(teacher, old_ids), Meter("The teacher", sum(len(row.ids) for row in rows))
-            with meter.shown(), replacing(path) as partial, partial.open("wb") as file:
-                for start in range(0, len(rows), CHUNK):
-                    chunk = rows[start : start + CHUNK]
-                    for row, output in zip(chunk, run_rows(engine, chunk, meter), strict=True):
-                        output["hidden"][: len(row.ids)].astype(np.float16).tofile(file)
-        self.states = mapped_table(path, np.float16, (sum(sizes), width))
+    def __init__(
+        self, batches: LengthBatches, teacher: TaskModel, as_teacher: Callable[[Row], Row], path: Path
+    ) -> None:
+        self.batches, self.size, self.is_pooled = batches, batches.size, teacher.reads_one_state
+        table, engine, width = batches.table, HeadInputs(teacher), teacher.config.hidden_size
+        is_taught = np.repeat([not each.targets.get("labelled") for each in batches.samples] + [False], table.rows_each)
+        sizes = np.array([min(len(row.ids), 1) if self.is_pooled else len(row.ids) for row in table.rows]) * is_taught
+
+        def read(chosen: slice) -> np.ndarray:
+            rows = [as_teacher(row) for row in itertools.compress(table.rows[chosen], sizes[chosen])]
+            found = [each["states"][: len(row.ids)] for row, each in zip(rows, run_rows(engine, rows), strict=True)]
+            return require_finite(np.concatenate([np.zeros((0, width), np.float32), *found]))
+
+        self.cache = TeacherCache(path, sizes, width, np.float16, read)
 
     def _gather(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
-        places, is_real = self.extents.places(self.batches.table.rows_of(members), self.positions or length)
-        found = tf.gather(self.states.value(), places)
-        teacher_states = tf.where(is_real[..., None], tf.cast(found, tf.float32), 0.0)  # [samples, rows, positions, H]
-        return {**self.batches.table.batch(members, length), "teacher_states": teacher_states}
+        table = self.batches.table
+        states = self.cache.gather(table.rows_of(members), 1 if self.is_pooled else length)
+        return {**table.batch(members, length), "teacher_states": states}  # [samples, rows, positions, H]
 
-    def __call__(self, step: int) -> Arrays:
+    def __call__(self, members: np.ndarray) -> Arrays:
         with tf.device("CPU"):  # a GPU would copy the whole table to gather from it
-            return {name: tensor.numpy() for name, tensor in self._gather(*self.batches.plan(step)).items()}
+            batch = self._gather(members.astype(np.int32), int(self.batches.lengths[members].max()))
+        return {name: tensor.numpy() for name, tensor in batch.items()}
 
     def first(self, tokens: int) -> Iterator[Arrays]:
-        """Batches until they have this many tokens, or an epoch ends."""
-        for step in range(self.batches.steps_per_epoch):
-            yield (batch := self(step))
-            tokens -= batch["mask"].sum()
-            if tokens <= 0:
-                return
+        """Gives batches of a sample of what the teacher has answered, with about so many tokens in all."""
+        lengths = self.batches.lengths * self.batches.table.rows_each
+        taught = np.flatnonzero([not sample.targets.get("labelled") for sample in self.batches.samples])
+        drawn = np.random.default_rng(0).permutation(taught)
+        drawn = drawn[: np.searchsorted(np.cumsum(lengths[drawn]), tokens) + 1]
+        return map(self, np.array_split(drawn[np.argsort(lengths[drawn])], -(-len(drawn) // self.size)))
 
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
         return self.batches.dataset(start, stop, rows, self._gather)
-
-
-class _States(KerasEngine):
-    """From the student's tokens to the states that the teacher's head reads."""
-
-    def __init__(self, teacher: TaskModel, old_ids: np.ndarray) -> None:
-        super().__init__(teacher)
-        self.old_ids = old_ids
-
-    def outputs(self, inputs: Tensors) -> Tensors:
-        inputs = {**inputs, "ids": tf.gather(self.old_ids, inputs["ids"])}
-        return {"hidden": self.model.backbone.encode(inputs, positions=self.model.head_positions())}

@@ -1,4 +1,4 @@
-"""Score against LiteRT latency and size, measured on int8 files, as a table and a plot."""
+"""Score against LiteRT latency and size, measured on TFLite files, as a table and a plot."""
 
 import math
 from pathlib import Path
@@ -9,23 +9,27 @@ import numpy as np
 from albert_tf.export.command import export_model
 from albert_tf.export.verify import times_ms
 from albert_tf.runtime.engines import Engine
-from albert_tf.runtime.predictor import load
-from albert_tf.tasks.features import Example, Prediction, pad_rows
+from albert_tf.runtime.predictor import Predictor, load
+from albert_tf.tasks.features import Example, pad_rows
 
 TIMED_ROWS, TIMED_TOKENS = 200, 10_000
 
 
-def measure(folder: Path, file: Path, examples: list[Example]) -> tuple[dict[str, Any], list[Prediction]]:
-    """The figures and the answers of a model's file. `ms` is the mean over texts at their true lengths."""
-    export_model(folder, file, length="dynamic", max_drift=math.inf, min_agreement=0, force=True)
-    predictor = load(file)
-    task, answers = predictor.definition, predictor.run_scored(examples)
+def exported(folder: Path, file: Path, quantize: str = "int8") -> Predictor:
+    """Returns a model as a TFLite file. The export's check refuses nothing, since the caller scores the file."""
+    export_model(folder, file, quantize=quantize, length="dynamic", max_drift=math.inf, min_agreement=0, force=True)
+    return load(file)
+
+
+def costs(predictor: Predictor, examples: list[Example]) -> dict[str, Any]:
+    """Returns a file's size and time. `ms` is the mean over texts at their true lengths."""
+    task = predictor.definition
     drawn = np.random.default_rng(0).permutation(len(examples))[:TIMED_ROWS]
     rows = [task.rows(task.scored_inputs(examples[index])[0])[0] for index in drawn]
     affordable = np.searchsorted(np.cumsum([len(row.ids) for row in rows]), TIMED_TOKENS) + 1
     times = times_ms(cast(Engine, predictor.engine), [pad_rows([row]) for row in rows[:affordable]])
     figures = {"ms": float(np.mean(times)), "ms_p95": float(np.quantile(times, 0.95))}
-    return {**figures, "speedup": 1.0, "MB": file.stat().st_size / 1e6}, answers
+    return {**figures, "speedup": 1.0, "MB": Path(predictor.name).stat().st_size / 1e6}
 
 
 def plot(path: Path, points: dict[str, dict[str, Any]], metric: str) -> None:

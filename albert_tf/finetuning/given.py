@@ -10,8 +10,8 @@ from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.fingerprints import Sources
-from albert_tf.storage.folder import ModelFolder, weight_files
-from albert_tf.storage.hub import MINI, MINI_FOLDER
+from albert_tf.storage.folder import ModelFolder, open_mini, weight_files
+from albert_tf.storage.hub import MINI
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import as_source, each_of
@@ -61,7 +61,7 @@ class Given:
 
 def open_start(name: str) -> ModelFolder:
     """Opens a start that was chosen for the user. A folder of theirs that is called `mini` is not meant."""
-    return dataclasses.replace(ModelFolder.open(MINI_FOLDER if name == MINI else name), name=name)
+    return open_mini() if name == MINI else ModelFolder.open(name)
 
 
 def read(options: FinetuneOptions) -> tuple[Given, Request]:

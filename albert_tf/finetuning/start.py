@@ -12,11 +12,9 @@ from albert_tf.tasks.features import Example
 from albert_tf.text.languages import tokens_per_word, words_of
 from albert_tf.text.loading import open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
-from albert_tf.training.inputs import sampled_texts, unreadable_texts
+from albert_tf.training.inputs import cause_of_misreading, has_foreign_rows, sampled_texts
 
-FRAGMENTS_FROM = 1.5  # tokens that mini needs for a word; English has 1.0 to 1.4
 BETTER_SPELLING = 0.8  # the multilingual vocabulary must need under this share of mini's tokens
-FOREIGN_FROM = 0.05  # of the rows; fewer get a warning
 OTHER_STARTS = {
     MINI: "for a better score from a larger, slower model, add --from best",
     BASE_MODEL: "for a model that is ten times as fast, and scores lower, add --from mini",
@@ -51,7 +49,7 @@ def _describe_labels(given: Given, is_english: bool | None) -> recipe.Labels:
         return labels
     if is_english is None:  # mini judges wherever it can, so that naming the default's start gives the same model
         by_mini = given.starting_from(MINI)
-        given = given if _cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
+        given = given if cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
     return recipe.Labels(labels.one_text, classes, _probe_loss(given))
 
 
@@ -66,12 +64,12 @@ def _probe_loss(given: Given) -> float:
 
 def needs_multilingual(english: Tokenizer, examples: list[Example]) -> bool:
     """Whether the English vocabulary cannot spell the examples, and the multilingual one can."""
-    if not (cause := _cause_of_misreading(english, examples)):
+    if not (cause := cause_of_misreading(english, examples)):
         return False
     words = words_of(sampled_texts(examples))
     try:
         theirs = tokens_per_word(open_tokenizer(locate(MULTILINGUAL_MODEL, weights=False)), words)
-        if not _has_foreign_rows(english, examples) and theirs >= BETTER_SPELLING * tokens_per_word(english, words):
+        if not has_foreign_rows(english, examples) and theirs >= BETTER_SPELLING * tokens_per_word(english, words):
             return False
         locate(MULTILINGUAL_MODEL)
     except AlbertError as error:
@@ -79,17 +77,3 @@ def needs_multilingual(english: Tokenizer, examples: list[Example]) -> bool:
         return False
     note(f"The rows are not all English: {cause}")
     return True
-
-
-def _has_foreign_rows(english: Tokenizer, examples: list[Example]) -> bool:
-    unreadable, count = unreadable_texts(english, examples)
-    return len(unreadable) >= FOREIGN_FROM * count
-
-
-def _cause_of_misreading(english: Tokenizer, examples: list[Example]) -> str | None:
-    if _has_foreign_rows(english, examples):
-        unreadable, count = unreadable_texts(english, examples)
-        return f"an English vocabulary cannot read {len(unreadable):,} of {count:,} rows"
-    if (tokens := tokens_per_word(english, words_of(sampled_texts(examples)))) >= FRAGMENTS_FROM:
-        return f"an English vocabulary cuts this text into fragments ({tokens:.1f} tokens a word)"
-    return None

@@ -15,7 +15,7 @@ from albert_tf.finetuning.plan import FinetunePlan
 from albert_tf.finetuning.swaps import with_swapped_values
 from albert_tf.fitting import off_topic
 from albert_tf.fitting.frozen import FrozenEncoder, States
-from albert_tf.fitting.heads import fit_heads, reweighted, with_new_labels
+from albert_tf.fitting.heads import PROBE_GAIN, fit_heads, reweighted, with_new_labels
 from albert_tf.fitting.label_names import name_rows
 from albert_tf.fitting.linear import Affine
 from albert_tf.fitting.long_text import excerpts
@@ -29,7 +29,6 @@ from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.execution import Devices
 from albert_tf.training.seeding import seeded_weights
 
-PROBE_GAIN = 0.5  # a probe that is less sure than it could be leaves the encoder something to learn
 MOST_COPIES = 30  # of a row that can be varied
 GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
 RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0  # of how many times rarer a label is than the commonest

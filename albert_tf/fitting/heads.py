@@ -10,6 +10,7 @@ from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import IGNORED, Sample
 
+PROBE_GAIN = 0.5  # a probe that is less sure than it could be leaves the encoder something to learn
 MOST_TOKENS = 30_000  # that a head for tokens is fitted on
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
 NEW_LABEL_MARGIN, NEW_LABEL_PENALTY = 2.0, 0.1  # in logits; and as a share of the features' sum of squares

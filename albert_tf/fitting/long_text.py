@@ -19,12 +19,16 @@ def reading_in_windows(task: Task, examples: list[Example]) -> Task:
     """The task as it reads these examples whole: itself, unless many of them are longer than its length."""
     if not task.pools_windows or task.takes_pair or task.card.window:
         return task
-    sample = examples[:: len(examples) // LOOKED_AT + 1]
-    share = np.mean([task.rows(example)[0].truncated for example in sample])
+    share = truncated_share(task, examples)
     if share < LONG_SHARE:
         return task
     note(f"{share:.0%} of the texts have over {task.length} tokens, so each is read in windows, up to {MOST_TOKENS:,}")
     return task.with_card(length=MOST_TOKENS, window=task.length, head_pooling="mean")
+
+
+def truncated_share(task: Task, examples: list[Example]) -> float:
+    sample = examples[:: len(examples) // LOOKED_AT + 1]
+    return float(np.mean([task.rows(example)[0].truncated for example in sample]))
 
 
 def parts(task: Task, example: Example) -> list[Example]:

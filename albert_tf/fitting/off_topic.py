@@ -17,6 +17,7 @@ from albert_tf.fitting.frozen import FrozenEncoder
 from albert_tf.fitting.heads import standardiser, without_background
 from albert_tf.fitting.linear import Affine, Classes
 from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.weights import weights_by_name
 from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
 
 KEPT = 0.95  # of the rows that are on topic, by `min_score`
@@ -85,8 +86,9 @@ def with_gate(model: TaskModel) -> TaskModel:
     """The same model with a gate, which is still to be fitted."""
     card = dataclasses.replace(model.card, off_topic=True)
     gated = type(model)(model.config, card, model.backbone, dtype=model.dtype_policy)
-    for name, layer in model.stored_parts().items():
-        gated.stored_parts()[name].set_weights(layer.get_weights())
+    weights = weights_by_name(gated)
+    for name, weight in weights_by_name(model).items():
+        weights[name].assign(weight)
     return gated
 
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from albert_tf.modeling import int4
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import (
     Attention,
@@ -54,6 +55,7 @@ class Embeddings(BaseLayer):
             shape = (2 * config.max_relative_distance + 1, config.num_attention_heads)
             self.distances = self.new("distances", shape, "zeros")
         self.norm = Norm(config, width)
+        self.in_int4 = False
 
     def call(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
         config, length = self.config, ops.shape(ids)[1]
@@ -70,7 +72,8 @@ class Embeddings(BaseLayer):
         return self.norm(x)
 
     def word_vectors(self, ids: Tensor) -> Tensor:
-        return lookup(self.words, ids)
+        vectors = lookup(self.words, ids)
+        return int4.rounded(vectors, -1) if self.in_int4 else vectors
 
     def score_words(self, x: Tensor) -> Tensor:
         """The tied output layer: [rows, E] to float32 [rows, vocabulary]."""
@@ -137,6 +140,11 @@ class AlbertBackbone(keras.Model):
     @property
     def feed_forwards(self) -> list[FeedForward]:
         return list(dict.fromkeys(block.feed_forward for block in self.blocks))
+
+    @property
+    def block_matrices(self) -> list[Linear]:
+        attending = [layer for each in self.attentions for layer in (each.query, each.key, each.value, each.dense)]
+        return attending + [layer for each in self.feed_forwards for layer in (each.widen, each.narrow)]
 
     def call(self, inputs: Inputs, training: bool = False, details: bool = False) -> dict[str, Any]:
         seed = self.dropout_seed(training)

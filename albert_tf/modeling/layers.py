@@ -13,6 +13,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from albert_tf.modeling import int4
 from albert_tf.schema.config import AlbertConfig
 
 Tensor = Any
@@ -114,6 +115,7 @@ class Linear(BaseLayer):
         self.kernel = self.new("kernel", (inputs, outputs))
         self.bias = self.new("bias", (outputs,), "zeros")
         self.gain = gain
+        self.in_int4 = False
 
     def call(self, x: Tensor) -> Tensor:
         kernel, bias = self._weights_in(ops.dtype(x))
@@ -124,6 +126,8 @@ class Linear(BaseLayer):
         if known and self in known:
             return known[self]
         kernel, bias = self.kernel, self.bias
+        if self.in_int4:
+            kernel = int4.rounded(ops.convert_to_tensor(kernel), 0)
         if self.gain != 1:
             kernel, bias = kernel * self.gain, bias * self.gain
         weights = ops.cast(kernel, dtype), ops.cast(bias, dtype)

@@ -34,6 +34,7 @@ from albert_tf.tables.rows import Data
 from albert_tf.tasks import FINETUNING_TASKS, REVIEWED_TASKS, TASKS, tasks_that_take
 
 TRAIN = Flag(f"labelled rows: {FILES}", metavar="FILE", several=True)
+PRUNED = "pruned"  # the student that is a smaller copy of its teacher
 EVAL = Flag("labelled rows to score on, that are not in --train", metavar="FILE", several=True)
 
 
@@ -205,6 +206,13 @@ class CompressOptions(TrainsOnRows, OpensModel):
     speedup: Annotated[
         Annotated[float, Meta(ge=1, le=100)] | None,
         Flag("how many times as fast the student must be", "3, or as near to it as --max-drop allows"),
+    ] = None
+    student: Annotated[
+        str | None,
+        Flag("teach mini, or a pruned copy of MODEL", "mini where it suits, and else pruned", choices=("mini", PRUNED)),
+    ] = None
+    quantize: Annotated[
+        str | None, Flag("train and score the student for an export of this kind", "int8", choices=("int8", "int4"))
     ] = None
     exits: Annotated[
         bool | None, Flag("let easy texts skip the later layers", "where they help, unless --speedup is given")

@@ -8,9 +8,10 @@ from albert_tf.data.dataset import checked_service
 from albert_tf.data.fixed_corpus import FixedCorpus
 from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.data.shards import TokenCounts
+from albert_tf.modeling.distillation import TaughtPretraining
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.modeling.layers import Linear
-from albert_tf.modeling.objectives import Pretraining, TaughtPretraining
+from albert_tf.modeling.objectives import Pretraining
 from albert_tf.modeling.weights import load_into, load_keras
 from albert_tf.options.flags import takes
 from albert_tf.options.training import PretrainOptions

@@ -4,31 +4,27 @@ They are computed once, and kept in a file of int8 rows. An example has a row fo
 The losses are cosines, so each row is scaled to fill the range of int8, and no scale is stored.
 """
 
-import os
-import shutil
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from albert_tf.core.disk import naming
-from albert_tf.core.errors import AlbertError, ResumableError, note
 from albert_tf.data.dataset import Batch
-from albert_tf.data.fixed_corpus import EncodedExamples, FixedCorpus
+from albert_tf.data.fixed_corpus import FixedCorpus
 from albert_tf.data.fixed_examples import TextExample
-from albert_tf.data.samples import Extents, mapped_table
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import run_rows
-from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.features import Row
 from albert_tf.text.tokenizer import Span, Tokenizer
+from albert_tf.training import teacher_cache
 from albert_tf.training.run_files import TEACHER_TARGETS
+from albert_tf.training.teacher_cache import TeacherCache, require_finite
 
-CHUNK = 4096  # examples whose states are held at a time; a stopped run goes on from the last whole chunk
 DEPTH = 2 / 3  # of the layer whose token states are learnt; the last one's cost 3 points on entities
 
 
@@ -101,47 +97,27 @@ class _Scaling:
 class Targets:
     """Gathers a batch's `teacher_vector` [rows, student's width] and `teacher_states` [rows, length, width]."""
 
-    def __init__(self, table: tf.Variable, examples: EncodedExamples, first_row: int, student_width: int) -> None:
-        self.table, self.first_row, self.student_width = table, first_row, student_width
-        self.extents = Extents(examples.lengths + 1)
+    def __init__(self, cache: TeacherCache, first: int, student_width: int) -> None:
+        self.cache, self.first, self.student_width = cache, first, student_width
 
     def __call__(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
-        places = self.extents.places(members, length + 1)[0]
-        rows = tf.cast(tf.gather(self.table.value(), self.first_row + places), tf.float32)
-        missing = max(self.student_width - self.table.shape[1], 0)
+        rows = self.cache.gather(self.first + members, length + 1)
+        missing = max(self.student_width - self.cache.width, 0)
         vector = tf.pad(rows[:, 0, : self.student_width], [[0, 0], [0, missing]])
         return {"teacher_vector": vector, "teacher_states": rows[:, 1:]}
 
 
 def cache_targets(teacher: Teacher, corpus: FixedCorpus, student_width: int, work: Path) -> tuple[Targets, Targets]:
-    """Those of the training examples and of the held-out ones. The teacher reads what the file still lacks."""
-    path, examples = work / TEACHER_TARGETS, [*corpus.train.examples, *corpus.held_out.examples]
-    starts = np.cumsum([0, *(corpus.train.lengths + 1), *(corpus.held_out.lengths + 1)])  # of each example's rows
-    stored = path.stat().st_size if path.exists() else 0
-    if stored != starts[-1] * teacher.width:
-        done = int(np.searchsorted(starts * teacher.width, stored, side="right") - 1) // CHUNK * CHUNK
-        _require_room(work, int(starts[-1]) * teacher.width, stored)
-        first = teacher.read(examples[:CHUNK], corpus.tokenizer)
-        scaling, meter = _Scaling(*first, student_width), Meter("The teacher", len(examples), done)
-        with meter.shown(), naming(path), path.open("ab") as file:
-            file.truncate(starts[done] * teacher.width)
-            for start in range(done, len(examples), CHUNK):
-                vectors, states = teacher.read(examples[start : start + CHUNK], corpus.tokenizer) if start else first
-                if not np.isfinite(vectors).all():
-                    raise AlbertError("the teacher's outputs are not finite; try --precision float32")
-                file.write(scaling.rows(vectors, states).tobytes())
-                file.flush()
-                os.fsync(file.fileno())
-                meter.advance(len(vectors))
-    table = mapped_table(path, np.int8, (int(starts[-1]), teacher.width))
-    held_out = Targets(table, corpus.held_out, int(starts[len(corpus.train)]), student_width)
-    return Targets(table, corpus.train, 0, student_width), held_out
+    """Returns those of the training examples, and those of the held-out ones."""
+    examples = [*corpus.train.examples, *corpus.held_out.examples]
+    first = functools.cache(lambda: teacher.read(examples[: teacher_cache.CHUNK], corpus.tokenizer))
+    scaling = functools.cache(lambda: _Scaling(*first(), student_width))
 
+    def read(chosen: slice) -> np.ndarray:
+        vectors, states = teacher.read(examples[chosen], corpus.tokenizer) if chosen.start else first()
+        require_finite(vectors)
+        return scaling().rows(vectors, states)
 
-def _require_room(work: Path, needed: int, stored: int) -> None:
-    note(f"The teacher reads the examples once. Its outputs need {needed / 1e6:,.0f} MB in {work}, until the run ends")
-    if (free := shutil.disk_usage(work).free) < needed - stored:
-        message = f"{work}: the teacher's outputs need {needed / 1e6:,.0f} MB, and only {free / 1e6:,.0f} MB are free"
-        if stored:
-            raise ResumableError(f"{message}; make room, and the same command resumes")
-        raise AlbertError(f"{message}; make room, choose another --out, or train for fewer --steps")
+    sizes = np.concatenate([corpus.train.lengths, corpus.held_out.lengths]) + 1
+    cache = TeacherCache(work / TEACHER_TARGETS, sizes, teacher.width, np.int8, read)
+    return Targets(cache, 0, student_width), Targets(cache, len(corpus.train), student_width)

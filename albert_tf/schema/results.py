@@ -7,7 +7,7 @@ ScoredOn = Annotated[str, "which rows were scored, and how many were left out"]
 Interval = Annotated[list[float], "the 95% interval of the main score"]
 MinScore = Annotated[float, "a text that scores less is probably [off topic](assistant.md#off-topic-text)"]
 Confusions = Annotated[Table, "the labels that are most often taken for each other"]
-OfTeacher = Annotated[float, "the teacher's main score, on the same rows as the student's"]
+OfTeacher = Annotated[float, "the teacher's main score: on the same rows, or as its own run stored it"]
 Before = Annotated[float, "the main score of the model, on the labelled rows of the check"]
 After = Annotated[float, "that of the export"]
 
@@ -94,10 +94,15 @@ class CompressResult(RunResult, total=False):
     teacher_f1: OfTeacher
     teacher_f1_micro: OfTeacher
     teacher_spearman: OfTeacher
-    points_lost: Annotated[float, "of the main score, from the float32 teacher to the int8 student"]
-    agreement: Annotated[float, "where no row is new, how far the student answers as the teacher does"]
+    points_lost: Annotated[float, "of the main score, from the float32 teacher to the student's TFLite file"]
+    points_lost_interval: Annotated[
+        list[float], "its 95% interval; the command fails if all of it is past `--max-drop`"
+    ]
+    interval: Interval
+    agreement: Annotated[float, "how far the student answers as the teacher does"]
+    student: Annotated[str, "`mini` or `pruned`: [which student](compress.md#the-student) was kept"]
     aim: Annotated[float, "with no `--speedup`, the one that was aimed at"]
-    speedup: Annotated[float, "as measured: the teacher's mean time over the student's, both in int8"]
+    speedup: Annotated[float, "as measured: the teacher's mean time over the student's, both as TFLite files"]
     layers: Annotated[float, "how many a text runs, on average"]
     min_score: MinScore
     within_max_drop: Annotated[bool, "if false, the command fails"]

@@ -21,7 +21,7 @@ from albert_tf.schema.card import CARD, Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.families import ALBERT, CLASS_PREFIXES, our_names, under_their_names
 from albert_tf.storage.foreign import foreign_card, require_whole
-from albert_tf.storage.hub import CONFIG, SHARD_INDEX, WEIGHTS, locate
+from albert_tf.storage.hub import CONFIG, MINI, MINI_FOLDER, SHARD_INDEX, WEIGHTS, locate
 from albert_tf.storage.tensor_file import stage_tensors
 from albert_tf.storage.trained_rows import TRAINED_ROWS, TrainedRows
 from albert_tf.tasks import FINETUNING_TASKS, TASKS, tasks_of
@@ -124,6 +124,11 @@ class ModelFolder:
             return TASKS[name or served[0]]
         remedy = TASKS[name].how_to_train(self.name, self.card) if name in TASKS else None
         raise AlbertError(remedy or f"{self.name} is not trained for {name}; it has {', '.join(served)}")
+
+
+def open_mini() -> ModelFolder:
+    """Opens the model in the package, even where the user has a folder of that name."""
+    return dataclasses.replace(ModelFolder.open(MINI_FOLDER), name=MINI)
 
 
 def _without_spare_rows(config: AlbertConfig, path: Path, size: int) -> AlbertConfig:

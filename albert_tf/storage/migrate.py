@@ -54,6 +54,12 @@ def stored_plan(plan: Any) -> Any:
     }
 
 
+def stored_result(result: Values) -> Values:
+    """Before 0.3.0, `compress` gave its loss no interval, and might have measured it on damaged training rows."""
+    result = {key: value for key, value in result.items() if key != "points_lost_on_copies"}
+    return {"points_lost_interval": [result["points_lost"]] * 2} | result if "points_lost" in result else result
+
+
 def has_fingerprint(stored: str | None, sources: Sources) -> bool:
     """An earlier one has 16 characters of the files' sizes, starts and ends, and may have today's after them."""
     if stored is None or stored == fingerprint(sources):

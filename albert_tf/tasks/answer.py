@@ -4,7 +4,7 @@ import dataclasses
 import re
 import string
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from albert_tf.tasks.reader import Reader
 from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
 from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
 from albert_tf.tasks.squad import is_nested, questions, read_squad
-from albert_tf.text.tokenizer import Span, character_offsets
+from albert_tf.text.tokenizer import character_offsets
 
 MAX_QUESTION, OVERLAP = 64, 128  # in tokens
 
@@ -161,9 +161,6 @@ class Answer(Task):
     @classmethod
     def foreign_card(cls, card: Card, about: str) -> Card:
         return card.with_flags(pair=False, abstain=bool(re.search(r"squad[-_ ]?v?2", about)))
-
-    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
-        return (), [(start, start + len(text)) for text, start in example.target]
 
     def rows(self, example: Example) -> list[Row]:
         asked, context = self.texts(example)

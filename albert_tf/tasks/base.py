@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from albert_tf.core.errors import AlbertError
@@ -94,10 +93,6 @@ class Task:
     def room_in_pair(self) -> int:
         """For the tokens of both texts."""
         return self.length - 2 - self.tokenizer.separators
-
-    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
-        """The characters of `text`, and of `text_b`, that the target points at."""
-        return (), ()
 
     def texts(self, example: Example) -> tuple[str, str | None]:
         if self.takes_pair and example.text_b is None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from albert_tf.tasks.reporter import Mistake, Reporter
 from albert_tf.tasks.scorer import Scorer
 from albert_tf.tasks.tag import Tag
 from albert_tf.tasks.tag_schemes import tags_of_kinds
-from albert_tf.text.tokenizer import Span, Tokenizer
+from albert_tf.text.tokenizer import Tokenizer
 
 TAG_SCORES = "tag_scores"
 
@@ -175,9 +175,6 @@ class Intent(Task):
 
     def is_per_token(self, output: str) -> bool:
         return output == TAG_SCORES
-
-    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
-        return self.tagger.target_spans(example)
 
     def rows(self, example: Example) -> list[Row]:
         self.texts(example)  # refuses a pair

@@ -222,9 +222,6 @@ class Tag(Task):
     def valid_steps(self) -> np.ndarray:
         return may_follow(self.card.labels, self.card.iob2, self.card.apart)
 
-    def target_spans(self, example: Example) -> tuple[Sequence[Span], Sequence[Span]]:
-        return [(start, end) for _, start, end in example.target], ()
-
     def rows(self, example: Example) -> list[Row]:
         ids, spans = self.tokenizer.encode_with_spans(self.texts(example)[0])
         room, rows = self.length - 2, []

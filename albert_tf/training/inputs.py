@@ -10,10 +10,12 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.text.languages import is_unreadable, script_of, unknown_characters
+from albert_tf.text.languages import is_unreadable, script_of, tokens_per_word, unknown_characters, words_of
 from albert_tf.text.tokenizer import Tokenizer
 
 WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
+FRAGMENTS_FROM = 1.5  # tokens that mini needs for a word; English has 1.0 to 1.4
+FOREIGN_FROM = 0.05  # of the rows; fewer get a warning
 VOCABULARY_SAMPLE = 2000  # examples
 OTHER_LANGUAGE = (
     "start --from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
@@ -64,6 +66,20 @@ def unreadable_texts(tokenizer: Tokenizer, examples: list[Example]) -> tuple[lis
     texts = [" ".join(sampled_texts([example])) for example in _sample(examples)]
     unreadable = (text for text in texts if is_unreadable(tokenizer, text))
     return [text for text in unreadable if script_of(unknown_characters(tokenizer, text))], len(texts)
+
+
+def has_foreign_rows(english: Tokenizer, examples: list[Example]) -> bool:
+    unreadable, count = unreadable_texts(english, examples)
+    return len(unreadable) >= FOREIGN_FROM * count
+
+
+def cause_of_misreading(english: Tokenizer, examples: list[Example]) -> str | None:
+    unreadable, count = unreadable_texts(english, examples)
+    if len(unreadable) >= FOREIGN_FROM * count:
+        return f"an English vocabulary cannot read {len(unreadable):,} of {count:,} rows"
+    if (tokens := tokens_per_word(english, words_of(sampled_texts(examples)))) >= FRAGMENTS_FROM:
+        return f"an English vocabulary cuts this text into fragments ({tokens:.1f} tokens a word)"
+    return None
 
 
 def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:

@@ -152,7 +152,7 @@ class Run(Generic[OwnPlan]):
             if stored.get(key) != now:
                 change = _change(key, stored.get(key), now, key in request.inputs)
                 raise AlbertError(f"{self.name}: {change}; choose another --out, or start again with --force")
-        self.result = record.get("result") and {"out": self.name} | record["result"]
+        self.result = record.get("result") and {"out": self.name} | migrate.stored_result(record["result"])
         if self.result and not all((self.path / name).is_file() for name in (WEIGHTS, CONFIG)):
             raise AlbertError(f"{self.name}: the run was finished, but its model is gone; train it again with --force")
         if converted and not self.result:

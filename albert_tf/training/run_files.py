@@ -51,6 +51,7 @@ def keep_records_private(folder: Path) -> None:
 def clear_work(work: Path) -> None:
     """By name, so that whatever else was put there stays."""
     own = {*written_files(work), *(work / name for name in (VOCABULARY, *WORK_FILES))}
+    own.update(work.glob(f"{TEACHER_TARGETS}-*"))
     for path in own:
         for name in (path, path.with_name(path.name + PARTIAL)):
             with contextlib.suppress(OSError):  # Windows keeps a file that is still mapped

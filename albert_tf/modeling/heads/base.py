@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from albert_tf.modeling.backbone import AlbertBackbone, Inputs
-from albert_tf.modeling.exits import Exits, layer_means, through_exits
+from albert_tf.modeling.exits import Exits, Progress, layer_means, through_exits
 from albert_tf.modeling.freezing import freeze, frozen_layers
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
 from albert_tf.modeling.pooling import pool_states, unit_length
@@ -26,6 +26,7 @@ class TaskModel(keras.Model):
     """Calling it gives logits; `serve` gives the named tensors that exports return."""
 
     compares_rows = False  # whether a row's loss depends on the others of its batch
+    reads_one_state = False  # whether its head reads one state for the whole text, and not one for each token
 
     def __init__(
         self,
@@ -177,6 +178,8 @@ class TaskModel(keras.Model):
 class PooledModel(TaskModel):
     """[batch, outputs] logits, from the state of [CLS] or the mean of the states."""
 
+    reads_one_state = True
+
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels) or 1, "classifier")
         if self.card.exit_threshold is not None:
@@ -191,18 +194,20 @@ class PooledModel(TaskModel):
         super().compile(*args, **kwargs)
 
     def forward(self, inputs: Inputs, seed: Tensor | None) -> Any:
-        threshold = self.card.exit_threshold
-        if threshold is None or seed is not None:
+        if self.card.exit_threshold is None or seed is not None:
             return super().forward(inputs, seed)
+        return self.with_exits(inputs)[0]
+
+    def with_exits(self, inputs: Inputs) -> tuple[Tensor, Progress, Tensor]:
+        """Returns the logits, how far the batch got, and its final states, which mean nothing after an exit."""
 
         def is_sure(logits: Tensor, before: Tensor) -> Tensor:
-            return self.certainty(self.in_units(logits), self.in_units(before)) >= threshold
+            return self.certainty(self.in_units(logits), self.in_units(before)) >= self.card.exit_threshold
 
         now = through_exits(self.backbone, self.exits, inputs, is_sure)
-        last = self.head(
-            self.backbone.last_layer(now.x, now.mask, None, self.head_positions()), {"mask": now.mask}, None
-        )
-        return now.is_open * last + (1.0 - now.is_open) * self.in_units(now.answer)
+        hidden = self.backbone.last_layer(now.x, now.mask, None, self.head_positions())
+        last = self.head(hidden, {"mask": now.mask}, None)
+        return now.is_open * last + (1.0 - now.is_open) * self.in_units(now.answer), now, hidden
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
         """[..., 1], from 0 to 1: how sure an early exit is of its logits. `before` has those of the exit before it."""

@@ -26,15 +26,31 @@ class AlbertClassifier(PooledModel):
     def answer(self, inputs: Inputs) -> Tensors:
         if not self.card.off_topic:
             return super().answer(inputs)
-        hidden = self.backbone.encode(inputs, None, self.head_positions())
-        outputs = self.name_outputs(self.head(hidden, inputs, None))
-        nearness = self.topic_gate(unit_length(pool_states(hidden, inputs["mask"], self.card.head_pooling)))
-        # Never 0, so that the labels keep their order.
-        on_topic = ops.sigmoid(ops.maximum(ops.max(nearness, axis=-1, keepdims=True), LEAST_LOGIT))
+        if self.card.exit_threshold is None:
+            hidden = self.backbone.encode(inputs, None, self.head_positions())
+            logits, on_topic = self.head(hidden, inputs, None), ops.sigmoid(self.gate_logit(hidden, inputs["mask"]))
+        else:  # an exit has no gate, but it has learnt the background as one more class
+            logits, now, hidden = self.with_exits(inputs)
+            at_exit = 1.0 - ops.softmax(self.with_background_logit(now.answer))[:, -1:]
+            on_topic = now.is_open * ops.sigmoid(self.gate_logit(hidden, now.mask)) + (1.0 - now.is_open) * at_exit
+        outputs = self.name_outputs(logits)
         return outputs | {"scores": outputs["scores"] * on_topic}
 
+    def gate_logit(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        """[batch, 1]: the log odds that a text is on topic. It has a floor, so that the labels keep their order."""
+        nearness = self.topic_gate(unit_length(pool_states(hidden, mask, self.card.head_pooling)))
+        return ops.maximum(ops.max(nearness, axis=-1, keepdims=True), LEAST_LOGIT)
+
+    def against_background(self, logits: Tensor, hidden: Tensor, mask: Tensor) -> Tensor:
+        """Returns logits whose softmax, beside the background's 0, gives the gated scores."""
+        return ops.log_softmax(logits) + self.gate_logit(hidden, mask)
+
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
-        return ops.max(ops.softmax(logits), axis=-1, keepdims=True)
+        """With a gate, off-topic text is never sure of a label, so it goes on to the last layer."""
+        scores = (
+            ops.softmax(self.with_background_logit(logits))[..., :-1] if self.card.off_topic else ops.softmax(logits)
+        )
+        return ops.max(scores, axis=-1, keepdims=True)
 
     def stored_parts(self) -> dict[str, Any]:
         return super().stored_parts() | ({TOPIC_GATE: self.topic_gate} if self.card.off_topic else {})
@@ -44,7 +60,7 @@ class AlbertClassifier(PooledModel):
 
     def with_background_logit(self, logits: Tensor) -> Tensor:
         """Adds the logit of off-topic text. It is always 0, so the model needs no weights for it."""
-        return ops.pad(logits, ((0, 0), (0, 1)))
+        return ops.pad(logits, [(0, 0)] * (len(logits.shape) - 1) + [(0, 1)])
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return cross_entropy(logits, batch["label"], smoothing)

@@ -18,6 +18,8 @@ INTENT_WEIGHT = 0.5  # of its loss, beside that of the tags, which take longer t
 class AlbertIntentClassifier(AlbertClassifier):
     """Logits of the `label`, [batch, labels], and of the `tags`, [batch, length, tags]."""
 
+    reads_one_state = False
+
     def add_head(self) -> None:
         self.tagger = Linear(self.config, self.config.hidden_size, len(self.card.tags) or 1, "tagger")
         super().add_head()  # last, so that the gate is: a `.keras` file knows the layers by their order
@@ -44,6 +46,9 @@ class AlbertIntentClassifier(AlbertClassifier):
 
     def with_background_logit(self, logits: Tensors) -> Tensors:
         return logits | {"label": super().with_background_logit(logits["label"])}
+
+    def against_background(self, logits: Tensors, hidden: Tensor, mask: Tensor) -> Tensors:
+        return logits | {"label": super().against_background(logits["label"], hidden, mask)}
 
     def task_loss(self, logits: Tensors, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         of_tags = cross_entropy(logits["tags"], ops.maximum(batch["tags"], 0))

@@ -7,8 +7,8 @@ from .modeling.backbone import AlbertBackbone as AlbertBackbone
 from .modeling.keras_nlp_bridge import from_keras_nlp as from_keras_nlp
 from .modeling.keras_nlp_bridge import to_keras_nlp as to_keras_nlp
 from .modeling.layers import TransformerEncoder as TransformerEncoder
+from .modeling.text_encoder import TextEncoder as TextEncoder
 from .modeling.weights import load_keras as load_keras
-from .plain_keras.api import TextEncoder as TextEncoder
 from .plain_keras.api import new_pretrainer as new_pretrainer
 from .plain_keras.api import new_task_model as new_task_model
 from .plain_keras.api import pretraining_dataset as pretraining_dataset

@@ -57,7 +57,7 @@ def frozen(model: str, task: Task, trained: list[Example], scored: list[Example]
     if task.takes_pair:
         others = vectors([example.text_b or "" for example in scored])
         return [{"value": x} for x in np.sum(normalize(new) * normalize(others), axis=1)]
-    trained = trained + (name_rows(task) if len(task.card.labels) >= NAMES_FROM else [])
+    trained = trained + (name_rows(task, trained) if len(task.card.labels) >= NAMES_FROM else [])
     known, targets = vectors([example.text for example in trained]), [example.target for example in trained]
     known, new = (normalize(each - known.mean(0)) for each in (known, new))
     if task.picks_one_label:

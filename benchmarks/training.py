@@ -1,6 +1,6 @@
 """Training speed beside keras-hub and transformers, all at one precision.
 
-python -m benchmarks.training finetune|pretrain [PRECISION]
+python -m benchmarks.training finetune|pretrain|keras [PRECISION]
 """
 
 import sys
@@ -14,6 +14,7 @@ from albert_tf.schema.card import Card
 from albert_tf.storage.hub import BASE_MODEL, locate
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
+from albert_tf.tasks.features import INPUTS
 from albert_tf.text.loading import open_tokenizer
 from benchmarks.batches import Arrays, spread, tokens_per_second, workload
 from benchmarks.measure import apart, median_seconds, real_data, row
@@ -52,6 +53,30 @@ def speed(kind: str, config: dict[str, Any], precision: str, plan: Any = None) -
     return tokens_per_second(step, workload(kind, config["vocab_size"], plan))
 
 
+def stock_speed(config: dict[str, Any], precision: str) -> float:
+    """That of Keras's own step, on a task's model that was compiled with no arguments."""
+    from albert_tf.modeling.heads import new_model
+
+    dtype = precision if precision == "float32" else f"mixed_{precision}"
+    model = new_model(AlbertConfig.from_json(config), Card("classify", ("0", "1")), dtype)
+    model.compile()
+
+    def step(batch: Arrays) -> Any:
+        return model.train_on_batch({name: batch[name] for name in INPUTS}, batch["label"])
+
+    return tokens_per_second(step, workload("classify", config["vocab_size"], None))
+
+
+def _stock_fit(precision: str) -> None:
+    for preset in ("mini", "base"):
+        config = AlbertConfig.preset(preset).to_json()
+        stock = apart("training.stock_speed", config, precision)
+        peers = {"our finetune": apart("training.speed", "classify", config, precision)}
+        peers["keras-hub"] = apart("peers.keras_hub_models.speed", "classify", config, precision, False)
+        for name, theirs in peers.items():
+            row(f"stock fit, {preset}", name, stock, theirs, stock / theirs)
+
+
 def matmul_peak(precision: str) -> float:
     import tensorflow as tf
 
@@ -86,6 +111,9 @@ def _on_real_rows(precision: str) -> None:
 
 def main(job: str, precision: str = "bfloat16") -> None:
     row("Work", "Peer", "Ours, tokens/s", "Theirs", "Ratio")
+    if job == "keras":
+        _stock_fit(precision)
+        return
     if job == "finetune":
         _beside_peers("classify", "base", precision)
         _on_real_rows(precision)

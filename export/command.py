@@ -14,6 +14,7 @@ from albert_tf.export.decoders import DECODERS
 from albert_tf.export.equalize import equalize, unit_word_rows
 from albert_tf.export.format import Format
 from albert_tf.export.graph import Form
+from albert_tf.export.keras_source import KerasSource, is_keras, open_keras
 from albert_tf.export.layers import ExportedBackbone, RescaledLinear
 from albert_tf.export.onnx import Onnx
 from albert_tf.export.rounding import LEVELS
@@ -22,7 +23,7 @@ from albert_tf.export.text_form import MOST_BYTES, TEXT_OUTPUTS, default_bytes
 from albert_tf.export.tflite import TfLite, suits_mediapipe, with_rows
 from albert_tf.export.vocabulary import kept_tokens, load_with_tokens
 
-from albert_tf.core.disk import scratch_folder
+from albert_tf.core.disk import StrPath, scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
 from albert_tf.export import sample, verify
 from albert_tf.modeling.heads.base import TaskModel
@@ -37,7 +38,7 @@ from albert_tf.schema.config import AlbertConfig
 from albert_tf.schema.results import ExportResult
 from albert_tf.storage.export_sources import remember_source
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.tasks import TASKS
+from albert_tf.tasks import TASKS, tasks_that_take
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Row, pad_rows
 
@@ -57,10 +58,10 @@ def export_model(options: ExportOptions) -> ExportResult:
 
 
 def _export(options: ExportOptions) -> ExportResult:
-    out, folder = Path(options.out), ModelFolder.open(options.model).with_flags(options.pair, options.abstain)
+    out, folder = Path(options.out), _open(options).with_flags(options.pair, options.abstain)
     format = _choose_format(options)
     kind = folder.choose_task(options.task)
-    folder = _with_min_score(folder, kind, options.min_score)
+    folder = _with_embedding(_with_min_score(folder, kind, options.min_score), kind, options.embedding)
     whole, trained = kind(folder.tokenizer(), folder.card), folder.trained_rows()
     kept = None if options.all_tokens else kept_tokens(whole, trained)
     tokenizer = whole.tokenizer if kept is None else whole.tokenizer.keeping(kept)
@@ -73,7 +74,7 @@ def _export(options: ExportOptions) -> ExportResult:
         folder.warn_if_not_learnt()
     checked_on = " and ".join(f"{len(each.examples):,} rows of {each.name}" for each in sets)
     note(f"Exporting {form.task} as {form.format} ({form.quantize}), and checking it on {checked_on}")
-    model = load_keras(folder)
+    model = folder.loaded() if isinstance(folder, KerasSource) else load_keras(folder)
     keras_engine = KerasEngine(model, whole)
     as_trained = Predictor(whole, keras_engine)
     if kept is not None:
@@ -84,7 +85,8 @@ def _export(options: ExportOptions) -> ExportResult:
         verify.Reference(task, keras_engine, each, trained, form.max_bytes, as_trained, near_exits) for each in sets
     ]
     calibration = [row for each in (references[:1] if options.data else references) for row in each.rows]
-    with _naming_the_place(out), scratch_folder(out.parent) as scratch:
+    naming_the_layer = folder.naming_the_layer() if isinstance(folder, KerasSource) else contextlib.nullcontext()
+    with naming_the_layer, _naming_the_place(out), scratch_folder(out.parent) as scratch:
         written = scratch / "model"
         format.write(written, converted_copy(model, format, form, calibration, kept is not None), task, form)
         engine = open_engine(written)
@@ -102,6 +104,22 @@ def _export(options: ExportOptions) -> ExportResult:
     if "text" in format.switches:
         about["takes"] = f"text, up to {form.max_bytes:,} bytes" if form.max_bytes else "ids"
     return cast(ExportResult, about | report)
+
+
+def _open(options: ExportOptions) -> ModelFolder:
+    if is_keras(options.model):
+        return open_keras(options)
+    if options.vocabulary or options.labels is not None:
+        raise AlbertError("--vocabulary and --labels are for a Keras model; a model folder has its own")
+    return ModelFolder.open(cast(StrPath, options.model))
+
+
+def _with_embedding(folder: ModelFolder, kind: type[Task], is_wanted: bool) -> ModelFolder:
+    if is_wanted and "embedding" not in kind.options:
+        raise AlbertError(f"--embedding is for {tasks_that_take('embedding')}; for a vector alone, give --task embed")
+    if is_wanted and folder.card.exit_threshold is not None:
+        raise AlbertError("--embedding needs the last layer, which this model's exits skip; compress with --no-exits")
+    return dataclasses.replace(folder, card=dataclasses.replace(folder.card, embedding=is_wanted))
 
 
 def _with_min_score(folder: ModelFolder, kind: type[Task], min_score: float | None) -> ModelFolder:
@@ -210,9 +228,7 @@ def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]
     `is_cut` is for a multilingual model's kept tokens: they get four bits, so that a whole language fits.
     """
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
-    copy = type(model)(
-        config, model.card, backbone=ExportedBackbone(config, form.looped, form.padded, format.fixes_length)
-    )
+    copy = model.with_backbone(ExportedBackbone(config, form.looped, form.padded, format.fixes_length))
     if form.length <= model.card.window:
         copy.backbone.window = 0
     copy_weights(model, copy)

@@ -80,8 +80,13 @@ def _fill_masks(graph: TextGraph, text: tf.Tensor, *others: tf.Tensor) -> Tensor
     return {"masks": found, "truncated": batch["truncated"] | (counts > MAX_MASKS)}
 
 
+def _own_outputs(graph: TextGraph, *texts: tf.Tensor) -> Tensors:
+    batch = graph.run_texts(*texts)
+    return {name: batch[name] for name in (*graph.task.card.outputs, "truncated")}
+
+
 def _answer(batch: Tensors, **outputs: tf.Tensor) -> Tensors:
-    return {**outputs, "truncated": batch["truncated"]}
+    return {**outputs, **{name: batch[name] for name in ("truncated", "embedding") if name in batch}}
 
 
 class Decoder(NamedTuple):
@@ -102,6 +107,7 @@ DECODERS = {
     "embed-tokens": Decoder(_embed_tokens, ragged=True),
     "fill-mask": Decoder(_fill_masks),
     "order": Decoder(_order),
+    "outputs": Decoder(_own_outputs, ragged=True),
 }
 
 

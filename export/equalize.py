@@ -68,9 +68,9 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
     backbone = model.backbone
     repeats_errors = len(backbone.feed_forwards) < len(backbone.order)  # as a shared block does, in each layer
     seen = _watch_inputs(model, batches, with_gram=repeats_errors or levels < LEVELS["int8"])
-    peaks = [seen[layer].peak for layer in backbone.block_matrices if layer in seen]
+    peaks = [seen[layer].peak for layer in backbone.block_matrices() if layer in seen]
     has_outliers = any(peak.max() > OUTLIER_FROM * np.median(peak) for peak in peaks)
-    if has_outliers and not all(is_int4(layer.kernel.numpy()) for layer in backbone.block_matrices):
+    if has_outliers and not all(is_int4(layer.kernel.numpy()) for layer in backbone.block_matrices()):
         _rearrange(backbone, seen, levels)
     else:
         _round_blocks(backbone, seen, levels)
@@ -83,7 +83,7 @@ def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
 
 def _round_blocks(backbone: AlbertBackbone, seen: dict[Linear, _Seen], levels: int) -> None:
     inputs = seen | {layer: seen[each.key] for each in backbone.attentions for layer in (each.query, each.value)}
-    for layer in backbone.block_matrices:
+    for layer in backbone.block_matrices():
         _round(layer, layer.kernel.numpy(), inputs[layer], levels)
     # Factors of 1 still keep the converter from folding the norm before a matrix into it, which would move its steps.
     ones = np.ones(backbone.config.hidden_size, np.float32)

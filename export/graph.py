@@ -35,7 +35,7 @@ class Network(tf.Module):
         self, model: TaskModel, task: Task, shape: tuple[int | None, int | None], cut_padding: bool = False
     ) -> None:
         super().__init__()
-        self.weights = [weight.value for weight in model.trainable_weights]
+        self.weights = [weight.value for weight in model.served_weights()]
         self.specs = [tf.TensorSpec(shape, tf.int32, name) for name in INPUTS]
 
         def run(ids: tf.Tensor, mask: tf.Tensor, segment_ids: tf.Tensor) -> Tensors:
@@ -51,15 +51,15 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
     last_real = tf.reduce_max(tf.minimum(inputs["mask"], 1) * tf.range(1, length + 1))
     used = tf.maximum(last_real, 1)  # clients warm up on a row of zeros
     outputs = model.serve({name: x[:, :used] for name, x in inputs.items()}, task)
+    return {name: with_fixed_shape(x, length if task.is_per_token(name) else None) for name, x in outputs.items()}
 
-    def padded_back(x: tf.Tensor) -> tf.Tensor:
-        padding = [[0, 0], [0, length - used]] + [[0, 0]] * (len(x.shape) - 2)
-        return tf.reshape(tf.pad(x, padding), [1, length, *x.shape[2:]])
 
-    return {
-        name: padded_back(x) if task.is_per_token(name) else tf.reshape(x, [1, *x.shape[1:]])
-        for name, x in outputs.items()
-    }
+def with_fixed_shape(x: tf.Tensor, length: int | None = None) -> tf.Tensor:
+    """For the output of one row. If it is for each token, it is padded with zeros to `length`."""
+    if length is None:
+        return tf.reshape(x, [1, *x.shape[1:]])
+    padding = [[0, 0], [0, length - tf.shape(x)[1]]] + [[0, 0]] * (len(x.shape) - 2)
+    return tf.reshape(tf.pad(x, padding), [1, length, *x.shape[2:]])
 
 
 def description(model: TaskModel, task: Task, form: Form) -> bytes:

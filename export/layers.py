@@ -65,7 +65,7 @@ class ExportedBackbone(AlbertBackbone):
         if not self.skips_work:
             return now
         kept = 1 + (tf.shape(now.mask)[1] - 1) * tf.cast(tf.reshape(now.is_open, []), tf.int32)
-        # A gather copies whole rows. LiteRT's slice copies one number at a time, which takes as long as a skipped layer.
+        # A gather copies whole rows. LiteRT's slice copies one number at a time, and is slower than a skipped layer.
         return now._replace(x=tf.gather(now.x, tf.range(kept)), mask=now.mask[:, :kept])
 
 

@@ -34,7 +34,9 @@ class Reading:
 
     def one_row(self) -> Tensors:
         """The outputs for the text or the pair, cut to the model's length as `make_row` does."""
-        first, length = self.tokenizer(self._prefixed(self.texts[0])), self.task.length
+        text, self.prefix_bytes = self._prefixed(self.texts[0])
+        first, length = self.tokenizer(text), self.task.length
+        self.first = first
         if len(self.texts) == 1:
             self.truncated |= first.size > length - 2
             return self._run(self._opening(), first, tf.zeros([1], tf.int32), length - 2)[1]
@@ -42,6 +44,13 @@ class Reading:
         kept = tf.minimum(first.size, tf.maximum(room - second.size, (room + 1) // 2))
         self.truncated |= first.size + second.size > room
         return self._run(self._opening(first, kept), second, tf.zeros([1], tf.int32), room - kept)[1]
+
+    def offsets(self) -> tf.Tensor:
+        """After `one_row` of one text: [1, tokens, 2], the bytes of each token. Those of [CLS] are 0 and 0."""
+        spans = tf.stack([self.first.starts, self.first.ends], 1)[
+            : tf.minimum(self.first.size + 1, self.task.length - 1)
+        ]
+        return tf.expand_dims(tf.pad(tf.maximum(spans - self.prefix_bytes, 0), [[1, 0], [0, 0]])[:-1], 0)
 
     def in_windows(self, overlap: int, question_limit: int = 0) -> Windows:
         """The last text as `window_starts` cuts it, each window after the first text if there are two."""
@@ -55,13 +64,17 @@ class Reading:
         firsts = tf.range(0, tf.maximum(tokens.size - room, 0) + step, step)
         return Windows(tokens, room, step, tf.shape(opening)[0], *self._run(opening, tokens, firsts, room))
 
-    def _prefixed(self, text: tf.Tensor) -> tf.Tensor:
+    def _prefixed(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | int]:
+        """Also returns how many bytes were added."""
         prefixes = [list(prefix.encode()) for prefix in self.task.card.prefixes] if self.task.takes_prefix else []
         if not prefixes:
-            return text
+            return text, 0
         padded = tf.pad(text, [[0, max(map(len, prefixes))]])
         has_one = tf.reduce_any([tf.reduce_all(tf.equal(padded[: len(prefix)], prefix)) for prefix in prefixes])
-        return tf.where(has_one, tf.pad(text, [[0, len(prefixes[0])]]), tf.concat([prefixes[0], text], 0))
+        added = len(prefixes[0])
+        return tf.where(has_one, tf.pad(text, [[0, added]]), tf.concat([prefixes[0], text], 0)), tf.where(
+            has_one, 0, added
+        )
 
     def _opening(self, first: Tokens | None = None, kept: tf.Tensor | None = None) -> tf.Tensor:
         special = self.task.tokenizer.special

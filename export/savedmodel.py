@@ -120,7 +120,7 @@ def predict_text(engine: SavedModelEngine, task: Task, examples: list[Example]) 
     """Calls the text signature, and gives its answers in the form of `predict`'s."""
     outputs = engine.run(DEFAULT_SIGNATURE, text_inputs(task, examples))
     answers = [{name: _plain(output[index]) for name, output in outputs.items()} for index in range(len(examples))]
-    return list(map(as_prediction, answers))
+    return answers if task.card.outputs else list(map(as_prediction, answers))
 
 
 def _plain(value: Any) -> Any:

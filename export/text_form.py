@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 import tensorflow as tf
+from albert_tf.export.graph import with_fixed_shape
 from albert_tf.export.lite_ops import as_int
 from albert_tf.export.lite_rows import Reading
 from albert_tf.export.lite_tokenizer import LiteTokenizer
@@ -14,13 +15,14 @@ from albert_tf.modeling.layers import Tensors
 from albert_tf.runtime.text_file import ROW_PREFIX, TEXTS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.multilabel import Multilabel
+from albert_tf.tasks.outputs import OFFSETS
 from albert_tf.tasks.pretrained import MAX_MASKS
 
 BYTES_FOR_A_TOKEN, BYTES_IN_WINDOWS, MOST_BYTES = 16, 8192, 1 << 16
 
 
 def _as_they_are(reading: Reading) -> Tensors:
-    return {name: tf.reshape(x, [1, *x.shape[1:]]) for name, x in reading.one_row().items()}
+    return {name: with_fixed_shape(x) for name, x in reading.one_row().items()}
 
 
 def _chosen_labels(reading: Reading) -> Tensors:
@@ -35,6 +37,17 @@ def _masks(reading: Reading) -> Tensors:
     return outputs | {"count": tf.reshape(tf.minimum(count, MAX_MASKS), [1])}
 
 
+def _own_outputs(reading: Reading) -> Tensors:
+    """An output for each token is padded with zeros to the file's length, and comes with the tokens' `offsets`."""
+    task, outputs = reading.task, reading.one_row()
+    if task.card.token_outputs and not task.takes_pair:
+        outputs = outputs | {OFFSETS: reading.offsets()}
+    return {
+        name: with_fixed_shape(x, task.length if task.is_per_token(name) or name == OFFSETS else None)
+        for name, x in outputs.items()
+    }
+
+
 TEXT_OUTPUTS: dict[str, Callable[[Reading], Tensors] | None] = {
     "classify": _as_they_are,
     "multilabel": _chosen_labels,
@@ -47,6 +60,7 @@ TEXT_OUTPUTS: dict[str, Callable[[Reading], Tensors] | None] = {
     "embed-tokens": None,  # a state for each token is of no use without the tokens
     "fill-mask": _masks,
     "order": _as_they_are,
+    "outputs": _own_outputs,
 }
 
 
@@ -59,7 +73,7 @@ class TextNetwork(tf.Module):
 
     def __init__(self, model: TaskModel, task: Task, max_bytes: int) -> None:
         super().__init__()
-        self.weights = [weight.value for weight in model.trainable_weights]
+        self.weights = [weight.value for weight in model.served_weights()]
         tokenizer, decode = LiteTokenizer(task.tokenizer, task.needs_marked_text), TEXT_OUTPUTS[task.name]
         assert decode
 

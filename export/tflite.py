@@ -60,6 +60,8 @@ class TfLite(Format):
         lists = [task.card.labels] * (task.has_labels and not task.per_token) + [task.entity_types]
         for name, labels in zip((LABELS, ENTITY_LABELS), filter(None, lists), strict=False):
             files[name] = "".join(f"{label}\n" for label in labels).encode()
+        for output, labels in task.card.outputs.items():
+            files |= {f"{output}_{LABELS}": "".join(f"{label}\n" for label in labels).encode()} if labels else {}
         append_files(path, files)
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
@@ -152,7 +154,9 @@ def _add_metadata(graph: schema.ModelT, content: bytes) -> None:
 
 
 def suits_mediapipe(task: Task) -> bool:
-    return bool(task.mediapipe) and not (task.takes_pair or task.tokenizer.cased or task.card.prefixes)
+    return bool(task.mediapipe) and not (
+        task.takes_pair or task.tokenizer.cased or task.card.prefixes or task.card.embedding
+    )
 
 
 def clients(task: Task, form: Form) -> list[str]:

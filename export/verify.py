@@ -52,7 +52,7 @@ def near_exit_engines(model: TaskModel, task: Task) -> list[Engine]:
     engines: list[Engine] = []
     for moved in () if threshold is None else (threshold - NEAR_TIE, threshold + NEAR_TIE):
         card = dataclasses.replace(model.card, exit_threshold=max(moved, 0.0))
-        copy = type(model)(model.config, card, backbone=model.backbone)
+        copy = model.with_backbone(model.backbone, card)
         copy_weights(model, copy)
         engines.append(KerasEngine(copy, task))
     return engines

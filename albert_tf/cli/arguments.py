@@ -99,7 +99,7 @@ def _root_parser() -> argparse.ArgumentParser:
 
 def command_options(command: str) -> list[Option]:
     """With a flag for each key of `columns`."""
-    options = [option for option in options_of(COMMANDS[command]) if option.name != "columns"]
+    options = [option for option in options_of(COMMANDS[command]) if option.name not in ("columns", "callbacks")]
     for role, help in COLUMN_HELP.items() if issubclass(COMMANDS[command], ReadsTables) else ():
         if role != "group" or any(option.flag.several for option in options):  # only labelled rows have groups
             options.append(Option(f"{role}_column", str | int | list, None, Flag(help, group=COLUMNS)))

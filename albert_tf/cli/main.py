@@ -101,7 +101,7 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     began = time.monotonic()
     result = GIVE_ONE_RESULT[command](**options)
     show(result, as_json)
-    if command == "finetune" and result.get("learnt") and result["finished"]:
+    if command == "finetune" and result.get("learnt") is not False and result["finished"]:
         export = shlex.join(["albert-tf", "export", result["out"], "--out", f"{Path(result['out']).name}.tflite"])
         note(f"That took {(time.monotonic() - began) / 60:.1f} minutes in all. Next: {export}")
     if result.get("within_max_drop") is False:

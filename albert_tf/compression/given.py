@@ -14,6 +14,7 @@ from albert_tf.options.training import PRUNED, CompressOptions
 from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import ModelFolder, weight_files
 from albert_tf.storage.hub import MINI
+from albert_tf.storage.remote import local_copy
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import as_source
@@ -22,7 +23,6 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.inputs import read_unlabelled
 from albert_tf.training.plan import Request
-from albert_tf.training.remote import local_copy
 
 
 class Chosen(Protocol):

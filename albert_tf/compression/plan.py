@@ -17,7 +17,7 @@ from albert_tf.options.training import PRUNED
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.hub import MINI
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.training.plan import Recipe, RowsPlan, rate_for_width
+from albert_tf.training.plan import Recipe, RowsPlan
 
 AIM = 3.0  # the speed-up where the user gives none
 LEAST_OF_MINI = 2.0  # times less arithmetic than its teacher, where the user gives no speed-up
@@ -151,7 +151,7 @@ def next_attempt(given: Given, plan: CompressPlan) -> CompressPlan:
     labelled, unlabelled = given.samples(given.task, plan)
     budget, tokens = PRUNED_TEXT * (UNPRUNED_SHARE if pruning == 1 else 1), _tokens(labelled + unlabelled)
     plan = _with_variations(given, plan, tokens, budget - tokens)
-    return _with_recipe(given, plan, labelled + unlabelled, pruning**0.5, rate_for_width(config) * pruning**0.5)
+    return _with_recipe(given, plan, labelled + unlabelled, pruning**0.5, config.rate_for_width * pruning**0.5)
 
 
 def _sampled(given: Given, plan: CompressPlan, of_rows: float, of_unlabelled: float) -> CompressPlan:

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from albert_tf.data.draws import Draws
 from albert_tf.data.shards import Marks
+from albert_tf.tasks.graph_rows import pair_lengths
 
 
 class Text(NamedTuple):
@@ -72,9 +73,3 @@ def fit_pair(first: Segment, second: Segment, room: tf.Tensor, draws: Draws) -> 
 
     kept = pair_lengths(first.size, second.size, room)
     return trimmed(first, kept[0]), trimmed(second, kept[1])
-
-
-def pair_lengths(first: tf.Tensor, second: tf.Tensor, room: tf.Tensor | int) -> list[tf.Tensor]:
-    """The twin of `tasks.features.pair_lengths`."""
-    kept = tf.minimum(first, tf.maximum(room - second, (room + 1) // 2))
-    return [kept, tf.minimum(second, room - kept)]

@@ -11,8 +11,9 @@ from albert_tf.core.disk import PARTIAL, json_bytes, read_json, write_whole
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import require_replaceable
 from albert_tf.data.documents import corpus_documents
-from albert_tf.data.shards import MANIFEST, SPLITS, Corpus, shard_path, vocabulary_file, write_shard
+from albert_tf.data.shards import Corpus, shard_path, write_shard
 from albert_tf.schema.card import FORMAT_VERSION
+from albert_tf.storage.corpus_files import MANIFEST, SPLITS, vocabulary_file
 from albert_tf.storage.fingerprints import fingerprint
 from albert_tf.storage.migrate import has_fingerprint
 from albert_tf.text.corpus import SECTION

@@ -14,16 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from albert_tf.core.disk import json_bytes, read_json, read_json_object, replacing, write_whole
+from albert_tf.core.disk import json_bytes, read_json, replacing, write_whole
 from albert_tf.core.errors import AlbertError
 from albert_tf.data.documents import corpus_documents
 from albert_tf.schema.card import check_version
+from albert_tf.storage.corpus_files import MANIFEST, SPLITS, vocabulary_file
 from albert_tf.text.corpus import Document
-from albert_tf.text.loading import VOCABULARY, VOCABULARY_FILES, read_tokenizer
+from albert_tf.text.loading import read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
-MANIFEST = "corpus.json"
-SPLITS = ("train", "held")
 BLOCK = 1 << 19  # characters that are tokenized at once
 SENTENCE_COST = 20  # the memory of a sentence beside its text, in characters
 
@@ -35,14 +34,6 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> "Marks":
         return cls(tokenizer.special.sep, tokenizer.special.cls)
-
-
-def vocabulary_file(folder: Path) -> Path:
-    """The one that the corpus's manifest names, which is SentencePiece's unless it says otherwise."""
-    manifest = read_json_object(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
-    settings = manifest.get("settings")
-    name = settings.get("vocabulary_file") if isinstance(settings, dict) else None
-    return folder / (str(name) if name in VOCABULARY_FILES else VOCABULARY)
 
 
 def token_dtype(vocab_size: int) -> np.dtype:

@@ -10,7 +10,7 @@ from albert_tf.finetuning.finish import finish
 from albert_tf.finetuning.given import Given, read
 from albert_tf.finetuning.plan import FinetunePlan, decide
 from albert_tf.finetuning.scoring import Split, calibrate_and_answer, final_split
-from albert_tf.finetuning.tuning import Tuning
+from albert_tf.finetuning.tuning import ByPrototypes, Tuning
 from albert_tf.modeling.objectives import Finetuning
 from albert_tf.options.flags import takes
 from albert_tf.options.training import FinetuneOptions
@@ -25,44 +25,38 @@ from albert_tf.training.run import Run, open_run
 
 @takes(FinetuneOptions)
 def finetune(options: FinetuneOptions) -> FinetuneResult:
-    """Trains on a labelled file, a list of rows or a DataFrame, writes a model folder and returns its scores.
+    """Trains on a labelled file, rows, a DataFrame or `labels` alone, writes a model folder and returns its scores.
 
     >>> finetune("reviews.csv", out="runs/reviews")["learnt"]
     """
     devices = Devices(options)
     devices.check_batch(options.batch_size or TASKS[options.task].default_batch)
     given, request = read(options)
-    started: list[Given] = []  # stays empty where the plan is a stored one, or another worker's
-
-    def new_plan() -> FinetunePlan:
-        with_start, plan = decide(given, devices.replicas * options.accumulate)
-        started.append(with_start)
-        return plan
-
-    with open_run(request, devices, FinetunePlan, new_plan) as run:
+    with open_run(request, devices, FinetunePlan, lambda: decide(given, devices.replicas * options.accumulate)) as run:
         if run.result:
             return cast(FinetuneResult, run.result)
         devices.check_batch(run.plan.recipe.batch_size)
-        if options.named_start is None:
-            given = started[0] if started else given.starting_from(run.plan.start)
-        return cast(FinetuneResult, run.close(_train(run, given.with_card(run.plan.card), devices)))
+        is_chosen = options.named_start is None and run.plan.start != given.source.name
+        started = given.starting_from(run.plan.start) if is_chosen else given
+        return cast(FinetuneResult, run.close(_train(run, started.with_card(run.plan.card), devices)))
 
 
 def _train(run: Run[FinetunePlan], given: Given, devices: Devices) -> dict[str, Any]:
     plan = run.plan
     final = final_split(given, plan)
     _describe_rows(given, plan, final)
-    tuning = Tuning(given, plan, devices)
+    tuning = (ByPrototypes if plan.by_prototypes else Tuning)(given, plan, devices)
     model, batches = tuning.model, tuning.begin(final.trained, final.texts)
     model.card = dataclasses.replace(model.card, longest=batches.longest)
 
     objective = Finetuning(model, plan.label_smoothing, has_background=bool(plan.background))
-    fitted = fit(run, devices, objective, batches, _validation(tuning, final) if plan.keeps_best else None)
+    validation = _validation(tuning, final) if plan.keeps_best else None
+    fitted = fit(run, devices, objective, batches, validation, None, given.options.callbacks)
     is_interrupted = "interrupted" in fitted.summary  # such a stop should be quick
     if is_interrupted:
         model.card = model.card.for_training()
     else:
-        tuning.end(final.trained, final.texts)
+        tuning.fit_last_heads(tuning.end(final.trained), final.trained, final.texts)
     answers = calibrate_and_answer(tuning, fitted, final, bool(plan.folds) and not is_interrupted)
     if not run.chief:
         return fitted.summary
@@ -74,6 +68,8 @@ def _describe_rows(given: Given, plan: FinetunePlan, final: Split) -> None:
     scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
     if plan.folds:
         scoring = f"{plan.folds} more runs without a part of them, for the score"
+    elif not (plan.uses_eval or plan.held_out):
+        scoring = "none to score on"
     note(f"{len(final.trained):,} training examples, and {scoring}")
     if final.texts:
         note(f"{len(final.texts):,} of the {len(given.unlabelled):,} unlabelled texts get guessed labels")

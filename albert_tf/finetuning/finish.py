@@ -1,6 +1,7 @@
 """After tuning, or a stop: the thresholds and the verdict, the model's folder and the result."""
 
 import dataclasses
+import shlex
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from albert_tf.fitting import off_topic
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
+from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.run import Run
 
 CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
@@ -22,20 +25,17 @@ CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
 
 def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split, answers: Answers) -> dict[str, Any]:
     """Saves the model, and returns the result's keys."""
-    task, scored, predictions = given.task, answers.scored, answers.predictions
-    checked = scored
-    if not scored:  # rows that were trained on can show no score, but they can show that training failed
-        order = np.random.default_rng(0).permutation(len(final.trained))
-        checked = [final.trained[index] for index in order[:CHECKED_EXAMPLES]]
-        predictions = Predictor(task, KerasEngine(model, task)).run_scored(checked)
-    thresholds = task.scorer.best_thresholds(checked, predictions)
-    if thresholds:
-        predictions = by_others_thresholds(task, checked, predictions)
-    had_learnt = run.plan.keeps_head and bool(given.source.card.learnt)
-    learnt = verdict.has_learnt(task, checked, predictions, had_learnt)
-    kept = off_topic.KEPT_BY_FOLDS if run.plan.folds else off_topic.KEPT
-    min_score = off_topic.min_score(predictions, kept) if scored and task.picks_one_label else None
+    task, scored = given.task, answers.scored
+    learnt, thresholds, predictions = None, tuple[float, ...](), answers.predictions
+    checked = scored or ([] if run.plan.by_prototypes else _sample(final.trained))
+    if checked:
+        predictions = predictions or Predictor(task, KerasEngine(model, task)).run_scored(checked)
+        if thresholds := task.scorer.best_thresholds(checked, predictions):
+            predictions = by_others_thresholds(task, checked, predictions)
+        had_learnt = run.plan.keeps_head and bool(given.source.card.learnt)
+        learnt = verdict.has_learnt(task, checked, predictions, had_learnt)
     shown = learnt if scored or not learnt else None
+    min_score = _min_score(run.plan, model, task, predictions if scored else [])
     model.card = dataclasses.replace(model.card, learnt=shown, thresholds=thresholds, min_score=min_score)
     run.save_model(model, task.tokenizer, given.source.trained_rows().plus(task, final.trained + final.texts))
 
@@ -45,14 +45,33 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split,
         result |= {name: scores[name] for name in ("examples", task.scorer.metric_for(scored), "interval")}
         result |= {"baseline": verdict.baselines(task, answers.splits, predictions), **scores}
         mention_doubts(given, answers)
-    if not learnt:
+    if learnt is False:
         verdict.warn_of_nothing_learnt(task, given.examples, len(checked))
     named = given.options.named_start
+    next_step = None if named else OTHER_STARTS.get(run.plan.start)
+    if not (scored or given.can_be_scored):
+        review = shlex.join(["albert-tf", "review", "--model", run.name, "--unlabelled", "FILE", "--out", "next.csv"])
+        next_step = f"for a score and a better model, label 50 rows and add them to --train: {review}"
     result |= {
         "min_score": min_score,
         "scored_on": describe_scored(given, run.plan, answers),
         "learnt": shown,
         "start": str(named or run.plan.start),
-        "next_step": None if named else OTHER_STARTS.get(run.plan.start),
+        "next_step": next_step,
     }
     return {name: value for name, value in result.items() if value is not None}
+
+
+def _sample(trained: list[Example]) -> list[Example]:
+    """Rows that were trained on can show no score, but they can show that training failed."""
+    return [trained[index] for index in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
+
+
+def _min_score(plan: FinetunePlan, model: TaskModel, task: Task, scored: list[Prediction]) -> float | None:
+    """It keeps most of the scored rows. Where there are none, it refuses most of the background."""
+    if scored and task.picks_one_label:
+        return off_topic.min_score(scored, off_topic.KEPT_BY_FOLDS if plan.folds else off_topic.KEPT)
+    if not (plan.by_prototypes and model.card.off_topic):
+        return None
+    texts = list(map(Example, off_topic.background_texts()[: 2 * CHECKED_EXAMPLES]))
+    return off_topic.min_score(Predictor(task, KerasEngine(model, task)).run_scored(texts), off_topic.BACKGROUND_KEPT)

@@ -5,25 +5,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from albert_tf.core.errors import note
+from albert_tf.core.errors import AlbertError, note
+from albert_tf.finetuning.listed_labels import as_rows, label_file, read_listed
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.fingerprints import Sources
 from albert_tf.storage.folder import ModelFolder, open_mini, weight_files
 from albert_tf.storage.hub import MINI
+from albert_tf.storage.remote import local_copy
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
-from albert_tf.tables.rows import as_source, each_of
+from albert_tf.tables.rows import Several, Source, as_source, each_of
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.label_spellings import label_key
 from albert_tf.training.inputs import checked_length, read_unlabelled
 from albert_tf.training.plan import Request
-from albert_tf.training.remote import local_copy
 
 SHOWN_LABELS = 100
+FEW_FOR_A_LABEL, FEWEST_SCORED = 4, 20  # rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,27 @@ class Given:
     own_labels: tuple[str, ...]  # those of the examples
     keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
     unlabelled: list[Example] = field(default_factory=list)
+    names: list[Example] = field(default_factory=list)  # of the listed labels that have no row
+
+    @property
+    def typical_texts(self) -> list[Example]:
+        """The texts that show the language and the length of what the model will read."""
+        return self.examples if self.can_be_scored else self.examples + (self.unlabelled or self.names)
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether there are too few for each label to fit a probe to, or to tune on."""
+        is_few = len(self.examples) < FEW_FOR_A_LABEL * len(self.task.card.labels)
+        return is_few and self.task.labels_one_text and not self.keeps_head
+
+    @property
+    def can_be_scored(self) -> bool:
+        """A label's only row cannot be held out, so a FAQ has none to score on."""
+        if not self.has_few_rows:
+            return bool(self.examples)
+        return (
+            sum(count for count in self.task.scorer.label_counts(self.examples).values() if count > 1) >= FEWEST_SCORED
+        )
 
     def starting_from(self, name: str) -> "Given":
         """Returns the same with another encoder, which has a vocabulary of its own and may have a prefix."""
@@ -67,20 +90,16 @@ def open_start(name: str) -> ModelFolder:
 def read(options: FinetuneOptions) -> tuple[Given, Request]:
     named, kind, columns = options.named_start, TASKS[options.task], Columns.of(options.columns)
     source = open_start(MINI) if named is None else ModelFolder.open(local_copy(named))
-    train, eval = as_sources(options.train), None if options.eval is None else as_sources(options.eval)
+    train, eval = (None if data is None else as_sources(data) for data in (options.train, options.eval))
     longest = (AlbertConfig() if named is None else source.config).max_position_embeddings
     length = checked_length(options.length, kind.default_length, longest)
     blank = kind(source.tokenizer(), _new_card(kind, source, length, options.pooling))
-    examples = blank.reader.read_labelled(train, columns, check=False)
-    card = dataclasses.replace(blank.reader.describe(examples), columns=columns.found)
-    respelt = set(map(label_key, set(card.labels) - set(source.card.labels))) & set(map(label_key, source.card.labels))
-    if respelt and source.card.task == kind.name:  # a model's reader gives its own spellings
-        reader = kind(blank.tokenizer, dataclasses.replace(card, labels=source.card.labels)).reader
-        examples = reader.read_labelled(train, columns, check=False)
-        card = dataclasses.replace(blank.reader.describe(examples), columns=card.columns)
+    examples, names, card = _read_rows(blank, train, columns, options, source.card)
     task = kind(blank.tokenizer if named is None else blank.reader.tokenizer_for(examples), card)
-    if counts := task.scorer.label_counts(examples):
-        shown = ", ".join(f"{label!r} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
+    counts = task.scorer.label_counts(examples)
+    counts.update({name.target: 0 for name in names})
+    if counts:
+        shown = ", ".join(f"{label!r:.60} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
         note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
     if kept := further_training(task, source.card):
         task = kind(task.tokenizer, kept)
@@ -88,14 +107,39 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
     more = as_source(options.unlabelled) if options.unlabelled is not None else None
     unlabelled = read_unlabelled(task.with_card(columns=card.columns), more)
 
-    out = options.out or Path("runs") / (Path(str(each_of([train])[0])).absolute().name.split(".")[0] or "model")
+    first = each_of([train])[0] if train else label_file(options.labels) or "labels"
+    out = options.out or Path("runs") / (Path(str(first)).absolute().name.split(".")[0] or "model")
     inputs: dict[str, Sources] = {"data": [train, eval], "start": weight_files(source.path) if named else []}
     inputs |= {"unlabelled_text": [more]} if more else {}
+    inputs |= {"label_file": [listed]} if (listed := label_file(options.labels)) else {}
     found: dict[str, Any] = {"columns": card.columns, "group_column": columns.group}
     if not task.per_token:  # its labels may stand in columns of their own
         found["labels"] = card.labels
     request = Request("finetune", options, out, inputs, found, task, examples)
-    return Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled), request
+    given = Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled, names)
+    return given, request
+
+
+def _read_rows(
+    blank: Task, train: Source | Several | None, columns: Columns, options: FinetuneOptions, earlier: Card
+) -> tuple[list[Example], list[Example], Card]:
+    """Returns the rows, the names of the listed labels that have no row, and the card of a model for both."""
+    listed = [] if options.labels is None else blank.reader.tidy(read_listed(options.labels), "")
+
+    def read_as(labels: tuple[str, ...]) -> tuple[list[Example], list[Example], Card]:
+        """A reader that knows labels gives the rows their spellings."""
+        reader = blank.with_card(labels=labels).reader
+        own = reader.tidy(listed, "") if listed else []
+        rows = reader.read_labelled(train, columns, check=False) if train else []
+        if own and rows and rows[0].text_b is not None:
+            raise AlbertError("--labels is for single texts, and these rows are pairs")
+        rows += [each for each in own if each.text]
+        names = as_rows(own, rows)
+        return rows, names, dataclasses.replace(blank.reader.describe(rows + names), columns=columns.found)
+
+    found = read_as(tuple(each.target for each in listed))
+    respelt = set(map(label_key, set(found[2].labels) - set(earlier.labels))) & set(map(label_key, earlier.labels))
+    return read_as(earlier.labels) if respelt and earlier.task == blank.name else found
 
 
 def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str | None) -> Card:

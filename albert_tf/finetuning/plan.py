@@ -12,12 +12,11 @@ from albert_tf.fitting.long_text import excerpts, reading_in_windows
 from albert_tf.fitting.splits import held_out_size, split
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.card import Card
-from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.text.languages import is_multilingual
 from albert_tf.training.inputs import check_examples_vocabulary
-from albert_tf.training.plan import RowsPlan
+from albert_tf.training.plan import Recipe, RowsPlan
 
 MOST_FOR_HEAD = 5000  # rows; a larger file trains its head well enough
 
@@ -35,6 +34,7 @@ class FinetunePlan(RowsPlan):
     background: int = 0  # off-topic samples in tuning
     guessed: int = 0  # unlabelled texts in tuning
     trains_words: bool = True  # the embedding of the tokens
+    by_prototypes: bool = False  # nothing is tuned, and the head gives a text the label of the nearest prototype
 
 
 class _Rows(NamedTuple):
@@ -44,23 +44,25 @@ class _Rows(NamedTuple):
     could_use_all: bool  # whether every row would be trained on, if none had to be held out
 
 
-def decide(given: Given, parts: int) -> tuple[Given, FinetunePlan]:
-    """Returns the run with its start, and its plan. `parts` is how many ways a batch is split."""
+def decide(given: Given, parts: int) -> FinetunePlan:
+    """`parts` is how many ways a batch is split."""
     options = given.options
     _refuse_unusable_flags(options, given.task)
     given, labels = with_start(given)
-    check_examples_vocabulary(given.task, given.examples, given.source.name)
+    check_examples_vocabulary(given.task, given.typical_texts, given.source.name)
     task = _with_pooling(given, labels)
     task = task.with_card(off_topic=_has_gate(given, labels))
 
     rows, folds = _split(given, task), 0
+    if _takes_prototypes(given):
+        return _untuned(given, task, rows)
     everything = tuple(sorted(rows.trained + rows.held_out))
     schedule = recipe.schedule(options, _size(given, task, everything), given.source.config, parts)
     if rows.could_use_all and schedule.is_cheap:
         rows, folds = rows._replace(trained=everything, held_out=()), recipe.FOLDS
     elif rows.held_out:
         schedule = recipe.schedule(options, _size(given, task, rows.trained), given.source.config, parts)
-    return given, FinetunePlan(
+    return FinetunePlan(
         recipe=schedule.recipe,
         trained=rows.trained,
         held_out=rows.held_out,
@@ -76,6 +78,36 @@ def decide(given: Given, parts: int) -> tuple[Given, FinetunePlan]:
         background=schedule.background,
         guessed=schedule.guessed,
         trains_words=schedule.trains_words and not is_multilingual(task.tokenizer),
+    )
+
+
+def _takes_prototypes(given: Given) -> bool:
+    """With few rows, they beat tuning. But if there are rows, a flag for tuning is followed, and base is tuned."""
+    flags = given.options.tuning_flags
+    if flags and not given.examples:
+        raise AlbertError(f"{flags[0]} is for tuning on labelled rows, and there are none; leave it out")
+    return not given.examples or (given.has_few_rows and given.source.card.is_sentence_encoder and not flags)
+
+
+def _untuned(given: Given, task: Task, rows: _Rows) -> FinetunePlan:
+    note("The labels have few rows, so nothing is tuned: a text gets the label whose name and rows are nearest")
+    everything = tuple(sorted(rows.trained + rows.held_out))
+    return FinetunePlan(
+        recipe=Recipe(0, task.default_batch, 0.0, 0, seed=given.options.seed),
+        trained=everything if rows.could_use_all else rows.trained,
+        held_out=() if rows.could_use_all else rows.held_out,
+        uses_eval=rows.uses_eval,
+        start=given.source.name,
+        card=task.with_card(head_pooling="mean").card,
+        keeps_head=False,
+        keeps_best=False,
+        label_smoothing=0.0,
+        passes=0.0,
+        folds=recipe.FOLDS if rows.could_use_all else 0,
+        refits_head=True,
+        guessed=min(len(given.unlabelled), MOST_FOR_HEAD),
+        trains_words=False,
+        by_prototypes=True,
     )
 
 
@@ -95,18 +127,13 @@ def _with_pooling(given: Given, labels: recipe.Labels) -> Task:
     if not (task.has_head and "pooling" in task.options):
         return task
     is_settled = options.pooling or given.keeps_head
-    if not is_settled and (labels.are_topics or task.has_thresholds or _is_sentence_encoder(earlier)):
+    if not is_settled and (labels.are_topics or task.has_thresholds or earlier.is_sentence_encoder):
         task = task.with_card(head_pooling="mean")
     if options.length or (is_settled and task.card.head_pooling == "cls"):
         return task
     if given.keeps_head and earlier.window:
         return task.with_card(length=earlier.length, window=earlier.window)
-    return reading_in_windows(task, given.examples)
-
-
-def _is_sentence_encoder(card: Card) -> bool:
-    """Whether it was trained so that the mean of its states stands for the text."""
-    return card.pooling != "cls" and (card.normalize or (card.is_finetuned and not TASKS[card.task].has_head))
+    return reading_in_windows(task, given.typical_texts)
 
 
 def _has_gate(given: Given, labels: recipe.Labels) -> bool:
@@ -132,9 +159,9 @@ def _split(given: Given, task: Task) -> _Rows:
     uses_eval = bool(given.eval_examples) and any(earlier.plus(task, examples).unseen(task, given.eval_examples))
     if given.eval_examples and not uses_eval:
         note("Warning: every row of --eval repeats one that is trained on, so rows of --train are scored instead")
-    wanted = 0 if uses_eval else held_out_size(len(examples))
+    wanted = 0 if uses_eval or not given.can_be_scored else held_out_size(len(examples))
     trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
-    if not (uses_eval or held_out) and all(is_new):
+    if wanted and not held_out and all(is_new):
         what = "groups" if any(example.group for example in examples) else "rows"
         raise AlbertError(f"{examples[0].where}: too few different {what} to hold any out; add rows, or give --eval")
     is_sampled = len(examples) > (options.max_examples or len(examples))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from albert_tf.options.training import FinetuneOptions
 from albert_tf.schema.config import AlbertConfig
-from albert_tf.schema.families import ALBERT
 from albert_tf.storage.hub import BASE_MODEL, BEST_MODEL, MINI, MULTILINGUAL_MODEL
 from albert_tf.tasks import TASKS
-from albert_tf.training.plan import Recipe, rate_for_width
+from albert_tf.training.plan import Recipe
 
 MANY_CLASSES = 6
 EASY_LOSS = 1 / 3  # of a probe, as a share of the loss of a constant answer
@@ -31,11 +30,12 @@ class Labels:
     one_text: bool  # whether each answer is for a single text as a whole: no pairs, questions or entities
     classes: int = 0  # 0 unless each text has exactly one label
     probe_loss: float = 1.0  # on the frozen encoder; it is measured only where `classes` leaves the choice open
+    has_few_rows: bool = False  # for each label; their names must then say what they mean, as those of topics do
 
     @property
     def are_topics(self) -> bool:
         """Many classes are intents or topics, and so are labels that a frozen sentence encoder tells apart easily."""
-        return self.classes >= MANY_CLASSES or self.probe_loss < EASY_LOSS
+        return self.has_few_rows or self.classes >= MANY_CLASSES or self.probe_loss < EASY_LOSS
 
 
 def choose_start(options: FinetuneOptions, labels: Labels, is_english: bool) -> tuple[str, str]:
@@ -100,16 +100,10 @@ def schedule(options: FinetuneOptions, size: Size, config: AlbertConfig, parts: 
 
     steps = math.ceil(total / batch)
     warmup = int(WARMUP * steps) if options.warmup_steps is None else options.warmup_steps
-    recipe = Recipe(steps, batch, options.learning_rate or default_rate(config), warmup, seed=options.seed)
+    recipe = Recipe(steps, batch, options.learning_rate or config.finetuning_rate, warmup, seed=options.seed)
     is_cheap = total * size.tokens_each * weight <= MOST_CROSS_VALIDATED
     trains_words = size.samples * size.tokens_each >= TOKENS_FOR_WORDS * config.vocab_size
     return Schedule(recipe, seen / size.samples, background, guessed, trains_words, is_cheap)
-
-
-def default_rate(config: AlbertConfig) -> float:
-    """2.5e-5 for base. A shared block's update acts once in each layer, so half the layers take twice the rate."""
-    layers = max(config.num_hidden_layers, 4) if config.family == ALBERT else 12
-    return rate_for_width(config) * 10 / layers
 
 
 def _mini() -> AlbertConfig:

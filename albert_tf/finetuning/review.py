@@ -3,9 +3,10 @@
 import dataclasses
 from pathlib import Path
 
-from albert_tf.core.errors import AlbertError
+from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning.doubts import DOUBTFUL, conflicts, judge, labels_of
 from albert_tf.finetuning.given import open_start
+from albert_tf.finetuning.next_rows import next_rows
 from albert_tf.finetuning.start import needs_multilingual
 from albert_tf.fitting.frozen import FrozenEncoder
 from albert_tf.fitting.heads import linear_problem
@@ -13,12 +14,13 @@ from albert_tf.fitting.long_text import reading_in_windows
 from albert_tf.fitting.splits import assign_folds
 from albert_tf.options.flags import takes
 from albert_tf.options.training import ReviewOptions
+from albert_tf.runtime.predictor import load
 from albert_tf.schema.results import ReviewResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.hub import MINI, MULTILINGUAL_MODEL, REVIEW_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.folders import as_sources
-from albert_tf.tables.rows import Record
+from albert_tf.tables.rows import Record, Several, Source, as_source
 from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.breakdown import confusions
@@ -26,15 +28,40 @@ from albert_tf.tasks.features import Example
 from albert_tf.training.inputs import check_examples_vocabulary, checked_length
 
 JOINER = ", "
+ROWS = 50  # to label, unless --rows says otherwise
 
 
 @takes(ReviewOptions)
 def review(options: ReviewOptions) -> ReviewResult:
     """Lists the rows whose label is probably wrong, worst first. It never changes them.
 
+    With `model` and `unlabelled`, it lists the texts that are most worth labelling.
+
     >>> review("tickets.csv", out="doubtful.csv")["doubtful"]
     """
-    train, kind = as_sources(options.train), TASKS[options.task]
+    if options.train is None:
+        return _choose_rows(options)
+    return _find_wrong_labels(options, as_sources(options.train))
+
+
+def _choose_rows(options: ReviewOptions) -> ReviewResult:
+    assert options.model and options.unlabelled is not None
+    source, model = as_source(options.unlabelled), load(options.model)
+    out = table_file(Path(options.out), "review", (source,), options.force) if options.out else None
+    if not model.definition.labels_one_text:
+        raise AlbertError(f"{options.model}: review --model is for a model that gives one label to a single text")
+    inputs = model.definition.reader.read_inputs(source, model.columns(options.columns))
+    if not (texts := [each for each in inputs if not each.is_blank]):
+        raise AlbertError(f"{source}: there is no text in it")
+    rows = next_rows(model, texts, options.rows or ROWS)
+    if out:
+        write_records(out, ["text", "label"], rows)
+        note(f"Correct the labels in {out.path}, and add that file to finetune's --train")
+    return {"examples": len(texts), **({"out": str(out.path)} if out else {}), "next_rows": rows}  # type: ignore[typeddict-item]
+
+
+def _find_wrong_labels(options: ReviewOptions, train: Source | Several) -> ReviewResult:
+    kind = TASKS[options.task]
     out = table_file(Path(options.out), "review", (train,), options.force) if options.out else None
     source = ModelFolder.open(options.start or REVIEW_MODEL)
     length = checked_length(None, kind.default_length, source.config.max_position_embeddings)

@@ -81,11 +81,11 @@ def _cross_validate(tuning: Tuning, fitted: Fitted) -> Iterator[Split]:
         for split in _splits(given, plan, parts % plan.folds, [fold]):
             tuning.set_weights(tuning.first_weights)
             batches = tuning.begin(split.trained, split.texts)
-            fit_again(fitted.trainer, batches, steps, f"Fold {fold + 1} of {plan.folds}")
-            tuned = tuning.end(split.trained, split.texts)
+            if steps:
+                fit_again(fitted.trainer, batches, steps, f"Fold {fold + 1} of {plan.folds}")
+            tuned = tuning.end(split.trained)
             for part in _splits(given, plan, parts, range(fold, count, plan.folds)):
-                if plan.refits_head:
-                    tuning.fit_last_heads(tuned, part.trained, split.texts)
+                tuning.fit_last_heads(tuned, part.trained, split.texts)
                 yield part
 
 
@@ -124,6 +124,8 @@ def describe_scored(given: Given, plan: FinetunePlan, answers: Answers) -> str:
     """The result's `scored_on`."""
     task, scored = given.task, answers.scored
     if not scored:
+        if not given.can_be_scored:
+            return "no rows: the labels have too few to hold any out, so there is no score"
         if plan.folds and not answers.splits:
             return "no rows: the run was stopped before its cross-validation; the same command resumes it"
         return "no rows: the model was trained on all of them; evaluate it on new ones"

@@ -1,5 +1,7 @@
 """Measuring what the choice of a start depends on: the language of the rows, and how easy their labels are."""
 
+from collections.abc import Callable
+
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.finetuning import recipe
 from albert_tf.finetuning.given import Given
@@ -26,31 +28,33 @@ def with_start(given: Given) -> tuple[Given, recipe.Labels]:
     """Returns the run with the encoder that it starts from, and what was found out about its labels."""
     options = given.options
     if options.named_start is not None:
-        return given, _describe_labels(given, is_english=None)
-    is_english = not needs_multilingual(given.task.tokenizer, given.examples)
+        return given, _describe_labels(given, _judge_of_labels)
+    is_english = not needs_multilingual(given.task.tokenizer, given.typical_texts)
     if not is_english:
         given = given.starting_from(MULTILINGUAL_MODEL)
-    labels = _describe_labels(given, is_english)
+    labels = _describe_labels(given, lambda given: given, decides_start=is_english and not options.wants_best)
     start, reason = recipe.choose_start(options, labels, is_english)
     note(f"Starting from {start}: {reason}")
     try:
-        return given.starting_from(start) if is_english else given, labels
+        return given if start == given.source.name else given.starting_from(start), labels
     except AlbertError as error:
         raise AlbertError(f"{error}; --from {MINI} needs no download") from None
 
 
-def _describe_labels(given: Given, is_english: bool | None) -> recipe.Labels:
-    """`is_english` is None where --from names the start. The probe is then needed only to decide on the gate."""
+def _describe_labels(given: Given, judge: Callable[[Given], Given], decides_start: bool = False) -> recipe.Labels:
+    """A probe is fitted only if the start or the gate depends on it. `judge` gives the run with the probe's encoder."""
     task = given.task
     classes = len(task.card.labels) if task.picks_one_label and not task.takes_pair else 0
-    labels = recipe.Labels(task.pools_windows and not task.takes_pair, classes)
-    decides_start = bool(is_english) and labels.one_text and not given.options.wants_best
-    if labels.are_topics or not (decides_start or classes >= recipe.FEWEST_FOR_GATE):
+    labels = recipe.Labels(task.pools_windows and not task.takes_pair, classes, has_few_rows=given.has_few_rows)
+    if labels.are_topics or not ((decides_start and labels.one_text) or classes >= recipe.FEWEST_FOR_GATE):
         return labels
-    if is_english is None:  # mini judges wherever it can, so that naming the default's start gives the same model
-        by_mini = given.starting_from(MINI)
-        given = given if cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
-    return recipe.Labels(labels.one_text, classes, _probe_loss(given))
+    return recipe.Labels(labels.one_text, classes, _probe_loss(judge(given)))
+
+
+def _judge_of_labels(given: Given) -> Given:
+    """`mini` judges wherever it can read the rows, so that naming the default's start gives the same model."""
+    by_mini = given.starting_from(MINI)
+    return given if cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
 
 
 def _probe_loss(given: Given) -> float:

@@ -1,6 +1,7 @@
 """The model of a run, and the two steps around its tuning: the probe before, and the last heads after."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from typing import Any
@@ -13,10 +14,10 @@ from albert_tf.finetuning.given import Given
 from albert_tf.finetuning.guessed_labels import guessed_samples
 from albert_tf.finetuning.plan import FinetunePlan
 from albert_tf.finetuning.swaps import with_swapped_values
-from albert_tf.fitting import off_topic
+from albert_tf.fitting import off_topic, prototypes
 from albert_tf.fitting.frozen import FrozenEncoder, States
 from albert_tf.fitting.heads import PROBE_GAIN, fit_heads, reweighted, with_new_labels
-from albert_tf.fitting.label_names import name_rows
+from albert_tf.fitting.label_names import SENTENCES, name_rows
 from albert_tf.fitting.linear import Affine
 from albert_tf.fitting.long_text import excerpts
 from albert_tf.fitting.splits import probe_sample
@@ -48,9 +49,13 @@ class Tuning:
         self.start = FrozenEncoder(self.engine, given.source.name)
         self._load_start()
         self.first_weights = self.weights() if plan.folds else []
-        self.background: list[Sample] = []
-        if plan.card.off_topic:
-            self.background = off_topic.background(self.start, self._samples(self._probed(given.rows(plan.trained))))
+
+    @functools.cached_property
+    def background(self) -> list[Sample]:
+        """It is first asked for before tuning, since the encoder that finds what is far from the rows is the start."""
+        if not self.plan.card.off_topic:
+            return []
+        return off_topic.background(self.start, self._samples(self._probed(self.given.rows(self.plan.trained))))
 
     def weights(self) -> list[np.ndarray]:
         """A copy of those that a run changes."""
@@ -66,11 +71,11 @@ class Tuning:
     def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
         """Fits the probe on the model as it starts, and returns the batches to tune on. `texts` have no labels."""
         plan, background = self.plan, self.background[: self.plan.background]
-        if self.task.probe_target and not plan.keeps_head:
-            real = self._probe_samples(rows)
+        real = self._probe_samples(rows) if self.task.probe_target else []
+        if real and not plan.keeps_head:
             share = min(len(real) / max(len(background), 1), 1.0)
             fit_heads(self.start, real + reweighted(background, np.array(share)), PROBE_GAIN)
-        guessed = self._guessed(self.start, self._probe_samples(rows) if texts else [], texts)
+        guessed = self._guessed(self.start, real, texts)
         weights = np.array([each.targets["weight"] for each in guessed]) * GUESS_WEIGHT * plan.passes
         others = background + reweighted(guessed, weights)
         samples = self._samples(self._copies(rows))
@@ -78,18 +83,17 @@ class Tuning:
             samples *= max(round(plan.passes * len(rows) / len(samples)), 1)
         return LengthBatches(samples + others, plan.recipe.batch_size, self.seed, self.devices.shapes)
 
-    def end(self, rows: list[Example], texts: list[Example]) -> FrozenEncoder:
-        """Fits the output layers and the gate on the tuned encoder, and returns that encoder."""
+    def end(self, rows: list[Example]) -> FrozenEncoder:
+        """Fits the gate on the tuned encoder, and returns that encoder."""
         tuned = FrozenEncoder(self.engine, "the tuned model")
-        if self.plan.refits_head:
-            self.fit_last_heads(tuned, rows, texts)
         if self.plan.card.off_topic:
             off_topic.fit_gate(tuned, self._probe_samples(rows), self.background)
         return tuned
 
     def fit_last_heads(self, tuned: FrozenEncoder, rows: list[Example], texts: list[Example]) -> None:
-        real = self._samples(rows + name_rows(self.task))
-        fit_heads(tuned, real + self._guessed(tuned, real, texts))
+        if self.plan.refits_head:
+            real = self._samples(rows + name_rows(self.task, rows))
+            fit_heads(tuned, real + self._guessed(tuned, real, texts))
 
     def _guessed(self, encoder: FrozenEncoder, real: list[Sample], texts: list[Example]) -> list[Sample]:
         return guessed_samples(encoder, real, excerpts(self.task, texts, self.seed)) if texts else []
@@ -98,14 +102,14 @@ class Tuning:
         return probe_sample(self.task, excerpts(self.task, rows, self.seed), self.seed)
 
     def _probe_samples(self, rows: list[Example]) -> list[Sample]:
-        return self._samples(self._probed(rows) + name_rows(self.task))
+        return self._samples(self._probed(rows) + name_rows(self.task, rows))
 
     def _copies(self, rows: list[Example]) -> list[Example]:
         """Where a row can be varied, each pass gets a new copy: another excerpt, or other values for its entities."""
         passes = min(math.ceil(self.plan.passes), MOST_COPIES)
         if self.task.entity_types:
             return with_swapped_values(rows, passes - 1, self.seed)
-        return excerpts(self.task, rows, self.seed + 1, passes) + name_rows(self.task)
+        return excerpts(self.task, rows, self.seed + 1, passes) + name_rows(self.task, rows)
 
     def _samples(self, rows: list[Example]) -> list[Sample]:
         samples = list(itertools.chain.from_iterable(map(self.task.samples, rows)))
@@ -133,3 +137,33 @@ class Tuning:
             tensors["tagger.weight"] = np.pad(tensors["tagger.weight"], ((0, new_tags), (0, 0)))
             tensors["tagger.bias"] = np.pad(tensors["tagger.bias"], (0, new_tags), "minimum")
         assign_weights(self.model, tensors, source.path / WEIGHTS)
+
+
+class ByPrototypes(Tuning):
+    """For labels with few rows. The encoder stays as it starts, and only the head and the gate are set."""
+
+    def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
+        samples = self._samples(rows + name_rows(self.task, rows, in_sentences=True))
+        return LengthBatches(samples, self.plan.recipe.batch_size, self.seed)
+
+    def end(self, rows: list[Example]) -> FrozenEncoder:
+        return self.start
+
+    @functools.cached_property
+    def _background_vectors(self) -> np.ndarray:
+        return self._vectors([Example(text) for text in off_topic.background_texts()])
+
+    def _vectors(self, examples: list[Example]) -> np.ndarray:
+        return self.start.pooled([Sample(self.task.rows(example)) for example in examples])
+
+    def fit_last_heads(self, tuned: FrozenEncoder, rows: list[Example], texts: list[Example]) -> None:
+        """A label's name and its sentences together weigh as much as one row."""
+        names = name_rows(self.task, rows, in_sentences=True)
+        labels = np.array([self.task.label_ids[each.target] for each in rows + names])
+        weights = np.repeat([1.0, 1 / (1 + len(SENTENCES))], [len(rows), len(names)])
+        others = self._vectors(excerpts(self.task, texts, self.seed)) if texts else self._background_vectors
+        count = len(self.task.card.labels)
+        kernel = prototypes.nearest_prototype(self._vectors(rows + names), labels, weights, count, others, bool(texts))
+        prototypes.set_head(self.model, kernel, others)
+        if self.plan.card.off_topic:
+            prototypes.set_gate(self.model, kernel, self._background_vectors)

@@ -36,8 +36,8 @@ class FrozenEncoder:
         self._states: dict[tuple[int, ...], Arrays] = {}
 
     @classmethod
-    def of(cls, source: ModelFolder, task: Task, dtype: str = "float32") -> "FrozenEncoder":
-        model = new_model(source.config, task.card, dtype)
+    def of(cls, source: ModelFolder, task: Task) -> "FrozenEncoder":
+        model = new_model(source.config, task.card)
         load_into(model.backbone, source)
         return cls(States(model, task), source.name)
 

@@ -22,6 +22,7 @@ from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
 
 KEPT = 0.95  # of the rows that are on topic, by `min_score`
 KEPT_BY_FOLDS = 0.9  # the saved model has seen more rows than a fold's, so it keeps more than this
+BACKGROUND_KEPT = 0.15  # where no row can be scored
 HIGHEST_MIN_SCORE = 0.5  # easy rows would give a higher one, which refuses answers that are probably right
 HALVED = 0.04  # the most of those rows whose scores the gate halves
 NEAR = 0.3  # a background text is on topic if it is nearer to a row than this share of the rows are to another

@@ -44,7 +44,7 @@ def split(
             left.subtract(taken)
             shares.subtract(classes[index] for index in group)
             held_out += group
-    trained = np.setdiff1d(np.arange(len(examples)), held_out)
+    trained = np.setdiff1d(np.arange(len(examples)), np.array(held_out, int))
     return tuple(np.sort(rng.permutation(trained)[:most]).tolist()), tuple(sorted(held_out))
 
 

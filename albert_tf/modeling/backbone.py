@@ -6,9 +6,12 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+from keras.src.backend import set_keras_mask
 
+from albert_tf.core.disk import StrPath
 from albert_tf.modeling import int4
 from albert_tf.modeling.freezing import freeze, frozen_layers
+from albert_tf.modeling.keras_model import TextModel, is_text, named_inputs, real_tokens, whole_inputs
 from albert_tf.modeling.layers import (
     Attention,
     BaseLayer,
@@ -26,11 +29,17 @@ from albert_tf.modeling.layers import (
     padding_bias,
     take_rows,
 )
+from albert_tf.modeling.vocabulary import Vocabulary
+from albert_tf.modeling.weight_names import assign_backbone
 from albert_tf.modeling.windows import encode_in_windows
 from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.folder import ModelFolder
+from albert_tf.storage.hub import WEIGHTS
 
 Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids"
 POOLER_ACTIVATIONS = {"tanh": ops.tanh, "relu": ops.relu}
+TEXT_LENGTH = 128
+SAVED_STATE = ("frozen", "vocabulary")
 DROPOUT_SITES = 4  # seeds that one layer may use
 
 
@@ -71,6 +80,9 @@ class Embeddings(BaseLayer):
             x = x + ops.convert_to_tensor(table[:, :width] * config.initializer_range)[:length]
         return self.norm(x)
 
+    def compute_output_shape(self, ids_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (*ids_shape, self.config.embedding_size)
+
     def word_vectors(self, ids: Tensor) -> Tensor:
         vectors = lookup(self.words, ids)
         return int4.rounded(vectors, -1) if self.in_int4 else vectors
@@ -103,16 +115,17 @@ def part_of_each_layer(config: AlbertConfig, part: str) -> list[int]:
 
 
 @keras.saving.register_keras_serializable("albert_tf")
-class AlbertBackbone(keras.Model):
+class AlbertBackbone(TextModel):
     """ALBERT without a head: gives `sequence` [batch, length, H] and `pooled` [batch, H].
 
-    >>> backbone = AlbertBackbone(AlbertConfig.preset("tiny"))
-    >>> backbone({"ids": ids, "mask": mask, "segment_ids": segments}, details=True)["attentions"]
+    >>> backbone = AlbertBackbone.from_preset("mini")
+    >>> backbone({"ids": ids, "mask": mask}, details=True)["attentions"]
     """
 
     def __init__(self, config: AlbertConfig | dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.config = config = as_config(config)
+        self.vocabulary: Vocabulary | None = None
         self.recompute = False  # keep only the input of each layer for the backward pass
         self.window = 0  # if set, a text is read in windows of this many tokens
         self.embeddings = Embeddings(config)
@@ -133,6 +146,20 @@ class AlbertBackbone(keras.Model):
         self.seeds = keras.random.SeedGenerator()
         self.built = True
 
+    @classmethod
+    def from_preset(cls, name: StrPath, **kwargs: Any) -> "AlbertBackbone":
+        """Returns the encoder of `mini`, a hub id or a model folder. It knows its vocabulary."""
+        folder = ModelFolder.open(name)
+        backbone = cls(folder.config, **kwargs)
+        assign_backbone(backbone, folder.tensors(), folder.path / WEIGHTS)
+        backbone.vocabulary = Vocabulary(folder.tokenizer(), folder.card.prefixes)
+        return backbone
+
+    @property
+    def text_length(self) -> int:
+        """The number of tokens to which it cuts a string."""
+        return min(TEXT_LENGTH, self.config.max_position_embeddings)
+
     @property
     def attentions(self) -> list[Attention]:
         return list(dict.fromkeys(block.attention for block in self.blocks))
@@ -141,16 +168,46 @@ class AlbertBackbone(keras.Model):
     def feed_forwards(self) -> list[FeedForward]:
         return list(dict.fromkeys(block.feed_forward for block in self.blocks))
 
-    @property
     def block_matrices(self) -> list[Linear]:
+        """It is no property, since a `.keras` file would then store the weights under this name."""
         attending = [layer for each in self.attentions for layer in (each.query, each.key, each.value, each.dense)]
         return attending + [layer for each in self.feed_forwards for layer in (each.widen, each.narrow)]
 
-    def call(self, inputs: Inputs, training: bool = False, details: bool = False) -> dict[str, Any]:
-        seed = self.dropout_seed(training)
+    def call(self, inputs: Any, training: bool = False, details: bool = False) -> dict[str, Any]:
+        inputs, seed = whole_inputs(inputs, self.vocabulary, self.text_length), self.dropout_seed(training)
         trace = self.trace(inputs, seed) if details else {}
         sequence = ops.cast(trace["hidden_states"][-1], "float32") if details else self.encode(inputs, seed)
-        return {"sequence": sequence, "pooled": self.pool(sequence), **trace}
+        pooled = self.pool(sequence)
+        set_keras_mask(sequence, real_tokens(inputs))
+        return {"sequence": sequence, "pooled": pooled, **trace}
+
+    def compute_output_spec(self, inputs: Any, training: bool = False, details: bool = False) -> dict[str, Any]:
+        batch, length = (inputs.shape[0], None) if is_text(inputs) else named_inputs(inputs)["ids"].shape
+        states, weights = (
+            (batch, length, self.config.hidden_size),
+            (batch, self.config.num_attention_heads, length, length),
+        )
+        outputs: dict[str, Any] = {"sequence": keras.KerasTensor(states), "pooled": keras.KerasTensor(states[::2])}
+        if details:
+            outputs["hidden_states"] = [keras.KerasTensor(states, self.compute_dtype) for _ in (None, *self.order)]
+            outputs["attentions"] = [keras.KerasTensor(weights, self.compute_dtype) for _ in self.order]
+        return outputs
+
+    def symbolic_call(self, inputs: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        outputs = super().symbolic_call(inputs, *args, **kwargs)
+        if not is_text(inputs):  # the mask of strings exists only once they are read
+            set_keras_mask(outputs["sequence"], real_tokens(named_inputs(inputs)))
+        return outputs
+
+    def connect_layers(self) -> None:
+        if self.embeddings._inbound_nodes:
+            return
+        ids, mask, segments = (keras.Input((None,), dtype="int32") for _ in range(3))
+        x = self.embeddings(ids, segments)
+        x = self.projection(x) if self.config.projects else x
+        for block in self.blocks:
+            x = block(x, mask)
+        self.pooler(x[:, 0])
 
     def dropout_seed(self, training: bool) -> Tensor | None:
         return self.seeds.next() if training else None
@@ -231,12 +288,20 @@ class AlbertBackbone(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         config = dataclasses.asdict(self.config)
-        return {"config": config, "name": self.name, "dtype": self.dtype_policy.name, "frozen": frozen_layers(self)}
+        return {"config": config, "name": self.name, "dtype": self.dtype_policy.name, **self.saved_state(self)}
+
+    def saved_state(self, model: keras.Model) -> dict[str, Any]:
+        """Returns what a `.keras` file keeps beside the arguments of `model`, which is this backbone or holds it."""
+        return {"frozen": frozen_layers(model), "vocabulary": self.vocabulary and self.vocabulary.get_config()}
+
+    def restore_state(self, model: keras.Model, config: dict[str, Any]) -> None:
+        freeze(model, config.get("frozen", []))
+        self.vocabulary = Vocabulary.from_config(config["vocabulary"]) if config.get("vocabulary") else None
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "AlbertBackbone":
-        backbone = cls(**{name: value for name, value in config.items() if name != "frozen"})
-        freeze(backbone, config.get("frozen", []))
+        backbone = cls(**{name: value for name, value in config.items() if name not in SAVED_STATE})
+        backbone.restore_state(backbone, config)
         return backbone
 
 

@@ -17,13 +17,13 @@ def rounded(weights: Any, axis: int) -> Any:
 
 def train_in_int4(backbone: Any) -> None:
     """From now on, the block's matrices and the words are rounded each time they are read."""
-    for layer in (backbone.embeddings, *backbone.block_matrices):
+    for layer in (backbone.embeddings, *backbone.block_matrices()):
         layer.in_int4 = True
 
 
 def keep_int4(backbone: Any) -> None:
     """Ends that, and keeps the rounded weights. `export` then stores them exactly."""
-    for layer in backbone.block_matrices:
+    for layer in backbone.block_matrices():
         layer.kernel.assign(rounded(ops.convert_to_tensor(layer.kernel), 0))
         layer.in_int4 = False
     backbone.embeddings.words.assign(rounded(ops.convert_to_tensor(backbone.embeddings.words), -1))

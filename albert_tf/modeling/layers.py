@@ -121,6 +121,9 @@ class Linear(BaseLayer):
         kernel, bias = self._weights_in(ops.dtype(x))
         return ops.add(ops.matmul(x, kernel), bias)
 
+    def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (*shape[:-1], self.kernel.shape[1])
+
     def _weights_in(self, dtype: str) -> tuple[Tensor, Tensor]:
         known = _CAST_WEIGHTS.get()
         if known and self in known:
@@ -223,6 +226,9 @@ class TransformerEncoder(BaseLayer):
         x = ops.reshape(hidden, (-1, self.config.hidden_size))
         x, _ = self.update(x, x, padding_bias(padding_mask), self.seeds.next() if training else None)
         return ops.reshape(x, ops.shape(hidden))
+
+    def compute_output_shape(self, hidden_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return hidden_shape
 
     def update(self, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> tuple[Tensor, Tensor]:
         """The block on flat rows, with the arguments and results of `Attention`."""

@@ -1,8 +1,8 @@
 """The options of the commands that use a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError
@@ -13,6 +13,13 @@ from albert_tf.tasks import TASKS
 TaskName = Annotated[str | None, Flag("what to answer", "the model's", choices=tuple(TASKS))]
 
 
+@runtime_checkable
+class KerasModel(Protocol):
+    """Stands for `keras.Model`, which would import TensorFlow."""
+
+    def get_weights(self) -> Any: ...
+
+
 def _length(text: str) -> int | str:
     return text if text == "dynamic" else int(text)
 
@@ -21,7 +28,7 @@ def _length(text: str) -> int | str:
 class ExportOptions(ReadsTables, OpensModel):
     """Write a SavedModel, TFLite or ONNX file, and check it against Keras."""
 
-    model: Annotated[StrPath, Flag(MODEL, name="MODEL")]
+    model: Annotated[StrPath | KerasModel, Flag(f"{MODEL}; or a .keras file", name="MODEL")]
     out: Annotated[StrPath, Flag("a .tflite file, an .onnx file, or a folder for TF Serving", metavar="PATH")]
     _: KW_ONLY
     format: Annotated[str | None, Flag("savedmodel, tflite or onnx", "by the suffix of --out", type=str.lower)] = None
@@ -48,6 +55,13 @@ class ExportOptions(ReadsTables, OpensModel):
     )
     min_score: Annotated[
         Share | None, Flag("for classify and intent: the threshold to store, as chosen from evaluate", "the model's")
+    ] = None
+    embedding: Annotated[bool, Flag("for classify and multilabel: also give the text's vector")] = False
+    vocabulary: Annotated[
+        StrPath | None, Flag("for a Keras model: the model or corpus whose ids it reads", "its own", metavar="MODEL")
+    ] = None
+    labels: Annotated[
+        str | Collection[Any] | None, Flag("for a Keras model with your own head: its labels", metavar="A,B,...")
     ] = None
     max_drift: Annotated[
         Limit | None, Flag("relative error of the outputs at which the export fails", "by --quantize")

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -29,6 +29,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 Paths = StrPath | Sequence[StrPath]
 CorpusPaths = Annotated[Paths, Flag("text files, folders or globs", metavar="PATH", nargs="+", action="extend")]
+Callbacks = Annotated[Sequence[Any], Flag()]  # Keras's; only in Python
 Restart = Annotated[bool, Flag("start again in --out")]
 
 

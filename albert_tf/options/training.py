@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from albert_tf.options.shared import (
     FILES,
     HELD_OUT_PAIRS,
     MODEL,
+    Callbacks,
     CorpusPaths,
     Count,
     Limit,
@@ -116,6 +118,7 @@ class PretrainOptions(ReadsText, Trains):
     ] = None
     only_order_head: Annotated[bool, Flag("fit the sentence-order head of --from on its frozen encoder")] = False
     float16: Annotated[bool, Flag("store the weights in float16, at half the size")] = False
+    callbacks: Callbacks = ()
 
     @property
     def has_fixed_examples(self) -> bool:
@@ -136,10 +139,14 @@ class PretrainOptions(ReadsText, Trains):
 
 @dataclass(frozen=True)
 class FinetuneOptions(TrainsOnRows):
-    """Train on a labelled file."""
+    """Train on a labelled file, a FAQ, or the names of the labels alone."""
 
-    train: Annotated[Data, TRAIN]
+    train: Annotated[Data | None, TRAIN] = None
     _: KW_ONLY
+    labels: Annotated[
+        StrPath | Sequence[str] | None,
+        Flag("for classify: labels that need no rows, or a file of them", metavar="A,B,...|FILE"),
+    ] = None
     eval: Annotated[Data | None, EVAL] = None
     unlabelled: Annotated[Data | None, Flag("for classify: more text, without labels", metavar="FILE")] = None
     task: Annotated[str, Flag("what to learn", choices=FINETUNING_TASKS)] = "classify"
@@ -167,6 +174,14 @@ class FinetuneOptions(TrainsOnRows):
     off_topic: Annotated[
         bool | None, Flag("give low scores to text that fits no label", "where three labels or more are topics")
     ] = None
+    callbacks: Callbacks = ()
+
+    @property
+    def tuning_flags(self) -> list[str]:
+        """The flags that were given, of those that only a tuned model can follow."""
+        names = "epochs batch_size learning_rate warmup_steps keep label_smoothing class_weights callbacks".split()
+        given = [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) not in (None, False, (), [])]
+        return given + (["--pooling cls"] if self.pooling == "cls" else [])
 
     @property
     def wants_best(self) -> bool:
@@ -178,21 +193,34 @@ class FinetuneOptions(TrainsOnRows):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("pooling", "label_smoothing", "class_weights", "off_topic"):
+        if self.train is None and self.labels is None:
+            raise AlbertError("--train is required; if you have no labelled rows, give --labels")
+        for name in ("pooling", "label_smoothing", "class_weights", "off_topic", "labels"):
             if getattr(self, name) and name not in TASKS[self.task].options:
                 raise AlbertError(f"--{name.replace('_', '-')} is for {tasks_that_take(name)}, not for {self.task}")
 
 
 @dataclass(frozen=True)
 class ReviewOptions(ReadsTables):
-    """List the rows of a labelled file whose label is probably wrong."""
+    """List the rows whose label is probably wrong, or the unlabelled texts that are most worth labelling."""
 
-    train: Annotated[Data, TRAIN]
+    train: Annotated[Data | None, TRAIN] = None
     _: KW_ONLY
+    model: Annotated[StrPath | None, Flag("in place of --train: the classifier to improve", metavar="MODEL")] = None
+    unlabelled: Annotated[Data | None, Flag("with --model: the texts to choose from", metavar="FILE")] = None
+    rows: Annotated[Annotated[int, Meta(ge=1, le=2000)] | None, Flag("with --model: how many to choose", "50")] = None
     task: Annotated[str, Flag("what the labels are for", choices=REVIEWED_TASKS)] = "classify"
     start: Annotated[StrPath | None, _start("the encoder that reads the texts", "all-MiniLM-L6-v2")] = None
     out: Annotated[StrPath | None, Flag("write the rows, as .csv, .tsv or .jsonl", metavar="FILE")] = None
     force: Annotated[bool, Flag("replace an earlier list in --out")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        chooses = self.model is not None and self.unlabelled is not None
+        if chooses and (self.train is not None or self.start or self.task != type(self).task):
+            raise AlbertError("--model with --unlabelled takes the place of --train, --from and --task")
+        if not chooses and (self.train is None or self.model or self.rows or self.unlabelled is not None):
+            raise AlbertError("give --train to find wrong labels, or --model with --unlabelled to choose rows to label")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import keras
 import tensorflow as tf
 
 from albert_tf.core.disk import StrPath
@@ -13,36 +11,50 @@ from albert_tf.core.errors import AlbertError, require_choice, require_positive
 from albert_tf.data.dataset import ENDLESS, Batch, step_dataset
 from albert_tf.data.prepare import too_little_text
 from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import MANIFEST, Corpus
-from albert_tf.export.text_graph import padded_rows, prefixed
+from albert_tf.data.shards import Corpus
 from albert_tf.modeling.heads import new_model
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
+from albert_tf.modeling.text_encoder import require_length
+from albert_tf.modeling.vocabulary import Vocabulary
 from albert_tf.modeling.weights import load_into, save_folder
-from albert_tf.options.shared import MIN_LENGTH
+from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.pretraining.command import initialise
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.corpus_files import MANIFEST
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.storage.foreign import prefixes_of
-from albert_tf.storage.hub import locate
+from albert_tf.storage.remote import open_corpus_path
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
-from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import INPUTS
-from albert_tf.text.loading import open_tokenizer
-from albert_tf.text.tokenizer import Tokenizer
+from albert_tf.training import run_files
 from albert_tf.training.inputs import checked_length
-from albert_tf.training.remote import open_corpus_path
 
 
 def pretraining_dataset(
-    corpus: StrPath, batch_size: int = 32, length: int = 64, *, seed: int = 0, mask_cap: int | None = None
+    corpus: StrPath,
+    batch_size: int = 32,
+    length: int = 64,
+    *,
+    seed: int = 0,
+    mask_cap: int | None = None,
+    held_out: bool = False,
 ) -> tf.data.Dataset:
-    """Endless (inputs, labels, weights) from a prepared corpus, for the outputs `mlm` and `sop` of `new_pretrainer`."""
+    """Returns endless (inputs, labels, weights) from a prepared corpus, for the outputs of `new_pretrainer`.
+
+    With `held_out`, they come from the documents that are never trained on. That dataset ends, and has the same masks
+    each time, so it can be `validation_data`.
+    """
     require_positive(batch_size=batch_size, mask_cap=mask_cap)
-    _require_length(length)
+    require_length(length)
     text = _open_corpus(corpus)
-    batches = PretrainingBatches(text.train, text.tokenizer, batch_size, length, seed, mask_cap)
+    stream, steps = text.train, ENDLESS
+    if held_out:
+        stream = text.held_out
+        steps = -(-min(len(stream) // length, HELD_OUT_PAIRS) // batch_size)
+        if not steps:
+            raise too_little_text([corpus])
+    batches = PretrainingBatches(stream, text.tokenizer, batch_size, length, seed, mask_cap)
 
     def for_fit(batch: Batch) -> tuple[Batch, Batch, Batch]:
         # Keras divides by the number of slots. With these weights, that gives the mean over the used ones.
@@ -50,22 +62,29 @@ def pretraining_dataset(
         inputs = {name: batch[name] for name in (*INPUTS, "positions")}
         return inputs, {"mlm": batch["words"], "sop": batch["swapped"]}, {"mlm": words, "sop": batch["weight"]}
 
-    return step_dataset(batches, 0, ENDLESS, range(1), 1).map(for_fit)
+    return step_dataset(batches, 0, steps, range(1), 1).map(for_fit)
 
 
 def new_pretrainer(corpus: StrPath, config: AlbertConfig | None = None) -> TaskModel:
-    """An untrained model with the corpus's vocabulary, started as `pretrain` starts one. The default is `tiny`."""
+    """Returns an untrained model for the corpus, started as `pretrain` starts one. The default is `tiny`."""
     text = _open_corpus(corpus)
     config = dataclasses.replace(config or AlbertConfig.preset("tiny"), vocab_size=len(text.tokenizer))
     model = AlbertPretrainer(config, Card(length=config.max_position_embeddings, heads=("mlm", "sop")))
     initialise(model, None, text)
+    model.backbone.vocabulary = Vocabulary(text.tokenizer)
     return model
 
 
 def new_task_model(
-    start: StrPath, task: str = "classify", labels: Sequence[str] = (), *, length: int | None = None, pair: bool = False
+    start: StrPath,
+    task: str = "classify",
+    labels: Sequence[str] = (),
+    *,
+    length: int | None = None,
+    pair: bool = False,
+    dtype: str = "float32",
 ) -> TaskModel:
-    """The encoder of a model folder or hub id, with an untrained head that returns logits."""
+    """Returns the encoder of `mini`, a model folder or a hub id, with an untrained head that returns logits."""
     require_choice("task", task, tuple(FINETUNING_TASKS))
     kind, source = TASKS[task], ModelFolder.open(start)
     names = tuple(map(str, labels))
@@ -74,50 +93,39 @@ def new_task_model(
     length = checked_length(length, kind.default_length, source.config.max_position_embeddings)
     pair = pair if kind.pair is None else kind.pair
     card = dataclasses.replace(source.card.for_new_task(task, length), labels=names, pair=pair)
-    model = new_model(source.config, card)
+    if kind.has_head and "pooling" in kind.options and source.card.is_sentence_encoder:
+        card = dataclasses.replace(card, head_pooling="mean")
+    model = new_model(source.config, card, dtype)
     load_into(model.backbone, source)
+    model.backbone.vocabulary = Vocabulary(source.tokenizer(), card.prefixes if kind.takes_prefix else ())
     return model
 
 
-def save_keras(model: TaskModel, out: StrPath, vocabulary: StrPath) -> None:
-    """Writes a new model folder. `vocabulary` is the model or prepared corpus whose ids the model reads."""
-    if not isinstance(model, TaskModel):
-        raise AlbertError("save_keras takes a model from new_task_model, new_pretrainer or load_keras")
-    path, tokenizer = Path(out), _open_vocabulary(vocabulary)
-    if len(tokenizer) != model.config.vocab_size:
-        raise AlbertError(f"{vocabulary}: {len(tokenizer):,} tokens, but the model has {model.config.vocab_size:,}")
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise AlbertError(f"{out}: this exists already; choose a new folder")
-    save_folder(model, tokenizer, path)
+def save_keras(model: TaskModel, out: StrPath, vocabulary: StrPath | None = None, *, force: bool = False) -> None:
+    """Writes a model folder. `force` replaces an earlier model there, but never a file of your own.
 
-
-class TextEncoder(keras.layers.Layer):
-    """Strings [batch], and for pairs a second such tensor, to `ids`, `mask` and `segment_ids`.
-
-    Rows are cut to `length` and padded to the batch's longest. It runs on the CPU, so put it in the tf.data pipeline.
+    `vocabulary` is the model or prepared corpus whose ids the model reads. A model from this package knows its own.
     """
-
-    def __init__(self, vocabulary: StrPath, length: int = 128, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        _require_length(length)
-        self.vocabulary, self.length, tokenizer = str(vocabulary), length, _open_vocabulary(vocabulary)
-        card = Card(prefixes=prefixes_of(_folder_of(vocabulary)))
-        self.task, self.tokenizer = Classify(tokenizer, card, length), tokenizer.in_graph(with_offsets=False)
-        self._convert_input_args, self._allow_non_tensor_positional_args = False, True  # so that it takes lists
-        self.built = True
-
-    def call(self, text: Any, text_b: Any = None) -> Batch:
-        first = self.tokenizer.tokenize(prefixed(self.task.card, tf.convert_to_tensor(text, tf.string)))
-        second = None if text_b is None else self.tokenizer.tokenize(tf.convert_to_tensor(text_b, tf.string))
-        return padded_rows(self.task, first, second)[0]
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "vocabulary": self.vocabulary, "length": self.length}
-
-
-def _require_length(length: int) -> None:
-    if length < MIN_LENGTH:
-        raise AlbertError(f"length must be at least {MIN_LENGTH}, not {length}")
+    if not isinstance(model, TaskModel):
+        raise AlbertError(
+            "save_keras takes a model from new_task_model, new_pretrainer or load_keras; "
+            "any other goes to model.save, or straight to export_model"
+        )
+    path, known = Path(out), Vocabulary.open(vocabulary) if vocabulary else model.backbone.vocabulary
+    if known is None:
+        raise AlbertError("this model does not know its vocabulary; give the model or corpus as vocabulary=")
+    if len(known.tokenizer) != model.config.vocab_size:
+        raise AlbertError(
+            f"{vocabulary}: {len(known.tokenizer):,} tokens, but the model has {model.config.vocab_size:,}"
+        )
+    if path.is_file() or (path.exists() and any(path.iterdir()) and not force):
+        raise AlbertError(
+            f"{out}: this exists already; choose a new folder{'' if path.is_file() else ', or force=True'}"
+        )
+    run_files.require_own_files(path, ())
+    save_folder(model, known.tokenizer, path)
+    for name in (run_files.CHECKPOINT, run_files.PLAN, run_files.RECORD):  # they tell of the model that was there
+        (path / name).unlink(missing_ok=True)
 
 
 def _open_corpus(corpus: StrPath) -> Corpus:
@@ -128,15 +136,3 @@ def _open_corpus(corpus: StrPath) -> Corpus:
     if not len(text.train):
         raise too_little_text([corpus])
     return text
-
-
-def _open_vocabulary(source: StrPath) -> Tokenizer:
-    folder, url = open_corpus_path(source)
-    if (folder / MANIFEST).is_file():
-        return Corpus(folder, url).tokenizer
-    return open_tokenizer(_folder_of(source))
-
-
-def _folder_of(source: StrPath) -> Path:
-    folder = open_corpus_path(source)[0]
-    return locate(folder if folder.is_dir() else source, weights=False)

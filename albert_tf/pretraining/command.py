@@ -78,7 +78,7 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
                 before = {"mlm_loss_before": scorer(held_out.scored(options.held_out_pairs))["mlm_loss"]}
                 note(f"Before any step: held-out mlm_loss {before['mlm_loss_before']:.4f}")
             validation = _validation(scorer, held_out, options.held_out_pairs, plan.recipe.steps)
-            fitted = fit(run, devices, objective, batches, validation, service)
+            fitted = fit(run, devices, objective, batches, validation, service, options.callbacks)
             result = fitted.summary | before | fitted.scores
 
         # A teacher's losses outweigh that of sentence order, and may leave its head guessing.

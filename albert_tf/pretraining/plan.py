@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from albert_tf.core.errors import AlbertError
-from albert_tf.data.shards import MANIFEST, vocabulary_file
 from albert_tf.options.training import PretrainOptions
 from albert_tf.pretraining.order_head import ORDER_HEAD_STEPS
 from albert_tf.pretraining.prepare import as_list
 from albert_tf.schema.config import AlbertConfig
+from albert_tf.storage.corpus_files import MANIFEST, vocabulary_file
 from albert_tf.storage.folder import ModelFolder, weight_files
+from albert_tf.storage.remote import local_copy, open_corpus_path
 from albert_tf.text.corpus import find_files
 from albert_tf.training.inputs import checked_length
 from albert_tf.training.plan import Plan, Recipe, Request
-from albert_tf.training.remote import local_copy, open_corpus_path
 
 STEPS, CONTINUED_STEPS = 6000, 1000
 BATCH_SIZE, FIXED_BATCH_SIZE = 32, 128  # fixed examples are mostly short

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from albert_tf.core.disk import PARTIAL, StrPath
 from albert_tf.core.errors import AlbertError
 from albert_tf.data.prepare import open_for_training, prepare_folder, written_files
-from albert_tf.data.shards import SPLITS
 from albert_tf.options.flags import takes
 from albert_tf.options.training import PrepareOptions
 from albert_tf.schema.results import PrepareResult
+from albert_tf.storage.corpus_files import SPLITS
 from albert_tf.storage.hub import locate
+from albert_tf.storage.remote import Mirror, local_copy
 from albert_tf.text.corpus import find_files
 from albert_tf.text.loading import open_tokenizer
 from albert_tf.training.inputs import check_unknown_share
-from albert_tf.training.remote import Mirror, local_copy
 
 
 def as_list(corpus: StrPath | Sequence[StrPath]) -> list[StrPath]:

@@ -10,11 +10,12 @@ from albert_tf.data.fixed_corpus import FixedCorpus, Sampling, open_fixed_corpus
 from albert_tf.data.masking import Masking
 from albert_tf.data.prepare import new_vocabulary, open_for_training, prepare_folder
 from albert_tf.data.pretraining import PretrainingBatches
-from albert_tf.data.shards import MANIFEST, Corpus
+from albert_tf.data.shards import Corpus
 from albert_tf.options.training import PretrainOptions
 from albert_tf.pretraining.plan import Given, PretrainPlan
 from albert_tf.pretraining.teacher_start import ASCII, vocabulary_text
 from albert_tf.pretraining.teacher_targets import Teacher, cache_targets
+from albert_tf.storage.corpus_files import MANIFEST
 from albert_tf.text.corpus import LINES_IF_UNMARKED
 from albert_tf.text.loading import VOCABULARY, read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer

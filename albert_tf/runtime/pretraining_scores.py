@@ -13,10 +13,11 @@ import tensorflow as tf
 from albert_tf.core.errors import AlbertError
 from albert_tf.data.prepare import prepare_folder, too_little_text
 from albert_tf.data.pretraining import SCORED_BATCH, PretrainingBatches
-from albert_tf.data.shards import MANIFEST, Corpus, TokenCounts
+from albert_tf.data.shards import Corpus, TokenCounts
 from albert_tf.modeling.objectives import Pretraining
 from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.runtime.engines import Engine, require_finite
+from albert_tf.storage.corpus_files import MANIFEST
 from albert_tf.tasks.features import INPUTS, Arrays
 from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.pretrained import MAX_MASKS, PretrainingTask

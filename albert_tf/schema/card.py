@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 CARD = "albert_tf.json"
 POOLINGS = ("cls", "mean")
 PRETRAIN = "pretrain"  # the `task` of a model that is not fine-tuned
+EMBED = "embed"
 MEAN_SQRT_LEN = "mean_sqrt_len"  # the sum over the root of the count, which only a checkpoint brings
 Float32 = Annotated[float, Meta(gt=-1e38, lt=1e38)]
 
@@ -47,6 +48,10 @@ class Card:
     window: Annotated[int, Meta(ge=0)] = 0  # if set, the network cuts its input into windows of this many tokens
     exit_threshold: Annotated[float, Meta(ge=0, le=2)] | None = None  # the certainty from which an early exit answers
     log_shift: Float32 | None = None  # if set, a value is learnt as log(value + log_shift)
+    # Only an export has these.
+    embedding: bool = False  # whether the text's vector is one more output
+    outputs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a user's own model, each with its labels
+    token_outputs: tuple[str, ...] = ()  # those of them that are for each token
 
     @property
     def is_finetuned(self) -> bool:
@@ -56,6 +61,11 @@ class Card:
     def has_standard_head(self) -> bool:
         """Whether transformers' head for the task gives the same outputs."""
         return self.head_pooling == "cls" and self.exit_threshold is None and self.log_shift is None
+
+    @property
+    def is_sentence_encoder(self) -> bool:
+        """Whether it was trained so that the mean of its states stands for the text."""
+        return self.pooling != "cls" and (self.normalize or self.task == EMBED)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}

@@ -155,6 +155,16 @@ class AlbertConfig:
         block = 4 * h * a + 2 * h * self.intermediate_size + 2 * length * a
         return 2 * block * self.num_hidden_layers * self.inner_group_num
 
+    @property
+    def rate_for_width(self) -> float:
+        """3e-5 at the width of base. Narrower models take a higher learning rate, and wider ones a lower."""
+        return 3e-5 * (768 / self.hidden_size) ** 1.5
+
+    @property
+    def finetuning_rate(self) -> float:
+        """2.5e-5 for base. A shared block's update acts once in each layer, so half the layers take twice the rate."""
+        return self.rate_for_width * 10 / (max(self.num_hidden_layers, 4) if self.family == ALBERT else 12)
+
     def to_json(self, standard_head: bool = True) -> dict[str, Any]:
         values = dataclasses.asdict(self)
         if self.family == ALBERT:

@@ -58,6 +58,9 @@ class ReviewResult(TypedDict, total=False):
     doubtful: Annotated[int, "rows that are listed"]
     out: Annotated[str, "the file that has them"]
     doubtful_rows: Annotated[Table, "[those rows](predict.md#review), worst first"]
+    next_rows: Annotated[
+        Table, "with `--model`, [the texts to label](no-labels.md#label-a-few-rows), each with a guess"
+    ]
     conflicts: Annotated[Table, "texts whose copies have different labels"]
     confusions: Confusions
 
@@ -78,7 +81,7 @@ class PretrainResult(RunResult, total=False):
 
 class FinetuneResult(RunResult, total=False):
     start: Annotated[str, "the encoder that it [started from](finetune.md#the-start)"]
-    next_step: Annotated[str, "where the start was chosen for you, the flag for a faster or a better model"]
+    next_step: Annotated[str, "the flag for a faster or a better model; with no score, how to get rows to label"]
     best_step: Annotated[int, "the step whose weights were kept: the last, unless `--keep best`"]
     interval: Interval
     baseline: Annotated[dict[str, float], "the main score of a `trivial` answer, and of `tfidf`"]
@@ -163,7 +166,9 @@ class PredictResult(TypedDict, total=False):
     end: Annotated[int, "the first character after it"]
     choice: Annotated[str | None, "for `choose`, the likeliest choice"]
     index: Annotated[int | None, "its place among the choices, from 0"]
-    embedding: Annotated[list[float], "for `embed`, the text's vector"]
+    embedding: Annotated[list[float], "for `embed` and after `export --embedding`, the text's vector"]
+    outputs: Annotated[list[Any], "of [your own Keras model](keras.md#your-own-head); several have their own names"]
+    best_labels: Annotated[dict[str, Any], "for each such output that was given labels, the one with the highest value"]
     pieces: Annotated[list[str], "for `embed-tokens`, the text's tokens"]
     embeddings: Annotated[list[list[float]], "a vector for each of them"]
     masks: Annotated[list[Table], "for `fill-mask`, the likeliest words for each mask"]

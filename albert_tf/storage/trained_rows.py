@@ -13,6 +13,7 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import FORMAT_VERSION, check_version
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.label_spellings import label_key
 from albert_tf.tasks.repeats import identities
 from albert_tf.text.languages import alphabets_of, is_multilingual
 
@@ -39,6 +40,15 @@ class TrainedRows:
         own = zip(_identities(task, examples), examples, strict=True)
         asked = [(*found, ("labelled", example.key, ()), example.bare_texts) for found, example in own]
         return [not any(found) for found in np.isin(_hashes(asked), self.hashes)]
+
+    def had_labels(self, task: Task, texts: list[Example]) -> list[bool]:
+        """Whether each text was trained on with one of the task's labels, and not as unlabelled text."""
+        found, labels = [not is_new for is_new in self.unseen(task, texts)], list(map(label_key, task.card.labels))
+        known = set(self.hashes.tolist())
+        for place in np.flatnonzero(found):
+            key = texts[place].key
+            found[place] = not known.isdisjoint(_hashes([tuple(("labelled", key, (x,)) for x in labels)])[0].tolist())
+        return found
 
     def to_json(self) -> bytes:
         hashes = base64.b64encode(self.hashes.astype(HASH).tobytes()).decode()

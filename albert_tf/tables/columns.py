@@ -21,6 +21,7 @@ TEXTS = (
     "description utterance utt question query headline title"
 ).split()
 LABELS = "label gold_label labels class category sentiment target is_duplicate quality intent topic accept".split()
+ANSWER = "answer"  # the label of a FAQ's question
 VALUES = "score similarity value rating stars".split()
 
 Names = Mapping[str, str]  # a column for each role
@@ -77,7 +78,10 @@ class Wanted:
     labels: Sequence[str] = ()  # the model's
     numeric: bool = False
     every_row: bool = False  # empty ones too, so that answers line up with the file
-    usual: tuple[Sequence[str], Sequence[str]] = (TEXTS, LABELS + VALUES)  # names of the text's column and the label's
+    usual: tuple[Sequence[str], Sequence[str]] = (
+        TEXTS,
+        [*LABELS, *VALUES, ANSWER],
+    )  # names of the text's column and the label's
 
     def roles(self, given: Names) -> list[str]:
         """Those that a table must have."""
@@ -88,7 +92,9 @@ def key(name: str) -> str:
     return re.sub(r'[\s_."-]+', "", name.lower())
 
 
-_KNOWN = frozenset(map(key, [*TEXTS, *LABELS, *VALUES, *(name for pair in PAIRS for name in pair), "id", "tags"]))
+_KNOWN = frozenset(
+    map(key, [*TEXTS, *LABELS, *VALUES, ANSWER, *(name for pair in PAIRS for name in pair), "id", "tags"])
+)
 
 
 def count_known(names: Sequence[str]) -> int:

@@ -8,13 +8,14 @@ from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.embed import Embed, EmbedTokens
 from albert_tf.tasks.intent import Intent
 from albert_tf.tasks.multilabel import Multilabel
+from albert_tf.tasks.outputs import Outputs
 from albert_tf.tasks.pretrained import FillMask, Order
 from albert_tf.tasks.regress import Regress
 from albert_tf.tasks.tag import Tag
 
 TRAINABLE: tuple[type[Task], ...] = (Classify, Multilabel, Regress, Tag, Intent, Answer, Choose, Embed)
 PRETRAINED: tuple[type[Task], ...] = (EmbedTokens, FillMask, Order)
-TASKS = {task.name: task for task in TRAINABLE + PRETRAINED}
+TASKS: dict[str, type[Task]] = {task.name: task for task in TRAINABLE + PRETRAINED} | {Outputs.name: Outputs}
 FINETUNING_TASKS = tuple(task.name for task in TRAINABLE)
 REVIEWED_TASKS = tuple(name for name, task in TASKS.items() if task.has_labels and not task.per_token)
 

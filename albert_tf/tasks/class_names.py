@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import WHOLE_NUMBER, label_key, spellings
+from albert_tf.tasks.label_spellings import WHOLE_NUMBER, in_words, label_key, spellings
 from albert_tf.tasks.repeats import wordings
 
 # The first that a column has parts its labels. A "#" at the edge of a word belongs to it, as in "C#".
@@ -86,6 +86,10 @@ def require_learnable(task: Task, examples: list[Example]) -> None:
         note(said)
     labels = Counter(target for target in targets if isinstance(target, str))
     single = sum(count == 1 for count in labels.values())
-    if rows > 4 and single > 0.9 * rows:
+    # A FAQ has one row for each label too, but its labels are words. Those of a column of ids are not.
+    is_faq = task.labels_one_text and examples[0].text_b is None and 2 * len(in_words(list(labels))) > len(labels)
+    if rows > 4 and single > 0.9 * rows and not is_faq:
         share = "every label has" if single == len(labels) else f"{single:,} of {len(labels):,} labels have"
-        raise AlbertError(f"{where}: {share} one row; each needs several, so check the column (--label-column)")
+        raise AlbertError(
+            f"{where}: {share} one row; check the column (--label-column), or if it is right, name the labels in words"
+        )

@@ -11,10 +11,12 @@ import numpy as np
 
 from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
+from albert_tf.tables.columns import ANSWER, Columns, key
+from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import confusions, coverage, per_label
 from albert_tf.tasks.class_names import require_learnable, tidy_classes
-from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, embedding_in
 from albert_tf.tasks.intervals import shuffled_p_value
 from albert_tf.tasks.reader import Reader, label_names
 from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
@@ -36,6 +38,12 @@ def _runners_up(prediction: Prediction, all_scores: bool) -> list[tuple[str, flo
 
 class ClassifyReader(Reader):
     reads_class_folders = True
+
+    def read(self, path: Source, columns: Columns) -> Iterator[Example]:
+        """A FAQ's answer may have several lines, and a label has one."""
+        for example in super().read(path, columns):
+            is_answer = key(columns.found.get("label", "")) == ANSWER
+            yield dataclasses.replace(example, target=" ".join(example.target.split())) if is_answer else example
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
         return tidy_classes(examples, self.card.labels, label_column)
@@ -146,7 +154,7 @@ class Classify(Task):
     metric = "accuracy"
     has_labels = gives_probabilities = picks_one_label = pools_windows = True
     probe_target = "label"
-    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights", "off_topic")
+    options = ("top", "min_score", "pooling", "label_smoothing", "class_weights", "off_topic", "embedding", "labels")
     architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
     reader_class, scorer_class, reporter_class = ClassifyReader, ClassifyScorer, ClassifyReporter
@@ -161,7 +169,7 @@ class Classify(Task):
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         scores = dict(zip(self.card.labels, outputs[0]["scores"].tolist(), strict=True))
         label = max(scores, key=scores.__getitem__)
-        return {"label": label, "score": scores[label], "scores": scores}
+        return {"label": label, "score": scores[label], "scores": scores, **embedding_in(outputs[0])}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         scores = prediction["scores"]

@@ -128,6 +128,11 @@ def pad_rows(rows: Sequence[Row], length: int | None = None) -> Arrays:
     return {"ids": ids, "mask": mask.astype(np.int32), "segment_ids": segments.astype(np.int32)}
 
 
+def embedding_in(outputs: Arrays) -> Prediction:
+    """Returns the key that an answer gets from a file which was exported with --embedding."""
+    return {"embedding": outputs["embedding"].tolist()} if "embedding" in outputs else {}
+
+
 def softmax(scores: np.ndarray) -> np.ndarray:
     exponentials = np.exp(scores.astype(np.float64) - scores.max())
     return exponentials / exponentials.sum()

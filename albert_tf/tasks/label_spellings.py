@@ -10,6 +10,7 @@ from albert_tf.core.errors import note
 from albert_tf.schema.card import Card
 from albert_tf.tasks.tag_schemes import tag_parts
 
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?")
 
 
@@ -46,3 +47,14 @@ def respelt(card: Card, changes: dict[str, str], labels_are_tags: bool) -> Card:
     slots = {changes.get(label, label): names(kinds) for label, kinds in card.slots.items()}
     labels = tags(card.labels) if labels_are_tags else names(card.labels)
     return dataclasses.replace(card, labels=labels, tags=tags(card.tags), slots=slots, apart=names(card.apart))
+
+
+def in_words(labels: Sequence[str]) -> dict[str, str]:
+    """Returns each label that is named in words, as plain text: "card arrival" for card_arrival or CardArrival.
+
+    Labels that differ only in a number, such as LABEL_0 and LABEL_1, say nothing and are left out.
+    """
+    parts = {label: list(filter(None, _BETWEEN_WORDS.split(label))) for label in labels}
+    words = {label: " ".join(filter(str.isalpha, own)).casefold() for label, own in parts.items()}
+    uses = Counter(words.values())
+    return {label: " ".join(parts[label]) for label, own in words.items() if len(own) > 1 and uses[own] == 1}

@@ -18,7 +18,7 @@ from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.class_names import require_learnable
-from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
+from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, embedding_in
 from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
 from albert_tf.tasks.label_sets import are_marks, label_columns, listed_labels, marked_labels
 from albert_tf.tasks.label_spellings import label_key, spellings
@@ -192,7 +192,7 @@ class Multilabel(Task):
     has_labels = gives_probabilities = has_thresholds = pools_windows = True
     probe_target = "labels"
     default_batch = 16
-    options = ("top", "min_score", "pooling")
+    options = ("top", "min_score", "pooling", "embedding")
     architecture = "ForSequenceClassification"
     mediapipe = "TextClassifier"
     reader_class, scorer_class, reporter_class = MultilabelReader, MultilabelScorer, MultilabelReporter
@@ -221,12 +221,13 @@ class Multilabel(Task):
         chosen = np.flatnonzero(outputs[0].get("chosen", values >= self._threshold_array))  # a text form has chosen
         best_first = chosen[np.argsort(-values[chosen], kind="stable")]
         scores = dict(zip(self.card.labels, values.tolist(), strict=True))
-        return {"labels": [self.card.labels[index] for index in best_first], "scores": scores}
+        labels = [self.card.labels[index] for index in best_first]
+        return {"labels": labels, "scores": scores, **embedding_in(outputs[0])}
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
         scores = dict(Counter(prediction["scores"]).most_common(top)) if top else prediction["scores"]
         labels = [label for label in prediction["labels"] if label in scores and scores[label] >= min_score]
-        return {"labels": labels, "scores": scores}
+        return {**prediction, "labels": labels, "scores": scores}
 
 
 def _scores(predictions: list[Prediction]) -> np.ndarray:

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from albert_tf.data.dataset import Batches, step_dataset
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.objectives import Objective
 from albert_tf.runtime.progress import Meter
+from albert_tf.training.callbacks import UserCallbacks
 from albert_tf.training.execution import Devices
 from albert_tf.training.optimizers import AlbertOptimizer, WarmupDecay
 from albert_tf.training.progress import Progress, plot_losses, summary
@@ -64,6 +65,7 @@ def fit(
     batches: Batches,
     validation: Validation | None,
     service: str | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Fitted:
     """Trains the objective's model in place by the run's recipe, from its checkpoint if it has one."""
     recipe = run.plan.recipe
@@ -73,12 +75,15 @@ def fit(
         trainer = Trainer(objective, optimizer, devices, recipe.seed)
     supervisor = _Supervisor(run, trainer, validation)
     start = supervisor.restore()
-    note(
-        f"Training on {devices.replicas} x {devices.kind} in {objective.model.compute_dtype}"
-        f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
-        + (f", resuming from step {start:,}" if start else "")
-    )
+    if recipe.steps:
+        note(
+            f"Training on {devices.replicas} x {devices.kind} in {objective.model.compute_dtype}"
+            f"{' with XLA' if devices.xla else ''}: {recipe.steps:,} steps of {recipe.batch_size}"
+            + (f", resuming from step {start:,}" if start else "")
+        )
     if start < recipe.steps:
+        every = validation.every if validation else None
+        supervisor.users = UserCallbacks(callbacks, objective.model, start, recipe.steps, every)
         data = _step_data(devices, batches, start, recipe.steps, service)
         with (
             _explained_errors(devices),
@@ -86,7 +91,9 @@ def fit(
             supervisor.progress.meter.shown(),
         ):
             steps = recipe.steps - start
+            supervisor.users.begin()
             trainer.fit(data, steps_per_epoch=steps, callbacks=[supervisor], shuffle=False, verbose=0)
+            supervisor.users.end()
     return supervisor.conclude()
 
 
@@ -130,6 +137,8 @@ def _optimizer(name: str, schedule: WarmupDecay, model: TaskModel) -> AlbertOpti
 
 class _Supervisor(keras.callbacks.Callback):
     """Between steps: stops on a non-finite loss, reports, validates and saves."""
+
+    users: UserCallbacks
 
     def __init__(self, run: Run[Any], trainer: Trainer, validation: Validation | None) -> None:
         super().__init__()
@@ -188,12 +197,14 @@ class _Supervisor(keras.callbacks.Callback):
         for each in steps:
             self.record(each, self.unread_seconds / len(steps))
         self.unread_seconds, trainer.stop_training = 0.0, bool(steps[-1]["stop"])
-        if validation and validates and self.run.chief:
-            self.validate(validation)
+        scores = self.validate(validation) if validation and validates and self.run.chief else {}
+        for number, each in enumerate(steps, step - len(steps) + 1):
+            self.users.after_step(number, each, scores if number == step else {})
         if saves or trainer.stop_training:
             self.save()
         limit = self.execution.max_minutes
-        if self.stop_asked.is_set() or (limit and time.monotonic() - self.began > 60 * limit):
+        is_late = limit and time.monotonic() - self.began > 60 * limit
+        if self.stop_asked.is_set() or is_late or trainer.network.stop_training:
             trainer.wants_stop = True
 
     def record(self, logs: dict[str, float], seconds: float) -> None:
@@ -215,7 +226,7 @@ class _Supervisor(keras.callbacks.Callback):
             shown = {name: value for name, value in logs.items() if name.endswith(("loss", "norm"))}
             self.progress.scalars("train", state.step, {**shown, **speed})
 
-    def validate(self, validation: Validation) -> None:
+    def validate(self, validation: Validation) -> dict[str, Any]:
         state, key = self.state, validation.keep_best
         scores = validation.score(state.step)
         note(f"step {state.step:,}: held-out {summary(scores)}")
@@ -224,6 +235,7 @@ class _Supervisor(keras.callbacks.Callback):
             state.best_step = state.step
             self.kept = [weight.numpy() for weight in self.weights]
         state.scores.append({"step": state.step, **scores})
+        return scores
 
     def save(self) -> None:
         state = self.state

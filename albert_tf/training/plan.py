@@ -8,15 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from albert_tf.options.shared import Execution, Trains
-from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.fingerprints import Sources, fingerprint
 from albert_tf.tables.rows import each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
-FREE_OPTIONS = {*Execution.__dataclass_fields__, "out", "max_drop", "held_out_pairs", "data_service", "float16"}
+FREE_OPTIONS = {
+    *Execution.__dataclass_fields__,
+    "out",
+    "max_drop",
+    "held_out_pairs",
+    "data_service",
+    "float16",
+    "callbacks",
+}
 # The settings hold what these come to: a fingerprint, or an architecture.
-INDIRECT_OPTIONS = {"train", "eval", "unlabelled", "corpus", "preset", "architecture", "cased", "keep_accents"}
+INDIRECT_OPTIONS = {
+    "train",
+    "eval",
+    "unlabelled",
+    "labels",
+    "corpus",
+    "preset",
+    "architecture",
+    "cased",
+    "keep_accents",
+}
 
 
 @dataclass(frozen=True)
@@ -70,8 +87,3 @@ class RowsPlan(Plan):
     trained: tuple[int, ...]  # places among the rows of --train
     held_out: tuple[int, ...]  # likewise
     uses_eval: bool  # whether the rows of --eval are scored, in place of held-out ones
-
-
-def rate_for_width(config: AlbertConfig) -> float:
-    """3e-5 at the width of base; narrower models take a higher rate, and wider ones a lower."""
-    return 3e-5 * (768 / config.hidden_size) ** 1.5

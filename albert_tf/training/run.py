@@ -22,6 +22,7 @@ from albert_tf.schema.card import CARD, FORMAT_VERSION, check_version
 from albert_tf.storage import migrate
 from albert_tf.storage.folder import write_folder
 from albert_tf.storage.hub import CONFIG, WEIGHTS
+from albert_tf.storage.remote import WORK, Mirror
 from albert_tf.storage.tensor_file import stage_tensors
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tables.rows import each_of
@@ -29,7 +30,6 @@ from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training import run_files
 from albert_tf.training.execution import Devices
 from albert_tf.training.plan import Plan, Request
-from albert_tf.training.remote import WORK, Mirror
 from albert_tf.training.run_files import CHECKPOINT, IGNORE_FILE, LOCK, LOG_FILES, LOGS, PLAN, RECORD
 
 RUN_VERSION = 2

@@ -11,9 +11,9 @@ from albert_tf.data.prepare import written_files
 from albert_tf.schema.card import CARD
 from albert_tf.storage.folder import GATE_FILE
 from albert_tf.storage.hub import CONFIG, WEIGHTS
+from albert_tf.storage.remote import WORK
 from albert_tf.storage.trained_rows import TRAINED_ROWS
 from albert_tf.text.loading import VOCABULARY, WRITTEN_FILES
-from albert_tf.training.remote import WORK
 
 RECORD, PLAN, CHECKPOINT, LOCK = "run.json", "plan.json", "checkpoint.safetensors", ".albert_tf.lock"
 LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"

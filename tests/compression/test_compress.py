@@ -1,5 +1,4 @@
 import dataclasses
-import importlib
 
 import keras
 import numpy as np
@@ -13,18 +12,17 @@ from albert_tf.compression import teacher as teaching
 from albert_tf.compression.factorizing import factorize
 from albert_tf.compression.methods import method_for
 from albert_tf.compression.pruning import copy_pruned
-from albert_tf.compression.realigning import refit_head
+from albert_tf.compression.state_map import add_state_map, fold_into_head
 from albert_tf.data.buckets import LengthBatches
+from albert_tf.modeling.distillation import Distillation
 from albert_tf.modeling.heads import new_model
-from albert_tf.modeling.objectives import LayerDistillation
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.folder import ModelFolder
-from albert_tf.tables.columns import Columns
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from albert_tf.tasks.features import Row, Sample, pad_rows
 from tests import toy, wordpiece
-from tests.checks import micro_config, random_inputs, random_model, read_file, weight_gap
+from tests.checks import ROOT, micro_config, random_inputs, random_model, read_file, weight_gap
 
 OPTIONS = {"speedup": 2, "epochs": 5, "batch_size": 16, "learning_rate": 2e-3}
 
@@ -72,10 +70,11 @@ def test_a_refitted_head_reads_the_states_of_an_earlier_layer(tmp_path, task, po
     samples = [Sample([Row(ids, 5)]) for ids in np.random.default_rng(0).integers(5, 100, (512, 12)).tolist()]
     inputs = random_inputs((12,) * 20)
     before = np.abs(student(inputs) - teacher(inputs)).mean()
-    batches = teaching.TeacherBatches(LengthBatches(samples, 128, 0), teacher, np.arange(100), tmp_path / "states")
-    variance = refit_head(student, teacher, batches)
+    batches = teaching.TeacherBatches(LengthBatches(samples, 128, 0), teacher, lambda row: row, tmp_path / "states")
+    scale = add_state_map(student, batches)
+    fold_into_head(student)
     assert np.abs(student(inputs) - teacher(inputs)).mean() < before / 2
-    objective, batch = LayerDistillation(student, teacher, 1 / variance), batches(0)
+    objective, batch = Distillation(student, teacher, scale), batches(np.arange(128))
     unexplained = float(objective.sums(batch, None)["state_loss"] / objective.counts(batch)["state_loss"])
     assert 0 < unexplained < 0.5 and any(weight is student.state_map.kernel for weight in student.trainable_weights)
 
@@ -139,8 +138,10 @@ def test_each_row_of_a_batch_gets_its_own_states_of_the_teacher(tmp_path, task):
     teacher, random = random_model(Card(task, ("a", "b"))), np.random.default_rng(0)
     samples = [Sample([Row(random.integers(5, 100, size).tolist(), 3)]) for size in (4, 9, 6, 12, 5)]
     old_ids = random.permutation(100)
-    teacher_batches = teaching.TeacherBatches(LengthBatches(samples, 4, 0), teacher, old_ids, tmp_path / "states")
-    for batch in map(teacher_batches, range(2)):
+    batches = teaching.TeacherBatches(
+        LengthBatches(samples, 4, 0), teacher, lambda row: Row(old_ids[row.ids].tolist(), 3), tmp_path / "states"
+    )
+    for batch in batches.dataset(0, 2, range(4)).as_numpy_iterator():
         inputs = {name: batch[name][:, 0] for name in ("ids", "mask", "segment_ids")}
         states = teacher.backbone({**inputs, "ids": old_ids[inputs["ids"]]})["sequence"].numpy()[
             :, : teacher.head_positions()
@@ -172,9 +173,9 @@ def test_a_stopped_run_goes_on_without_running_the_teacher_again(cli, trained, t
     assert not albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6, **options)[
         "finished"
     ]
-    assert "Running the teacher once" in capsys.readouterr().err
+    assert "The teacher reads" in capsys.readouterr().err
     assert albert_tf.compress(trained("classify"), train, out=tmp_path / "run", **options)["accuracy"] > 0.9
-    assert "Running the teacher" not in capsys.readouterr().err
+    assert "The teacher reads" not in capsys.readouterr().err
     albert_tf.compress(trained("classify"), train, out=tmp_path / "whole", **options)
     assert weight_gap(tmp_path / "run", tmp_path / "whole") == 0
     assert cli("info", tmp_path / "run")[0]["shape"]["vocabulary"] == 48
@@ -195,17 +196,6 @@ def test_losing_too_much_is_an_error_that_keeps_the_result(cli, trained, tmp_pat
 
 def test_a_model_that_is_not_fine_tuned_is_refused(cli, pretrained):
     assert "run finetune first" in cli("compress", pretrained, "--train", "any.csv", fails=True)
-
-
-@pytest.mark.slow
-def test_few_rows_are_varied_up_to_the_budget_of_text(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("albert_tf.compression.plan.TEXT_BUDGET", 8000)
-    train = toy.write_task("classify", tmp_path, 40)
-    albert_tf.compress(trained("classify"), train, out=tmp_path / "run", max_minutes=1e-6)
-    on_disk = next((tmp_path / "run" / ".work").glob("teacher-*")).stat().st_size // (2 * toy.MICRO["hidden_size"])
-    task = albert_tf.load(trained("classify")).definition
-    mean_length = np.mean([len(task.rows(example)[0].ids) for example in task.reader.read(train, Columns())])
-    assert on_disk * (mean_length if task.card.head_pooling == "cls" else 1) == pytest.approx(8000, rel=0.1)
 
 
 @pytest.mark.slow
@@ -238,21 +228,29 @@ def test_each_distillation_loss_is_zero_for_the_teachers_answers_alone(task):
 
 @pytest.mark.slow
 def test_with_no_flag_it_backs_off_until_the_loss_is_small_enough(trained, tmp_path, monkeypatch, capsys):
-    importlib.import_module("albert_tf.compression.command")  # or its first import would keep the patched AIM
     monkeypatch.setattr("albert_tf.compression.plan.WITHOUT_EXITS", (100.0, 1.0))
-    monkeypatch.setattr("albert_tf.compression.plan.AIM", 100.0)
     files = {"train": toy.write_task("tag", tmp_path), "eval": toy.write_task("tag", tmp_path, 100, seed=1)}
     options = {**files, "out": tmp_path / "run", "epochs": 0.1, "learning_rate": 1e-6}
     result = albert_tf.compress(trained("tag"), **options)
-    assert capsys.readouterr().err.count("trying a larger student") == 1
-    assert result["within_max_drop"] and result["aim"] == 100 and result["speedup"] == result["table"][1]["speedup"]
+    assert capsys.readouterr().err.count("trying a student that keeps more") == 1
+    assert result["within_max_drop"] and result["aim"] == 3 and result["speedup"] == result["table"][1]["speedup"]
     assert ModelFolder.open(tmp_path / "run").config.intermediate_size == toy.MICRO["intermediate_size"]
     with pytest.raises(albert_tf.AlbertError, match="had no --speedup"):
         albert_tf.compress(trained("tag"), speedup=3, **options)
 
 
 @pytest.mark.slow
-def test_with_no_flag_and_no_new_row_it_gives_agreement_and_no_score(trained, world, tmp_path):
-    result = albert_tf.compress(trained("classify"), toy.write_task("classify", world), out=tmp_path, epochs=1)
-    assert result["aim"] == 2 and result["agreement"] > 0.8 and result["within_max_drop"]
-    assert result.keys() <= CompressResult.__optional_keys__ - {"accuracy", "teacher_accuracy", "points_lost"}
+def test_mini_learns_from_a_teacher_with_a_gate_and_refuses_off_topic_text_at_its_exits(tmp_path):
+    rows = ROOT / "examples/support.csv"
+    teacher = albert_tf.finetune(rows, out=tmp_path / "teacher", epochs=2, max_examples=270)
+    options = {"speedup": 1.3, "exits": True, "variations": 5, "quantize": "int4"}
+    result = albert_tf.compress(teacher["out"], rows, out=tmp_path / "student", **options)
+    assert result["student"] == "mini" and result["within_max_drop"] and result["layers"] < 3.5
+    assert "neither model was trained on" in result["scored_on"] and result["table"][1]["MB"] < 4
+
+    student, file = albert_tf.load(tmp_path / "student"), tmp_path / "student.tflite"
+    assert albert_tf.export_model(tmp_path / "student", file, quantize="int4")["drift"] < 0.05
+    real = [each["score"] >= student.min_score for each in student.predict_file(ROOT / "examples/support-new.csv")]
+    assert np.mean(real) > 0.8
+    for model in (student, albert_tf.load(file)):
+        assert max(each["score"] for each in model.predict_many(["", "zzzz", "play some jazz"])) < model.min_score

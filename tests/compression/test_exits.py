@@ -10,17 +10,15 @@ from albert_tf.export.text_check import is_same
 from albert_tf.export.verify import Reference, near_exit_engines
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import albert_tf
 from albert_tf.compression.exits import Trial
-from albert_tf.compression.plan import Given, decide, most_changed_by_exits, next_attempt, shortfall
 from albert_tf.modeling.exits import NEVER
 from albert_tf.modeling.weights import load_keras, save_folder
-from albert_tf.options.training import CompressOptions
 from albert_tf.runtime.keras_engine import KerasEngine
 from albert_tf.runtime.predictor import Predictor
 from albert_tf.schema.card import Card
-from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
@@ -30,10 +28,11 @@ from tests.checks import random_model
 TEXTS = ["", *toy.raw_sentences()[:24]]
 
 
-def with_exits(tokenizer, name):
+def with_exits(tokenizer, name, off_topic=False):
     """A random model, with a threshold at which the texts leave at different layers; and those layers."""
     labels = ("a", "b", "c") if TASKS[name].has_labels else ()
     card = Card(name, labels, 48, value_mean=3.0 * (not labels), value_scale=1.0 + (not labels), exit_threshold=NEVER)
+    card = dataclasses.replace(card, off_topic=off_topic)
     model, task = random_model(card, vocab_size=len(tokenizer)), TASKS[name](tokenizer, card)
     trial = Trial.of(model, task, list(map(Example, TEXTS)))
     near = np.sort(trial.certainty.max(axis=1))[6:18]
@@ -56,6 +55,18 @@ def test_each_text_gets_the_answer_of_its_first_sure_exit_in_any_batch(tokenizer
         np.testing.assert_allclose(model(pad_rows([rows[index]]))[0], expected[index], atol=1e-4)
 
 
+def test_with_a_gate_an_exit_gives_its_own_chance_of_being_on_topic_and_the_last_layer_the_gates(tokenizer):
+    model, task, layers = with_exits(tokenizer, "classify", off_topic=True)
+    inputs = pad_rows([task.rows(Example(text))[0] for text in TEXTS])
+    found, at_exit = (
+        np.asarray(model.answer(inputs)["scores"]),
+        softmax(np.pad(model(inputs), ((0, 0), (0, 1))), axis=1),
+    )
+    model.card = dataclasses.replace(model.card, exit_threshold=None)
+    expected = np.where(layers[:, None] < 4, at_exit[:, :-1], model.answer(inputs)["scores"])
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 FORMS = {
     "ids.tflite": {},
     "text.tflite": {"text": True},
@@ -69,7 +80,7 @@ FORMS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FORMS)
 def test_every_engine_takes_the_same_exits(tokenizer, tmp_path, name):
-    model, task, _ = with_exits(tokenizer, "classify")
+    model, task, _ = with_exits(tokenizer, "classify", off_topic=True)
     save_folder(model, tokenizer, tmp_path / "model")
     expected = list(albert_tf.load(tmp_path / "model").predict_many(TEXTS))
     albert_tf.export_model(tmp_path / "model", tmp_path / name, quantize="none", **FORMS[name])
@@ -111,69 +122,6 @@ def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed
     assert trial.changed(threshold) <= most_changed
     assert trial.speedup(trial.threshold_for(speedup, 1.0)) >= speedup
     assert threshold >= trial.threshold_for(speedup, 1.0)
-
-
-def twelve_layers(tokenizer, folder, sharing):
-    """What `compress` has read with no flag."""
-    card = Card("classify", ("a", "b"), 48)
-    save_folder(random_model(card, vocab_size=len(tokenizer), num_hidden_layers=12, sharing=sharing), tokenizer, folder)
-    source, task = ModelFolder.open(folder), TASKS["classify"](tokenizer, card)
-    examples = [Example(text, target="ab"[number % 2]) for number, text in enumerate(TEXTS[1:])]
-    return Given(CompressOptions(folder, "rows.csv"), source, task, examples, [], [])
-
-
-@pytest.mark.parametrize(
-    ("sharing", "new_rows", "results", "tried"),
-    [
-        ("all", True, [(4, True)], [1]),
-        ("all", True, [(4, False)], [1]),
-        ("all", True, [(9, True), (7, True)], [1, 1.5]),
-        ("all", True, [(9, True), (7, False), (9, True)], [1, 1.5, 1]),
-        ("all", False, [(7, True)], [1.5]),
-        ("none", True, [(7, False), (9, False)], [1.5, 1]),
-    ],
-)
-def test_the_next_student_follows_from_the_layers_and_the_loss(tokenizer, tmp_path, sharing, new_rows, results, tried):
-    read = twelve_layers(tokenizer, tmp_path, sharing)
-    if new_rows:
-        read = dataclasses.replace(read, eval_examples=[Example("a row that no model saw", target="a")])
-    plans = [decide(read)]
-    for layers, within in results:
-        if shortfall(read, plans[-1], {"finished": True, "layers": layers, "within_max_drop": within}):
-            plans.append(next_attempt(read, plans[-1]))
-    assert [plan.pruning for plan in plans] == tried
-    assert not shortfall(read, plans[0], {"finished": False, "layers": 12})
-
-
-@pytest.mark.parametrize(
-    ("sharing", "new_rows", "flags", "share"),
-    [
-        ("all", True, {}, 0.02),
-        ("none", True, {}, 0.01),
-        ("none", True, {"max_drop": 6}, 0.02),
-        ("none", False, {}, 0.03),
-        ("none", True, {"speedup": 4, "exits": True}, 1),
-    ],
-)
-def test_exits_leave_part_of_the_allowed_loss_to_pruning_and_int8(tokenizer, tmp_path, sharing, new_rows, flags, share):
-    read = dataclasses.replace(
-        twelve_layers(tokenizer, tmp_path, sharing),
-        options=CompressOptions(tmp_path, "rows.csv", **flags),
-        eval_examples=[Example("a row that no model saw", target="a")] * new_rows,
-    )
-    assert most_changed_by_exits(read, decide(read), new_rows) == pytest.approx(share)
-
-
-@pytest.mark.parametrize("sharing", ["all", "none"])
-def test_a_given_speedup_never_needs_texts_to_stop_before_the_second_layer(tokenizer, tmp_path, sharing):
-    plain = twelve_layers(tokenizer, tmp_path, sharing)
-    for speedup in (1, 1.5, 4, 5, 6, 8, 20, 100):
-        read = dataclasses.replace(plain, options=CompressOptions(tmp_path, "rows.csv", speedup=speedup, exits=True))
-        pruning = decide(read).pruning
-        layers = read.method(pruning).shape(reads_all=True).num_hidden_layers
-        sure_from_second = Trial(np.arange(layers - 1)[None], np.ones((1, layers)), np.ones(1))
-        assert pruning * sure_from_second.speedup(1) >= speedup - 1e-6
-        assert speedup > 4 or pruning == max(speedup / 2, 1)
 
 
 @pytest.mark.slow

@@ -105,4 +105,4 @@ def test_long_documents_are_probed_within_a_budget_of_tokens(trained, pretrained
 )
 def test_names_that_are_words_become_rows(labels, expected):
     task = TASKS["classify"](None, Card("classify", tuple(labels.split(","))))
-    assert [row.text for row in name_rows(task)] == expected
+    assert [row.text for row in name_rows(task, [Example("a row", target=x) for x in task.card.labels] * 2)] == expected

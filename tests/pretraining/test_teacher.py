@@ -14,11 +14,11 @@ from albert_tf.data.fixed_corpus import FixedCorpus
 from albert_tf.data.fixed_examples import TextExample
 from albert_tf.data.masking import Masking
 from albert_tf.modeling.weights import load_keras
-from albert_tf.pretraining import teacher_targets
 from albert_tf.pretraining.teacher_start import start_from_teacher, vocabulary_text
 from albert_tf.pretraining.teacher_targets import Teacher, cache_targets, covering_tokens
 from albert_tf.schema.card import Card
 from albert_tf.text.loading import open_tokenizer
+from albert_tf.training import teacher_cache
 from tests import toy, wordpiece
 from tests.checks import random_model, weight_gap, written
 
@@ -85,7 +85,7 @@ def test_a_batch_has_the_targets_of_its_own_examples(teacher, tokenizer, tmp_pat
 def test_a_cache_that_was_cut_off_is_finished_without_reading_everything_again(
     teacher, tokenizer, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(teacher_targets, "CHUNK", 6)
+    monkeypatch.setattr(teacher_cache, "CHUNK", 6)
     corpus, reads, read = FixedCorpus(TEXTS[:20], TEXTS[20:], tokenizer), [], teacher.read
     cache_targets(teacher, corpus, 64, tmp_path)
     whole = (tmp_path / "teacher").read_bytes()

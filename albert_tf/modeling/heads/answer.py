@@ -23,6 +23,9 @@ class AlbertAnswerer(TaskModel):
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"start_logits": logits[:, :, 0], "end_logits": logits[:, :, 1]}
 
+    def keras_loss(self) -> Any:
+        return span_loss
+
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         edges = ops.stack([batch["start"], batch["end"]], axis=1)
         return ops.mean(cross_entropy(_edge_logits(logits, batch), edges), axis=1)
@@ -32,6 +35,12 @@ class AlbertAnswerer(TaskModel):
 
     def stored_parts(self) -> dict[str, Any]:
         return {"qa_outputs": self.classifier}
+
+
+@serializable
+def span_loss(edges: Tensor, logits: Tensor) -> Tensor:
+    """`edges` is [batch, 2]: the answer's first token, and its last."""
+    return ops.mean(cross_entropy(ops.transpose(logits, (0, 2, 1)), edges), axis=1)
 
 
 def _edge_logits(logits: Tensor, batch: Tensors) -> Tensor:

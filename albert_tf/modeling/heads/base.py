@@ -8,21 +8,23 @@ import keras
 import numpy as np
 from keras import ops
 
-from albert_tf.modeling.backbone import AlbertBackbone, Inputs
+from albert_tf.core.errors import AlbertError
+from albert_tf.modeling.backbone import SAVED_STATE, AlbertBackbone, Inputs
 from albert_tf.modeling.exits import Exits, Progress, layer_means, through_exits
-from albert_tf.modeling.freezing import freeze, frozen_layers
+from albert_tf.modeling.keras_model import TextModel, is_text, whole_inputs
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.schema.card import Card
 from albert_tf.schema.config import AlbertConfig
 from albert_tf.storage.folder import EXITS
 from albert_tf.tasks.base import Task
+from albert_tf.tasks.features import IGNORED
 from albert_tf.text.tokenizer import SpecialIds
 
 serializable = keras.saving.register_keras_serializable("albert_tf")
 
 
-class TaskModel(keras.Model):
+class TaskModel(TextModel):
     """Calling it gives logits; `serve` gives the named tensors that exports return."""
 
     compares_rows = False  # whether a row's loss depends on the others of its batch
@@ -70,8 +72,48 @@ class TaskModel(keras.Model):
         """[batch, positions]: which of those are real."""
         return mask
 
-    def call(self, inputs: Inputs, training: bool = False) -> Any:
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if self.card.pair and is_text(inputs):
+            raise AlbertError(
+                "this model reads pairs; give it what albert_tf.TextEncoder makes of two batches of strings"
+            )
+        inputs = whole_inputs(inputs, self.backbone.vocabulary, self.card.length)
         return self.forward(inputs, self.backbone.dropout_seed(training))
+
+    def compile(self, optimizer: Any = "auto", loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
+        """With no arguments, it takes the task's loss, and AdamW at a rate that suits the encoder."""
+        if isinstance(optimizer, str) and optimizer == "auto":
+            optimizer = keras.optimizers.AdamW(self.config.finetuning_rate, 0.01, epsilon=1e-6, global_clipnorm=1.0)
+            optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+            kwargs.setdefault("jit_compile", False)  # each length of a batch would be compiled anew
+        if isinstance(loss, str) and loss == "auto":
+            loss = self.keras_loss()
+            kwargs.setdefault("metrics", self.keras_metrics() if len(args) < 2 else None)
+        super().compile(optimizer, loss, *args, **kwargs)
+
+    def keras_loss(self) -> Any:
+        """Returns the loss of `compile` with no arguments."""
+        return keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=IGNORED)
+
+    def keras_metrics(self) -> Any:
+        return None
+
+    def connect_layers(self) -> None:
+        states = self.backbone.output["sequence"]
+        for layer in self.layers:
+            if isinstance(layer, Linear) and not layer._inbound_nodes:
+                layer(states if self.is_for_tokens(layer) else states[:, 0])
+
+    def is_for_tokens(self, layer: Linear) -> bool:
+        """Whether that layer of the head has an output for each token."""
+        return layer is self.first_head_layer()
+
+    def with_backbone(self, backbone: AlbertBackbone, card: Card | None = None) -> "TaskModel":
+        """Returns a model with the same kind of head, whose weights are still to be set."""
+        return type(self)(backbone.config, card or self.card, backbone)
+
+    def served_weights(self) -> list[Any]:
+        return self.weights
 
     def forward(self, inputs: Inputs, seed: Tensor | None) -> Any:
         return self.head(self.backbone.encode(inputs, seed, self.head_positions()), inputs, seed)
@@ -106,7 +148,10 @@ class TaskModel(keras.Model):
 
     def answer(self, inputs: Inputs) -> Tensors:
         """The outputs of its own task."""
-        return self.name_outputs(self.forward(inputs, None))
+        if not self.card.embedding:
+            return self.name_outputs(self.forward(inputs, None))
+        hidden = self.backbone.encode(inputs)
+        return self.name_outputs(self.head(hidden, inputs, None)) | {"embedding": self.embed(hidden, inputs["mask"])}
 
     def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
         """For each task that it can answer, what gives the outputs."""
@@ -163,15 +208,17 @@ class TaskModel(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         own = {"config": dataclasses.asdict(self.config), "card": self.card.to_json()}
-        return {**own, "name": self.name, "dtype": self.dtype_policy.name, "frozen": frozen_layers(self)}
+        return {**own, "name": self.name, "dtype": self.dtype_policy.name, **self.backbone.saved_state(self)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "TaskModel":
         """The card decides the class: in the first `.keras` files, one class stood for several tasks."""
         from albert_tf.modeling.heads import HEADS
 
-        model = HEADS[config["card"]["task"]](**{name: value for name, value in config.items() if name != "frozen"})
-        freeze(model, config.get("frozen", []))
+        model = HEADS[config["card"]["task"]](
+            **{name: value for name, value in config.items() if name not in SAVED_STATE}
+        )
+        model.backbone.restore_state(model, config)
         return model
 
 
@@ -214,7 +261,7 @@ class PooledModel(TaskModel):
         raise NotImplementedError
 
     def head_positions(self) -> int | None:
-        return 1 if self.card.head_pooling == "cls" else None
+        return 1 if self.card.head_pooling == "cls" and not self.card.embedding else None
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Tensor:
         states = pool_states(hidden, inputs["mask"], self.card.head_pooling)  # [batch, H]

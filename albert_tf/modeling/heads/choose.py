@@ -1,5 +1,8 @@
 """The head of `choose`."""
 
+from typing import Any
+
+import keras
 from keras import ops
 
 from albert_tf.modeling.heads.base import PooledModel, serializable
@@ -13,6 +16,10 @@ class AlbertChooser(PooledModel):
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"logit": logits}
+
+    def keras_loss(self) -> Any:
+        """A row's target is 1 if it has the right choice, and else 0."""
+        return keras.losses.BinaryCrossentropy(from_logits=True)
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return cross_entropy(_choice_logits(logits, batch), batch["label"])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
@@ -34,6 +35,7 @@ class AlbertClassifier(PooledModel):
             at_exit = 1.0 - ops.softmax(self.with_background_logit(now.answer))[:, -1:]
             on_topic = now.is_open * ops.sigmoid(self.gate_logit(hidden, now.mask)) + (1.0 - now.is_open) * at_exit
         outputs = self.name_outputs(logits)
+        outputs |= {"embedding": self.embed(hidden, inputs["mask"])} if self.card.embedding else {}
         return outputs | {"scores": outputs["scores"] * on_topic}
 
     def gate_logit(self, hidden: Tensor, mask: Tensor) -> Tensor:
@@ -57,6 +59,9 @@ class AlbertClassifier(PooledModel):
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.softmax(logits)}
+
+    def keras_metrics(self) -> Any:
+        return [keras.metrics.SparseCategoricalAccuracy("accuracy")]
 
     def with_background_logit(self, logits: Tensor) -> Tensor:
         """Adds the logit of off-topic text. It is always 0, so the model needs no weights for it."""

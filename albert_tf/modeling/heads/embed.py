@@ -1,5 +1,7 @@
 """The head of `embed`: pooling, with no weights of its own."""
 
+from typing import Any
+
 from keras import ops
 
 from albert_tf.modeling.backbone import Inputs
@@ -23,11 +25,20 @@ class AlbertEmbedder(TaskModel):
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"embedding": logits}
 
+    def keras_loss(self) -> Any:
+        return pair_loss
+
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return _contrast(logits, batch)
 
     def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
         return ops.sum(ops.square(unit_length(student) - unit_length(teacher)), axis=-1)
+
+
+@serializable
+def pair_loss(unused: Tensor, vectors: Tensor) -> Tensor:
+    """Rows 0 and 1 of a batch are texts that match, as are rows 2 and 3, and so on."""
+    return _contrast(vectors, {"weight": ops.ones_like(vectors[::2, 0])})
 
 
 def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:

@@ -41,6 +41,15 @@ class AlbertIntentClassifier(AlbertClassifier):
     def head_input_weights(self, mask: Tensor) -> Tensor:
         return mask
 
+    def is_for_tokens(self, layer: Linear) -> bool:
+        return layer is self.tagger
+
+    def keras_loss(self) -> Any:
+        return {"label": super().keras_loss(), "tags": super().keras_loss() if self.card.tags else None}
+
+    def keras_metrics(self) -> Any:
+        return {"label": super().keras_metrics()}
+
     def name_outputs(self, logits: Tensors) -> Tensors:
         return super().name_outputs(logits["label"]) | {TAG_SCORES: ops.softmax(logits["tags"])}
 

@@ -1,5 +1,8 @@
 """The head of `multilabel`."""
 
+from typing import Any
+
+import keras
 import numpy as np
 from keras import ops
 
@@ -20,6 +23,9 @@ class AlbertMultilabelClassifier(PooledModel):
         thresholds = np.clip(np.array(self.card.thresholds or 0.5, "float32"), 1e-6, 1 - 1e-6)  # for finite logits
         margins = ops.abs(logits - np.log(thresholds / (1 - thresholds)))
         return ops.sigmoid(ops.min(margins, axis=-1, keepdims=True))
+
+    def keras_loss(self) -> Any:
+        return keras.losses.BinaryCrossentropy(from_logits=True)
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         if "label_weights" not in batch:

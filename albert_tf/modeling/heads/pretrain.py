@@ -26,6 +26,10 @@ class WordHead(BaseLayer):
         x = self.norm(ACTIVATIONS[self.config.hidden_act](self.dense(x)))  # [rows, E]
         return ops.add(embeddings.score_words(x), self.bias)  # [rows, vocabulary]
 
+    @property
+    def output_shape(self) -> tuple[int | None, ...]:
+        return None, None, self.config.vocab_size
+
 
 @serializable
 class AlbertPretrainer(TaskModel):
@@ -57,6 +61,9 @@ class AlbertPretrainer(TaskModel):
     def _order_logits(self, hidden: Tensor) -> Tensor:
         return self.order(self.backbone.pool(hidden))
 
+    def keras_loss(self) -> Any:
+        return {"mlm": super().keras_loss(), "sop": super().keras_loss()}
+
     def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
         own = {"fill-mask": lambda inputs: self._fill_masks(inputs, special.mask), "order": self._order_scores}
         return super().served(special) | own
@@ -73,6 +80,10 @@ class AlbertPretrainer(TaskModel):
         scores, ids = ops.top_k(ops.softmax(self._word_logits(hidden)), SUGGESTIONS)
         shape = (-1, MAX_MASKS, SUGGESTIONS)
         return {"token_ids": ops.reshape(ids, shape), "scores": ops.reshape(scores, shape)}
+
+    def connect_layers(self) -> None:
+        super().connect_layers()
+        self.words._build_shapes_dict = self.words._build_shapes_dict or {"x_shape": (None, self.config.hidden_size)}
 
     def stored_parts(self) -> dict[str, Any]:
         parts: dict[str, Any] = {}

@@ -1,5 +1,8 @@
 """The head of `regress`."""
 
+from typing import Any
+
+import keras
 import numpy as np
 from keras import ops
 
@@ -26,6 +29,9 @@ class AlbertRegressor(PooledModel):
         if shift is None:
             return {"value": logits}
         return {"value": ops.relu(ops.exp(logits) - shift)}  # no value that is learnt so is negative
+
+    def keras_loss(self) -> Any:
+        return keras.losses.MeanSquaredError()
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         return ops.square((logits[:, 0] - batch["value"]) / self.card.value_scale)

@@ -8,7 +8,7 @@ from typing import Any
 
 from albert_tf.core.disk import PARTIAL, StrPath, cache_folder, replacing
 from albert_tf.core.errors import AlbertError, first_line
-from albert_tf.data.shards import MANIFEST, SPLITS
+from albert_tf.storage.corpus_files import MANIFEST, SPLITS
 
 WORK = ".work"  # a run's own scratch space, which is never uploaded
 

@@ -1,4 +1,4 @@
-from albert_tf.training.remote import Mirror
+from albert_tf.storage.remote import Mirror
 from albert_tf.training.run_files import LOCK
 from tests.checks import written
 

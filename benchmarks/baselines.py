@@ -21,7 +21,7 @@ from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.embed import Embed
 from albert_tf.tasks.features import Example, Prediction
-from albert_tf.tasks.tag_schemes import runs
+from albert_tf.tasks.reading.tag_schemes import runs
 from albert_tf.text.tokenizer import Span
 
 NAMES_FROM = 6  # labels

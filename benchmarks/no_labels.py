@@ -25,7 +25,7 @@ from albert_tf.storage.hub import MINI, REVIEW_MODEL
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import in_words
+from albert_tf.tasks.labels.label_spellings import in_words
 from benchmarks.measure import real_data, row
 
 FILES = {  # the text, the test rows, and the FAQ if there is one

@@ -10,22 +10,22 @@ from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.decoders import DECODERS
-from albert_tf.export.equalize import equalize, unit_word_rows
+from albert_tf.export.check import sample, verify
 from albert_tf.export.format import Format
+from albert_tf.export.from_keras.keras_source import KerasSource, is_keras, open_keras
 from albert_tf.export.graph import Form
-from albert_tf.export.keras_source import KerasSource, is_keras, open_keras
-from albert_tf.export.layers import ExportedBackbone, RescaledLinear
-from albert_tf.export.onnx import Onnx
-from albert_tf.export.rounding import LEVELS
-from albert_tf.export.savedmodel import SavedModel
-from albert_tf.export.text_form import MOST_BYTES, TEXT_OUTPUTS, default_bytes
-from albert_tf.export.tflite import TfLite, suits_mediapipe, with_rows
+from albert_tf.export.onnx.writer import Onnx
+from albert_tf.export.quantizing.equalize import equalize, unit_word_rows
+from albert_tf.export.quantizing.layers import ExportedBackbone, RescaledLinear
+from albert_tf.export.quantizing.rounding import LEVELS
+from albert_tf.export.serving.decoders import DECODERS
+from albert_tf.export.serving.savedmodel import SavedModel
+from albert_tf.export.tflite.text_form import MOST_BYTES, TEXT_OUTPUTS, default_bytes
+from albert_tf.export.tflite.writer import TfLite, suits_mediapipe, with_rows
 from albert_tf.export.vocabulary import kept_tokens, load_with_tokens
 
 from albert_tf.core.disk import StrPath, scratch_folder
 from albert_tf.core.errors import AlbertError, note, require_choice, tensorflow_cause
-from albert_tf.export import sample, verify
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.weights import copy_weights, load_keras
 from albert_tf.options.flags import takes

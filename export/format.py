@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+from albert_tf.export.check.verify import Reference
 from albert_tf.export.graph import Form
-from albert_tf.export.verify import Reference
 
 from albert_tf.core.outputs import OutputFile
 from albert_tf.modeling.heads.base import TaskModel

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import hypothesis
 import pytest
 
 import albert_tf
-from albert_tf.cli.main import main
+from albert_tf.cli.main import YOUNG_OBJECTS, main
 from albert_tf.modeling.weights import save_folder
 from albert_tf.schema.card import Card
 from albert_tf.storage.folder import ModelFolder
@@ -24,6 +25,7 @@ from tests.checks import random_model
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # each core has its test process
     os.environ.setdefault(name, "1")
+gc.set_threshold(YOUNG_OBJECTS)
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.register_profile("long", deadline=None, max_examples=5000, database=None)
 hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

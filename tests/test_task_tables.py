@@ -3,8 +3,8 @@
 import ast
 
 import pytest
-from albert_tf.export.decoders import DECODERS
-from albert_tf.export.text_form import TEXT_OUTPUTS
+from albert_tf.export.serving.decoders import DECODERS
+from albert_tf.export.tflite.text_form import TEXT_OUTPUTS
 
 from albert_tf.fitting.linear import TARGETS
 from albert_tf.modeling.heads import HEADS
@@ -35,6 +35,7 @@ def test_a_model_serves_every_task_that_its_card_offers():
     for card in [Card(heads=("mlm", "sop")), *(Card(task, ("a", "b")) for task in FINETUNING_TASKS)]:
         assert random_model(card).served(SPECIAL).keys() >= set(tasks_of(card))
         offered.update(tasks_of(card))
+    offered.update(tasks_of(Card("outputs")))  # that of a user's own model, which has no head of ours
     assert offered == TASKS.keys()
 
 
@@ -48,5 +49,5 @@ def compared_names(source):
 
 def test_nothing_compares_the_name_of_a_task():
     assert compared_names('if task.name in ("tag", "other"): pass') == {"tag"}
-    paths = [*(ROOT / "albert_tf").rglob("*.py"), *(ROOT / "export").glob("*.py")]
+    paths = [*(ROOT / "albert_tf").rglob("*.py"), *(ROOT / "export").rglob("*.py")]
     assert {path.name: names for path in paths if (names := compared_names(path.read_text("utf-8")))} == {}

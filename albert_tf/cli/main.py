@@ -1,6 +1,7 @@
 """The `albert-tf` command."""
 
 import errno
+import gc
 import io
 import os
 import shlex
@@ -16,13 +17,13 @@ from albert_tf.cli.arguments import parse
 from albert_tf.cli.demo import demo
 from albert_tf.cli.inspect import evaluate, info, tokenize
 from albert_tf.cli.predict import predict
-from albert_tf.cli.printing import ReaderGoneError, flush_lines, show
-from albert_tf.cli.quiet import discard, hide_library_logs
+from albert_tf.cli.printing import ReaderGoneError, discard, flush_lines, hide_library_logs, show
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.stopping import unwind_on_signals
 from albert_tf.options.inference import PredictOptions, TokenizeOptions
 
 BROKEN_PIPE = 141  # as for SIGPIPE
+YOUNG_OBJECTS = 200_000  # between collections; at the usual 700, importing and tracing TensorFlow spend seconds on them
 UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
 
 PRINT_EACH_ROW: dict[str, Callable[[dict[str, Any], bool], None]] = {
@@ -46,6 +47,7 @@ GIVE_ONE_RESULT: dict[str, Callable[..., Mapping[str, Any]]] = {
 def main(arguments: list[str] | None = None) -> int:
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     hide_library_logs()
+    gc.set_threshold(YOUNG_OBJECTS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character of the answer
     command = ""

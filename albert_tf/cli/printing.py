@@ -3,11 +3,12 @@
 import contextlib
 import io
 import json
+import logging
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from albert_tf.cli.quiet import discard
 from albert_tf.core.errors import AlbertError, for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
@@ -120,3 +121,20 @@ def _for_people(result: Mapping[str, Any]) -> str:
         else:
             lines.append(f"{name:<{width}}  {format_masks(value) if name == 'masks' else _value(value)}")
     return "\n".join(lines)
+
+
+def discard(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def hide_library_logs() -> None:
+    """Keeps the logs of TensorFlow, LiteRT and the converters off the terminal, unless TF_CPP_MIN_LOG_LEVEL is 0.
+
+    C++ writes straight to descriptor 2, so Python's messages move to a copy of it.
+    """
+    original = sys.__stderr__
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0" or original is None or sys.stderr is not original:
+        return
+    logging.disable(logging.WARNING)
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=original.encoding, errors="backslashreplace")
+    discard(2)

@@ -106,6 +106,6 @@ def _judged(result: dict[str, Any], options: CompressOptions) -> CompressResult:
     judged["within_max_drop"] = result["points_lost_interval"][0] <= options.max_drop
     if not judged["within_max_drop"]:
         speedup = options.speedup or 1
-        milder = f"try --speedup {round(speedup**0.6, 1):g}, or " if speedup >= 1.5 else ""
-        judged["next_step"] = f"{milder}give more text like yours as --unlabelled FILE, with a new --out"
+        lower_speedup = f"try --speedup {round(speedup**0.6, 1):g}, or " if speedup >= 1.5 else ""
+        judged["next_step"] = f"{lower_speedup}give more text like yours as --unlabelled FILE, with a new --out"
     return judged

@@ -15,7 +15,7 @@ from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.losses import TEMPERATURE
 from albert_tf.modeling.objectives import flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import run_with_progress
+from albert_tf.runtime.runner import run_with_progress
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 

@@ -41,7 +41,7 @@ class CompressPlan(RowsPlan):
     variations: float
     aim: float | None = None  # the speed-up, where the user gave none
     pruning: float | None = None  # the part of the speed-up that less arithmetic wins; None: all of it
-    milder: tuple[float, ...] = ()  # the pruning of each student that is tried next, if this one falls short
+    fallbacks: tuple[float, ...] = ()  # the pruning of each student that is tried next, if this one falls short
     exits: bool = False
     student: str = PRUNED
     background: bool = False  # whether the teacher also answers off-topic text
@@ -64,8 +64,8 @@ def decide(given: Given) -> CompressPlan:
     )
     prunings = _prunings(given)
     if _chooses_mini(given, rows):
-        return _for_mini(given, dataclasses.replace(first, milder=() if options.student else prunings))
-    return next_attempt(given, dataclasses.replace(first, milder=prunings))
+        return _for_mini(given, dataclasses.replace(first, fallbacks=() if options.student else prunings))
+    return next_attempt(given, dataclasses.replace(first, fallbacks=prunings))
 
 
 def _split(given: Given) -> RowsPlan:
@@ -143,10 +143,12 @@ def _for_mini(given: Given, plan: CompressPlan) -> CompressPlan:
 
 
 def next_attempt(given: Given, plan: CompressPlan) -> CompressPlan:
-    """Returns the plan for a pruned student, by the first of `plan.milder`."""
-    config, pruning = given.source.config, plan.milder[0]
+    """Returns the plan for a pruned student, by the first of `plan.fallbacks`."""
+    config, pruning = given.source.config, plan.fallbacks[0]
     exits, aim = _has_exits(given, config.num_hidden_layers), plan.aim and AIM
-    plan = dataclasses.replace(plan, student=PRUNED, pruning=pruning, milder=plan.milder[1:], exits=exits, aim=aim)
+    plan = dataclasses.replace(
+        plan, student=PRUNED, pruning=pruning, fallbacks=plan.fallbacks[1:], exits=exits, aim=aim
+    )
     plan = _sampled(given, plan, PRUNED_TEXT, PRUNED_TEXT)
     labelled, unlabelled = given.samples(given.task, plan)
     budget, tokens = PRUNED_TEXT * (UNPRUNED_SHARE if pruning == 1 else 1), _tokens(labelled + unlabelled)
@@ -211,7 +213,7 @@ def shortfall(given: Given, plan: CompressPlan, result: CompressResult, is_paire
     Where both models were scored on the same rows, any loss past --max-drop is a reason. A stored score is of other
     rows, so there only a loss beyond noise is.
     """
-    if not plan.milder or "points_lost" not in result:
+    if not plan.fallbacks or "points_lost" not in result:
         return None
     if plan.student == PRUNED and plan.pruning == 1:
         skips_half = result["layers"] <= given.source.config.num_hidden_layers / 2

@@ -34,10 +34,9 @@ from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Row, Sample
 from albert_tf.text.languages import is_multilingual, tokens_in_alphabets
-from albert_tf.training.execution import Devices
+from albert_tf.training.execution import Devices, seeded_weights
 from albert_tf.training.run import Run
 from albert_tf.training.run_files import TEACHER_TARGETS
-from albert_tf.training.seeding import seeded_weights
 
 
 class _Origin(NamedTuple):

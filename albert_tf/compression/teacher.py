@@ -16,7 +16,7 @@ from albert_tf.modeling.intercept import intercepting
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.objectives import Finetuning, flat_inputs
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import run_rows
+from albert_tf.runtime.runner import run_rows
 from albert_tf.tasks.features import Arrays, Row, Sample
 from albert_tf.training.teacher_cache import TeacherCache, require_finite
 

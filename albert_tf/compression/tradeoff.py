@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from albert_tf.export.check.verify import times_ms
 from albert_tf.export.command import export_model
-from albert_tf.export.verify import times_ms
 from albert_tf.runtime.engines import Engine
 from albert_tf.runtime.predictor import Predictor, load
 from albert_tf.tasks.features import Example, pad_rows

@@ -17,7 +17,7 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tasks import REVIEWED_TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.repeats import is_first_copy, wordings
+from albert_tf.tasks.scoring.repeats import is_first_copy, wordings
 
 DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
 WRONG_ODDS = 0.05  # of a label, before its text is read

@@ -20,7 +20,7 @@ from albert_tf.tables.rows import Several, Source, as_source, each_of
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import label_key
+from albert_tf.tasks.labels.label_spellings import label_key
 from albert_tf.training.inputs import checked_length, read_unlabelled
 from albert_tf.training.plan import Request
 

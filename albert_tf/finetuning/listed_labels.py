@@ -12,7 +12,7 @@ from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Record, Rows, as_source, as_text, open_source
 from albert_tf.tables.shapes import Shape, shape_of
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import in_words
+from albert_tf.tasks.labels.label_spellings import in_words
 
 HEADERS = ("label", "labels", "category", "class", "intent", "topic", "name")  # of a column of labels
 

@@ -23,8 +23,8 @@ from albert_tf.tables.folders import as_sources
 from albert_tf.tables.rows import Record, Several, Source, as_source
 from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks import TASKS
-from albert_tf.tasks.breakdown import confusions
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.scoring.breakdown import confusions
 from albert_tf.training.inputs import check_examples_vocabulary, checked_length
 
 JOINER = ", "

@@ -27,8 +27,7 @@ from albert_tf.modeling.weights import assign_weights, load_into, read_weights
 from albert_tf.storage.folder import EXITS, TOPIC_GATE
 from albert_tf.storage.hub import WEIGHTS
 from albert_tf.tasks.features import Example, Sample
-from albert_tf.training.execution import Devices
-from albert_tf.training.seeding import seeded_weights
+from albert_tf.training.execution import Devices, seeded_weights
 
 MOST_COPIES = 30  # of a row that can be varied
 GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows

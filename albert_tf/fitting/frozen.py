@@ -9,7 +9,7 @@ from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.pooling import pool_states
 from albert_tf.modeling.weights import load_into
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import run_with_progress
+from albert_tf.runtime.runner import run_with_progress
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Sample

@@ -2,7 +2,7 @@
 
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import in_words
+from albert_tf.tasks.labels.label_spellings import in_words
 
 FEW = 2  # rows; a label with fewer also gets its name in sentences, since real texts are more like those
 SENTENCES = ("about {}", "I have a question about {}.", "can you help me with {}?", "my {}")

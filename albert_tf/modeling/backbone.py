@@ -10,8 +10,15 @@ from keras.src.backend import set_keras_mask
 
 from albert_tf.core.disk import StrPath
 from albert_tf.modeling import int4
-from albert_tf.modeling.freezing import freeze, frozen_layers
-from albert_tf.modeling.keras_model import TextModel, is_text, named_inputs, real_tokens, whole_inputs
+from albert_tf.modeling.keras_model import (
+    TextModel,
+    freeze,
+    frozen_layers,
+    is_text,
+    named_inputs,
+    real_tokens,
+    whole_inputs,
+)
 from albert_tf.modeling.layers import (
     Attention,
     BaseLayer,

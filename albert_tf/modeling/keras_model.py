@@ -1,6 +1,6 @@
 """What Keras users expect of the backbone and of each task's model: short inputs, strings, `.input` and shapes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -83,7 +83,7 @@ class TextModel(keras.Model):
 
     def symbolic_call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         outputs = super().symbolic_call(inputs, *args, **kwargs)
-        vars(self).setdefault("_first_call", (inputs, outputs))  # Keras would keep them only as flat lists
+        self.__dict__.setdefault("_first_call", (inputs, outputs))  # Keras would keep them only as flat lists
         return outputs
 
     def _connected(self) -> tuple[Any, Any]:
@@ -120,3 +120,19 @@ class TextModel(keras.Model):
 
 def _as_targets(x: Any, y: Any) -> Any:
     return np.array(y) if is_text(x) and isinstance(y, list) else y
+
+
+def _named_layers(layer: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each before those inside it."""
+    yield name, layer
+    for inner in layer._flatten_layers(include_self=False, recursive=False):
+        yield from _named_layers(inner, f"{name}/{inner.name}")
+
+
+def frozen_layers(model: Any) -> list[str]:
+    return [name for name, layer in _named_layers(model) if not layer.trainable]
+
+
+def freeze(model: Any, names: list[str]) -> None:
+    for name, layer in _named_layers(model) if names else ():
+        layer.trainable = name not in names

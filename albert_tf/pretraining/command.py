@@ -26,10 +26,9 @@ from albert_tf.schema.card import Card
 from albert_tf.schema.results import PretrainResult
 from albert_tf.storage.folder import ModelFolder
 from albert_tf.storage.trained_rows import TrainedRows
-from albert_tf.training.execution import Devices
+from albert_tf.training.execution import Devices, seeded_weights
 from albert_tf.training.harness import Validation, fit
 from albert_tf.training.run import open_run
-from albert_tf.training.seeding import seeded_weights
 
 STALLED_WITHIN = 0.1  # nats of the unigram loss
 

@@ -14,7 +14,7 @@ from albert_tf.data.pretraining import PretrainingBatches
 from albert_tf.modeling.heads.pretrain import AlbertPretrainer
 from albert_tf.runtime.progress import Meter
 from albert_tf.tasks.features import INPUTS, Arrays
-from albert_tf.tasks.intervals import accuracy_interval
+from albert_tf.tasks.scoring.intervals import accuracy_interval
 
 ORDER_HEAD_STEPS = 32
 

@@ -18,7 +18,7 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.runtime.keras_engine import KerasEngine
-from albert_tf.runtime.predictor import run_rows
+from albert_tf.runtime.runner import run_rows
 from albert_tf.tasks.features import Row
 from albert_tf.text.tokenizer import Span, Tokenizer
 from albert_tf.training import teacher_cache

@@ -1,25 +1,23 @@
 """`evaluate --against`: whether a new model is better than an old one, on the same rows."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.runtime.evaluation import Evaluation, scores_of, with_labels
+from albert_tf.runtime.runner import Runner
 from albert_tf.schema.results import Table
 from albert_tf.tables.rows import Record
 from albert_tf.tables.writing import table_file, write_records
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
-from albert_tf.tasks.label_spellings import respelt, spellings
-
-if TYPE_CHECKING:
-    from albert_tf.runtime.predictor import Predictor
+from albert_tf.tasks.labels.label_spellings import respelt, spellings
 
 MOST_MOVED = 10
 
 
-def evaluate_against(new: "Predictor", old: "Predictor", asked: Evaluation, out: StrPath | None) -> dict[str, Any]:
+def evaluate_against(new: Runner, old: Runner, asked: Evaluation, out: StrPath | None) -> dict[str, Any]:
     """The new model's scores, and `against`. A row whose label one model lacks is a mistake of that model."""
     if new.task != old.task:
         raise AlbertError(f"{new.name} is for {new.task}, and {old.name} for {old.task}; --against needs one task")

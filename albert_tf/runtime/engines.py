@@ -14,7 +14,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from albert_tf.core.errors import AlbertError, first_line, tensorflow_cause
-from albert_tf.runtime.forking import require_unforked
 from albert_tf.schema.card import CARD, Card
 from albert_tf.storage.folder import is_model_folder
 from albert_tf.tasks import TASKS
@@ -186,3 +185,17 @@ def read_packed(path: Path, engine: Engine | None = None) -> tuple[dict[str, Any
         return description, unpack_tokenizer(files, path)
     except (OSError, KeyError, TypeError, ValueError, RecursionError, zipfile.BadZipFile):
         raise AlbertError(f"{path}: cut off, or not written by albert-tf: it has no {CARD}") from None
+
+
+_users: list[int] = []  # the process that first ran TensorFlow here; a child inherits the entry
+
+
+def require_unforked() -> None:
+    """Call it before any work in TensorFlow, whose threads do not survive a fork: a child would wait for ever."""
+    if not _users:
+        _users.append(os.getpid())
+    if _users[0] != os.getpid():
+        raise AlbertError(
+            "this process was forked after TensorFlow had started, and would hang; load the model in each worker "
+            "and not before the fork (leave out gunicorn's --preload), or use a .tflite export, which can be shared"
+        )

@@ -6,11 +6,12 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from albert_tf.core.disk import StrPath
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.core.outputs import OutputFile
+from albert_tf.runtime.runner import Runner
 from albert_tf.runtime.text_file import TextFile
 from albert_tf.schema.results import Table
 from albert_tf.tables.columns import Columns
@@ -18,11 +19,8 @@ from albert_tf.tables.rows import Rows, Several, Source, each_of
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.tasks.pretrained import PretrainingTask
-from albert_tf.tasks.reader import UnknownLabelError
-from albert_tf.tasks.repeats import groups_of
-
-if TYPE_CHECKING:
-    from albert_tf.runtime.predictor import Predictor
+from albert_tf.tasks.reading.reader import UnknownLabelError
+from albert_tf.tasks.scoring.repeats import groups_of
 
 SHOWN_UNKNOWN = 10
 
@@ -44,7 +42,7 @@ class Evaluation:
 
         return report_file(Path(self.report), (self.source,), self.force)
 
-    def read(self, task: Task, models: list["Predictor"]) -> "ScoredRows":
+    def read(self, task: Task, models: list[Runner]) -> "ScoredRows":
         most = self.most and min(int(self.most), sys.maxsize)
         task, rows = task.reader.read_scored(self.source, self.columns, check=False, most=most)
         known, unknown = _split_unknown(task, rows)
@@ -73,7 +71,7 @@ class ScoredRows:
         return self.known + self.unknown
 
 
-def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
+def evaluate(predictor: Runner, asked: Evaluation) -> dict[str, Any]:
     task = predictor.definition
     if isinstance(task, PretrainingTask):
         from albert_tf.runtime.pretraining_scores import evaluate_on_text
@@ -103,7 +101,7 @@ def evaluate(predictor: "Predictor", asked: Evaluation) -> dict[str, Any]:
     return scores
 
 
-def scores_of(predictor: "Predictor", rows: ScoredRows, predictions: list[Prediction]) -> dict[str, Any]:
+def scores_of(predictor: Runner, rows: ScoredRows, predictions: list[Prediction]) -> dict[str, Any]:
     task, examples, truncated, unreadable = rows.task, rows.examples, 0, 0
     for part in (part for example in examples for part in task.scored_inputs(example)):
         read = task.rows(part)
@@ -159,7 +157,7 @@ def _lacking_labels(task: Task, unknown: list[Example]) -> Counter[str]:
     return Counter({label: count for label, count in counts.items() if label not in task.reader.known_labels})
 
 
-def _new_rows(models: list["Predictor"], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
+def _new_rows(models: list[Runner], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
     """Those that none of the models was trained on, or all if there are none; and the keys that say so."""
     records = [model.trained_rows() for model in models]
     unseen = (record.unseen(model.definition, examples) for record, model in zip(records, models, strict=True))

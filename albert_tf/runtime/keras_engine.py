@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.layers import Tensors
-from albert_tf.runtime.forking import require_unforked
+from albert_tf.runtime.engines import require_unforked
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import INPUTS, Arrays
 

@@ -19,8 +19,8 @@ from albert_tf.options.shared import HELD_OUT_PAIRS
 from albert_tf.runtime.engines import Engine, require_finite
 from albert_tf.storage.corpus_files import MANIFEST
 from albert_tf.tasks.features import INPUTS, Arrays
-from albert_tf.tasks.intervals import accuracy_interval
 from albert_tf.tasks.pretrained import MAX_MASKS, PretrainingTask
+from albert_tf.tasks.scoring.intervals import accuracy_interval
 from albert_tf.text.corpus import find_files
 
 

@@ -21,6 +21,7 @@ class Metrics(TypedDict, total=False):
     mcc: Annotated[float, "Matthews correlation: 0 for guessing, and 1 for no mistake"]
     precision: Annotated[float, "the share of the entities found that are right"]
     recall: Annotated[float, "the share of the true entities that were found"]
+    covered: Annotated[float, "the share of the true entities that lie wholly inside found ones, of any label"]
     exact_match: Annotated[float, "the share of answers that are wholly right"]
     no_answer_accuracy: Annotated[float, "the share of the questions without an answer that got none"]
     pearson: Annotated[float, "the correlation with the true values"]

@@ -39,7 +39,12 @@ def checkpoint_state(state: Values) -> Values:
 
 
 def stored_plan(plan: Any) -> Any:
-    """A `finetune` plan from before 0.3.0 has no `passes`. Its run gets a gate if its labels are surely topics."""
+    """A `finetune` plan from before 0.3.0 has no `passes`. Its run gets a gate if its labels are surely topics.
+
+    A `compress` plan had another name for its `fallbacks`.
+    """
+    if isinstance(plan, dict) and "milder" in plan:
+        return plan | {"fallbacks": plan["milder"]}
     if not isinstance(plan, dict) or "passes" in plan or not {"card", "trained", "recipe"} <= plan.keys():
         return plan
     card, recipe = plan["card"], plan["recipe"]

@@ -13,8 +13,8 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import FORMAT_VERSION, check_version
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.label_spellings import label_key
-from albert_tf.tasks.repeats import identities
+from albert_tf.tasks.labels.label_spellings import label_key
+from albert_tf.tasks.scoring.repeats import identities
 from albert_tf.text.languages import alphabets_of, is_multilingual
 
 TRAINED_ROWS = "trained_rows.json"
@@ -80,7 +80,7 @@ def _token_ids(task: Task, example: Example) -> list[list[int]]:
 
 
 def _identities(task: Task, examples: list[Example]) -> list[tuple[object, ...]]:
-    """Those of `tasks.repeats`, and the token ids, which are all that the model reads of a row.
+    """Those of `tasks.scoring.repeats`, and the token ids, which are all that the model reads of a row.
 
     Ids with an unknown token show no repeat, since all texts that the vocabulary cannot read look alike.
     """

@@ -15,10 +15,10 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import Source, open_source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax, window_starts
-from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
-from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
-from albert_tf.tasks.squad import is_nested, questions, read_squad
+from albert_tf.tasks.reading.reader import Reader
+from albert_tf.tasks.reading.squad import is_nested, questions, read_squad
+from albert_tf.tasks.scoring.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import CLEAR_SCORE, Scorer
 from albert_tf.text.tokenizer import character_offsets
 
 MAX_QUESTION, OVERLAP = 64, 128  # in tokens

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, make_row
-from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.reporter import Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.reading.reader import Reader
+from albert_tf.tasks.scoring.reporter import Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 from albert_tf.text.languages import is_unreadable
 from albert_tf.text.tokenizer import Span, Tokenizer
 

@@ -13,11 +13,11 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.records import read_items
 from albert_tf.tables.rows import Several, Source, each_of, open_source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import coverage
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, softmax
-from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
-from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
+from albert_tf.tasks.reading.reader import Reader
+from albert_tf.tasks.scoring.breakdown import coverage
+from albert_tf.tasks.scoring.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import CLEAR_SCORE, Scorer
 from albert_tf.text import files
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # also the most choices that a question may have

@@ -14,14 +14,14 @@ from albert_tf.schema.card import Card
 from albert_tf.tables.columns import ANSWER, Columns, key
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import confusions, coverage, per_label
-from albert_tf.tasks.class_names import require_learnable, tidy_classes
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, embedding_in
-from albert_tf.tasks.intervals import shuffled_p_value
-from albert_tf.tasks.reader import Reader, label_names
-from albert_tf.tasks.reporter import NO_ANSWER, Mistake, Reporter
-from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
-from albert_tf.tasks.tfidf import predict_by_tfidf
+from albert_tf.tasks.labels.class_names import require_learnable, tidy_classes
+from albert_tf.tasks.reading.reader import Reader, label_names
+from albert_tf.tasks.scoring.breakdown import confusions, coverage, per_label
+from albert_tf.tasks.scoring.intervals import shuffled_p_value
+from albert_tf.tasks.scoring.reporter import NO_ANSWER, Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import CLEAR_SCORE, Scorer
+from albert_tf.tasks.scoring.tfidf import predict_by_tfidf
 
 
 def matthews(truth: np.ndarray, guess: np.ndarray) -> float:

@@ -15,10 +15,10 @@ from albert_tf.tables.reading import TableRow, read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.reader import Reader
+from albert_tf.tasks.reading.reader import Reader
 from albert_tf.tasks.regress import correlations, ranks_near, spearman_interval, spearman_p_value, with_numbers
-from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.scoring.reporter import Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 
 CANDIDATES = 100  # pairs without scores are judged by finding the partner among this many
 

@@ -15,12 +15,12 @@ from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.classify import Classify
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intent_files import read_requests
-from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.reading.intent_files import read_requests
+from albert_tf.tasks.reading.reader import Reader
+from albert_tf.tasks.reading.tag_schemes import tags_of_kinds
+from albert_tf.tasks.scoring.reporter import Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 from albert_tf.tasks.tag import Tag
-from albert_tf.tasks.tag_schemes import tags_of_kinds
 from albert_tf.text.tokenizer import Tokenizer
 
 TAG_SCORES = "tag_scores"

@@ -16,17 +16,17 @@ from albert_tf.tables.layout import SAMPLE_ROWS
 from albert_tf.tables.reading import read_table
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
-from albert_tf.tasks.class_names import require_learnable
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample, embedding_in
-from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
-from albert_tf.tasks.label_sets import are_marks, label_columns, listed_labels, marked_labels
-from albert_tf.tasks.label_spellings import label_key, spellings
-from albert_tf.tasks.reader import Reader, label_names
-from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import Scorer
-from albert_tf.tasks.tfidf import predict_by_tfidf
-from albert_tf.tasks.thresholds import best_thresholds
+from albert_tf.tasks.labels.class_names import require_learnable
+from albert_tf.tasks.labels.label_sets import are_marks, label_columns, listed_labels, marked_labels
+from albert_tf.tasks.labels.label_spellings import label_key, spellings
+from albert_tf.tasks.reading.reader import Reader, label_names
+from albert_tf.tasks.scoring.breakdown import all_found, micro_f1, overlap, per_label
+from albert_tf.tasks.scoring.intervals import bootstrap_interval, shuffled_p_value
+from albert_tf.tasks.scoring.reporter import Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
+from albert_tf.tasks.scoring.tfidf import predict_by_tfidf
+from albert_tf.tasks.scoring.thresholds import best_thresholds
 
 NO_LABEL = "(none)"
 UNTUNED_THRESHOLD = 0.5

@@ -6,8 +6,8 @@ import numpy as np
 
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
-from albert_tf.tasks.reporter import Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.scoring.reporter import Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 
 BEST_LABELS, OFFSETS = "best_labels", "offsets"  # the keys that stand beside the model's own
 

@@ -8,9 +8,9 @@ from albert_tf.core.errors import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row
-from albert_tf.tasks.reader import Reader
-from albert_tf.tasks.reporter import NO_ANSWER, Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.reading.reader import Reader
+from albert_tf.tasks.scoring.reporter import NO_ANSWER, Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 from albert_tf.text.tokenizer import MASK_TEXT, Span
 
 MAX_MASKS = 20

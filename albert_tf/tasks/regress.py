@@ -16,10 +16,10 @@ from albert_tf.tables.numbers import decimal_mark, parse_number
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, Sample
-from albert_tf.tasks.intervals import bootstrap_interval, shuffled_p_value
-from albert_tf.tasks.reader import TOTAL, Reader
-from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import Scorer
+from albert_tf.tasks.reading.reader import TOTAL, Reader
+from albert_tf.tasks.scoring.intervals import bootstrap_interval, shuffled_p_value
+from albert_tf.tasks.scoring.reporter import Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import Scorer
 
 MARK_SAMPLE = 2000
 SKEWED_FROM = 1.5  # skewness; prices and counts have more, and ratings less

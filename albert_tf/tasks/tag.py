@@ -16,15 +16,15 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.markup import ROLE_MARK, with_role
 from albert_tf.tables.rows import Source
 from albert_tf.tasks.base import Task
-from albert_tf.tasks.breakdown import all_found, micro_f1, overlap, per_label
 from albert_tf.tasks.features import IGNORED, Arrays, Example, PerToken, Prediction, Row, Sample, window_starts
-from albert_tf.tasks.intervals import bootstrap_interval
-from albert_tf.tasks.label_spellings import spellings
-from albert_tf.tasks.reader import Reader, UnknownLabelError, label_names
-from albert_tf.tasks.reporter import Mistake, Reporter
-from albert_tf.tasks.scorer import CLEAR_SCORE, Scorer
-from albert_tf.tasks.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
-from albert_tf.tasks.tagged_files import read_tagged
+from albert_tf.tasks.labels.label_spellings import spellings
+from albert_tf.tasks.reading.reader import Reader, UnknownLabelError, label_names
+from albert_tf.tasks.reading.tag_schemes import Entity, best_tags, may_follow, runs, tag_parts, tags_of_kinds
+from albert_tf.tasks.reading.tagged_files import read_tagged
+from albert_tf.tasks.scoring.breakdown import all_found, micro_f1, overlap, per_label
+from albert_tf.tasks.scoring.intervals import bootstrap_interval
+from albert_tf.tasks.scoring.reporter import Mistake, Reporter
+from albert_tf.tasks.scoring.scorer import CLEAR_SCORE, Scorer
 from albert_tf.text.tokenizer import Span, Tokenizer, character_offsets
 
 CHECKED_EXAMPLES = 1000
@@ -133,6 +133,16 @@ class TagReader(Reader):
                 raise UnknownLabelError(f"{example.where}: the entity type {kind!r} was not seen in training")
 
 
+def _covered_share(examples: list[Example], predictions: list[Prediction]) -> float:
+    """Returns the share of the true entities that redaction would hide whole, whatever the labels of those found."""
+    is_hidden = []
+    for example, prediction in zip(examples, predictions, strict=True):
+        hidden = {place for found in prediction["entities"] for place in range(found["start"], found["end"])}
+        for _, start, end in example.target:
+            is_hidden.append(all(place in hidden or example.text[place].isspace() for place in range(start, end)))
+    return sum(is_hidden) / max(len(is_hidden), 1)
+
+
 class TagScorer(Scorer):
     def label_counts(self, examples: list[Example]) -> Counter[str]:
         return Counter(kind for example in examples for kind, _, _ in example.target)
@@ -143,6 +153,7 @@ class TagScorer(Scorer):
             "f1": micro_f1(right, expected, found),
             "precision": float(right.sum() / max(found.sum(), 1)),
             "recall": float(right.sum() / max(expected.sum(), 1)),
+            "covered": _covered_share(examples, predictions),
         }
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:

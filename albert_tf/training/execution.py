@@ -1,8 +1,11 @@
 """The devices that a run executes on, and what its workers tell each other."""
 
+import contextlib
 import json
 import os
+import random
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -117,3 +120,14 @@ def _cpu_has_bfloat16() -> bool:
     info = Path("/proc/cpuinfo")
     fast_kernels = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
     return fast_kernels and info.exists() and "avx512_bf16" in info.read_text()
+
+
+@contextlib.contextmanager
+def seeded_weights(seed: int) -> Iterator[None]:
+    """Keras's initializers take their seeds from Python's `random`, so no other generator needs one."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

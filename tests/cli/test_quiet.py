@@ -8,7 +8,7 @@ from tests.checks import ROOT
 
 NOISY = """
 import logging, os, sys
-from albert_tf.cli.quiet import hide_library_logs
+from albert_tf.cli.printing import hide_library_logs
 hide_library_logs()
 os.write(2, b"native ")
 logging.warning("logged")

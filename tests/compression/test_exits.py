@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
-from albert_tf.export.sample import CheckSet
-from albert_tf.export.savedmodel import predict_text
-from albert_tf.export.text_check import is_same
-from albert_tf.export.verify import Reference, near_exit_engines
+from albert_tf.export.check.sample import CheckSet
+from albert_tf.export.check.text_check import is_same
+from albert_tf.export.check.verify import Reference, near_exit_engines
+from albert_tf.export.serving.savedmodel import predict_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax

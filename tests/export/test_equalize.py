@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from albert_tf.export.command import FORMATS, converted_copy
-from albert_tf.export.equalize import unit_word_rows
 from albert_tf.export.graph import Form
-from albert_tf.export.rounding import LEVELS
+from albert_tf.export.quantizing.equalize import unit_word_rows
+from albert_tf.export.quantizing.rounding import LEVELS
 
 import albert_tf
 from albert_tf.modeling.weights import read_weights, save_folder

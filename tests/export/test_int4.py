@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from albert_tf.export.rounding import best_peaks, rounded, rounded_in_turn
+from albert_tf.export.quantizing.rounding import best_peaks, rounded, rounded_in_turn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,7 +32,7 @@ def test_rounding_in_turn_gives_less_output_error_on_new_inputs_with_the_same_le
 
 def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained, exported, tmp_path, monkeypatch):
     packed, plain = exported("classify", "tflite", "int4"), tmp_path / "plain.tflite"
-    monkeypatch.setattr("albert_tf.export.tflite.pack_int4", lambda graph: None)
+    monkeypatch.setattr("albert_tf.export.tflite.writer.pack_int4", lambda graph: None)
     report = albert_tf.export_model(trained("classify"), plain, quantize="int4")
     assert report["clients"][-1] == "MediaPipe TextClassifier (1.0 or later)"
     assert report["clients"][0] == "LiteRT (Android, Python)"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from albert_tf.export.lite_tokenizer import LiteTokenizer
+from albert_tf.export.tflite.lite_tokenizer import LiteTokenizer
 
 from albert_tf.storage.hub import locate
 from albert_tf.text import vocabulary

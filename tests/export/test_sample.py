@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from albert_tf.export.sample import FEWEST_CHOSEN, choose_sets, made_texts
+from albert_tf.export.check.sample import FEWEST_CHOSEN, choose_sets, made_texts
 
 import albert_tf
 from albert_tf.options.inference import ExportOptions

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 import tensorflow_text
-from albert_tf.export.decoders import DECODERS
-from albert_tf.export.sample import built_in, shaped_for
-from albert_tf.export.savedmodel import PLAIN_BATCHING, _write_batching, text_inputs
+from albert_tf.export.check.sample import built_in, shaped_for
+from albert_tf.export.serving.decoders import DECODERS
+from albert_tf.export.serving.savedmodel import PLAIN_BATCHING, _write_batching, text_inputs
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 

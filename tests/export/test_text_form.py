@@ -3,8 +3,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from albert_tf.export.text_check import is_same
-from albert_tf.export.text_form import TEXT_OUTPUTS
+from albert_tf.export.check.text_check import is_same
+from albert_tf.export.tflite.text_form import TEXT_OUTPUTS
 
 import albert_tf
 from albert_tf.runtime.predictor import _example

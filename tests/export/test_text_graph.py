@@ -5,17 +5,17 @@ import functools
 import numpy as np
 import pytest
 import tensorflow as tf
-from albert_tf.export.savedmodel import predict_text
+from albert_tf.export.serving import span_ops
+from albert_tf.export.serving.savedmodel import predict_text
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import albert_tf
-from albert_tf.export import span_ops
 from albert_tf.modeling.weights import save_folder
 from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import MAX_TEXT, Example
-from albert_tf.tasks.tag_schemes import best_tags, may_follow, tags_of_kinds
+from albert_tf.tasks.reading.tag_schemes import best_tags, may_follow, tags_of_kinds
 from tests import toy
 from tests.checks import assert_close, random_model
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from albert_tf.export.sample import CheckSet
-from albert_tf.export.verify import Reference
+from albert_tf.export.check.sample import CheckSet
+from albert_tf.export.check.verify import Reference
 
 from albert_tf import AlbertError
 from albert_tf.options.inference import ExportOptions

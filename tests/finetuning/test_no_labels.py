@@ -13,7 +13,7 @@ from albert_tf.finetuning.given import read
 from albert_tf.finetuning.next_rows import unsure_and_varied
 from albert_tf.fitting.prototypes import nearest_prototype
 from albert_tf.options.training import FinetuneOptions
-from albert_tf.tasks.label_spellings import in_words
+from albert_tf.tasks.labels.label_spellings import in_words
 from tests.checks import ROOT, read_file, written
 
 ROWS, NEW_ROWS = ROOT / "examples/support.csv", ROOT / "examples/support-new.csv"

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from albert_tf.export.savedmodel import predict_text
-from albert_tf.export.text_check import is_same
+from albert_tf.export.check.text_check import is_same
+from albert_tf.export.serving.savedmodel import predict_text
 
 import albert_tf
 from albert_tf.fitting import long_text

@@ -1,6 +1,6 @@
 import numpy as np
 import tensorflow as tf
-from albert_tf.export.rounding import is_int4
+from albert_tf.export.quantizing.rounding import is_int4
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

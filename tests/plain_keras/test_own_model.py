@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from albert_tf.export.savedmodel import predict_text
+from albert_tf.export.serving.savedmodel import predict_text
 
 import albert_tf
 from albert_tf.tasks.features import Example, pad_rows

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import albert_tf
 from albert_tf.runtime import progress
-from albert_tf.runtime.predictor import CHUNK
+from albert_tf.runtime.runner import CHUNK
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.features import Example
 from tests import toy

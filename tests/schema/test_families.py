@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from albert_tf.export.savedmodel import predict_text
+from albert_tf.export.serving.savedmodel import predict_text
 from safetensors.numpy import load_file, save_file
 
 import albert_tf

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from albert_tf.export.savedmodel import predict_text
+from albert_tf.export.serving.savedmodel import predict_text
 
 import albert_tf
 from albert_tf.schema.card import Card

@@ -14,7 +14,7 @@ from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.multilabel import Multilabel
-from albert_tf.tasks.thresholds import best_thresholds
+from albert_tf.tasks.scoring.thresholds import best_thresholds
 from tests.checks import read_file, written
 
 TASK = Multilabel(None, Card("multilabel", ("a", "b", "c")))

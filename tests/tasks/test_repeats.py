@@ -12,7 +12,7 @@ from albert_tf.schema.card import Card
 from albert_tf.storage.trained_rows import TrainedRows, _hashes
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example
-from albert_tf.tasks.repeats import is_first_copy
+from albert_tf.tasks.scoring.repeats import is_first_copy
 from tests import toy, wordpiece
 from tests.checks import read_file
 

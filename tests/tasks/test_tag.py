@@ -10,8 +10,8 @@ from albert_tf import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tasks.features import Example
+from albert_tf.tasks.reading.tag_schemes import best_tags, may_follow, runs, tags_of_kinds
 from albert_tf.tasks.tag import Tag
-from albert_tf.tasks.tag_schemes import best_tags, may_follow, runs, tags_of_kinds
 
 LABELS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 

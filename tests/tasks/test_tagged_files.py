@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from albert_tf import AlbertError
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
+from albert_tf.tasks.reading.tag_schemes import runs
 from albert_tf.tasks.tag import Tag
-from albert_tf.tasks.tag_schemes import runs
 from albert_tf.text.loading import train_tokenizer
 from tests.checks import read_file, texts_and_targets, written
 

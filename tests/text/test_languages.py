@@ -33,7 +33,7 @@ def xlm_r(tmp_path):
 
 
 def test_a_pair_has_two_separators_in_every_twin(xlm_r, tmp_path):
-    from albert_tf.export.text_graph import padded_rows
+    from albert_tf.export.serving.text_graph import padded_rows
     from tokenizers import Tokenizer
 
     task = TASKS["classify"](xlm_r, Card("classify", ("a", "b"), 9, pair=True))

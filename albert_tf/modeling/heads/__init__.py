@@ -1,7 +1,7 @@
 """The backbone with a head: an ordinary Keras model for each task. A head owns its outputs and its losses."""
 
 from albert_tf.modeling.heads.answer import AlbertAnswerer
-from albert_tf.modeling.heads.base import TaskModel
+from albert_tf.modeling.heads.base import HEADS, TaskModel
 from albert_tf.modeling.heads.choose import AlbertChooser
 from albert_tf.modeling.heads.classify import AlbertClassifier
 from albert_tf.modeling.heads.embed import AlbertEmbedder
@@ -13,7 +13,7 @@ from albert_tf.modeling.heads.tag import AlbertTagger
 from albert_tf.schema.card import PRETRAIN, Card
 from albert_tf.schema.config import AlbertConfig
 
-HEADS: dict[str, type[TaskModel]] = {
+HEADS |= {
     PRETRAIN: AlbertPretrainer,
     "classify": AlbertClassifier,
     "multilabel": AlbertMultilabelClassifier,

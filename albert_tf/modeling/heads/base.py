@@ -21,6 +21,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import IGNORED
 from albert_tf.text.tokenizer import SpecialIds
 
+HEADS: dict[str, type["TaskModel"]] = {}  # by task; the package fills it in
 serializable = keras.saving.register_keras_serializable("albert_tf")
 
 
@@ -213,8 +214,6 @@ class TaskModel(TextModel):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "TaskModel":
         """The card decides the class: in the first `.keras` files, one class stood for several tasks."""
-        from albert_tf.modeling.heads import HEADS
-
         model = HEADS[config["card"]["task"]](
             **{name: value for name, value in config.items() if name not in SAVED_STATE}
         )

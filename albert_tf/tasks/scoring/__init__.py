@@ -1,0 +1,1 @@
+"""Scores, their intervals and baselines, and how answers are shown."""

@@ -1,0 +1,1 @@
+"""Rounding a model to int8 or int4 with little loss."""

@@ -1,0 +1,47 @@
+"""int4 TFLite files. The converter has no such option: it writes int8, of weights that were rounded to 15 levels."""
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from albert_tf.export.quantizing.rounding import LEVELS
+
+STRETCH = LEVELS["int8"] / LEVELS["int4"]
+_INT8_VALUES = np.round(np.arange(-LEVELS["int4"], LEVELS["int4"] + 1) * STRETCH)
+_OPS = schema.BuiltinOperator
+_FIRST_VERSIONS = {_OPS.GATHER: 7, _OPS.DEQUANTIZE: 6}  # that take int4
+MIN_RUNTIME = b"2.18.0"
+
+
+def pack_int4(graph: schema.ModelT) -> None:
+    """Stores two values in a byte, in each matmul's matrix or lookup table that has no more than those levels."""
+    for subgraph in graph.subgraphs:
+        for op in subgraph.operators:
+            code = graph.operatorCodes[op.opcodeIndex].builtinCode
+            if code == _OPS.FULLY_CONNECTED:
+                _pack(graph, subgraph.tensors[op.inputs[1]])
+            elif code == _OPS.GATHER and _pack(graph, subgraph.tensors[op.inputs[0]]):
+                _retype(subgraph.tensors[op.outputs[0]])  # the rows stay packed until they are dequantized
+    for operator in graph.operatorCodes:
+        operator.version = max(operator.version, _FIRST_VERSIONS.get(operator.builtinCode, 1))
+    for entry in graph.metadata:
+        if entry.name == b"min_runtime_version":
+            graph.buffers[entry.buffer].data = np.frombuffer(MIN_RUNTIME.ljust(16, b"\0"), np.uint8)
+
+
+def _pack(graph: schema.ModelT, tensor: schema.TensorT) -> bool:
+    """Whether the tensor is int4 now. It gets a new buffer, as another tensor may share its old one."""
+    data = graph.buffers[tensor.buffer].data
+    is_weight = tensor.quantization and tensor.quantization.scale is not None  # and not a table of the tokenizer
+    if is_weight and tensor.type == schema.TensorType.INT8 and data is not None and tensor.shape[-1] % 2 == 0:
+        values = np.asarray(data).view(np.int8)
+        if np.isin(np.unique(values), _INT8_VALUES).all():
+            nibbles = np.round(values / STRETCH).astype(np.int8).view(np.uint8) & 0xF
+            tensor.buffer = len(graph.buffers)
+            graph.buffers.append(schema.BufferT())
+            graph.buffers[-1].data = nibbles[0::2] | nibbles[1::2] << 4
+            _retype(tensor)
+    return tensor.type == schema.TensorType.INT4
+
+
+def _retype(tensor: schema.TensorT) -> None:
+    tensor.type = schema.TensorType.INT4
+    tensor.quantization.scale = tensor.quantization.scale * np.float32(STRETCH)

@@ -1,0 +1,1 @@
+"""The SavedModel, with its tokenizer and decoders in TensorFlow ops."""

@@ -1,0 +1,1 @@
+"""The TFLite file, with its tokenizer and decoders in TFLite's built-in ops."""

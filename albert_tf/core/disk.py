@@ -30,7 +30,7 @@ def read_json_object(path: Path) -> dict[str, Any]:
 
 
 def has_json_keys(path: Path, *keys: str) -> bool:
-    """For telling whose a file is."""
+    """Returns whether `path` is a JSON object with all of `keys`, which shows what program wrote it."""
     try:
         return path.is_file() and path.stat().st_size < 1 << 24 and read_json_object(path).keys() >= set(keys)
     except (AlbertError, OSError):
@@ -48,7 +48,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def naming(path: StrPath) -> Iterator[None]:
-    """A write to a full disk fails without a file's name; this adds it."""
+    """Adds `path` to an OSError that names no file, such as the error of a write to a full disk."""
     try:
         yield
     except OSError as error:
@@ -85,7 +85,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def remove_scratch_folders(parent: Path) -> None:
-    """Those that a killed process left. The caller must be the only one that works in `parent`."""
+    """Removes the scratch folders that a killed process left. No other process may be working in `parent`."""
     for folder in parent.glob(f".{'?' * 8}{PARTIAL}"):
         shutil.rmtree(folder, ignore_errors=True)
 

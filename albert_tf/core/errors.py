@@ -11,14 +11,14 @@ class AlbertError(Exception):
 
 
 class ResumableError(AlbertError):
-    """One that the run's settings did not cause, so that its work so far is kept."""
+    """An error that the run's settings did not cause. The run's work so far is kept."""
 
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def for_terminal(text: str) -> str:
-    """With control characters written out, so that users' text cannot steer the terminal."""
+    """Escapes control characters, so that users' text cannot control the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -31,7 +31,7 @@ def first_line(error: BaseException) -> str:
 
 
 def tensorflow_cause(error: BaseException) -> str:
-    """TensorFlow's messages bury it among node names and stack traces."""
+    """Returns the cause of a TensorFlow error, without the node names and stack traces around it."""
     known = re.search(
         r"No space left on device|File too large|Permission denied|Read less bytes than requested", str(error)
     )

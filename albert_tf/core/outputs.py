@@ -9,7 +9,10 @@ from albert_tf.core.errors import AlbertError
 
 
 def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], writer: str, flag: str = "--out") -> None:
-    """The one rule, whatever --force says. `inputs` that are neither paths nor lists of them are passed over."""
+    """Refuses to replace an input, or a file that `writer` did not write, even with --force.
+
+    Items of `inputs` that are neither paths nor lists of paths are ignored.
+    """
     if not os.path.lexists(path):
         return
     flat = (each for given in inputs for each in (given if isinstance(given, list | tuple) else [given]))
@@ -22,7 +25,7 @@ def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], wri
 
 @dataclass(frozen=True)
 class OutputFile:
-    """One file that a command writes. It is checked when it is made, before the work, and again at the end."""
+    """One file that a command writes. Its path is checked before the work starts, and again at the end."""
 
     path: Path
     writer: str
@@ -48,7 +51,7 @@ class OutputFile:
         """Moves a finished file, from the same file system, into place."""
         self.check()
         if not self.force:
-            try:  # of two commands that want one new name, only the first gets it
+            try:  # if two commands want the same new name, only the first gets it
                 self.path.touch(exist_ok=False)
             except FileExistsError:
                 raise self._exists() from None

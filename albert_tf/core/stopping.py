@@ -15,7 +15,10 @@ _DEFERRED: list[threading.Event] = []
 
 @contextlib.contextmanager
 def deferred() -> Iterator[threading.Event]:
-    """For work that stops by itself, at a safe point: a first signal only sets the event; a second unwinds."""
+    """Yields an event that the first signal sets, so that the work can stop at a safe point.
+
+    A second signal unwinds the stack as usual.
+    """
     _DEFERRED.append(asked := threading.Event())
     try:
         yield asked
@@ -25,7 +28,10 @@ def deferred() -> Iterator[threading.Event]:
 
 @contextlib.contextmanager
 def unwind_on_signals() -> Iterator[None]:
-    """Only the command line calls this. A signal that the shell has set to be ignored stays so."""
+    """Makes SIGTERM and Ctrl-C unwind the stack.
+
+    Only the command line calls this. A signal that the shell has set to be ignored stays ignored.
+    """
     taken = [number for number, usual in _DEFAULTS.items() if signal.getsignal(number) == usual]
     for number in taken:
         signal.signal(number, _unwind)
@@ -37,7 +43,10 @@ def unwind_on_signals() -> Iterator[None]:
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:
-    """TensorFlow's C++ crashes if Python code that it calls raises, so the first signal waits for it to return."""
+    """Handles a signal by raising an exception.
+
+    TensorFlow's C++ crashes if Python code that it calls raises. So the first signal waits until TensorFlow returns.
+    """
     if _DEFERRED and not _DEFERRED[-1].is_set():
         _DEFERRED[-1].set()
         return

@@ -1,4 +1,4 @@
-"""The rows of doccano, Prodigy and Label Studio that an annotator stands behind."""
+"""Reads exports of doccano, Prodigy and Label Studio, and keeps the rows that an annotator accepted."""
 
 import itertools
 from collections import Counter
@@ -9,11 +9,11 @@ from albert_tf.tables.rows import Record, Records, as_text
 
 PRODIGY_VERDICT = "answer"  # the key under which Prodigy stores whether a row was accepted
 DOCCANO_COLUMNS = frozenset({"id", "label", "Comments"})
-DOCCANO_KEYS = ("label", "entities", "cats")  # of what an annotator has chosen
+DOCCANO_KEYS = ("label", "entities", "cats")  # the keys that hold what an annotator chose
 
 
 def accepted(file: object, records: Records, wanted: Wanted) -> Records:
-    """Counts the rows that it leaves out; `wanted.every_row` keeps them."""
+    """Yields the accepted records, and reports how many were left out. With `wanted.every_row`, all are kept."""
     total, left_out, disputed, partitions = 0, 0, 0, Counter[str]()
     for is_doccanos, group in itertools.groupby(records, lambda row: _is_doccanos(row[1]) and not wanted.every_row):
         rows = list(group) if is_doccanos and "label" not in wanted.needed else []
@@ -26,7 +26,8 @@ def accepted(file: object, records: Records, wanted: Wanted) -> Records:
             elif "annotator" in record and "annotation_id" in record:  # Label Studio's JSON-MIN
                 is_done = record["annotation_id"] not in ("", None)
             elif record.get(PRODIGY_VERDICT) in ("reject", "ignore"):
-                is_done = not record.keys() & {"_task_hash", "label", "spans", "accept"}  # Prodigy's
+                # These keys show that the row is Prodigy's.
+                is_done = not record.keys() & {"_task_hash", "label", "spans", "accept"}
             lacks_class = "label" in wanted.needed and record.get("label", record.get("accept")) == []
             is_kept = wanted.every_row or (is_done and not lacks_class)
             total, left_out = total + 1, left_out + (not is_kept)
@@ -43,13 +44,21 @@ def accepted(file: object, records: Records, wanted: Wanted) -> Records:
 
 
 def _is_doccanos(record: Record) -> bool:
-    """Its projects with relations or intents have `entities`, as many a file of the user's own does."""
+    """Returns whether a record looks like a doccano export.
+
+    doccano's projects with relations or intents have `entities`. So do many users' own files, so that key alone is not
+    enough.
+    """
     has_entities = isinstance(record.get("entities"), list) and bool(record.keys() & {"relations", "cats", "Comments"})
     return "id" in record and (isinstance(record.get("label"), list) or has_entities)
 
 
 def _unseen_in_doccano(file: object, rows: list[tuple[int, Record]]) -> set[int]:
-    """It writes [] both for a row that has no label and for one that nobody has seen. Those come in a long run."""
+    """Returns the numbers of the doccano rows that no annotator has seen.
+
+    doccano writes [] both for a row that has no label and for an unseen row. Unseen rows are recognised because they
+    come in one long run.
+    """
     groups = itertools.groupby(rows, lambda row: not any(map(row[1].get, DOCCANO_KEYS)))
     runs = [{number for number, _ in run} for is_empty, run in groups if is_empty]
     longest, empty = max(runs, key=len, default=set()), sum(map(len, runs))
@@ -64,13 +73,17 @@ def _unseen_in_doccano(file: object, rows: list[tuple[int, Record]]) -> set[int]
 
 
 def _chosen(value: Record) -> list[str]:
-    """The answers to one of Label Studio's questions about a whole text."""
+    """Returns the answers to one of Label Studio's questions about a whole text."""
     numbers = [as_text(value[name]) for name in ("rating", "number") if name in value]
     return [*value.get("choices", ()), *map("/".join, value.get("taxonomy", ())), *numbers]
 
 
 def _label_studio(where: str, task: Record) -> tuple[Record, bool, bool]:
-    """The task's data with its `label` and `spans`; whether an annotation won; and whether there were others."""
+    """Resolves the annotations of one Label Studio task by vote.
+
+    Returns the task's data with its `label` and `spans`, whether one annotation won, and whether the annotations
+    disagreed.
+    """
     try:
         done = [annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")]
         votes, records = Counter[str](), {}
@@ -78,7 +91,7 @@ def _label_studio(where: str, task: Record) -> tuple[Record, bool, bool]:
             values = [result.get("value", {}) for result in annotation["result"]]
             spans, answers = [value for value in values if "labels" in value], dict[str, list[str]]()
             for result, value in zip(annotation["result"], values, strict=True):
-                if "start" not in value and (chosen := _chosen(value)):  # or else it is about one span
+                if "start" not in value and (chosen := _chosen(value)):  # a value with a start is about one span
                     answers.setdefault(result.get("from_name", "label"), []).extend(chosen)
             kind = annotation["result"][0].get("type", "choices") if values else "choices"
             if not (spans or answers or kind in ("choices", "taxonomy")):

@@ -14,18 +14,21 @@ from albert_tf.tables.columns import Wanted, count_known
 from albert_tf.tables.rows import as_text, plain
 from albert_tf.text import files
 
-MAX_WORKBOOK = 1 << 27  # bytes of the parts that are read, unpacked
-WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # how they start; the second is .xls
+MAX_WORKBOOK = 1 << 27  # the most bytes that the parts which are read may have, once unpacked
+WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1\x15"  # magic bytes; the second of WORKBOOK is for .xls
 COVER_LINES = 5
 
 _UNREAD_PART = re.compile(r"xl/(worksheets|media|embeddings|drawings|pivot|externalLinks|calcChain|model|vba)")
-# What openpyxl does not tell while it streams a sheet.
+# These find merged cells and uncalculated formulas, which openpyxl does not report while it streams a sheet.
 _MERGED = re.compile(rb'mergeCell ref="(\w+:\w+)"')
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
 
 def sheet_rows(file: files.Opened) -> Iterator[list[str]]:
-    """Of the first visible sheet that is more than a cover. A formula gives the value that was last calculated."""
+    """Yields the rows of the first visible sheet that is not a cover sheet.
+
+    A formula gives the value that was last calculated.
+    """
     import openpyxl
 
     with file.explained(" as a workbook (save .xls and .ods as .xlsx)"):
@@ -58,7 +61,7 @@ def sheet_rows(file: files.Opened) -> Iterator[list[str]]:
 
 
 def _is_cover(sheet: Any) -> bool:
-    """Whether it has only a few lines, such as a title and a date, and none of them is the name of a column."""
+    """Returns whether a sheet has only a few lines, such as a title and a date, and no column name among them."""
     rows = ([str(cell) for cell in row if cell is not None] for row in sheet.iter_rows(values_only=True))
     filled = list(itertools.islice(filter(None, rows), COVER_LINES + 1))
     return len(filled) <= COVER_LINES and all(len(cells) == 1 and not count_known(cells) for cells in filled)
@@ -94,7 +97,10 @@ def parquet_records(file: files.Opened, wanted: Wanted) -> Iterator[dict[str, An
 
 
 def _class_names(metadata: dict[bytes, bytes], wanted: Wanted) -> dict[str, dict[int, str]]:
-    """Hugging Face's data sets store classes and tags as numbers. A model that knows the numbers gets those."""
+    """Returns the class names of each column in which a Hugging Face data set stores classes or tags as numbers.
+
+    A column keeps its numbers if the task wants numbers, or if the model's labels are those numbers.
+    """
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
     inner = {name: kind[0] if isinstance(kind, list) else kind.get("feature", kind) for name, kind in features.items()}
     listed = {name: kind["names"] for name, kind in inner.items() if isinstance(kind.get("names"), list)}
@@ -103,7 +109,7 @@ def _class_names(metadata: dict[bytes, bytes], wanted: Wanted) -> dict[str, dict
 
 
 def _named(value: Any, names: dict[int, str] | None) -> Any:
-    """-1, which stands for no label, stays as it is."""
+    """Replaces class numbers with their names. -1 stands for no label, and stays as it is."""
     if not names:
         return value
     return [names.get(item, item) for item in value] if isinstance(value, list) else names.get(value, value)

@@ -18,7 +18,7 @@ _ITEM = re.compile(r"\s*[-*+] *(.*)")
 
 
 def read_intents(file: Opened) -> Records:
-    """Each example's `text`, `intent` and `spans`."""
+    """Returns a record with `text`, `intent` and `spans` for each example in the file."""
     readers = {Kind.INTENTS_JSON: _json, Kind.RASA_YAML: _yaml, Kind.RASA_MARKDOWN: _markdown}
     return _rasa_json(file) if kind_of(file) is Kind.RASA_JSON else _records(file, readers[kind_of(file)])
 
@@ -37,7 +37,10 @@ def _rasa_json(file: Opened) -> Records:
 
 
 def _json(file: Opened) -> Marked:
-    """As in any file that is one JSON value, examples are numbered, and not lines."""
+    """Yields the examples of an `intents.json`.
+
+    As in any file that is one JSON value, the numbers count examples and not lines.
+    """
     number = 0
     for item in next(file.json_items())[1]["intents"]:
         examples = item["patterns"] if "patterns" in item else item.get("examples") or item["text"]
@@ -58,7 +61,10 @@ def _listed(file: Opened, first_line: int, intent: str, block: str) -> Marked:
 
 
 def _yaml(file: Opened) -> Marked:
-    """It reads YAML's nodes, which know their lines, and in which every value is a string, "no" too."""
+    """Yields the examples of a Rasa YAML file.
+
+    It reads YAML's nodes, since they know their line numbers and keep every value as a string, even "no".
+    """
     import yaml
 
     def fields(node: Any) -> dict[str, Any]:

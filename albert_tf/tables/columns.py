@@ -27,15 +27,15 @@ VALUES = "score similarity value rating stars".split()
 Names = Mapping[str, str]  # a column for each role
 ColumnNames = Mapping[
     str, str | Sequence[str]
-]  # as users give them, by role or "group"; "text" and "label" may have several
+]  # keyed by role or "group", as users give them; "text" and "label" may have several columns
 
 
 @dataclass
 class Columns:
     """Names or 1-based numbers for the roles "text", "text_b" and "label"."""
 
-    given: dict[str, str] = field(default_factory=dict)  # by the user: these must exist
-    found: dict[str, str] = field(default_factory=dict)  # what the last table gave; it never steers the reading
+    given: dict[str, str] = field(default_factory=dict)  # the columns that the user named, which must exist
+    found: dict[str, str] = field(default_factory=dict)  # the columns of the last table read; they never affect reading
     several_labels: tuple[str, ...] = ()  # given in place of one "label"
     group: str | None = None  # rows with the same value in it stay on one side of a split
 
@@ -58,7 +58,7 @@ class Columns:
         return columns
 
     def group_of(self, where: str, record: Mapping[str, Any]) -> str:
-        """Empty where there is no column of groups, or its cell is empty."""
+        """Returns the record's group. It is empty if there is no group column, or if the cell is empty."""
         if self.group is None:
             return ""
         values = {key(name): value for name, value in record.items()}
@@ -75,16 +75,16 @@ class Wanted:
     needed: tuple[str, ...] = ("text",)
     optional: tuple[str, ...] = ()  # taken if the file has them
     trained: Names = field(default_factory=dict)  # the model's columns, which are tried first
-    labels: Sequence[str] = ()  # the model's
+    labels: Sequence[str] = ()  # the model's labels
     numeric: bool = False
-    every_row: bool = False  # empty ones too, so that answers line up with the file
+    every_row: bool = False  # keep empty rows too, so that answers line up with the file
     usual: tuple[Sequence[str], Sequence[str]] = (
         TEXTS,
         [*LABELS, *VALUES, ANSWER],
-    )  # names of the text's column and the label's
+    )  # the usual names of the text column and of the label column
 
     def roles(self, given: Names) -> list[str]:
-        """Those that a table must have."""
+        """Returns the roles that a table must have."""
         return [*self.needed, *(role for role in given if role == "text_b" or role in self.optional)]
 
 
@@ -102,7 +102,10 @@ def count_known(names: Sequence[str]) -> int:
 
 
 def _places(names: Sequence[str], *joined: str | None) -> dict[str, int]:
-    """The index of each name, by its key. Each of `joined`, such as "title,body", has that of its first part."""
+    """Maps the key of each column name to its index.
+
+    A name in `joined`, such as "title,body", gets the index of its first part.
+    """
     places = {key(name): index for index, name in reversed(list(enumerate(names)))}
     for parts in (key(name).split(",") for name in joined if name):
         if all(part in places for part in parts):
@@ -111,14 +114,14 @@ def _places(names: Sequence[str], *joined: str | None) -> dict[str, int]:
 
 
 def text_columns(names: Sequence[str], first: int, given: Names, wanted: Wanted) -> list[int]:
-    """The indices of those that are joined into the text, which `match` found at `first`."""
+    """Returns the indices of the columns that are joined into the text. `first` is the one that `match` found."""
     name, places = key(given.get("text") or wanted.trained.get("text") or ""), _places(names)
     parts = [places.get(part, -1) for part in name.split(",")]
     return parts if name not in places and min(parts) >= 0 and parts[0] == first else [first]
 
 
 def match(names: Sequence[str], given: Names, wanted: Wanted) -> dict[str, int]:
-    """The index of each role that this header fills."""
+    """Returns the column index of each role that this header fills."""
     places = _places(names, given.get("text"), wanted.trained.get("text"))
     roles = {role: places.get(key(name), -1) for role, name in given.items() if role in wanted.roles(given)}
     texts, labels = wanted.usual[0], VALUES + LABELS if wanted.numeric else wanted.usual[1]
@@ -134,7 +137,7 @@ def match(names: Sequence[str], given: Names, wanted: Wanted) -> dict[str, int]:
 
 
 def require_roles(where: str, names: Sequence[str], given: Names, wanted: Wanted, hint: str = "") -> dict[str, int]:
-    """As `match`, but a missing or doubtful column is an error."""
+    """Returns what `match` does, but raises an error for a missing or ambiguous column."""
     roles, keys = match(names, given, wanted), list(map(key, names))
     for role in wanted.roles(given):
         if role not in roles:

@@ -18,7 +18,7 @@ _WRITTEN_QUOTES = re.compile(r'""|(^|\t)"[^"\t]*"(\t|$)')
 
 
 def read_cells(file: files.Opened, layout: Layout) -> Numbered:
-    """The rows below the header."""
+    """Returns the rows below the header, each with its line number."""
     if _MARKDOWN.match(file.start):
         raise AlbertError(f"{file}:1: this is Markdown; save the table alone, as CSV")
     if layout.separator != "\t" or _are_tabs_quoted(file, layout):
@@ -28,7 +28,7 @@ def read_cells(file: files.Opened, layout: Layout) -> Numbered:
 
 
 def _quoted(file: files.Opened, layout: Layout) -> Iterator[tuple[int, list[str], list[str]]]:
-    """As a spreadsheet reads it. Each row comes with its lines as they stand."""
+    """Yields the rows as a spreadsheet reads them, each with its line number, its cells and its raw lines."""
     line, size, taken = layout.header_line + 1, 0, list[str]()
 
     def within_limits() -> Iterator[str]:
@@ -52,7 +52,10 @@ def _quoted(file: files.Opened, layout: Layout) -> Iterator[tuple[int, list[str]
 
 
 def _are_tabs_quoted(file: files.Opened, layout: Layout) -> bool:
-    """Spreadsheets quote their TSV; GLUE's quotes are part of the text, and one may happen to close another."""
+    """Returns whether the quotes in a TSV file enclose cells.
+
+    Spreadsheets quote their cells. In GLUE's files, quotes are part of the text, and one may happen to close another.
+    """
 
     def is_row(text: str) -> bool:
         return text == "\n" or (text.count("\t") >= max(1, *layout.roles.values()) and not _WRITTEN_QUOTES.search(text))

@@ -21,7 +21,7 @@ SHOWN_FILES = 5
 
 
 def as_sources(data: Data) -> Source | Several:
-    """As `as_source`, but also for a list of paths, and for globs."""
+    """Does what `as_source` does, and also accepts globs and lists of paths."""
     names: Any = [data] if isinstance(data, str | os.PathLike) else data
     if not (isinstance(names, list | tuple) and names and all(isinstance(each, str | os.PathLike) for each in names)):
         return as_source(data)
@@ -31,7 +31,7 @@ def as_sources(data: Data) -> Source | Several:
 
 
 def _named(name: str | os.PathLike[str]) -> list[Path]:
-    """One of the parallel files stands for its folder."""
+    """Returns the paths that a name or a glob matches. A parallel file, such as `seq.in`, stands for its folder."""
     matches = [] if os.path.exists(name) else sorted(glob.glob(str(name), recursive=True))
     paths = map(Path, matches or [str(name)])
     return [
@@ -40,7 +40,10 @@ def _named(name: str | os.PathLike[str]) -> list[Path]:
 
 
 def parts(source: Source | Several, has_class_folders: bool) -> Iterator[Source]:
-    """What can each be read as one file. With `has_class_folders`, a text's label may be the name of its folder."""
+    """Yields the parts of a source that can each be read as one file.
+
+    With `has_class_folders`, a text's label may be the name of its folder.
+    """
     for each in source if isinstance(source, Several) else [source]:
         if not (isinstance(each, Path) and each.is_dir()):
             yield each
@@ -54,7 +57,10 @@ def parts(source: Source | Several, has_class_folders: bool) -> Iterator[Source]
 
 
 def _texts_by_class(folder: Path, found: list[Path]) -> list[Path]:
-    """Empty, unless several folders in it hold plain texts and no other data."""
+    """Returns the text files of a folder that has one subfolder for each class.
+
+    The list is empty unless several subfolders hold plain texts and no other data.
+    """
     inner = [path for path in found if path.parent != folder and files.suffix(path) in DATA_SUFFIXES]
     classes = {path.parent: path for path in inner}
     if len(classes) < 2 or any(files.suffix(path) != ".txt" or path.parent.parent != folder for path in inner):
@@ -69,7 +75,7 @@ def _whole_text(path: Path) -> str:
 def _data_files(folder: Path, found: list[Path]) -> Iterator[Source]:
     parallel = [path for path in found if path.name in (WORDS, TAGS, INTENTS) and _is_parallel(path.parent)]
     examples = [path for path in found if files.suffix(path) in CHATBOT_SUFFIXES and _has_intents(path)]
-    # Beside those, a .txt file is a list of labels or of requirements.
+    # Next to parallel files or a chatbot's files, a .txt file is a list of labels or of requirements.
     suffixes = set(DATA_SUFFIXES) - {".txt"} if parallel or examples else DATA_SUFFIXES
     taken = sorted(examples + [path for path in found if files.suffix(path) in suffixes])
     if not (taken or parallel):

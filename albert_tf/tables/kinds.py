@@ -1,4 +1,4 @@
-"""What kind of file this is. Its content decides that once, and every reader asks here."""
+"""Detects the kind of a file from its content, once for each file. Every reader uses this module."""
 
 import enum
 import re
@@ -30,7 +30,7 @@ class Kind(enum.Enum):
 
     @property
     def has_records(self) -> bool:
-        """Whether its rows name their own values, so that it has no header."""
+        """Whether each row names its own values, so that the file has no header."""
         return self not in (Kind.WORKBOOK, Kind.LINES)
 
 

@@ -35,7 +35,10 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 
 def csv_rows(reader: Iterator[list[str]]) -> Iterator[list[str]]:
-    """With our limit on a cell's size. That is a setting of the whole process, so it is put back after each row."""
+    """Yields the reader's rows, with our limit on the size of a cell.
+
+    That limit is a setting of the whole process, so it is restored after each row.
+    """
     while True:
         callers = csv.field_size_limit(MAX_LINE)
         try:
@@ -73,7 +76,7 @@ def find_layout(where: object, grids: Grids, suffix: str, given: Names, wanted: 
 
 
 def _each(names: Iterable[str]) -> list[str]:
-    """With the parts of "1,2" by themselves."""
+    """Returns the names, with a joined name such as "1,2" split into its parts."""
     return [part for name in names for part in name.split(",")]
 
 
@@ -82,7 +85,7 @@ def _numbers(columns: Names) -> dict[str, str]:
 
 
 def _likeliest_header(grids: Grids, given: Names, wanted: Wanted) -> tuple[str, int]:
-    """The separator and index of the first row that names the most of the columns that are needed."""
+    """Returns the separator and the index of the first row that names the most of the needed columns."""
     ranks = {}
     for separator, grid in grids.items():
         for index, (line, cells) in enumerate(grid[: HEADER_WITHIN + 1]):
@@ -95,7 +98,7 @@ def _likeliest_header(grids: Grids, given: Names, wanted: Wanted) -> tuple[str, 
 
 
 def _with_header(where: object, top: Grid, separator: str, suffix: str, given: Names, wanted: Wanted) -> Layout:
-    """`top` ends with the header."""
+    """Returns the layout of a table that has a header. `top` holds the first rows, and the header is the last one."""
     line, names = top[-1]
     roles = require_roles(f"{where}:{line}", names, given, wanted, " (or, with no header, its number)")
     follows_a_row = any(at == line - 1 and sum(map(bool, cells)) >= sum(map(bool, names)) for at, cells in top)
@@ -108,7 +111,7 @@ def _with_header(where: object, top: Grid, separator: str, suffix: str, given: N
 
 
 def _separator_without_header(where: object, grids: Grids, suffix: str, needed: int) -> tuple[str, int]:
-    """The separator that gives every row the same number of cells, and that number."""
+    """Returns the separator that gives every row the same number of cells, and that number."""
     widths = {separator: Counter(len(cells) for _, cells in grid) for separator, grid in grids.items()}
     usual = {separator: counts.most_common(1)[0][0] for separator, counts in widths.items()}
     wide = [separator for separator in grids if usual[separator] >= max(needed, 2)]
@@ -121,6 +124,6 @@ def _separator_without_header(where: object, grids: Grids, suffix: str, needed: 
         raise AlbertError(f"{where}:1: {even[0]!r} or {even[1]!r} could be the separator; add a header")
     if not even and needed == 1 and all(1 in widths[separator] for separator in wide):
         return ONE_COLUMN, 1
-    # Where none is even, reading by the likeliest names the first line that does not fit.
+    # If no separator gives even rows, take the likeliest. Reading then reports the first line that does not fit.
     best = max(even or wide or grids, key=lambda each: (usual[each] > 1, widths[each][usual[each]]))
     return best, usual[best]

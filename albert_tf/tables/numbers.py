@@ -19,7 +19,10 @@ def _fits(cell: str, mark: str) -> bool:
 
 
 def decimal_mark(cells: Sequence[tuple[str, str]]) -> str:
-    """For cells with their places. A column with no comma has the point; one of nothing but 1,234 is refused."""
+    """Returns a column's decimal mark, given each cell with its place in the file.
+
+    A column without commas uses the point. An ambiguous column, with only numbers such as 1,234, is refused.
+    """
     marks = [mark for mark in _FORMS if all(_fits(cell, mark) for cell, _ in cells)]
     with_comma = next(((cell, where) for cell, where in cells if "," in cell), None)
     if with_comma and len(marks) != 1:

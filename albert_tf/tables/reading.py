@@ -18,9 +18,10 @@ from albert_tf.tables.rows import Record, Records, Source, as_text, open_source
 from albert_tf.text.files import Opened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
-PROSE_WORDS = 3  # on average, in a column that may be text
+PROSE_WORDS = 3  # a column with this many words on average may be text
 
-_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|UNCALCULATED)!)")  # of a spreadsheet
+# A spreadsheet's error values.
+_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|UNCALCULATED)!)")
 
 
 class TableRow(NamedTuple):
@@ -36,7 +37,7 @@ def require_value(where: str, column: str, cell: str) -> str:
 
 
 def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[TableRow]:
-    """The columns that are taken go into `columns.found`."""
+    """Returns the rows of a table of any kind, and records the chosen columns in `columns.found`."""
     file = open_source(source)
     if columns.several_labels and "label" in wanted.needed + wanted.optional:
         raise AlbertError("this task takes one --label-column; several are for --task multilabel")
@@ -58,7 +59,7 @@ def read_table(source: Source, columns: Columns, wanted: Wanted) -> Iterator[Tab
 
 
 def _annotated_in_doccano(file: Opened, rows: Iterator[TableRow], wanted: Wanted) -> Iterator[TableRow]:
-    """Its CSV export is judged as its JSON lines are."""
+    """Filters the rows of doccano's CSV export by the same rules as its JSON lines."""
 
     def as_json(row: TableRow) -> tuple[int, Record]:
         label = row.record.get("label")
@@ -68,7 +69,7 @@ def _annotated_in_doccano(file: Opened, rows: Iterator[TableRow], wanted: Wanted
 
 
 def _columns_by_role(names: list[str], roles: dict[str, int], columns: Columns, wanted: Wanted) -> dict[str, list[int]]:
-    """Only the text may have several."""
+    """Returns the column indices of each role. Only the text may have several columns."""
     texts = text_columns(names, roles["text"], columns.given, wanted)
     return {role: texts if role == "text" else [index] for role, index in roles.items()}
 
@@ -154,13 +155,16 @@ def _from_cells(
 
 
 def _filled_rows(rows: Numbered, layout: Layout) -> Numbered:
-    """Without empty rows, and without the header where joined files repeat it."""
+    """Returns the rows without empty ones, and without copies of the header, which concatenated files have."""
     repeated = layout.names if layout.header_line and len(layout.names) > 1 else None
     return ((line, cells) for line, cells in rows if cells != repeated and not is_blank(cells))
 
 
 def _with_blank_rows(rows: Numbered, layout: Layout) -> Numbered:
-    """A row of empty cells is a row, unless it is at the end. So is a blank line, where there is one column."""
+    """Yields the rows, including empty ones, except for those at the end.
+
+    A blank line counts as a row only if the table has one column.
+    """
     width, waiting = len(layout.names), list[int]()
     for line, cells in rows:
         if not is_blank(cells) or (cells and width == 1 and layout.separator):  # "" was written on purpose
@@ -172,7 +176,7 @@ def _with_blank_rows(rows: Numbered, layout: Layout) -> Numbered:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """A name that repeats gets its column's number, so that no cell hides another."""
+    """Makes the column names unique, so that no cell hides another. A repeated name gets its column's number."""
     seen: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         seen[f"{name or 'column'}_{number}" if name in seen else name] = None

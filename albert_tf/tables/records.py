@@ -15,7 +15,7 @@ _FASTTEXT_LABEL = re.compile(r"(?:^|(?<=\s))__label__(\S+)\s*")
 
 
 def read_records(file: Opened | Rows, wanted: Wanted) -> Records | None:
-    """None for a kind of file that has no records."""
+    """Returns the file's records, or None for a kind of file that has none."""
     kind = kind_of(file)
     if isinstance(file, Rows):
         return accepted(file, read_items(file, wanted), wanted)
@@ -29,7 +29,7 @@ def read_records(file: Opened | Rows, wanted: Wanted) -> Records | None:
 
 
 def read_items(file: Opened | Rows, wanted: Wanted | None = None) -> Iterator[tuple[int, Any]]:
-    """Of rows in Python, Parquet, or else JSON of any shape."""
+    """Returns the numbered items of rows given in Python, of a Parquet file, or of JSON of any shape."""
     if isinstance(file, Rows):
         return file.records([(*wanted.needed, "label")[:2], ("text", "text_b", "label")] if wanted else ())
     if kind_of(file) is Kind.PARQUET:

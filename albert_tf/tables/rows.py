@@ -18,7 +18,7 @@ Records = Iterator[tuple[int, Record]]  # each with its line, or its place in th
 
 
 class Rows:
-    """Dicts or tuples. Messages call the third of them `rows:3`."""
+    """Rows that are given as dicts or tuples. Messages refer to the third row as `rows:3`."""
 
     def __init__(self, rows: Iterable[Any], name: str = "rows") -> None:
         self.rows, self.name = rows, name
@@ -34,7 +34,7 @@ class Rows:
                 yield tuple(map(plain, row)) if isinstance(row, tuple | list) else row
 
     def records(self, tuple_names: Sequence[Sequence[str]] = ()) -> Records:
-        """Each row's number and its values. A tuple gets the first of `tuple_names` that is as long."""
+        """Yields each row's number and record. A tuple takes its keys from the first `tuple_names` of its length."""
         for number, row in enumerate(self.plain(), 1):
             if isinstance(row, tuple):
                 names = next((names for names in tuple_names if len(names) == len(row)), None)
@@ -64,14 +64,14 @@ def open_source(source: Source) -> Opened | Rows:
 
 
 def as_source(data: Data) -> Source:
-    """What can be read more than once."""
+    """Returns the data as a source that can be read more than once."""
     if not isinstance(data, str | os.PathLike):
         return Rows(list(as_records(data)))
     return open_source(Path(data)) if is_pipe(Path(data)) else Path(data)
 
 
 def as_records(rows: Any) -> Iterable[Any]:
-    """A DataFrame and named tuples as dicts; other rows as they are."""
+    """Returns the rows of a DataFrame, and named tuples, as dicts. Other rows are returned unchanged."""
     if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
         if len(set(rows.columns)) < len(rows.columns):
             raise AlbertError("two columns of the DataFrame have the same name")
@@ -82,7 +82,11 @@ def as_records(rows: Any) -> Iterable[Any]:
 
 
 def plain(value: Any) -> Any:
-    """NumPy's values as Python's, bytes as text, sets as lists, and NaN, which is pandas' empty cell, as None."""
+    """Converts a cell to plain Python.
+
+    NumPy's values become Python's, bytes become text, and sets become lists. NaN, which is pandas' empty cell, becomes
+    None.
+    """
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | set | frozenset):
         return list(map(plain, value if isinstance(value, list) else sorted(value, key=str)))

@@ -1,4 +1,4 @@
-"""What the lines of a file are: a table, words with their tags, or plain texts. Every reader asks here."""
+"""Detects whether a file holds a table, words with their tags, or plain texts. Every reader uses this module."""
 
 import csv
 import enum
@@ -33,7 +33,11 @@ class Shape(enum.Enum):
 
 
 def shape_of(source: Source, wanted: Wanted, given: Names, of_words: Names | None = None) -> Shape:
-    """`given` are the column flags. `of_words` are those that mean a word and its tag; None, if a task reads none."""
+    """Returns the shape of a source.
+
+    `given` holds the column flags. `of_words` holds the flags that name the columns of a word and its tag. It is None
+    if the task reads no tagged words.
+    """
     file = open_source(source)
     if isinstance(file, Rows) or kind_of(file).has_records:
         return Shape.RECORDS
@@ -41,7 +45,7 @@ def shape_of(source: Source, wanted: Wanted, given: Names, of_words: Names | Non
     if of_words is not None:
         if shape := _by_header(file, wanted, given, of_words):
             return shape
-        if not wanted.every_row:  # labelled rows, which plain texts are not
+        if not wanted.every_row:  # labelled rows are wanted, so these cannot be plain texts
             return Shape.WORD_TABLE if is_sheet else Shape.CONLL
         if not is_sheet and _looks_like_conll(file):
             return Shape.CONLL
@@ -66,7 +70,10 @@ def conll_cells(line: str, suffix: str) -> list[str]:
 
 
 def _by_header(file: Opened, wanted: Wanted, given: Names, of_words: Names) -> Shape | None:
-    """A table of words has a column of tags, other than that of the whole text's label."""
+    """Returns the shape that the file's header shows, or None if no header is found.
+
+    A table of words has a column of tags that is not the label column of whole texts.
+    """
     is_numbered = any(map(str.isdecimal, of_words.values()))
     for cells in _possible_headers(file):
         whole, words = match(cells, given, wanted), {} if is_numbered else match(cells, of_words, WORD_TABLE)
@@ -79,7 +86,7 @@ def _by_header(file: Opened, wanted: Wanted, given: Names, of_words: Names) -> S
 
 
 def _possible_headers(file: Opened) -> list[list[str]]:
-    """The first rows of a workbook, or those of a text file as each separator splits them."""
+    """Returns the first rows of a workbook, or those of a text file as each separator splits them."""
     if kind_of(file) is Kind.WORKBOOK:
         return list(itertools.islice(binary.sheet_rows(file), HEADER_WITHIN))
     return [cells for grid in split_start(file.start).values() for _, cells in grid[:HEADER_WITHIN]]
@@ -92,7 +99,10 @@ def _looks_like_conll(file: Opened) -> bool:
 
 
 def _looks_like_table(file: Opened, wanted: Wanted) -> bool:
-    """Prose has a space after a comma, and seldom as many in every line."""
+    """Returns whether the file looks like a table and not like prose.
+
+    Prose has a space after each comma, and seldom has the same number of commas in every line.
+    """
     for separator, grid in split_start(file.start).items():
         rows = [cells for _, cells in grid]
         if any(count_known(cells) == len(cells) > 1 for cells in rows[:HEADER_WITHIN]):

@@ -17,14 +17,14 @@ from albert_tf.tables.rows import Record
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 JSON_LINES = (".jsonl", ".ndjson")
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a cell starts that a spreadsheet would run
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run a cell that starts like this
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
-# Version 0.1 wrote no receipt. Its classifiers' tables are known where their input had a label too.
+# Version 0.1 wrote no receipt. This header identifies its classifiers' tables, if their input had a label too.
 _HEADER_OF_0_1 = re.compile(rb'"predicted_label"[,\t]"predicted_score"([,\t]"predicted_\w+_\d+")*\r\n')
 
 
 def table_file(out: Path, writer: str, inputs: tuple[object, ...], force: bool) -> OutputFile:
-    """`writer` is the command."""
+    """Returns the checked output file for a table. `writer` is the name of the command that writes it."""
     if out.suffix.lower() not in (*SEPARATORS, *JSON_LINES):
         raise AlbertError(f"{out}: --out must end in .csv, .tsv or .jsonl")
     return OutputFile(out, writer, functools.partial(_is_written_by, writer), inputs, force)
@@ -35,7 +35,7 @@ def has_columns(out: OutputFile) -> bool:
 
 
 def write_records(out: OutputFile, names: list[str], records: Iterable[Record]) -> None:
-    """`names` are a table's columns."""
+    """Writes the records as a table or as JSON lines, by the file's suffix. `names` are the table's columns."""
     with scratch_folder(out.path.parent) as scratch:
         with (scratch / "rows").open("w", encoding="utf-8", errors="replace", newline="") as file:
             if has_columns(out):
@@ -51,12 +51,15 @@ def write_records(out: OutputFile, names: list[str], records: Iterable[Record]) 
 
 
 def _receipt(path: Path) -> Path:
-    """A table has no place for a mark of ours, so a hidden file beside it holds its checksum."""
+    """Returns the path of the hidden file that holds a table's checksum. A table has no place for a mark of ours."""
     return path.with_name(f".{path.name}.sha256")
 
 
 def _checksum(path: Path, writer: str) -> bytes:
-    """With the command, so that no other one replaces the file. Only `predict` goes unnamed."""
+    """Returns the file's checksum and the command's name, so that no other command replaces the file.
+
+    For `predict`, the name is left out.
+    """
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return (digest if writer == "predict" else f"{digest} {writer}").encode()

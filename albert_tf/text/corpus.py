@@ -14,10 +14,11 @@ from albert_tf.text import files
 from albert_tf.text.sentences import split_sentences
 
 LAYOUTS = ("auto", "lines", "wrapped", "paragraphs", "documents", "wikiextractor", "wikitext", "json")
-LINES_IF_UNMARKED = "auto, or else lines"  # as "auto", but text with no sign of a document is not glued into some
+# Like "auto", but lines with no sign of documents are not joined into documents.
+LINES_IF_UNMARKED = "auto, or else lines"
 MARKED = ("wikiextractor", "wikitext", "json")
 LONGEST_TEXT = 400  # characters; with "lines", a longer line is a document of sentences
-SECTION = 4096  # characters in a "document" of text that marks none
+SECTION = 4096  # characters in each "document" of a text that marks no documents
 PART = 1 << 16  # a longer line, paragraph or document is handled in parts
 LONGEST_LICENCE = 1 << 16  # characters between two books
 
@@ -31,11 +32,11 @@ Paragraphs = Iterator[str | None]  # None stands between two documents
 
 class Document(NamedTuple):
     sentences: list[str]
-    continues: bool  # it is a further part of the one before
+    continues: bool  # whether this continues the previous document
 
 
 def find_files(paths: Iterable[StrPath]) -> list[Path]:
-    """The files that paths, folders and globs name, each once, in a fixed order."""
+    """Returns the files that the paths, folders and globs name, each once, in a fixed order."""
     found: dict[Path, Path] = {}
     for given in paths:
         matches = [str(given)] if Path(given).exists() else sorted(glob.glob(str(given), recursive=True))
@@ -71,7 +72,11 @@ def detect_layout(path: Path, start: str) -> str:
 
 
 def _chosen_layout(path: Path, start: str, asked: str) -> str:
-    """With "lines", a file that marks its documents or books keeps them, so that one corpus can have both kinds."""
+    """Returns the layout to read a file with.
+
+    Even with "lines", a file that marks its documents or books keeps them, so that one corpus can have both kinds of
+    file.
+    """
     if asked not in ("auto", "lines", LINES_IF_UNMARKED):
         require_choice("--layout", asked, LAYOUTS)
         return asked
@@ -104,7 +109,10 @@ def documents_of_texts(texts: Iterable[str]) -> Iterator[Document]:
 
 
 def _without_licences(lines: Iterator[str]) -> Iterator[str]:
-    """Project Gutenberg's stands around each book, and a file may hold many. What is too long to be one is kept."""
+    """Yields the lines without Project Gutenberg's licence, which stands before and after each book.
+
+    A file may hold many books. Text outside a book is kept if it is too long to be a licence.
+    """
     outside: list[str] | None = []
     size = 0
     for line in lines:
@@ -124,7 +132,7 @@ def _without_licences(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    """Stripped lines; a very long one comes in parts that end at a space."""
+    """Yields the file's lines, stripped. A very long line comes in parts that end at a space."""
     rest = ""
     for part in files.read_lines(path, split_at=PART):
         line, rest = rest + part, ""

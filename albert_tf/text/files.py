@@ -37,12 +37,15 @@ def is_pipe(path: Path) -> bool:
 
 
 def suffix(path: Path) -> str:
-    """The lower-case suffix under any `.gz`."""
+    """Returns the file's suffix in lower case, ignoring a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 class Opened:
-    """A file that is opened once, and read from its start as often as needed. With no `encoding`, chardet finds it."""
+    """A file that is opened once, and read from its start as often as needed.
+
+    If `encoding` is None, chardet detects it.
+    """
 
     def __init__(self, path: Path, encoding: str | None = "utf-8-sig") -> None:
         self._shown = "the input" if str(path) == STANDARD_INPUT else str(path)
@@ -54,7 +57,7 @@ class Opened:
             self.magic: bytes = self.bytes.peek(8)[:8]
 
     def _copy(self, pipe: Path) -> Any:
-        """In a temporary file: a pipe can be read only once, and only forwards."""
+        """Copies a pipe into a temporary file, since a pipe can be read only once, and only forwards."""
         copy = tempfile.NamedTemporaryFile(delete=False)  # noqa: SIM115 - Windows could not open it again otherwise
         weakref.finalize(self, os.unlink, copy.name)
         with contextlib.nullcontext(sys.stdin.buffer) if str(pipe) == STANDARD_INPUT else pipe.open("rb") as source:
@@ -91,14 +94,15 @@ class Opened:
                 sample, ignore_threshold=True, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS
             )
             found = max(guesses, key=lambda guess: guess["confidence"] * PRIORS.get(guess["encoding"] or "", 1))
-            # UTF-8 may follow a sample of ASCII. None is for binary data, whose line `lines` names.
+            # UTF-8 may follow a sample of ASCII.
+            # chardet gives None for binary data, and `lines` then reports the bad line.
             encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
             if not (encoding.lower().startswith("utf") or sample.isascii()):
                 note(f"{self}: not UTF-8, so it is read as {encoding}; if that is wrong, save it as UTF-8")
         return io.TextIOWrapper(self.bytes, encoding, "surrogateescape")
 
     def lines(self, split_at: int | None = None) -> Iterator[str]:
-        """Each with its "\\n"; one that is longer than `split_at` comes in parts."""
+        """Yields each line with its line break. A line that is longer than `split_at` comes in parts."""
         number = 1
         with self.explained():
             self._text.seek(0)
@@ -111,7 +115,7 @@ class Opened:
                 number += line[-1] == "\n"
 
     def _read(self, characters: int) -> str:
-        """Lines, until there are more characters than that."""
+        """Returns the start of the file. It reads lines until it has more than `characters` characters."""
         text = io.StringIO()
         for part in self.lines(split_at=1 << 20):
             text.write(part)
@@ -126,16 +130,17 @@ class Opened:
 
     @functools.cached_property
     def start(self) -> str:
-        """The lines from which the layout is told."""
+        """The first lines of the file, from which its layout is detected."""
         return self._read(1 << 16)
 
     @property
     def is_json(self) -> bool:
-        starts_so = re.match(r'\s*((//|```).*\n)?(\[\s*)?\{\s*"', self.start)  # the parser names a comment or a fence
+        # A leading comment or code fence still counts as JSON, so that the parser reports it.
+        starts_so = re.match(r'\s*((//|```).*\n)?(\[\s*)?\{\s*"', self.start)
         return bool(starts_so) or self.suffix in (".json", ".jsonl", ".ndjson")
 
     def json_items(self) -> Iterator[tuple[int, Any]]:
-        """The value on each line, or else each item of the file's one value, with its number."""
+        """Returns numbered JSON items: the value on each line, or else each item of the file's one value."""
         first = self.start.lstrip().partition("\n")
         if not first[0].startswith("[") and (self.suffix == ".jsonl" or (first[1] and first[0].rstrip()[-1:] == "}")):
             return ((n, parse_json(line, self, n)) for n, line in enumerate(self.lines(), 1) if line.strip())
@@ -151,7 +156,7 @@ class Opened:
 
 
 def read_lines(path: Path, split_at: int | None = None) -> Iterator[str]:
-    """Of a file that must be UTF-8."""
+    """Returns the lines of a file that must be UTF-8."""
     return Opened(path).lines(split_at)
 
 
@@ -170,7 +175,7 @@ def lower_keys(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def files_under(folder: Path) -> Iterable[Path]:
-    """Every file below a folder, in a fixed order, without hidden ones and without those of runs inside it."""
+    """Yields every file below a folder, in a fixed order. Hidden files and the folders of runs are skipped."""
     paths = sorted(folder.rglob("*"))
     runs = {path.parent for path in paths if path.name == "run.json"} - {folder}
     for path in paths:

@@ -1,4 +1,4 @@
-"""tensorflow-text, which has no Windows build."""
+"""Detects and imports tensorflow-text, which is optional because it has no Windows build."""
 
 import importlib.util
 from typing import Any

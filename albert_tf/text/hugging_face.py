@@ -1,4 +1,4 @@
-"""A SentencePiece tokenizer to and from the files of Hugging Face, with the same ids."""
+"""Converts a SentencePiece tokenizer to and from Hugging Face's files, keeping the same ids."""
 
 import base64
 from typing import Any
@@ -30,7 +30,7 @@ def tokenizer_files(tokenizer: Tokenizer, length: int, has_segments: bool) -> di
 
 
 def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
-    """From the content of a `tokenizer.json`, which is all that transformers 5 saves."""
+    """Builds a SentencePiece model from the content of `tokenizer.json`, which is all that transformers 5 saves."""
     try:
         if description["model"]["type"] != "Unigram":
             raise AlbertError(f"{where}: its model is {description['model']['type']}, and not Unigram or WordPiece")
@@ -59,7 +59,7 @@ def to_sentencepiece(description: dict[str, Any], where: object) -> bytes:
 
 
 def _in_library(tokenizer: Tokenizer) -> Any:
-    import tokenizers  # the light install has none
+    import tokenizers  # the light install does not have this package
     from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
     model, special = parse(tokenizer.file_content), tokenizer.special

@@ -9,7 +9,7 @@ import numpy as np
 from albert_tf.text.tokenizer import Tokenizer
 
 MULTILINGUAL_FROM = 200_000  # tokens
-UNREADABLE_FROM = 0.3  # of a text's characters
+UNREADABLE_FROM = 0.3  # the share of a text's characters that is unknown
 
 
 def is_multilingual(tokenizer: Tokenizer) -> bool:
@@ -17,7 +17,7 @@ def is_multilingual(tokenizer: Tokenizer) -> bool:
 
 
 def words_of(texts: list[str]) -> list[str]:
-    """Without numbers, addresses, tags and the like, which every vocabulary cuts up."""
+    """Returns the texts' words, without numbers, addresses, tags and the like, which every vocabulary cuts up."""
     found = (word.strip(".,;:!?\"'()") for text in texts for word in text.split())
     return [word for word in found if word and (word.isalpha() or not word.isascii()) and script_of(word)]
 
@@ -27,14 +27,17 @@ def tokens_per_word(tokenizer: Tokenizer, words: list[str]) -> float:
 
 
 def unknown_characters(tokenizer: Tokenizer, text: str) -> str:
-    """Those for which the vocabulary has no token. One unknown token can stand for a whole sentence of them."""
+    """Returns the characters of `text` for which the vocabulary has no token.
+
+    Counting tokens would mislead, since one unknown token can stand for a whole sentence.
+    """
     ids, spans = tokenizer.encode_with_spans(text)
     unknown = (text[start:end] for id_, (start, end) in zip(ids, spans, strict=True) if id_ == tokenizer.special.unk)
     return "".join("".join(unknown).split())
 
 
 def is_unreadable(tokenizer: Tokenizer, text: str) -> bool:
-    """Whether so much of it is unknown that a model's answer means little."""
+    """Returns whether so much of the text is unknown that a model's answer means little."""
     return len(unknown_characters(tokenizer, text)) > UNREADABLE_FROM * len("".join(text.split()))
 
 
@@ -43,7 +46,10 @@ def scripts_of(texts: Iterable[str]) -> set[str]:
 
 
 def script_of(text: str) -> str:
-    """That of its first letter, as Unicode's names begin: LATIN, CYRILLIC, CJK. Empty where it has none."""
+    """Returns the script of the text's first letter, or "" if it has no letter.
+
+    A script is the first word of the letter's Unicode name, such as LATIN, CYRILLIC or CJK.
+    """
     return next(filter(None, map(_script_of_character, text)), "")
 
 
@@ -54,15 +60,19 @@ def _script_of_character(character: str) -> str:
 
 
 def alphabets_of(texts: Iterable[str]) -> set[str]:
-    """The script of each letter. Most tokens are Latin, so each Latin letter beyond A to Z also counts by itself."""
+    """Returns the scripts of all letters in the texts.
+
+    Most tokens are Latin, so each Latin letter beyond A to Z also counts as an alphabet of its own.
+    """
     letters = set("".join(texts).lower())
     return scripts_of(letters) | {letter for letter in letters if script_of(letter) == "LATIN" and not letter.isascii()}
 
 
 def tokens_in_alphabets(tokenizer: Tokenizer, alphabets: Set[str]) -> np.ndarray:
-    """The ids of all tokens that these alphabets spell, so that text in them is cut as the whole vocabulary cuts it.
+    """Returns the ids of all tokens that are written in these alphabets.
 
-    Single Latin letters stay too, so that a foreign name is not unknown.
+    With these tokens, text in those alphabets is tokenized just as the whole vocabulary tokenizes it. Single Latin
+    letters stay too, so that a foreign name is not unknown.
     """
     texts = map(tokenizer.plain_text, tokenizer.all_tokens)
     kept = [alphabets_of(text) <= alphabets or (len(text) == 1 and script_of(text) == "LATIN") for text in texts]

@@ -18,12 +18,12 @@ WRITTEN_FILES = (VOCABULARY, SETTINGS, DESCRIPTION)  # into a model folder
 
 
 def open_tokenizer(folder: Path) -> Tokenizer:
-    """Of a model folder."""
+    """Opens the tokenizer of a model folder."""
     settings = read_json_object(folder / SETTINGS) if (folder / SETTINGS).is_file() else {}
     found = [folder / name for name in VOCABULARY_FILES if (folder / name).is_file()]
     if not found:
         raise AlbertError(f"{folder}: no {' or '.join(VOCABULARY_FILES)}; the tokenizer's save_pretrained writes one")
-    if wordpiece_files.names_wordpiece(settings):  # an ALBERT that a BERT replaced has left its file here
+    if wordpiece_files.names_wordpiece(settings):  # if a BERT replaced an ALBERT here, the ALBERT's file may remain
         found.sort(key=lambda path: path.name == VOCABULARY)
     tokenizer, sentence_settings = read_tokenizer(found[0], settings), folder / "sentence_bert_config.json"
     if tokenizer.cased and sentence_settings.is_file() and read_json_object(sentence_settings).get("do_lower_case"):
@@ -37,7 +37,10 @@ def open_tokenizer(folder: Path) -> Tokenizer:
 
 
 def read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
-    """`settings` are those of `tokenizer_config.json`; a file that we wrote needs none."""
+    """Reads a tokenizer from one vocabulary file.
+
+    `settings` is the content of `tokenizer_config.json`. A file that we wrote needs no settings.
+    """
     if path.name == TOKEN_LIST:
         return wordpiece_files.from_token_list(path.read_bytes(), settings, path)
     if path.name == VOCABULARY:
@@ -52,7 +55,7 @@ def read_tokenizer(path: Path, settings: dict[str, Any]) -> Tokenizer:
 
 
 def _read_sentencepiece(path: Path, settings: dict[str, Any]) -> Tokenizer:
-    """A foreign vocabulary gets its normalisation folded in."""
+    """Reads a SentencePiece file. If we did not write it, its normalisation is first built into the vocabulary."""
     from albert_tf.text import vocabulary
 
     tokenizer = SentencePieceTokenizer(path.read_bytes(), path)
@@ -70,7 +73,7 @@ def _read_sentencepiece(path: Path, settings: dict[str, Any]) -> Tokenizer:
 
 
 def added_tokens(folder: Path, size: int) -> list[str]:
-    """Those that transformers' `add_tokens` put after a vocabulary of `size` tokens."""
+    """Returns the tokens that transformers' `add_tokens` put after a vocabulary of `size` tokens."""
     if (folder / DESCRIPTION).is_file():
         listed = read_json_object(folder / DESCRIPTION).get("added_tokens") or []
         return [token["content"] for token in listed if token["id"] >= size]

@@ -1,6 +1,6 @@
 """The marks in an ALBERT vocabulary, and the names of Hugging Face's tokenizer files."""
 
-SPECIAL_TOKENS = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")  # its first five
+SPECIAL_TOKENS = ("<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]")  # the first five tokens of an ALBERT vocabulary
 XLM_R_TOKENS = ("<pad>", "<unk>", "<s>", "</s>", "<mask>")  # the same five in XLM-R's vocabulary, at other places
 WORD_START = "▁"
 SELF_NORMALISING = "albert_tf"  # the name of the normaliser in a file that needs nothing else

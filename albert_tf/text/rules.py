@@ -1,4 +1,4 @@
-"""A tokenizer as plain tables, from which one can be built where its library does not run."""
+"""A tokenizer as plain tables, from which it can be rebuilt where its library does not run."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,21 @@ STRIPPED = "\1"  # the replacement of a mark that counts as part of the characte
 
 @dataclass(frozen=True)
 class Rules:
-    """Text is normalised by the longest rule at each place. Spaces then part the words, and each opens with one."""
+    """The tables that normalise a text and cut it into tokens.
+
+    At each place in the text, the longest matching rule applies. Spaces then separate the words, and each word starts
+    with a space.
+    """
 
     characters: dict[int, str]  # the first code point of each run of characters that are replaced alike, in order
     sequences: dict[str, str]  # the rules for several characters
     tokens: dict[str, int]  # the ids that text can yield; a token that opens a word has that space
-    scores: dict[int, float] | None  # by id: a word is cut for the best sum. None: the longest token comes first
+    # The score of each id. A word is cut for the best sum of scores. With None, the longest token is taken first.
+    scores: dict[int, float] | None
 
 
 def character_runs(replacements: dict[str, str]) -> dict[int, str]:
-    """`Rules.characters`, from the characters that change."""
+    """Builds `Rules.characters` from the replacement of each character that changes."""
     edges = sorted({0, *(ord(character) + step for character in replacements for step in (0, 1))} - {0x110000})
     runs, last = {}, None
     for code in edges:

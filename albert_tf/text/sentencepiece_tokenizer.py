@@ -17,7 +17,10 @@ TIE = 1e-6  # as a share of the score of a text
 
 
 class SentencePieceTokenizer(Tokenizer):
-    """`vocabulary` and `hugging_face` are imported where they are used, as the light install has no protobuf."""
+    """A tokenizer that reads one SentencePiece file.
+
+    `vocabulary` and `hugging_face` are imported only where they are used, since the light install has no protobuf.
+    """
 
     file_name = "spiece.model"
     metadata_options = 5
@@ -107,7 +110,10 @@ class SentencePieceTokenizer(Tokenizer):
         return vocabulary.as_rules(self.file_content)
 
     def is_tie(self, one: list[int], other: list[int]) -> bool:
-        """SentencePiece sums in float32 over the whole text, so it cannot tell closer scores apart."""
+        """Returns whether two tokenizations of one text have nearly the same score.
+
+        SentencePiece sums in float32 over the whole text, so it cannot tell very close scores apart.
+        """
         ours, theirs = (sum(map(self.processor.get_score, ids)) for ids in (one, other))
         same_text = "".join(self.tokens(one)) == "".join(self.tokens(other))
         return same_text and abs(ours - theirs) <= TIE * (abs(ours) + 1000 * one.count(self.special.unk))

@@ -12,14 +12,14 @@ _END = re.compile(
     # Arabic, Ethiopic, Armenian, Burmese and Khmer marks end a sentence with or without a space.
     rf"[.!?…。！？।॥؟۔።։။។](?:(?<=[.!?…])[{_CLOSERS}]*(?=\s){_NOT_SHORTENED}\s+|(?<![.!?…])[{_CLOSERS}]*\s*)"
 )
-_THAI_END = re.compile(r"(?<=[\u0e01-\u0eff]) +(?=[\u0e01-\u0eff])")  # Thai and Lao end one with a space
+_THAI_END = re.compile(r"(?<=[\u0e01-\u0eff]) +(?=[\u0e01-\u0eff])")  # Thai and Lao end a sentence with a space
 _THAI = re.compile("[\u0e01-\u0eff]")
 
 
 def split_sentences(paragraph: str) -> list[str]:
     inner = paragraph[:-1]
     if paragraph.isascii() and len(paragraph) <= MAX_SENTENCE and not ("." in inner or "?" in inner or "!" in inner):
-        return [stripped] if (stripped := paragraph.strip()) else []  # as most lines of a corpus: spare them the search
+        return [stripped] if (stripped := paragraph.strip()) else []  # most lines of a corpus take this shortcut
     sentences, start = [], 0
     has_capitals = not paragraph.islower()
     for end in _END.finditer(paragraph):

@@ -27,37 +27,40 @@ class SpecialIds(NamedTuple):
 
 
 class Tokenizer(ABC):
-    """Its vocabulary file does its own lower-casing and accent stripping, so every client gets the same ids."""
+    """The base class of all tokenizers.
 
-    file_name: ClassVar[str]  # of the one file that holds all of it
+    The vocabulary file does its own lower-casing and accent stripping, so every client gets the same ids.
+    """
+
+    file_name: ClassVar[str]  # the name of the one file that holds the whole tokenizer
     metadata_options: ClassVar[int]  # its kind, in the `ProcessUnitOptions` of TFLite's metadata
     file_content: bytes
     special: SpecialIds
     separators: int = 1  # how many [SEP] stand between the texts of a pair
-    bare_space: int  # the token that is only a word-start mark; it belongs to the word after it. -1: none
+    bare_space: int  # the id of a lone word-start mark, which belongs to the next word; -1 if there is none
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
-        """Ids without [CLS] and [SEP]; no text yields a special id but that for unknown tokens."""
+        """Returns the text's ids, without [CLS] and [SEP]. No text yields a special id, except the unknown token's."""
 
     @abstractmethod
     def encode_many(self, texts: list[str]) -> list[np.ndarray]:
-        """As `encode`, and other Python threads run meanwhile."""
+        """Encodes each text as `encode` does. Other Python threads can run meanwhile."""
 
     @abstractmethod
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
-        """Also each token's characters in `text`, without the spaces before it."""
+        """Returns the text's ids, and each token's character span in `text`. A span excludes leading spaces."""
 
     @abstractmethod
     def tokens(self, ids: list[int]) -> list[str]:
-        """As the vocabulary writes them."""
+        """Returns the token of each id, as the vocabulary writes it."""
 
     @abstractmethod
     def plain_text(self, token: str) -> str:
-        """A token without its mark of where words start."""
+        """Returns the token without the mark that shows whether it starts a word."""
 
     @abstractmethod
     def starts_word(self, token: str) -> bool: ...
@@ -68,42 +71,45 @@ class Tokenizer(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """The same for two files that hold the same tokens and treat case and accents alike."""
+        """A hash that is equal for two files that hold the same tokens and treat case and accents alike."""
 
     @abstractmethod
     def trimmed(self, used: np.ndarray, size: int) -> tuple["Tokenizer", np.ndarray]:
-        """One of about `size` tokens that keeps those with a high count in `used`, and the old id of each."""
+        """Returns a tokenizer of about `size` tokens, and the old id of each token.
+
+        It keeps the tokens that have a high count in `used`.
+        """
 
     @abstractmethod
     def keeping(self, ids: np.ndarray) -> "Tokenizer":
-        """One with only these tokens, numbered anew."""
+        """Returns a tokenizer that has only these tokens, renumbered."""
 
     @abstractmethod
     def by_character(self) -> "Tokenizer":
-        """One with the same ids that gives each character of a script without spaces a token of its own."""
+        """Returns a tokenizer with the same ids that splits scripts without spaces into single characters."""
 
     @abstractmethod
     def folder_files(self, length: int, has_segments: bool) -> dict[str, bytes]:
-        """Its files in a model folder, from which transformers gives the same ids."""
+        """Returns the tokenizer's files for a model folder. transformers gives the same ids from them."""
 
     def packed_files(self) -> dict[str, bytes]:
-        """Its files inside an export. MediaPipe reads the first."""
+        """Returns the tokenizer's files for an export. MediaPipe reads the first one."""
         return {self.file_name: self.file_content}
 
     def mediapipe_difference(self) -> str | None:
-        """The text for which MediaPipe's tokenizer gives other ids, if any."""
+        """Describes the kind of text for which MediaPipe's tokenizer gives other ids. Returns None if there is none."""
         return None
 
     @abstractmethod
     def in_graph(self, with_offsets: bool) -> Any:
-        """Its twin in TensorFlow ops, which has `tokenize` and, if asked, `tokenize_with_offsets`."""
+        """Returns the same tokenizer in TensorFlow ops. It has `tokenize` and, if asked, `tokenize_with_offsets`."""
 
     @abstractmethod
     def rules(self) -> Rules:
-        """For its twin in TFLite's ops."""
+        """Returns the tables from which the same tokenizer is built in TFLite's ops."""
 
     def is_tie(self, one: list[int], other: list[int]) -> bool:
-        """Whether two different cuts of a text are equally good, so that a twin may give either."""
+        """Returns whether two tokenizations of a text are equally good, so that an export may give either."""
         return False
 
     def encode_with_masks(self, text: str) -> list[int]:
@@ -114,7 +120,7 @@ class Tokenizer(ABC):
         return ids
 
     def unknown_share(self, ids: list[int]) -> float:
-        """Of the tokens that stand for some text."""
+        """Returns the share of unknown tokens among the tokens that stand for some text."""
         no_text = sum(ids.count(id_) for id_ in (self.bare_space, self.special.cls, self.special.sep))
         return ids.count(self.special.unk) / max(len(ids) - no_text, 1)
 
@@ -127,25 +133,28 @@ class Tokenizer(ABC):
         return self.tokens(list(range(len(self))))
 
     def whole_words(self, ids: list[int]) -> list[str]:
-        """The text of those tokens that start a word and have only letters."""
+        """Returns the text of the tokens that start a word and have only letters."""
         texts = (self.plain_text(token) for token in self.tokens(ids) if self.starts_word(token))
         return [text for text in texts if text and all(unicodedata.category(c)[0] in "LM" for c in text)]
 
     @functools.cached_property
     def word_endings(self) -> dict[str, int]:
-        """The id of each token that goes on with a word, by its text."""
+        """Maps the text of each token that continues a word to its id."""
         return {self.plain_text(token): id_ for id_, token in enumerate(self.all_tokens) if not self.starts_word(token)}
 
     @functools.cached_property
     def word_edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Per id: whether a word must start at it, and whether one must end with it."""
+        """Two arrays by token id: whether a word must start at the token, and whether a word must end with it."""
         alone = np.array([_stands_alone(self.plain_text(token)) for token in self.all_tokens])
         alone[list(self.special)] = True
         alone[self.special.unk] = False
         return alone | np.array([self.starts_word(token) for token in self.all_tokens]), alone
 
     def word_starts(self, ids: np.ndarray) -> np.ndarray:
-        """Which tokens of each row begin a word. A punctuation mark is a word, and so is a token of Han or Thai."""
+        """Returns which tokens of each row begin a word.
+
+        A punctuation mark counts as a word, and so does a token of Han or Thai.
+        """
         opens, closes = self.word_edges
         starts = opens[ids]
         starts[..., 1:] |= closes[ids[..., :-1]]
@@ -160,12 +169,12 @@ def _stands_alone(token: str) -> bool:
 
 
 def encodable(text: str) -> str:
-    """JSON can hold half of an emoji, which has no UTF-8 form."""
+    """Replaces surrogates with U+FFFD. JSON can hold half of an emoji, which has no UTF-8 form."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def character_offsets(text: str, byte_offsets: np.ndarray) -> np.ndarray:
-    """The same places in a text, counted in characters and not in bytes of UTF-8."""
+    """Converts offsets in a text's UTF-8 bytes to offsets in its characters."""
     data = np.frombuffer(encodable(text).encode(), np.uint8)
     return np.searchsorted(np.flatnonzero(data & 0xC0 != 0x80), byte_offsets)
 

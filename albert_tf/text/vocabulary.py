@@ -17,7 +17,9 @@ from albert_tf.text.marks import SELF_NORMALISING, SPECIAL_TOKENS, WORD_START
 from albert_tf.text.rules import Rules, character_runs
 
 _RAW: dict[str, Any] = {"add_dummy_prefix": False, "escape_whitespaces": False, "remove_extra_whitespaces": False}
-UNKNOWN_PENALTY, FIXED_BONUS = 10.0, 0.1  # SentencePiece's: below the rarest token; for each further byte of a symbol
+# These are SentencePiece's values. The unknown token scores the penalty below the rarest token. A user-defined symbol
+# scores the bonus for each byte after its first.
+UNKNOWN_PENALTY, FIXED_BONUS = 10.0, 0.1
 _QUOTES = {"``": '"', "''": '"'}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
@@ -27,7 +29,7 @@ def parse(proto: bytes) -> Any:
 
 
 def default_table() -> bytes:
-    """SentencePiece's usual normalisation."""
+    """Returns the compiled table of SentencePiece's default normalisation."""
     usual = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc")
     return parse(usual.serialized_model_proto()).normalizer_spec.precompiled_charsmap
 
@@ -73,14 +75,14 @@ def train(sentences: Iterable[str], size: int, cased: bool, keep_accents: bool, 
 
 
 def holds_marks(tokens: list[str]) -> bool:
-    """Whether its language needs combining marks, as Hindi and Thai do."""
+    """Returns whether the vocabulary's language needs combining marks, as Hindi and Thai do."""
     marked = sum(any(unicodedata.category(c)[0] == "M" for c in token) for token in tokens if not token.isascii())
     return marked > len(tokens) / 200
 
 
 @functools.lru_cache(2)  # it takes a second, and a command may open a checkpoint several times
 def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = True) -> bytes:
-    """Folds what transformers does around a released vocabulary into the file itself."""
+    """Builds the normalisation that transformers applies around a released vocabulary into the file itself."""
     sentencepiece.set_min_log_level(2)
     model = parse(proto)
     own = dict(sentencepiece.SentencePieceNormalizer(model_proto=proto, **_RAW).decompile())
@@ -100,7 +102,7 @@ def adopt(proto: bytes, lower: bool, strip_accents: bool, split_commas: bool = T
 
 
 def never_choosing(proto: bytes, ids: list[int]) -> bytes:
-    """These tokens keep their ids, with a score below that of any other segmentation."""
+    """Returns the vocabulary with these tokens scored so low that any other segmentation wins. All ids stay."""
     model = parse(proto)
     for index in ids:
         model.pieces[index].score = -1000.0
@@ -108,7 +110,7 @@ def never_choosing(proto: bytes, ids: list[int]) -> bytes:
 
 
 def most_needed(proto: bytes, used: np.ndarray, size: int) -> np.ndarray:
-    """The ids of `size` tokens.
+    """Returns the sorted ids of the `size` tokens that are most worth keeping.
 
     Every single character stays, so no word becomes unknown; then come the tokens with the
     highest count in `used`, then the commonest of the language.

@@ -13,7 +13,7 @@ def names_wordpiece(settings: dict[str, Any]) -> bool:
 
 
 def from_token_list(content: bytes, settings: dict[str, Any], where: object) -> WordPieceTokenizer:
-    """`content` is that of `vocab.txt`, and `settings` that of `tokenizer_config.json`."""
+    """Builds a tokenizer from the `content` of `vocab.txt` and the `settings` in `tokenizer_config.json`."""
     if settings.get("tokenizer_class") and not names_wordpiece(settings):
         raise AlbertError(f"{where}: it is read by {settings['tokenizer_class']}, which is not supported")
     try:
@@ -24,7 +24,10 @@ def from_token_list(content: bytes, settings: dict[str, Any], where: object) -> 
 
 
 def from_description(description: dict[str, Any], settings: dict[str, Any], where: object) -> WordPieceTokenizer:
-    """From the content of `tokenizer.json`. As in transformers, `settings` overrule its normaliser."""
+    """Builds a tokenizer from the content of `tokenizer.json`.
+
+    As in transformers, `settings` override its normaliser.
+    """
     try:
         model, normalizer = description["model"], description["normalizer"]
         steps = normalizer["type"], description["pre_tokenizer"]["type"], model["continuing_subword_prefix"]

@@ -15,13 +15,16 @@ from albert_tf.text.rules import ITSELF, STRIPPED
 
 SEPARATOR = "x0x"  # letters and a digit: normalising leaves it alone, and it ends no word
 BLOCK = 0x1000
-# Past plane 3, Unicode is unassigned or private, and alike but in these blocks.
+# Past plane 3, Unicode is unassigned or private. Those characters are all treated alike, except in these blocks.
 BLOCK_STARTS = (*range(0, 0x41000, BLOCK), 0xE0000, 0xF0000, 0xFF000, 0x100000, 0x10F000)
 LONGEST_BYTES = 4 * LONGEST_WORD
 
 
 def replacement_table(spaced: Callable[[str], str], strips: Callable[[str], bool]) -> tuple[list[int], list[str]]:
-    """The first code point of each run that is treated alike, and its replacement, with spaces where words end."""
+    """Returns the first code point of each run of characters that are treated alike, and each run's replacement.
+
+    A replacement has spaces where words end.
+    """
     starts: list[int] = []
     replacements: list[str] = []
     for first in BLOCK_STARTS:
@@ -38,7 +41,7 @@ def replacement_table(spaced: Callable[[str], str], strips: Callable[[str], bool
 
 
 class GraphWordPiece(tf.Module):
-    """Offsets are in bytes, as tensorflow-text's are."""
+    """A WordPiece tokenizer in TensorFlow ops. Its offsets count bytes, as tensorflow-text's do."""
 
     def __init__(self, tokens: list[str], run_starts: list[int], replacements: list[str]) -> None:
         super().__init__()
@@ -64,7 +67,7 @@ class GraphWordPiece(tf.Module):
         cut = self.wordpiece.tokenize_with_offsets(tf.where(is_long, "a" * (LONGEST_BYTES + 2), words.values))
         ids, token_starts, token_ends = cut  # [words, (tokens)]
 
-        # Places in the normalised texts laid end to end show which characters a token came from.
+        # The normalised texts are laid end to end. A token's place in them shows which characters it came from.
         word_of_token = ids.value_rowids()
         text_starts = tf.cumsum(tf.cast(tf.strings.length(normalized), tf.int64), exclusive=True)
         word_starts, word_ends = (tf.cast(each, tf.int64) for each in (word_starts, word_ends))
@@ -81,7 +84,7 @@ class GraphWordPiece(tf.Module):
         return ids, starts, ends
 
     def _characters(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
-        """The replacement of each character, and the bytes at which it starts and ends in its text."""
+        """Returns each character's replacement, and the byte offsets of its start and end in its text."""
         codes, starts = tf.strings.unicode_decode_with_offsets(text, "UTF-8")
         runs = tf.searchsorted(self.run_starts, codes.values, side="right") - 1
         is_kept = codes.with_values(~tf.gather(self.is_stripped, runs))

@@ -21,11 +21,11 @@ CONTINUES = "##"  # starts a token that is not the first of its word
 
 @dataclass(frozen=True)
 class Normalisation:
-    """Under the keys of `tokenizer_config.json`."""
+    """BERT's normalisation settings. The fields are named as the keys of `tokenizer_config.json`."""
 
     do_lower_case: bool = True
     strip_accents: bool = True
-    tokenize_chinese_chars: bool = True  # each is a word
+    tokenize_chinese_chars: bool = True  # each Chinese character is a word
 
 
 class WordPieceTokenizer(Tokenizer):
@@ -42,7 +42,7 @@ class WordPieceTokenizer(Tokenizer):
         self.library = self._in_library()
 
     def _in_library(self) -> Any:
-        """It is told of no special token, so that no text yields one."""
+        """Builds the tokenizer in the `tokenizers` library. It gets no special tokens, so that no text yields one."""
         import tokenizers  # the light install needs it only for these vocabularies
 
         model = tokenizers.models.WordPiece(self.ids, unk_token="[UNK]", max_input_chars_per_word=LONGEST_WORD)
@@ -81,13 +81,16 @@ class WordPieceTokenizer(Tokenizer):
         return encoded.ids, [(start, self._after_stripped_marks(text, end)) for start, end in encoded.offsets]
 
     def _after_stripped_marks(self, text: str, end: int) -> int:
-        """Or an entity would be quoted without its last accent or vowel sign."""
+        """Moves a token's `end` past the combining marks that normalising removes.
+
+        Otherwise an entity would be quoted without its last accent or vowel sign.
+        """
         while end < len(text) and self.strips(text[end]):
             end += 1
         return end
 
     def strips(self, character: str) -> bool:
-        """Whether it is a combining mark that normalising removes."""
+        """Returns whether the character is a combining mark that normalising removes."""
         return unicodedata.category(character) == "Mn" and not self.normalize(character)
 
     def tokens(self, ids: list[int]) -> list[str]:
@@ -107,7 +110,10 @@ class WordPieceTokenizer(Tokenizer):
         return hashlib.sha256(repr([self.all_tokens, self.normalize("AÉé中")]).encode()).hexdigest()[:16]
 
     def trimmed(self, used: np.ndarray, size: int) -> tuple[Tokenizer, np.ndarray]:
-        """ASCII and the characters of the used tokens stay in the vocabulary. Low ids are common tokens."""
+        """Trims the vocabulary, but always keeps ASCII and the characters of the used tokens.
+
+        Among equally used tokens, low ids win, since they are the common tokens.
+        """
         if size >= len(self):
             return self, np.arange(len(self))
         texts = list(map(self.plain_text, self.all_tokens))
@@ -160,6 +166,6 @@ class WordPieceTokenizer(Tokenizer):
     def in_graph(self, with_offsets: bool) -> Any:
         from albert_tf.text.wordpiece_graph import GraphWordPiece
 
-        # The op refuses a token that is listed twice, of which the library takes the last.
+        # The op refuses a token that is listed twice. The library uses the last copy, so the others are renamed.
         tokens = [each if self.ids[each] == i and each else f"[unused {i}]" for i, each in enumerate(self.all_tokens)]
         return GraphWordPiece(tokens, *self._replacements)

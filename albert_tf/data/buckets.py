@@ -10,14 +10,14 @@ from albert_tf.data.dataset import Batch, without_autograph
 from albert_tf.data.samples import SampleTable
 from albert_tf.tasks.features import Arrays, Sample
 
-POOL = 50  # batches that are sorted together: enough to spare padding, few enough to stay shuffled
-LARGEST_PLAN = 1 << 24  # samples; a longer run meets the orders of its first epochs again
+POOL = 50  # batches sorted together: enough to save padding, and few enough to stay shuffled
+LARGEST_PLAN = 1 << 24  # samples; a longer run repeats the order of its first epochs
 
 
 class LengthPlan:
-    """Which samples each step takes: every one once an epoch.
+    """Decides which samples each step takes. Every sample is taken once in each epoch.
 
-    `shapes` is how many a compiled step gets: "any", a "few" or "one".
+    `shapes` says how many different batch shapes a compiled step may get: "any", a "few" or "one".
     """
 
     def __init__(self, lengths: np.ndarray, size: int, seed: int, shapes: str = "any", pool: int = POOL) -> None:
@@ -41,7 +41,10 @@ class LengthPlan:
         return self._epoch(epoch)[index]
 
     def plan(self, step: int) -> tuple[np.ndarray, int]:
-        """The step's samples, filled up with the empty one, and the length to pad them to."""
+        """Returns the indices of the step's samples, and the length to pad them to.
+
+        A short batch is filled up with the index of the empty sample.
+        """
         members = self.members(step)
         length = self.longest if self.shapes == "one" else int(self.lengths[members].max())
         if self.shapes == "few":
@@ -51,7 +54,7 @@ class LengthPlan:
         return filled, length
 
     def steps(self, start: int, stop: int, make: Callable[..., Batch]) -> tf.data.Dataset:
-        """What `make` gives for each step's samples, length and number."""
+        """Returns a data set that calls `make` with each step's samples, padded length and step number."""
         members, lengths = zip(*map(self.plan, range(start, min(stop, start + self._planned_steps))), strict=True)
         plan = tf.data.Dataset.from_tensor_slices((np.stack(members), np.array(lengths, np.int32)))
         fixed = lengths[0] if len(set(lengths)) == 1 and self.shapes != "any" else None
@@ -73,6 +76,6 @@ class LengthBatches(LengthPlan):
     def dataset(
         self, start: int, stop: int, rows: range, gather: Callable[..., Batch] | None = None
     ) -> tf.data.Dataset:
-        """`gather` takes the place of the table's `batch`."""
+        """Returns the given `rows` of each step's batch. If `gather` is given, it replaces `SampleTable.batch`."""
         make = gather or self.table.batch
         return self.steps(start, stop, lambda members, length, _: make(members[rows.start : rows.stop], length))

@@ -1,7 +1,8 @@
 """A corpus as a sequence of chunks: a few million tokens at a time, from places all over its shards.
 
-TensorFlow reaches an offset in a file only by reading up to it. So each shard is divided into runs, long enough to
-repay that. A visit reads some runs side by side, a block of each for every chunk, and an epoch visits each run once.
+TensorFlow reaches an offset in a file only by reading up to it. So each shard is divided into runs, which are long
+enough to be worth that cost. A visit reads several runs side by side, and takes one block from each of them for every
+chunk. An epoch visits each run once.
 """
 
 import math
@@ -14,7 +15,7 @@ from albert_tf.data.shards import TokenStream
 
 BLOCK = 1 << 16  # tokens, at most
 LANES = 32  # runs that are read side by side
-RUNS_PER_SHARD = 8  # of the largest, if the corpus has enough for every lane
+RUNS_PER_SHARD = 8  # in the largest shard, if the corpus has enough runs for every lane
 
 
 class Chunks:
@@ -23,7 +24,7 @@ class Chunks:
         lanes = max(LANES, math.ceil(least_tokens / BLOCK))
         longest_run = max(BLOCK, math.ceil(min(max(stream.sizes) / RUNS_PER_SHARD, len(stream) / lanes)))
         self.per_visit = math.ceil(longest_run / BLOCK)
-        runs = []  # its shard, and in tokens: what comes before it, one of its blocks, and what comes after it
+        runs = []  # for each run: its shard, the tokens before it, its block size, and the tokens after it
         for shard, size in enumerate(stream.sizes):
             count = math.ceil(size / longest_run)
             block = size // max(count * self.per_visit, 1)
@@ -34,7 +35,10 @@ class Chunks:
         self.mean_tokens = self.lanes * self.runs[:, 2].mean()
 
     def of_visit(self, visit: tf.Tensor) -> tf.data.Dataset:
-        """Its chunks, as int32 ids with their marks. The end of a block counts as the end of a document."""
+        """Returns the chunks of one visit, as int32 ids with their sentence and document marks.
+
+        The end of a block counts as the end of a document.
+        """
         stream, count = self.stream, len(self.runs)
         end = np.array(stream.marks, stream.dtype).tobytes()
 
@@ -49,6 +53,6 @@ class Chunks:
             return tf.cast(tf.io.decode_raw(content, tf.uint16 if stream.dtype.itemsize == 2 else tf.int32), tf.int32)
 
         runs = tf.data.Dataset.range(visit * self.lanes, (visit + 1) * self.lanes)
-        # In parallel, as each lane must first read up to its offset, which is slow in a bucket.
+        # The lanes are read in parallel, since each must first read up to its offset, which is slow in a bucket.
         lanes = runs.interleave(blocks, self.lanes, num_parallel_calls=self.lanes, deterministic=True)
         return lanes.batch(self.lanes).map(joined)

@@ -11,7 +11,7 @@ from albert_tf.core.errors import AlbertError
 Batch = dict[str, tf.Tensor]
 ENDLESS = 1 << 40  # steps
 
-without_autograph = tf.autograph.experimental.do_not_convert  # which only takes time, where no `if` reads a tensor
+without_autograph = tf.autograph.experimental.do_not_convert  # AutoGraph only costs time where no `if` reads a tensor
 
 
 class Batches(Protocol):
@@ -19,13 +19,16 @@ class Batches(Protocol):
     def size(self) -> int: ...
 
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
-        """Those rows of each step's batch."""
+        """Returns the given `rows` of each step's batch, from step `start` up to `stop`."""
 
 
 def step_dataset(
     batches: Batches, start: int, stop: int, parts: range, replicas: int, service: str | None = None
 ) -> tf.data.Dataset:
-    """For each step from `start`, the batch of each replica in `parts`. `service` is a tf.data dispatcher's address."""
+    """Returns a data set that gives, at each step, one batch for each replica in `parts`.
+
+    `service` is the address of a tf.data dispatcher.
+    """
     size = batches.size // replicas
     data = batches.dataset(start, stop, range(parts.start * size, parts.stop * size))
     if service:
@@ -36,9 +39,10 @@ def step_dataset(
 
 
 def without_autotuning(data: tf.data.Dataset) -> tf.data.Dataset:
-    """The tuner's thread can sleep through the end of an iterator, which then waits up to a minute for it.
+    """Turns off tf.data's autotuning.
 
-    Without it, a map with `AUTOTUNE` runs one call for each core, up to 16.
+    The tuner's thread can sleep through the end of an iterator, which then waits up to a minute for it. Without the
+    tuner, a map with `AUTOTUNE` runs one call for each core, up to 16.
     """
     options = tf.data.Options()
     options.autotune.enabled = False
@@ -46,7 +50,10 @@ def without_autotuning(data: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def checked_service(address: str) -> str:
-    """TensorFlow would wait for ever for a dispatcher that is not there."""
+    """Returns the dispatcher's full address, after checking that something answers there.
+
+    TensorFlow would wait for ever for a dispatcher that is not there.
+    """
     address = address if "://" in address else f"grpc://{address}"
     try:
         parts = urllib.parse.urlsplit(address)

@@ -7,7 +7,7 @@ PURPOSES = ("runs", "positions", "rows")
 
 
 class Draws:
-    """Each call makes an op with a seed of its own."""
+    """A source of stateless random ops. Each call makes an op with a seed of its own."""
 
     def __init__(self, seed: int, purpose: str, number: tf.Tensor) -> None:
         self.stream = (seed * len(PURPOSES) + PURPOSES.index(purpose)) * DRAWS_PER_PURPOSE
@@ -18,9 +18,9 @@ class Draws:
         return tf.stack([tf.constant(self.stream, tf.int64), self.number])
 
     def uniform(self, shape: object, dtype: tf.DType = tf.float32) -> tf.Tensor:
-        """From 0 up to 1."""
+        """Returns uniform random numbers in [0, 1)."""
         return tf.raw_ops.StatelessRandomUniform(shape=shape, seed=self.seed(), dtype=dtype)
 
     def below(self, limits: tf.Tensor) -> tf.Tensor:
-        """An integer from 0 up to each limit."""
+        """Returns a random integer in [0, limit) for each of `limits`."""
         return tf.cast(self.uniform(tf.shape(limits), tf.float64) * tf.cast(limits, tf.float64), tf.int32)

@@ -29,14 +29,15 @@ class FixedBatches:
     masking: Masking
     seed: int = 0
     shapes: str = "any"  # as `LengthPlan` takes it
-    targets: Callable[[tf.Tensor, tf.Tensor | int], Batch] | None = None  # a teacher's, for these examples and length
+    # Gives a teacher's targets for the chosen examples and padded length.
+    targets: Callable[[tf.Tensor, tf.Tensor | int], Batch] | None = None
 
     @without_autograph
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
         return self._dataset(self.examples.lengths, start, stop, rows)
 
     def scored(self, count: int) -> Iterator[Arrays]:
-        """The first `count` examples, once each, with the same masks for every model."""
+        """Returns batches of the first `count` examples, once each, with the same masks for every model."""
         lengths = self.examples.lengths[:count]
         batches = dataclasses.replace(self, size=SCORED_BATCH, seed=SCORED_SEED, shapes="any")
         return batches._dataset(lengths, 0, -(-len(lengths) // SCORED_BATCH), range(SCORED_BATCH)).as_numpy_iterator()
@@ -53,7 +54,10 @@ class FixedBatches:
         return LengthPlan(lengths, self.size, self.seed, self.shapes, POOL).steps(start, stop, made)
 
     def _rows(self, members: tf.Tensor, is_real: tf.Tensor, length: tf.Tensor | int, draws: Draws) -> Batch:
-        """Masks are drawn at the longest length, since that needs a static shape, and the rows are then cut."""
+        """Returns a masked batch of the chosen examples, cut to `length`.
+
+        Masking needs a static shape, so the masks are drawn at the longest length, and the rows are cut afterwards.
+        """
         examples, masking = self.examples, self.masking
         longest = int(examples.lengths.max())
         tokens = examples.ids.padded(members, longest - 2, 0)[0]

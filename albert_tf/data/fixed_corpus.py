@@ -20,7 +20,7 @@ EXAMPLES = "examples.json"
 
 
 class EncodedExamples:
-    """Examples with their ids, which have no special token yet."""
+    """Examples with their token ids. The ids include no special tokens yet."""
 
     def __init__(self, examples: Sequence[TextExample], tokenizer: Tokenizer) -> None:
         self.examples = examples
@@ -53,7 +53,7 @@ class Sampling:
 
 
 def open_fixed_corpus(files: list[Path], tokenizer: Tokenizer, sampling: Sampling, work: Path) -> FixedCorpus:
-    """Reads the examples that `work` holds, and first cuts them from the files if it holds none."""
+    """Reads the examples stored in `work`. If there are none yet, it first cuts them from `files` and stores them."""
     path = work / EXAMPLES
     if not path.exists():
         note(f"Cutting up to {sampling.most:,} examples from {len(files):,} files")

@@ -11,8 +11,8 @@ from albert_tf.tasks.features import pair_lengths
 from albert_tf.text.corpus import Document
 from albert_tf.text.tokenizer import Span, Tokenizer
 
-LONG_SHARE = 0.15  # of a document's examples, that are a run of sentences and not a single one
-PAIR_SHARE = 0.6  # of those runs, that are cut in two for the sentence-order task
+LONG_SHARE = 0.15  # the share of a document's examples that have several sentences
+PAIR_SHARE = 0.6  # the share of those longer examples that are cut in two for the sentence-order task
 MOST_HELD_OUT = 2000
 
 
@@ -26,7 +26,7 @@ class TextExample(NamedTuple):
         return f"{self.first} {self.second}" if self.second else self.first
 
     def encode(self, tokenizer: Tokenizer) -> tuple[list[int], int, list[Span]]:
-        """The ids of both parts, how many of them are the first's, and the characters of each in `text`."""
+        """Returns the ids of both parts, the number of ids in the first part, and each token's span in `text`."""
         ids, spans = tokenizer.encode_with_spans(self.first)
         if not self.second:
             return ids, len(ids), spans
@@ -36,7 +36,7 @@ class TextExample(NamedTuple):
 
 
 class _Sample:
-    """Keeps the `most` distinct examples whose hashes are highest, which is a seeded sample in bounded memory."""
+    """Keeps the `most` distinct examples with the highest hashes. This gives a seeded sample in bounded memory."""
 
     def __init__(self, most: int, seed: int) -> None:
         self.most, self.key = most, str(seed).encode()
@@ -44,7 +44,7 @@ class _Sample:
         self.ranks: set[bytes] = set()
 
     def add(self, example: TextExample, other: "_Sample") -> None:
-        """A text that is repeated stays in the sample that had it first."""
+        """Adds the example, unless this sample or `other` already holds the same text."""
         rank = hashlib.blake2b(example.text.encode(), digest_size=8, key=self.key).digest()
         if rank in self.ranks or rank in other.ranks:
             return
@@ -54,14 +54,17 @@ class _Sample:
             self.ranks.remove(heapq.heappop(self.heap)[0])
 
     def examples(self) -> list[TextExample]:
-        """In a random order."""
+        """Returns the kept examples in a random order."""
         return [example for _, example in sorted(self.heap)]
 
 
 def sample_examples(
     documents: Iterable[Document], tokenizer: Tokenizer, length: int, most: int, seed: int
 ) -> tuple[list[TextExample], list[TextExample]]:
-    """Up to `most` distinct examples to train on, and some from other documents to hold out. Each fits `length`."""
+    """Returns up to `most` distinct examples to train on, and held-out examples from other documents.
+
+    Each example fits in `length` tokens.
+    """
     train, held_out, rng, number = _Sample(most, seed), _Sample(MOST_HELD_OUT, seed), random.Random(seed), 0
     for document in documents:
         number += not document.continues
@@ -72,14 +75,14 @@ def sample_examples(
 
 
 def _cut(sentences: list[str], tokenizer: Tokenizer, length: int, rng: random.Random) -> Iterator[TextExample]:
-    """Each sentence goes into one example."""
+    """Cuts a document into examples, so that each sentence is in exactly one."""
     start = 0
     while start < len(sentences):
         end = start + 1
         if end < len(sentences) and rng.random() < LONG_SHARE:
-            room = rng.randint(length // 4, length) - len(tokenizer.encode(sentences[start]))
-            while end < len(sentences) and (room > 0 or end == start + 1):
-                room -= len(tokenizer.encode(sentences[end]))
+            remaining = rng.randint(length // 4, length) - len(tokenizer.encode(sentences[start]))
+            while end < len(sentences) and (remaining > 0 or end == start + 1):
+                remaining -= len(tokenizer.encode(sentences[end]))
                 end += 1
         run, start = sentences[start:end], end
         if len(run) > 1 and rng.random() < PAIR_SHARE:
@@ -91,14 +94,14 @@ def _cut(sentences: list[str], tokenizer: Tokenizer, length: int, rng: random.Ra
 
 
 def fitted(examples: Iterable[TextExample], tokenizer: Tokenizer, length: int) -> list[TextExample]:
-    """Cuts the end off the text of those that are too long, and drops those with an empty part."""
+    """Truncates the examples that are longer than `length`, and drops those that have an empty part."""
     kept = []
     for example in examples:
         texts = [example.first, example.second] if example.second else [example.first]
-        room = length - 1 - len(texts)
-        # A text that was cut may be tokenized otherwise, so it is counted again.
-        while sum(sizes := [len(tokenizer.encode(text)) for text in texts]) > room and all(sizes):
-            wanted = pair_lengths(sizes[0], sizes[1], room) if example.second else (room,)
+        capacity = length - 1 - len(texts)
+        # A truncated text may be tokenized differently, so its tokens are counted again.
+        while sum(sizes := [len(tokenizer.encode(text)) for text in texts]) > capacity and all(sizes):
+            wanted = pair_lengths(sizes[0], sizes[1], capacity) if example.second else (capacity,)
             texts = [_before_token(text, tokenizer, count) for text, count in zip(texts, wanted, strict=True)]
         if all(sizes):
             kept.append(TextExample(texts[0], "".join(texts[1:]), example.swapped))

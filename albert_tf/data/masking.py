@@ -10,8 +10,8 @@ from albert_tf.data.draws import Draws
 from albert_tf.text.tokenizer import Tokenizer
 
 MASK_RATE = 0.15
-SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # n words with weight 1/n
-SPARE_SPANS, ROUNDS = 8, 3  # with which the last of a row's budget is filled
+SPAN_WORDS = (1,) * 6 + (2,) * 3 + (3,) * 2  # a span of n words is drawn with weight 1/n
+SPARE_SPANS, ROUNDS = 8, 3  # extra spans and rounds help to use up a row's mask budget
 
 
 class Masking(NamedTuple):
@@ -33,9 +33,10 @@ def masked_rows(
     masking: Masking,
     draws: Draws,
 ) -> Batch:
-    """The network's inputs [rows, length] with their masked words, from `tokens` that have no special one.
+    """Returns the network's masked inputs [rows, length], and the words that were masked.
 
-    A row has `sizes` tokens, and its second segment starts at `joins`. Where the two are equal, it is a single text.
+    `tokens` holds no special tokens. A row has `sizes` tokens, and its second segment starts at `joins`. Where the two
+    are equal, the row is a single text.
     """
     special, (count, width) = tokenizer.special, tokens.shape
     join, size = joins[:, None], sizes[:, None]
@@ -65,7 +66,7 @@ def masked_rows(
 
 
 def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
-    """The twin of `Tokenizer.word_starts`, for rows without special tokens."""
+    """Does what `Tokenizer.word_starts` does, in TensorFlow ops, for rows without special tokens."""
     opens, closes = tokenizer.word_edges
     before = ids[:, :-1]
     starts = (tf.gather(opens, ids[:, 1:]) | tf.gather(closes, before)) & (before != tokenizer.bare_space)
@@ -75,23 +76,23 @@ def word_starts(ids: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
 def choose_positions(
     starts: tf.Tensor, joins: tf.Tensor, sizes: tf.Tensor, masking: Masking, draws: Draws
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A share of each row's `sizes` tokens, in spans of the words that `starts` marks.
+    """Chooses a share of each row's `sizes` tokens to mask, in spans of whole words.
 
-    No span crosses a row's place in `joins`, where its second segment starts.
-    Returns [rows, most] each: the positions in order, and which of them are used.
+    `starts` marks the first token of each word. No span crosses `joins`, where a row's second segment starts.
+    Returns two tensors of [rows, most]: the sorted positions, and which of them are used.
     """
     rows, length = starts.shape
     most = masking.most(length)
     budgets = tf.cast(masking.rate * tf.cast(sizes, tf.float32) + draws.uniform([rows]), tf.int32)
-    room = tf.minimum(tf.maximum(budgets, masking.fewest), most)[:, None]
+    remaining = tf.minimum(tf.maximum(budgets, masking.fewest), most)[:, None]
     firsts, choices = _candidate_spans(starts, joins, sizes, min(most + SPARE_SPANS, length), draws)
 
     taken = tf.zeros_like(firsts)  # [rows, spans]: tokens
-    for _ in range(ROUNDS):  # takes spans in their order, each shortened by words to what room there is
-        fitting = tf.where(choices <= room, choices, 0)
+    for _ in range(ROUNDS):  # takes the spans in order, and drops words from each until it fits the budget
+        fitting = tf.where(choices <= remaining, choices, 0)
         wanted = tf.where(taken > 0, 0, tf.reduce_max(fitting, axis=0))
-        granted = tf.where(tf.cumsum(wanted, axis=1) <= room, wanted, 0)
-        taken, room = taken + granted, room - tf.reduce_sum(granted, axis=1, keepdims=True)
+        granted = tf.where(tf.cumsum(wanted, axis=1) <= remaining, wanted, 0)
+        taken, remaining = taken + granted, remaining - tf.reduce_sum(granted, axis=1, keepdims=True)
 
     totals, slots = tf.cumsum(taken, axis=1), tf.broadcast_to(tf.range(most), [rows, most])
     span = tf.minimum(tf.searchsorted(totals, slots, side="right"), firsts.shape[1] - 1)
@@ -130,9 +131,9 @@ def of_each_row(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
 
 
 def corrupted(tokens: tf.Tensor, tokenizer: Tokenizer, draws: Draws) -> tf.Tensor:
-    """80% become [MASK], 10% a random token, and 10% stay."""
+    """Returns the tokens with 80% replaced by [MASK], 10% by a random token, and 10% unchanged."""
     random = draws.below(tf.fill(tokens.shape, len(tokenizer) - len(tokenizer.special)))
-    for special in sorted(tokenizer.special):  # steps over each
+    for special in sorted(tokenizer.special):  # skips the special ids
         random += tf.cast(random >= special, tf.int32)
     draw = draws.uniform(tokens.shape)
     return tf.where(draw < 0.8, tokenizer.special.mask, tf.where(draw < 0.9, random, tokens))

@@ -10,7 +10,7 @@ from albert_tf.tasks.graph_rows import pair_lengths
 
 
 class Text(NamedTuple):
-    """A chunk's tokens without its marks, and for each sentence its place among them, and that of its document."""
+    """A chunk's tokens without its marks. The other fields give the bounds of each sentence and of its document."""
 
     ids: tf.Tensor
     starts: tf.Tensor
@@ -20,7 +20,7 @@ class Text(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """[rows] each."""
+    """One range of tokens for each row. Both fields are [rows]."""
 
     start: tf.Tensor
     size: tf.Tensor
@@ -30,7 +30,7 @@ def find_sentences(chunk: tf.Tensor, marks: Marks) -> Text:
     ends_document = chunk == marks.document_end
     is_mark = ends_document | (chunk == marks.sentence_end)
     places = tf.cast(tf.where(is_mark)[:, 0], tf.int32)
-    ends = places - tf.range(tf.size(places))  # of what stands before each mark
+    ends = places - tf.range(tf.size(places))  # the end of the sentence before each mark
     starts = tf.concat([[0], ends[:-1]], 0)
     documents = tf.cumsum(tf.cast(tf.gather(ends_document, places), tf.int32), exclusive=True)
     document_starts = tf.gather(tf.math.segment_min(starts, documents), documents)
@@ -41,7 +41,10 @@ def find_sentences(chunk: tf.Tensor, marks: Marks) -> Text:
 
 
 def consecutive_segments(text: Text, positions: tf.Tensor, targets: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
-    """Whole sentences from each position on, to at least its target of tokens where the document has them."""
+    """Returns two consecutive segments around each position.
+
+    Together they are whole sentences with at least `targets` tokens, if the document has that many.
+    """
 
     def holding(places: tf.Tensor) -> tf.Tensor:
         return tf.minimum(tf.searchsorted(text.ends, places, side="right"), tf.size(text.ends) - 1)
@@ -53,7 +56,7 @@ def consecutive_segments(text: Text, positions: tf.Tensor, targets: tf.Tensor, d
     lowest = tf.maximum(tf.gather(text.document_starts, first), positions - reach)
     highest = tf.minimum(tf.gather(text.document_ends, first), positions + reach)
 
-    # Two sentences at least, and earlier ones where the document ends too soon.
+    # Take at least two sentences. If the document ends too soon, take earlier ones.
     last = tf.minimum(tf.maximum(holding(tf.maximum(start, lowest) + targets - 1), first + 1), holding(highest - 1))
     end = tf.minimum(tf.gather(text.ends, last), highest)
     first = tf.maximum(tf.minimum(tf.minimum(first, holding(end - targets)), last - 1), holding(lowest))
@@ -65,11 +68,11 @@ def consecutive_segments(text: Text, positions: tf.Tensor, targets: tf.Tensor, d
     return Segment(start, cut - start), Segment(cut, end - cut)
 
 
-def fit_pair(first: Segment, second: Segment, room: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
+def fit_pair(first: Segment, second: Segment, capacity: tf.Tensor, draws: Draws) -> tuple[Segment, Segment]:
     """Trims the longer side at both ends, so that a ragged end does not tell which came first."""
 
     def trimmed(segment: Segment, keep: tf.Tensor) -> Segment:
         return Segment(segment.start + draws.below(segment.size - keep + 1), keep)
 
-    kept = pair_lengths(first.size, second.size, room)
+    kept = pair_lengths(first.size, second.size, capacity)
     return trimmed(first, kept[0]), trimmed(second, kept[1])

@@ -1,4 +1,4 @@
-"""Raw text to a prepared corpus: a vocabulary and token shards, on all cores, resumably."""
+"""Turns raw text into a prepared corpus: a vocabulary and token shards. It uses all cores, and can resume."""
 
 import itertools
 import os
@@ -21,11 +21,11 @@ from albert_tf.text.loading import VOCABULARY, train_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 SHARD_BYTES, MOST_SHARDS = 1 << 25, 128  # so that opening a corpus stays quick
-SAMPLE_CHARACTERS = 20_000_000  # that the vocabulary is trained on; the trainer needs about 30 bytes each
+SAMPLE_CHARACTERS = 20_000_000  # to train the vocabulary on; the trainer needs about 30 bytes for each
 
 
 def group_files(files: list[Path]) -> list[list[Path]]:
-    """Consecutive files to a shard."""
+    """Groups consecutive files, one group for each shard."""
     sizes = [path.stat().st_size for path in files]
     most = max(SHARD_BYTES, sum(sizes) // MOST_SHARDS + 1)
     starts = itertools.accumulate([0, *sizes])
@@ -34,7 +34,10 @@ def group_files(files: list[Path]) -> list[list[Path]]:
 
 
 def sample_sentences(files: list[Path], layout: str, characters: int = SAMPLE_CHARACTERS) -> list[str]:
-    """A seeded sample of at most `characters`, even over up to 50 times as much of the text."""
+    """Returns a seeded sample of sentences, with at most `characters` characters in all.
+
+    The sample is drawn evenly from up to 50 times that much text.
+    """
     rng, kept, held, rate = random.Random(0), list[tuple[float, str]](), 0, 1.0
     shuffled = rng.sample(files, len(files))
 
@@ -66,7 +69,7 @@ def new_vocabulary(
     more_text: Callable[[list[str]], list[str]] = lambda _: [],
     characters: str = "",
 ) -> Tokenizer:
-    """Trained on a sample of the files' sentences, and on what `more_text` makes from that sample."""
+    """Trains a vocabulary on a sample of the files' sentences, and on what `more_text` makes from that sample."""
     sentences = sample_sentences(files, layout)
     if len(sentences) < 2:
         raise too_little_text(files)
@@ -85,7 +88,10 @@ def prepare_folder(
     shard: tuple[int, int] = (0, 1),
     force: bool = False,
 ) -> None:
-    """Writes the shards of `shard` that are not there yet, with `tokenizer` or a new vocabulary."""
+    """Writes the missing shards, with `tokenizer` or a new vocabulary.
+
+    `shard` is (i, n): this call writes every n-th shard, starting from the i-th.
+    """
     import joblib
 
     groups = group_files(files)
@@ -103,7 +109,7 @@ def prepare_folder(
         if tokenizer is None and shard[0]:
             raise AlbertError(f"{folder}: no vocabulary yet; start --shard 0/{shard[1]} first, or give --from")
         tokenizer = tokenizer or new_vocabulary(files, layout, vocab_size, cased, keep_accents)
-        for path in stale - {folder / MANIFEST}:  # the manifest stays, to show whose the rest are
+        for path in stale - {folder / MANIFEST}:  # the manifest stays, to show that `prepare` wrote the rest
             path.unlink(missing_ok=True)
         write_whole(folder / tokenizer.file_name, tokenizer.file_content)
         write_whole(folder / MANIFEST, json_bytes(manifest))
@@ -113,14 +119,17 @@ def prepare_folder(
         cores = joblib.cpu_count()
         jobs = min(cores, len(todo))
         note(f"Tokenizing {sum(len(groups[index]) for index in todo):,} files on {cores} cores")
-        # Twice its share of threads, so that the last shards still fill the machine.
+        # Each job gets twice its share of threads, so that the last shards still use the whole machine.
         threads = min(cores, 2 * cores // jobs)
         write = joblib.delayed(write_shard)
         joblib.Parallel(jobs)(write(folder, i, groups[i], layout, threads, os.getpid()) for i in todo)
 
 
 def written_files(folder: Path) -> set[Path]:
-    """The files that the folder's manifest shows `prepare` to have written; none without a manifest of ours."""
+    """Returns the files that `prepare` wrote, according to the folder's manifest.
+
+    The set is empty if the folder has no manifest of ours.
+    """
     try:
         manifest = read_json(folder / MANIFEST)
         is_ours = manifest.keys() == {"format_version", "shards", "settings"}

@@ -20,7 +20,7 @@ from albert_tf.text.tokenizer import Tokenizer
 SHORT_ROWS = 0.1
 SCORED_BATCH, SCORED_SEED = 20, 1
 LARGEST_GROUP = 128  # rows that are made at once
-CHUNKS_AHEAD = 8  # of 8 MB each; they are trained on while the next visit opens its files
+CHUNKS_AHEAD = 8  # each is 8 MB; training uses them while the next visit opens its files
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ class PretrainingBatches:
 
     @without_autograph
     def dataset(self, start: int, stop: int, rows: range) -> tf.data.Dataset:
-        """Rows are made in groups that depend on the batch size alone, so they are the same however it is split."""
+        """Returns the given `rows` of each step's batch.
+
+        Rows are made in groups that depend only on the batch size, so they are the same however the batch is split.
+        """
         size = max(count for count in range(1, LARGEST_GROUP + 1) if self.size % count == 0)
         needed, steps = range(rows.start // size, -(-rows.stop // size)), self._steps_per_chunk
 
@@ -69,13 +72,16 @@ class PretrainingBatches:
         return groups if len(rows) == size == len(needed) * size else groups.batch(len(needed), True).map(joined)
 
     def scored(self, pairs: int) -> Iterator[Arrays]:
-        """The same rows for every model, and at most one epoch of the text."""
+        """Yields batches to score on. Every model gets the same rows, and at most one epoch of the text."""
         pairs = min(pairs, max(len(self.stream) // self.length, 1))
         for step, batch in enumerate(_scored_dataset(self).take(math.ceil(pairs / SCORED_BATCH)).as_numpy_iterator()):
             yield {name: array[: pairs - step * SCORED_BATCH] for name, array in batch.items()}
 
     def _numbered_chunks(self, start: int, stop: int) -> tf.data.Dataset:
-        """For those steps. Its one source counts visits, so the tf.data service can share them among its workers."""
+        """Returns the chunks that steps `start` to `stop` need, each with its number.
+
+        The data set's only source is a range of visits, so the tf.data service can share them among its workers.
+        """
         chunks, steps = self._chunks, self._steps_per_chunk
 
         def chunks_of(visit: tf.Tensor) -> tf.data.Dataset:
@@ -87,7 +93,10 @@ class PretrainingBatches:
         return tf.data.Dataset.range(start // per_visit, -(-stop // per_visit)).flat_map(chunks_of)
 
     def _prepared(self, number: tf.Tensor, chunk: tf.Tensor) -> tuple[tf.Tensor, Text, tf.Tensor]:
-        """With where each of the chunk's rows starts: once in every row-sized slot, in a random order."""
+        """Returns the chunk's number, its sentences, and the position at which each of its rows starts.
+
+        The chunk is divided into row-sized slots. One row starts in each slot, and the slots are shuffled.
+        """
         text, draws = find_sentences(chunk, self.stream.marks), Draws(self.seed, "positions", number)
         count = self._steps_per_chunk * self.size
         slots = tf.random.experimental.stateless_shuffle(tf.range(count, dtype=tf.float64), draws.seed())
@@ -95,17 +104,17 @@ class PretrainingBatches:
         return number, text, tf.cast(shares * tf.cast(tf.size(text.ids), tf.float64), tf.int32)
 
     def _pairs(self, text: Text, positions: tf.Tensor, draws: Draws) -> tuple[Segment, Segment, tf.Tensor]:
-        room = tf.fill(positions.shape, self.length - 3)
-        targets = tf.where(draws.uniform(room.shape) < SHORT_ROWS, 2 + draws.below(room - 1), room)
-        targets, room = (room // 2, room) if self.whole_sentences else (targets, targets)
+        capacity = tf.fill(positions.shape, self.length - 3)
+        targets = tf.where(draws.uniform(capacity.shape) < SHORT_ROWS, 2 + draws.below(capacity - 1), capacity)
+        targets, capacity = (capacity // 2, capacity) if self.whole_sentences else (targets, targets)
         first, second = pair = consecutive_segments(text, positions, targets, draws)
         other = second, first
         if self.sentence_task == "nsp":
-            elsewhere = draws.below(tf.fill(room.shape, tf.size(text.ids)))
+            elsewhere = draws.below(tf.fill(capacity.shape, tf.size(text.ids)))
             other = first, consecutive_segments(text, elsewhere, targets, draws)[1]
-        swapped = draws.uniform(room.shape) < 0.5
+        swapped = draws.uniform(capacity.shape) < 0.5
         first, second = tf.nest.map_structure(functools.partial(tf.where, swapped), other, pair)
-        return *fit_pair(first, second, room, draws), swapped
+        return *fit_pair(first, second, capacity, draws), swapped
 
     def _rows(self, text: Text, positions: tf.Tensor, draws: Draws) -> Batch:
         first, second, swapped = self._pairs(text, positions, draws)

@@ -12,21 +12,27 @@ from albert_tf.tasks.features import IGNORED, PerToken, Row, Sample
 
 
 def mapped_table(path: Path, dtype: type, shape: tuple[int, int]) -> tf.Variable:
-    """A file of rows that is read in place. It is a variable, since tf.data copies any plain tensor into memory."""
+    """Maps a file of rows into a variable, without loading it.
+
+    It must be a variable, since tf.data copies any plain tensor into memory.
+    """
     mapped: np.ndarray = np.memmap(path, dtype, "c", shape=shape)
     with tf.device("CPU"):
         return tf.Variable(tf.experimental.dlpack.from_dlpack(mapped.__dlpack__()), trainable=False)
 
 
 class Extents:
-    """Where lists of any sizes lie, when they are stored one after the other."""
+    """The starts and sizes of lists that are stored one after the other."""
 
     def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
         array = np.array(sizes, np.int64)
         self.sizes, self.starts = tf.constant(array), tf.constant(np.cumsum(array) - array)
 
     def places(self, chosen: tf.Tensor, length: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
-        """Along a new last axis: where the `chosen` lists' items are, or 0 past their ends; and which are real."""
+        """Returns the indices of the `chosen` lists' items along a new last axis, and a mask of the real ones.
+
+        Past the end of a list, the index is 0.
+        """
         steps = tf.cast(tf.range(length), tf.int64)
         is_real = steps < tf.gather(self.sizes, chosen)[..., None]
         return tf.where(is_real, tf.gather(self.starts, chosen)[..., None] + steps, 0), is_real
@@ -40,13 +46,13 @@ class Lists:
         self.values = tf.constant(np.fromiter(itertools.chain(*lists, [0]), np.int32))
 
     def padded(self, chosen: tf.Tensor, length: tf.Tensor | int, filler: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The `chosen` lists along a new last axis, and which of their places are real."""
+        """Returns the `chosen` lists, padded along a new last axis, and a mask of their real items."""
         places, is_real = self.extents.places(chosen, length)
         return tf.where(is_real, tf.gather(self.values, places), filler), is_real
 
 
 class SampleTable:
-    """One more sample stands after the last: an empty one with the weight 0, to fill a batch up."""
+    """Holds all samples as tensors. An extra empty sample with weight 0 comes last, to fill up short batches."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.count, self.rows_each = len(samples), max(len(sample.rows) for sample in samples)
@@ -65,11 +71,11 @@ class SampleTable:
                 self.targets[name] = tf.constant(array.astype(np.float32 if array.dtype.kind == "f" else np.int32))
 
     def rows_of(self, members: tf.Tensor) -> tf.Tensor:
-        """[samples, rows_each] indices into `rows`."""
+        """Returns the indices of the samples' rows in `self.rows`, as [samples, rows_each]."""
         return members[:, None] * self.rows_each + tf.range(self.rows_each)
 
     def batch(self, members: tf.Tensor, length: tf.Tensor | int) -> Batch:
-        """Inputs of [samples, rows_each, length], and targets."""
+        """Returns the samples' inputs, as [samples, rows_each, length], with their weights and targets."""
         rows = self.rows_of(members)
         ids, is_real = self.ids.padded(rows, length, 0)
         is_second = is_real & (tf.range(length) >= tf.gather(self.second_starts, rows)[..., None])

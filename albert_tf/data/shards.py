@@ -24,7 +24,7 @@ from albert_tf.text.loading import read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
 BLOCK = 1 << 19  # characters that are tokenized at once
-SENTENCE_COST = 20  # the memory of a sentence beside its text, in characters
+SENTENCE_COST = 20  # the memory that a sentence takes on top of its text, in characters
 
 
 class Marks(NamedTuple):
@@ -45,7 +45,10 @@ def shard_path(folder: Path, index: int, suffix: str) -> Path:
 
 
 def is_held_out(document: int) -> bool:
-    """By its number in its shard, from 1. The second is held out, so that two documents are enough."""
+    """Returns whether a document is held out, given its number in its shard, counted from 1.
+
+    The second document is held out, so that two documents are enough.
+    """
     one_in = 10 if document < 200 else 25 if document < 5000 else 200
     return document % one_in == 2
 
@@ -64,7 +67,10 @@ def _blocks(documents: Iterable[Document]) -> Iterator[list[Document]]:
 def _encoded(
     blocks: Iterable[list[Document]], tokenizer: Tokenizer, threads: int
 ) -> Iterator[tuple[list[Document], Iterator[np.ndarray]]]:
-    """Each block with its sentences' ids. Each thread has its own blocks, and the next are ready for it."""
+    """Yields each block with the ids of its sentences.
+
+    Each thread encodes whole blocks. A few more blocks are queued, so that no thread waits.
+    """
 
     def encode(block: list[Document]) -> tuple[list[Document], Iterator[np.ndarray]]:
         texts = [sentence for document in block for sentence in document.sentences]
@@ -82,7 +88,11 @@ def _encoded(
 def write_shard(
     folder: Path, index: int, files: list[Path], layout: str, threads: int, owner: int | None = None
 ) -> None:
-    """`owner` is the process that wants it. A worker stops when that is gone, as its next run would collide."""
+    """Tokenizes `files` into one shard.
+
+    `owner` is the id of the process that asked for the shard. A worker exits when that process is gone, since it would
+    otherwise collide with the next run.
+    """
     tokenizer = read_tokenizer(vocabulary_file(folder), {})
     sentence_end, document_end = (np.array([mark], np.int32) for mark in Marks.of(tokenizer))
     dtype, counts = token_dtype(len(tokenizer)), np.zeros(len(tokenizer), np.int64)
@@ -137,7 +147,7 @@ def _file_size(path: str) -> int | None:
 
 
 class TokenCounts:
-    """A training text's vocabulary, and how often it has each token."""
+    """A training text's vocabulary, and how often each token occurs in that text."""
 
     tokenizer: Tokenizer
     counts: np.ndarray
@@ -149,13 +159,13 @@ class TokenCounts:
 
     @property
     def log_unigram(self) -> np.ndarray:
-        """Each token's log probability in the training text, smoothed."""
+        """Returns each token's smoothed log probability in the training text."""
         return np.log((self.counts + 0.5) / (self.counts + 0.5).sum())
 
 
 class Corpus(TokenCounts):
     def __init__(self, folder: Path, url: str | None = None) -> None:
-        """With `url`, the shards are read there, and `folder` needs only its other files."""
+        """Opens a prepared corpus. With `url`, the shards are read from there, and `folder` holds the other files."""
         self.manifest: dict[str, Any] = read_json(folder / MANIFEST)
         check_version(self.manifest, folder / MANIFEST)
         self.tokenizer = read_tokenizer(vocabulary_file(folder), {})

@@ -18,7 +18,10 @@ MOST_MOVED = 10
 
 
 def evaluate_against(new: Runner, old: Runner, asked: Evaluation, out: StrPath | None) -> dict[str, Any]:
-    """The new model's scores, and `against`. A row whose label one model lacks is a mistake of that model."""
+    """Returns the new model's scores, with the comparison under the key `against`.
+
+    A row whose label one model lacks counts as a mistake of that model.
+    """
     if new.task != old.task:
         raise AlbertError(f"{new.name} is for {new.task}, and {old.name} for {old.task}; --against needs one task")
     if not new.definition.metric:
@@ -48,9 +51,9 @@ def evaluate_against(new: Runner, old: Runner, asked: Evaluation, out: StrPath |
 
 
 def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> dict[str, Any]:
-    """The old model's scores, and how ours differ, with repeats counted once.
+    """Returns the old model's scores, and how the new model's differ from them.
 
-    `worse` is whether the whole 95% interval is below 0.
+    The difference counts repeated rows once. `worse` is true if its whole 95% interval is below 0.
     """
     scorer, metric = task.scorer, task.scorer.metric_for(examples)
     earlier = {name: value for name, value in scorer.score(examples, theirs).items() if isinstance(value, int | float)}
@@ -69,12 +72,12 @@ def compare(task: Task, examples: list[Example], ours: list[Prediction], theirs:
 
 
 def _names(task: Task) -> set[str]:
-    """Of its labels and entity types."""
+    """Returns the names of the task's labels and entity types."""
     return set(task.reader.known_labels).union(*task.card.slots.values())
 
 
 def _moved(task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> Table:
-    """The labels whose F1 changed most."""
+    """Returns a table of the labels whose F1 changed most."""
     now, before = (task.reporter.breakdown(examples, answers).get("per_label", []) for answers in (ours, theirs))
     old_f1 = {row["label"]: row["f1"] for row in before}
     rows = [
@@ -88,7 +91,7 @@ def _moved(task: Task, examples: list[Example], ours: list[Prediction], theirs: 
 def _changed_rows(
     task: Task, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]
 ) -> list[Record]:
-    """Those with another answer than before: the broken ones, then the fixed ones, then the rest."""
+    """Returns the rows whose answer changed: first the broken ones, then the fixed ones, then the rest."""
     now, before = task.reporter.answers(examples, ours), task.reporter.answers(examples, theirs)
     gains = task.scorer.is_right(examples, ours).astype(int) - task.scorer.is_right(examples, theirs)
     kinds = {-1: "broken", 1: "fixed", 0: "changed"}

@@ -1,4 +1,4 @@
-"""Exports in their real runtimes, each with the tokenizer and the card that it carries."""
+"""Runs exports in their real runtimes, and reads the tokenizer and the card that each export carries."""
 
 import base64
 import gzip
@@ -22,7 +22,7 @@ from albert_tf.text.graph_ops import import_text_ops, uses_text_ops
 from albert_tf.text.loading import unpack_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 
-IDS_SIGNATURE = "ids"  # of a SavedModel; "serving_default" takes text where it can
+IDS_SIGNATURE = "ids"  # a SavedModel's signature for token ids; "serving_default" takes text where it can
 EXTRA = "assets.extra"
 ONNX_PACKED = ".gz"  # ends the metadata key of a file that is not text; its value is in base64
 
@@ -72,7 +72,7 @@ class LiteRtEngine:
 
 class OnnxEngine:
     length = None
-    batch_tokens = 1  # in int8 files of earlier releases, the rows of a batch move each other's scores
+    batch_tokens = 1  # in int8 files of earlier releases, the rows of a batch affect each other's scores
 
     def __init__(self, path: Path) -> None:
         import onnxruntime
@@ -97,7 +97,10 @@ class OnnxEngine:
 
 
 class SavedModelEngine:
-    """Loads as TF Serving does, into a session: `tf.saved_model.load` accepts files that it refuses."""
+    """Loads a SavedModel into a session, as TF Serving does.
+
+    `tf.saved_model.load` is not used, since it accepts files that TF Serving refuses.
+    """
 
     length = None
     batch_tokens = 1024
@@ -110,7 +113,7 @@ class SavedModelEngine:
             import_text_ops()
         self.session = tf.compat.v1.Session(graph=tf.Graph())
         with self.session.graph.as_default(), tempfile.TemporaryDirectory() as scratch:
-            is_pattern = any(mark in str(path) for mark in "[]*?")  # as TensorFlow would take it
+            is_pattern = any(mark in str(path) for mark in "[]*?")  # TensorFlow would read such a path as a glob
             plain = shutil.copytree(path, Path(scratch) / "model") if is_pattern else path
             try:
                 self.signatures = tf.compat.v1.saved_model.load(self.session, ["serve"], str(plain)).signature_def
@@ -130,7 +133,10 @@ class SavedModelEngine:
 
 
 def find_export(path: Path) -> Path | None:
-    """The file, or the newest version of the SavedModel, that `path` names."""
+    """Returns the export that `path` names: a file, or the newest version of a SavedModel.
+
+    Returns None if there is no export.
+    """
     if path.is_file() or (path / "saved_model.pb").is_file():
         return path
     if is_model_folder(path):  # an export that lies in it may be of an earlier model
@@ -156,7 +162,10 @@ def open_engine(path: Path) -> Engine:
 
 
 def _packed_files(path: Path, engine: Engine | None = None) -> dict[str, bytes]:
-    """The files that an export carries. Only ONNX needs its runtime for that: `engine`, if it is open already."""
+    """Returns the files that an export carries.
+
+    Only an ONNX file needs its runtime for this. `engine` is reused if it is already open.
+    """
     if path.is_dir():
         return {file.name: file.read_bytes() for file in (path / EXTRA).iterdir() if file.is_file()}
     if _engine_for(path) is OnnxEngine:
@@ -166,7 +175,7 @@ def _packed_files(path: Path, engine: Engine | None = None) -> dict[str, bytes]:
 
 
 def is_export(path: Path) -> bool:
-    """Whether `export` wrote it."""
+    """Returns whether the `export` command wrote `path`."""
     try:
         return CARD in _packed_files(path)
     except (AlbertError, OSError, ValueError, zipfile.BadZipFile):
@@ -174,7 +183,7 @@ def is_export(path: Path) -> bool:
 
 
 def read_packed(path: Path, engine: Engine | None = None) -> tuple[dict[str, Any], Tokenizer]:
-    """The description and the tokenizer inside an export."""
+    """Returns the description and the tokenizer that are stored inside an export."""
     try:
         files = _packed_files(path, engine)
         description = json.loads(files[CARD])
@@ -191,7 +200,10 @@ _users: list[int] = []  # the process that first ran TensorFlow here; a child in
 
 
 def require_unforked() -> None:
-    """Call it before any work in TensorFlow, whose threads do not survive a fork: a child would wait for ever."""
+    """Raises an error if this process was forked after TensorFlow started.
+
+    Call it before any work in TensorFlow. Its threads do not survive a fork, so a child process would wait for ever.
+    """
     if not _users:
         _users.append(os.getpid())
     if _users[0] != os.getpid():

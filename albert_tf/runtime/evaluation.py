@@ -27,7 +27,7 @@ SHOWN_UNKNOWN = 10
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """What to score on, and where to report it."""
+    """The options of an evaluation: the data to score on, and where to write the report."""
 
     source: Source | Several
     columns: Columns
@@ -60,10 +60,10 @@ class Evaluation:
 
 @dataclasses.dataclass(frozen=True)
 class ScoredRows:
-    task: Task  # which has the labels of all of them
+    task: Task  # it has the labels of all these rows
     known: list[Example]
-    unknown: list[Example]  # those with a label that no model has
-    lacking: Collection[str]  # those labels
+    unknown: list[Example]  # the rows with a label that no model has
+    lacking: Collection[str]  # the labels that no model has
     about: dict[str, Any]  # the keys that say which rows these are
 
     @property
@@ -118,7 +118,10 @@ def scores_of(predictor: Runner, rows: ScoredRows, predictions: list[Prediction]
 
 
 def _coverage(rows: ScoredRows, predictions: list[Prediction]) -> Table:
-    """A threshold should answer the rows of the model's labels and refuse the others, so the two are kept apart."""
+    """Returns the coverage table of the rows with known labels, with the share of the other rows that is refused.
+
+    The two kinds are counted separately, since a threshold should answer the first kind and refuse the second.
+    """
     task, count = rows.task, len(rows.known)
     table = task.reporter.breakdown(rows.known, predictions[:count])["coverage"]
     pairs = zip(rows.unknown, predictions[count:], strict=True)
@@ -129,14 +132,17 @@ def _coverage(rows: ScoredRows, predictions: list[Prediction]) -> Table:
 
 
 def with_labels(task: Task, labels: Iterable[str], tags: Iterable[str] = ()) -> Task:
-    """With these after its own, for reading and scoring only."""
+    """Returns the task with these labels and tags added after its own. Use it only for reading and scoring."""
     labels, tags = (tuple(dict.fromkeys(each)) for each in ([*task.card.labels, *labels], [*task.card.tags, *tags]))
     card = dataclasses.replace(task.card, labels=labels, tags=tags, thresholds=())
     return type(task)(task.tokenizer, card, task.length)
 
 
 def _split_unknown(task: Task, examples: list[Example]) -> tuple[list[Example], list[Example]]:
-    """The rows of the model's own labels, and those with one that it lacks. It is an error if all have one."""
+    """Splits the rows into those whose labels the model has, and those with a label that it lacks.
+
+    Raises an error if every row has an unknown label.
+    """
     known, unknown, first = [], [], None
     for example in examples:
         try:
@@ -158,7 +164,10 @@ def _lacking_labels(task: Task, unknown: list[Example]) -> Counter[str]:
 
 
 def _new_rows(models: list[Runner], examples: list[Example]) -> tuple[list[Example], dict[str, Any]]:
-    """Those that none of the models was trained on, or all if there are none; and the keys that say so."""
+    """Returns the rows that no model was trained on, and the result keys that describe this choice.
+
+    If every row was trained on, all rows are returned.
+    """
     records = [model.trained_rows() for model in models]
     unseen = (record.unseen(model.definition, examples) for record, model in zip(records, models, strict=True))
     is_new = map(all, zip(*unseen, strict=True))

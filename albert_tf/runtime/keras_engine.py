@@ -1,4 +1,4 @@
-"""Runs a Keras model as one graph for every shape."""
+"""Runs a Keras model, with one graph for all input shapes."""
 
 import tensorflow as tf
 

@@ -126,7 +126,7 @@ class Predictor(Runner):
         return cast(EvaluateResult, evaluate_against(self, old, asked, out))
 
     def limiter(self, top: int | None, min_score: float | None) -> Callable[[Prediction], Any]:
-        """Checks the two limits, and returns what applies them to a prediction."""
+        """Checks `top` and `min_score`, and returns a function that applies them to a prediction."""
         require_positive(top=top)
         if min_score is not None and not (isinstance(min_score, int | float | np.floating) and 0 <= min_score <= 1):
             raise AlbertError(f"--min-score must be from 0 to 1, not {min_score}")
@@ -136,7 +136,7 @@ class Predictor(Runner):
         return lambda prediction: self.definition.limit(prediction, top and int(top), min_score or 0.0)
 
     def _examples(self, items: Iterable[Any], columns: ColumnNames | None) -> Iterator[Example]:
-        """The first item tells whether they are the rows of a table."""
+        """Turns the items into examples. If the first item is a mapping, all are read as the rows of a table."""
         stream = iter(items)
         first = list(itertools.islice(stream, 1))
         stream = itertools.chain(first, stream)
@@ -150,7 +150,7 @@ class Predictor(Runner):
 
 
 def _example(item: Any, number: int) -> Example:
-    """From a text, or from a tuple of `predict`'s arguments."""
+    """Makes an example from a text, or from a tuple of `predict`'s arguments."""
     is_tuple = isinstance(item, Iterable) and not isinstance(item, str | Mapping)
     match tuple(item) if is_tuple else (item,):
         case (str(text),):

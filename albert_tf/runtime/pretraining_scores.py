@@ -29,7 +29,7 @@ def _masked(batch: Arrays, mask_id: int) -> np.ndarray:
 
 
 class Scorer:
-    """Scores a Keras model, on [MASK] positions alone, beside the loss of guessing by frequency."""
+    """Scores a Keras model on the [MASK] positions only. It also gives the loss of guessing tokens by frequency."""
 
     def __init__(self, objective: Pretraining, corpus: TokenCounts) -> None:
         self.mask_id, self.log_unigram = corpus.tokenizer.special.mask, corpus.log_unigram
@@ -57,7 +57,7 @@ class Scorer:
 
 
 def evaluate_on_text(task: PretrainingTask, engine: Engine, paths: list[Path], pairs: int | None) -> dict[str, Any]:
-    """On raw text, or on the held-out part of a prepared corpus."""
+    """Scores a pre-training task on raw text, or on the held-out part of a prepared corpus."""
     with tempfile.TemporaryDirectory() as scratch:
         data = paths[0]
         prepared = len(paths) == 1 and (data / MANIFEST).is_file()
@@ -79,7 +79,7 @@ def evaluate_on_text(task: PretrainingTask, engine: Engine, paths: list[Path], p
 
 
 def _score_export(task: PretrainingTask, engine: Engine, source: PretrainingBatches, pairs: int) -> dict[str, Any]:
-    """An export returns only its own task's best guesses, so it has an accuracy and no loss."""
+    """Returns an export's accuracy. There is no loss, since an export gives only the best guesses of its own task."""
     right: list[bool] = []
     examples = 0
     for batch in dataclasses.replace(source, mask_cap=source.mask_cap or MAX_MASKS).scored(pairs):

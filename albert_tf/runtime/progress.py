@@ -12,7 +12,7 @@ FIRST_LINE_AFTER, LINE_EVERY = 5.0, 30.0  # seconds
 
 
 class Meter:
-    """Counts work up to `total`. rich draws nothing into a log, so the lines are ours."""
+    """Shows progress towards `total`. rich draws no bar into a log, so this class prints plain lines there."""
 
     def __init__(self, work: str, total: int, done: int = 0) -> None:
         from rich import progress  # `predict` has no meter, so the light install needs no rich

@@ -28,7 +28,7 @@ TABLES = {  # the keys of `Task.breakdown`
     "confusions": "Commonest confusions",
     "coverage": "Accuracy against the share of rows answered",
 }
-# A file is known for a report by _START and _STYLE, so they cannot change. New rules go into _LAYOUT.
+# A report is recognised by _START and _STYLE, so they must not change. New rules go into _LAYOUT.
 _START = '<!doctype html><meta charset="utf-8"><title>'
 _STYLE = (
     "<style>body{font:15px sans-serif;margin:1em;overflow-wrap:anywhere}img{max-width:100%}figure{margin:1em 0}"
@@ -107,12 +107,15 @@ def _text(value: object) -> str:
 
 
 def _cell_text(value: object) -> str:
-    """A long name may break after an underscore, so that it need not break inside a word."""
+    """Returns the value as escaped HTML. A long name may wrap after an underscore, so that its words stay whole."""
     return _text(value).replace("_", "_<wbr>") if len(str(value)) > SHORT_CELL else _text(value)
 
 
 def _confusion_matrix(labels: list[str], counts: list[list[int]]) -> str:
-    """A table and not a plot, as the browser has a font for every label."""
+    """Returns the confusion matrix as an HTML table.
+
+    A table is used in place of a plot, since the browser has a font for every label.
+    """
     most = max(map(max, counts))
     lines = "<tr><th></th>" + "".join(f"<th>{_cell_text(label)}</th>" for label in labels) + "</tr>"
     for label, row in zip(labels, counts, strict=True):
@@ -123,7 +126,7 @@ def _confusion_matrix(labels: list[str], counts: list[list[int]]) -> str:
 
 
 def _confusion_list(labels: list[str], counts: list[list[int]]) -> str:
-    """The cells of the matrix that are not empty, for the labels that had a mistake."""
+    """Returns an HTML list of the labels that had mistakes, with what each was taken for and how often."""
     entries = []
     for index, row in enumerate(counts):
         wrong = Counter({labels[other]: count for other, count in enumerate(row) if count and other != index})
@@ -136,7 +139,10 @@ def _confusion_list(labels: list[str], counts: list[list[int]]) -> str:
 
 
 def _table(header: tuple[str, ...], rows: list[Any], stacked: bool = False) -> str:
-    """Without the columns that are empty in every row. On a phone, each cell of a `stacked` one gets a line."""
+    """Returns an HTML table, without the columns that are empty in every row.
+
+    On a phone, a `stacked` table shows each cell on a line of its own.
+    """
     if not rows:
         return "<p>None.</p>"
     rows = [[round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows]

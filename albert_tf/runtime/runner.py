@@ -16,7 +16,7 @@ from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows
 
-CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most that is held, and sorted by length, at a time
+CHUNK, CHUNK_CHARACTERS = 256, 200_000  # the most examples and characters that are held and sorted at a time
 
 
 class Runner:
@@ -29,7 +29,7 @@ class Runner:
         name: str = "",
         trained_rows: Callable[[], TrainedRows] = lambda: TrainedRows(complete=False),
     ) -> None:
-        """`name` is the model as the user gave it. Such a predictor warns of doubtful inputs."""
+        """`name` is the model's name as the user gave it. A runner that has a name warns about doubtful inputs."""
         self.definition, self.engine, self.task = definition, engine, definition.name
         self.min_score = definition.card.min_score
         self.truncated = 0  # examples so far that did not fit
@@ -37,7 +37,7 @@ class Runner:
         self._warned: set[str] = set()
 
     def with_card(self, card: Card) -> Self:
-        """The same network, with other names for what it answers."""
+        """Returns a runner for the same network with another card, which may spell the labels differently."""
         task = type(self.definition)(self.definition.tokenizer, card, self.definition.length)
         engine = dataclasses.replace(self.engine, task=task) if isinstance(self.engine, TextFile) else self.engine
         return type(self)(task, engine, self.name, self.trained_rows)
@@ -79,7 +79,7 @@ class Runner:
             yield self.definition.decode(example, rows, list(itertools.islice(stream, len(rows))))
 
     def _warn_once(self, example: Example, rows: list[Row]) -> None:
-        """Of each way in which an answer may mean nothing."""
+        """Warns about inputs whose answer may mean nothing. Each kind of warning is given only once."""
         task = self.definition
         is_unknown = task.is_unreadable(example, rows)
         is_unexpected_pair = example.text_b is not None and task.reader.reads_pair is False
@@ -113,7 +113,7 @@ def run_with_progress(engine: Engine, rows: Sequence[Row], work: str) -> list[Ar
 
 
 def run_rows(engine: Engine, rows: Sequence[Row], meter: Meter | None = None) -> list[Arrays]:
-    """Each row's outputs, computed in batches of similar length."""
+    """Returns each row's outputs. Rows of similar length are run together in a batch."""
     order = np.argsort([-len(row.ids) for row in rows], kind="stable")
     results: list[Arrays] = [{}] * len(rows)
     start = 0

@@ -12,7 +12,7 @@ from albert_tf.tasks.features import Arrays, Example, Prediction
 from albert_tf.text.tokenizer import encodable
 
 TEXTS = ("text", "text_b")
-ROW_PREFIX = "row_"  # of the outputs that only the check of an export sees
+ROW_PREFIX = "row_"  # starts the names of the outputs that only the check of an export sees
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class TextFile:
     max_bytes: int
 
     def fitted(self, example: Example) -> Example:
-        """As the file sees it: with no given words, and no more bytes than it takes."""
+        """Returns the example as the file reads it: with its texts cut to `max_bytes`, and without given words."""
         return dataclasses.replace(
             example, text=self._cut(example.text), text_b=example.text_b and self._cut(example.text_b), words=()
         )
@@ -31,7 +31,7 @@ class TextFile:
         return encodable(text).encode()[: self.max_bytes].decode(errors="ignore").rstrip("\0")
 
     def inputs(self, example: Example) -> list[Arrays]:
-        """For each call that its answer needs."""
+        """Returns the file's inputs for each call that is needed to answer the example."""
         if example.text_b is not None and not self.task.takes_pair:
             raise AlbertError(f"{example.where}: this file takes one text; for pairs, export again with --pair")
         return [dict(zip(TEXTS, map(self._padded, texts), strict=False)) for texts in self.task.text_inputs(example)]

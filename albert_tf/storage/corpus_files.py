@@ -10,7 +10,7 @@ SPLITS = ("train", "held")  # the suffixes of its shards
 
 
 def vocabulary_file(folder: Path) -> Path:
-    """Returns the one that the corpus's manifest names, which is SentencePiece's unless it says otherwise."""
+    """Returns the vocabulary file that the corpus's manifest names, or SentencePiece's file if it names none."""
     manifest = read_json_object(folder / MANIFEST) if (folder / MANIFEST).is_file() else {}
     settings = manifest.get("settings")
     name = settings.get("vocabulary_file") if isinstance(settings, dict) else None

@@ -1,6 +1,7 @@
-"""Which model folder an export was made from, so that its scores can leave out the training rows.
+"""Records which model folder an export was made from, so that its scores can leave out the training rows.
 
-An export goes to others, so it holds neither the hashes of those rows nor a path. The link is in the user's cache.
+An export is given to other people, so it holds neither the hashes of those rows nor a path. The link to the folder is
+kept in the user's cache.
 """
 
 import contextlib
@@ -19,7 +20,10 @@ def remember_source(export: Path, folder: Path) -> None:
 
 
 def rows_of_export(export: Path) -> TrainedRows:
-    """Those of its folder, unless that is gone or has been trained again."""
+    """Returns the training rows of the model folder that the export was made from.
+
+    If that folder is gone or has been trained again, the result is empty and marked as incomplete.
+    """
     with contextlib.suppress(AlbertError, OSError, KeyError, TypeError):
         link = read_json_object(_link(export))
         if fingerprint([record := Path(link["record"])]) == link["fingerprint"]:
@@ -28,5 +32,8 @@ def rows_of_export(export: Path) -> TrainedRows:
 
 
 def _link(export: Path) -> Path:
-    """Named by the export's content, so that it may be moved or copied."""
+    """Returns the path of the export's link file.
+
+    It is named by the export's content, so that the export may be moved or copied.
+    """
     return cache_folder() / "exports" / f"{fingerprint([export])}.json"

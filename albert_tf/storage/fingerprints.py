@@ -1,4 +1,4 @@
-"""Telling inputs apart by their content, wherever they now lie."""
+"""Fingerprints that identify inputs by their content, wherever they are stored."""
 
 import hashlib
 from collections.abc import Sequence

@@ -31,11 +31,11 @@ from albert_tf.text.tokenizer import Tokenizer
 
 BY_TOKEN = ("albert.embeddings.word_embeddings.weight", "predictions.bias", "predictions.decoder.bias")
 SEGMENTS = "albert.embeddings.token_type_embeddings.weight"
-FEW_SPARE_ROWS = 0.001  # of an embedding: not worth a word
-MOST_SPARE_ROWS = 0.05  # of an embedding; with more, the vocabulary is likelier to be another model's
+FEW_SPARE_ROWS = 0.001  # as a share of an embedding; so few are dropped without a note
+MOST_SPARE_ROWS = 0.05  # as a share of an embedding; with more, the vocabulary is probably another model's
 
 TOPIC_GATE, EXITS = "topic_gate", "exits"
-GATE_FILE = f"{TOPIC_GATE}.safetensors"  # apart, as transformers has no such layer
+GATE_FILE = f"{TOPIC_GATE}.safetensors"  # a separate file, since transformers has no such layer
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ModelFolder:
     config: AlbertConfig
     card: Card
     naming: str = ALBERT  # the family whose names its weights have
-    one_segment: bool = False  # whether it was made for a tokenizer that marks no second text, as XLM-R's
+    one_segment: bool = False  # whether its tokenizer gives a second text no segment id, as in XLM-R
 
     @classmethod
     def open(cls, model: StrPath) -> "ModelFolder":
@@ -91,7 +91,7 @@ class ModelFolder:
         return tokenizer
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """Every weight in float32, under its name in a transformers ALBERT that has a head."""
+        """Returns every weight in float32, under the name that it has in a transformers ALBERT with a head."""
         import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
 
         found = _stored_tensors(self.path, self.naming, self.config.num_hidden_layers)
@@ -105,7 +105,11 @@ class ModelFolder:
         return tensors | {name: tensors[name][: self.config.vocab_size] for name in BY_TOKEN if name in tensors}
 
     def trained_rows(self) -> TrainedRows:
-        """Without a record, only a model that is known to have seen no labelled rows counts as complete."""
+        """Returns the record of the rows that the model was trained on.
+
+        If the folder has no record, the result counts as complete only if the model is known to have seen no labelled
+        rows.
+        """
         if (self.path / TRAINED_ROWS).is_file():
             return TrainedRows.read(self.path / TRAINED_ROWS)
         if not self.card.is_finetuned:
@@ -117,7 +121,7 @@ class ModelFolder:
             note(f"Warning: {self.name} has not been shown to have learnt anything: finetune gave it `learnt` false")
 
     def choose_task(self, name: str | None) -> type[Task]:
-        """The task of that name, or else the model's default."""
+        """Returns the task called `name`, or the model's default task if `name` is None."""
         require_whole(self.name, self.path, name)
         served = tasks_of(self.card)
         if name is None or name in served:
@@ -132,7 +136,10 @@ def open_mini() -> ModelFolder:
 
 
 def _without_spare_rows(config: AlbertConfig, path: Path, size: int) -> AlbertConfig:
-    """Some checkpoints round their embedding up to more rows than the vocabulary has tokens."""
+    """Returns the config with `vocab_size` cut to the tokenizer's `size`, if the extra rows are only padding.
+
+    Some checkpoints round their embedding up to more rows than the vocabulary has tokens.
+    """
     if not 0 < config.vocab_size - size <= MOST_SPARE_ROWS * config.vocab_size or added_tokens(path, size):
         return config
     if config.vocab_size - size > FEW_SPARE_ROWS * size:
@@ -167,7 +174,7 @@ def write_folder(
     tokenizer: Tokenizer,
     rows: TrainedRows | None = None,
 ) -> None:
-    """Whole or not at all: a failure leaves the model that was there."""
+    """Writes a model folder whole or not at all. If writing fails, the model that was there stays."""
     from safetensors.numpy import save
 
     values, special = (
@@ -194,7 +201,7 @@ def write_folder(
         stage_tensors(path / WEIGHTS, scratch, contiguous, {"format": "pt"})
         for name, content in files.items():
             write_whole(scratch / name, content)
-        # config.json is what makes the folder a model, so it goes first and comes last.
+        # config.json is what makes the folder a model, so it is removed first and written last.
         for name in (CONFIG, TRAINED_ROWS, GATE_FILE, *WRITTEN_FILES):
             (path / name).unlink(missing_ok=True)
         for name in (WEIGHTS, *files):
@@ -224,13 +231,14 @@ def _gate_tensors(path: Path) -> dict[str, np.ndarray]:
 
 
 def _stored_tensors(folder: Path, naming: str, layers: int) -> dict[str, tuple[Any, str]]:
-    """By our name for each tensor, its open file and its name there."""
+    """Maps our name for each tensor to its open file and its name in that file."""
     import safetensors
 
     files: dict[str, Any] = {}
     for path in weight_files(folder):
         try:
-            file = safetensors.safe_open(path, "numpy", backend="pread")  # mapped, it would be in memory twice
+            # A memory-mapped file would be in memory twice.
+            file = safetensors.safe_open(path, "numpy", backend="pread")
         except safetensors.SafetensorError as error:
             raise AlbertError(f"{path}: cut off or damaged: {first_line(error)}") from None
         files |= dict.fromkeys(file.keys(), file)

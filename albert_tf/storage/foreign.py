@@ -1,4 +1,4 @@
-"""The card of a folder that has none: one that transformers, sentence-transformers or SetFit wrote."""
+"""Works out the card of a folder that transformers, sentence-transformers or SetFit wrote."""
 
 import dataclasses
 import re
@@ -18,10 +18,11 @@ from albert_tf.tasks import TRAINABLE
 from albert_tf.tasks.embed import Embed
 
 RELEASED_MASK_CAP = 20  # Google's ALBERTs collapse past about 20 masks in a row.
-E5_NAME, E5_PREFIXES = re.compile(r"(?<![a-z0-9])e5-(small|base|large)"), ("query: ", "passage: ")  # only its card says
+# Only the description of an E5 model on the hub states its prefixes.
+E5_NAME, E5_PREFIXES = re.compile(r"(?<![a-z0-9])e5-(small|base|large)"), ("query: ", "passage: ")
 CROSS_ENCODER_NAME = re.compile(r"cross.?encoder|rerank")
 SETFIT_FILES = ("config_setfit.json", "model_head.pkl")
-POOLINGS = {"cls": "cls", "mean": "mean", "mean_sqrt_len": MEAN_SQRT_LEN}  # ours, by sentence-transformers' names
+POOLINGS = {"cls": "cls", "mean": "mean", "mean_sqrt_len": MEAN_SQRT_LEN}  # maps sentence-transformers' names to ours
 
 T = TypeVar("T")
 
@@ -48,7 +49,10 @@ class _Limits:
 def foreign_card(
     name: str, path: Path, values: dict[str, Any], config: AlbertConfig, shapes: dict[str, list[int]]
 ) -> Card:
-    """`values` are those of `config.json`, and `shapes` those of the stored tensors."""
+    """Returns a card for a folder that has none.
+
+    `values` is the content of `config.json`, and `shapes` gives the shape of each stored tensor.
+    """
     is_albert, modules = config.family == ALBERT, _modules(path)
     card = Card(length=config.max_position_embeddings, mask_cap=RELEASED_MASK_CAP if is_albert else None)
     card = dataclasses.replace(card, prefixes=prefixes_of(path))
@@ -74,19 +78,19 @@ def foreign_card(
 
 
 def prefixes_of(path: Path) -> tuple[str, ...]:
-    """Those of the card of any folder. It needs no weights."""
+    """Returns the text prefixes of the model in any folder, ours or foreign. It reads no weights."""
     if (path / CARD).is_file():
         return Card.from_json(read_json(path / CARD), path / CARD).prefixes
     stated = _read(path / "config_sentence_transformers.json", _EncoderSettings, _EncoderSettings())
     if default := stated.prompts.get(stated.default_prompt_name or ""):
         return tuple(filter(None, dict.fromkeys([default, *stated.prompts.values()])))
     values = _read(path / CONFIG, dict[str, Any], {})
-    has_head = "For" in str(values.get("architectures"))  # and so was fine-tuned, with or without them
+    has_head = "For" in str(values.get("architectures"))  # such a model was fine-tuned, perhaps without the prefixes
     return E5_PREFIXES if E5_NAME.search(_known_as(path, values)) and not has_head else ()
 
 
 def require_whole(name: str, path: Path, task: str | None) -> None:
-    """Refuses a task whose answer passes through a part of the folder that is not read."""
+    """Refuses a task that needs a part of the folder that this package does not read."""
     if (path / CARD).is_file() or task not in (None, Embed.name):
         return
     if part := _unread_part(path):
@@ -106,14 +110,18 @@ def _read(path: Path, kind: type[T], absent: T) -> T:
 
 
 def _known_as(path: Path, values: dict[str, Any]) -> str:
-    """The names of the folder, or of its repository in the hub's cache, and of what it was made from."""
+    """Returns the names that hint at what the model is, as one lower-case string.
+
+    They are the name of the folder (or of its repository in the hub's cache), and the source model and task in its
+    config.
+    """
     folder = path.resolve()
     own = folder.parents[1].name if folder.parent.name == "snapshots" else folder.name
     return " ".join([own, *(str(values.get(key)) for key in ("_name_or_path", "finetuning_task"))]).lower()
 
 
 def _modules(path: Path) -> dict[str, Path]:
-    """The folder of each kind of sentence-transformers module."""
+    """Returns the folder of each kind of sentence-transformers module."""
     return {each.type.rpartition(".")[2]: path / each.path for each in _read(path / "modules.json", list[_Module], [])}
 
 
@@ -122,7 +130,7 @@ def _is_setfit(path: Path) -> bool:
 
 
 def _pooling(path: Path) -> tuple[str, bool]:
-    """Its mode, or its modes joined by +, and whether it takes in the prompt's tokens."""
+    """Returns the pooling mode, and whether pooling includes the prompt's tokens. Several modes are joined by +."""
     values = _read(_modules(path)["Pooling"] / CONFIG, dict[str, Any], {})
     flagged = [key.removeprefix("pooling_mode_") for key, on in values.items() if "_mode_" in key and on]
     stated = values.get("pooling_mode") or flagged or "unknown"
@@ -145,7 +153,10 @@ def _unread_part(path: Path) -> str | None:
 
 
 def _sentence_encoder_card(path: Path, card: Card) -> Card:
-    """One that is not read whole is only an encoder, like a pre-trained one without heads."""
+    """Returns the card of a sentence encoder.
+
+    If part of the model is not read, it counts as a plain encoder, like a pre-trained one without heads.
+    """
     task = card.task if _unread_part(path) or _is_setfit(path) else Embed.name
     limit = _read(path / "sentence_bert_config.json", _Limits, _Limits()).max_seq_length
     limit = limit or int(_read(path / "tokenizer_config.json", _Limits, _Limits()).model_max_length or card.length)

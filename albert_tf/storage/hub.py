@@ -22,7 +22,7 @@ BEST_MODEL = "intfloat/e5-small-v2"
 REVIEW_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MODULES = "modules.json"
-_COMPANIONS = {  # a file that a model may have, and those that it may then have too
+_COMPANIONS = {  # if a model has the file of the key, it may have the listed files too
     CARD: (TRAINED_ROWS,),
     _MODULES: (
         "sentence_bert_config.json",
@@ -31,7 +31,7 @@ _COMPANIONS = {  # a file that a model may have, and those that it may then have
         "1_Pooling/config.json",
     ),
 }
-_OWNERS = {  # of the models that are older than the hub's owners, and still go by their bare names
+_OWNERS = {  # these models are older than owner names on the hub, and still go by their bare names
     r"albert-\w+-v\d": "albert",
     r"bert-(base|large)-[\w-]+": "google-bert",
     r"distilbert-base-[\w-]+": "distilbert",
@@ -39,7 +39,7 @@ _OWNERS = {  # of the models that are older than the hub's owners, and still go 
 
 
 def locate(model: StrPath, weights: bool = True) -> Path:
-    """Returns the local folder of a path, of `mini` or of a hub id, downloading the last."""
+    """Returns the local folder of a path, of `mini` or of a hub id. A model on the hub is downloaded first."""
     path = Path(model)
     if path.is_dir():
         return path
@@ -62,7 +62,7 @@ def locate(model: StrPath, weights: bool = True) -> Path:
 
 
 class _Download:
-    """File by file, as transformers does: not every mirror of the hub can list a repository."""
+    """Downloads a model file by file, as transformers does, since not every mirror can list a repository."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         from huggingface_hub import hf_hub_download
@@ -84,7 +84,7 @@ class _Download:
         if weights and self.fetch_first(WEIGHTS, SHARD_INDEX) == SHARD_INDEX:
             for shard in sorted(set(read_json_object(self.folder / SHARD_INDEX)["weight_map"].values())):
                 self.fetch(shard)
-        # An encoder with no head is most often a sentence encoder, whose pooling and length that file leads to.
+        # An encoder with no head is usually a sentence encoder, and modules.json leads to its pooling and length.
         if _MODULES in self.unknown and not re.search("For[A-Z]", str(config.get("architectures"))):
             raise AlbertError(
                 f"{self.name}: offline, and the cache does not show whether it has {_MODULES}, which changes its "
@@ -95,14 +95,17 @@ class _Download:
         return self.folder
 
     def fetch_first(self, *files: str) -> str | None:
-        """Of files that each do the same job."""
+        """Fetches the first of several alternative files that exists, and returns its name."""
         found = next(filter(self.fetch, files), None)
         if found:
             self.unknown = [file for file in self.unknown if file not in files]
         return found
 
     def fetch(self, file: str) -> bool:
-        """Whether it is there. Only a 404 shows that it is not: a file that failed to come would change the model."""
+        """Fetches a file, and returns whether the model has it.
+
+        Only a 404 counts as absent. Other errors are raised, since going on without the file would change the model.
+        """
         from huggingface_hub import errors, hf_hub_download, is_offline_mode, try_to_load_from_cache
 
         commit = self.folder.name
@@ -116,7 +119,8 @@ class _Download:
         except (errors.RemoteEntryNotFoundError, errors.LocalEntryNotFoundError) as error:
             if _status(error) != 404:
                 raise
-            # A mirror's 404 lacks the header for which the client would mark this, so that the model opens offline.
+            # Mark the file as absent in the cache, so that the model opens offline. The client does this only for a 404
+            # with a certain header, which a mirror does not send.
             mark = self.folder.parents[1] / ".no_exist" / commit / file
             with contextlib.suppress(OSError):
                 mark.parent.mkdir(parents=True, exist_ok=True)
@@ -125,7 +129,10 @@ class _Download:
 
 
 def _status(error: BaseException) -> int | None:
-    """The client words most of the hub's refusals as a lost connection, and keeps the reply as the cause."""
+    """Returns the HTTP status behind an error, if there is one.
+
+    The client reports most of the hub's refusals as a lost connection, and keeps the reply as the cause.
+    """
     return getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
 
 

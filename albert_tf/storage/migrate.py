@@ -1,7 +1,7 @@
-"""Runs, checkpoints and fingerprints of earlier releases, in today's form. No other code knows that they differ.
+"""Converts the runs, checkpoints and fingerprints of earlier releases. No other code knows that they differ.
 
-A run of 0.1.0 stored the values that it had come to, and only the number of its held-out rows. The first ones have no
-`recipe` setting; they had no probe, and always held out a tenth.
+A run of 0.1.0 stored its final settings, whether given or decided, and only the number of its held-out rows. The
+earliest runs have no `recipe` setting. They had no probe, and always held out a tenth of the rows.
 """
 
 import dataclasses
@@ -39,9 +39,10 @@ def checkpoint_state(state: Values) -> Values:
 
 
 def stored_plan(plan: Any) -> Any:
-    """A `finetune` plan from before 0.3.0 has no `passes`. Its run gets a gate if its labels are surely topics.
+    """Returns a stored plan in the current form.
 
-    A `compress` plan had another name for its `fallbacks`.
+    A `finetune` plan from before 0.3.0 has no `passes`. Its run gets a gate if its labels are surely topics.
+    An earlier `compress` plan has the key `milder` in place of `fallbacks`.
     """
     if isinstance(plan, dict) and "milder" in plan:
         return plan | {"fallbacks": plan["milder"]}
@@ -60,13 +61,20 @@ def stored_plan(plan: Any) -> Any:
 
 
 def stored_result(result: Values) -> Values:
-    """Before 0.3.0, `compress` gave its loss no interval, and might have measured it on damaged training rows."""
+    """Returns a stored result in the current form.
+
+    Before 0.3.0, `compress` gave its loss no interval, and might have measured it on damaged training rows.
+    """
     result = {key: value for key, value in result.items() if key != "points_lost_on_copies"}
     return {"points_lost_interval": [result["points_lost"]] * 2} | result if "points_lost" in result else result
 
 
 def has_fingerprint(stored: str | None, sources: Sources) -> bool:
-    """An earlier one has 16 characters of the files' sizes, starts and ends, and may have today's after them."""
+    """Returns whether `stored` is the fingerprint of `sources`, in the current form or an earlier one.
+
+    An earlier fingerprint is a 16-character hash of the files' sizes, starts and ends. The current fingerprint may
+    follow it.
+    """
     if stored is None or stored == fingerprint(sources):
         return stored is not None or not sources
     digest, files = hashlib.sha256(), files_of(sources)
@@ -84,7 +92,10 @@ def has_fingerprint(stored: str | None, sources: Sources) -> bool:
 def run(
     old: Values, asked: Values, inputs: Mapping[str, Sources], task: Task | None, examples: list[Example]
 ) -> tuple[Values, Values]:
-    """The settings and the plan of a run. The settings equal `asked` where that asks for the same run."""
+    """Returns the settings and the plan of an earlier release's run.
+
+    The settings equal `asked` if `asked` describes the same run.
+    """
     settings = {
         name: value if name in NOT_COMPARED or (value is None and name in DECIDED) else old.get(name)
         for name, value in asked.items()
@@ -162,7 +173,7 @@ def _a_tenth(examples: list[Example]) -> int:
 def _split(
     task: Task, examples: list[Example], rows: list[int], wanted: int, old: Values
 ) -> tuple[list[int], list[int]]:
-    """The rows that the release trained on, in its order, and those that it held out."""
+    """Returns the rows that the earlier release trained on, in its order, and the rows that it held out."""
     rng, held_out = np.random.default_rng(abs(old["seed"])), list[int]()
     if wanted:
         groups: dict[Any, list[int]] = {}

@@ -42,7 +42,7 @@ class Mirror:
         self._pushed: dict[Path, int] = {}
 
     def pull(self, skip: tuple[str, ...] = ()) -> Path:
-        """Makes the copy equal to the remote folder, leaving out names that end in `skip`."""
+        """Makes the local copy equal to the remote folder. Files whose names end in `skip` are not downloaded."""
         if not self.url:
             return self.path
         self.path.mkdir(parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ class Mirror:
         return self.path
 
     def push(self) -> None:
-        """Uploads what changed, oldest first, so that a marker follows the files it stands for."""
+        """Uploads the changed files, oldest first, so that a marker arrives after the files that it stands for."""
         if not self.url:
             return
         files = self._files()
@@ -87,7 +87,7 @@ class Mirror:
                     gfile.remove(self._remote(path))
 
     def _files(self) -> list[Path]:
-        """Those of the copy that stand for remote ones: not the lock, nor the run's own scratch space."""
+        """Returns the local files that mirror remote ones. The lock and the run's scratch space are left out."""
         files = [path for path in self.path.rglob("*") if path.is_file() and path.suffix != PARTIAL]
         return [path for path in files if not path.relative_to(self.path).parts[0].startswith(".")]
 
@@ -96,12 +96,15 @@ class Mirror:
 
 
 def local_copy(path: StrPath) -> StrPath:
-    """A remote folder's local copy; a local path or a hub id as it is."""
+    """Returns an up-to-date local copy of a remote folder. A local path or a hub id is returned unchanged."""
     return Mirror(path).pull() if is_remote(path) else path
 
 
 def open_corpus_path(path: StrPath) -> tuple[Path, str | None]:
-    """As `local_copy`, but a remote prepared corpus keeps its shards where they are. Then its address comes too."""
+    """Returns a corpus's local path and, if it is a remote prepared corpus, its URL.
+
+    It works like `local_copy`, except that the shards of a prepared corpus are not downloaded.
+    """
     mirror = Mirror(path)
     if mirror.url:
         with _gfile(mirror.url) as gfile:

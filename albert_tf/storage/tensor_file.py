@@ -9,7 +9,10 @@ from albert_tf.core.errors import AlbertError, first_line
 
 
 def stage_tensors(path: Path, scratch: Path, tensors: dict[str, np.ndarray], metadata: dict[str, str]) -> Path:
-    """Writes what is to become `path` into `scratch`, and returns it. As bytes, it would be in memory twice more."""
+    """Writes the tensors into `scratch` under the name of `path`, and returns the file that it wrote.
+
+    It writes straight to disk, since making bytes first would hold two more copies in memory.
+    """
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 

@@ -23,11 +23,14 @@ HASH = np.dtype("<u8")
 
 @dataclass(frozen=True, eq=False)
 class TrainedRows:
-    """Its own, and those of the models that it started from. `complete` is false if one of them kept no record."""
+    """The training rows of a model, and of the models that it started from.
+
+    `complete` is false if one of those models kept no record.
+    """
 
     complete: bool = True
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, HASH))
-    alphabets: frozenset[str] = frozenset()  # those of the rows, where the vocabulary is multilingual
+    alphabets: frozenset[str] = frozenset()  # the alphabets of the rows, if the vocabulary is multilingual
 
     def plus(self, task: Task, examples: list[Example]) -> "TrainedRows":
         hashes = np.union1d(self.hashes, _hashes(_identities(task, examples)))
@@ -42,7 +45,7 @@ class TrainedRows:
         return [not any(found) for found in np.isin(_hashes(asked), self.hashes)]
 
     def had_labels(self, task: Task, texts: list[Example]) -> list[bool]:
-        """Whether each text was trained on with one of the task's labels, and not as unlabelled text."""
+        """Returns whether each text was trained on with one of the task's labels, rather than as unlabelled text."""
         found, labels = [not is_new for is_new in self.unseen(task, texts)], list(map(label_key, task.card.labels))
         known = set(self.hashes.tolist())
         for place in np.flatnonzero(found):
@@ -80,9 +83,10 @@ def _token_ids(task: Task, example: Example) -> list[list[int]]:
 
 
 def _identities(task: Task, examples: list[Example]) -> list[tuple[object, ...]]:
-    """Those of `tasks.scoring.repeats`, and the token ids, which are all that the model reads of a row.
+    """Returns each example's identities: the two from `tasks.scoring.repeats`, and its token ids.
 
-    Ids with an unknown token show no repeat, since all texts that the vocabulary cannot read look alike.
+    The ids are all that the model reads of a row. Ids that include an unknown token are not used, since all texts that
+    the vocabulary cannot read look alike.
     """
     found: list[tuple[object, ...]] = []
     for example, own in zip(examples, identities(task, examples), strict=True):
@@ -92,6 +96,6 @@ def _identities(task: Task, examples: list[Example]) -> list[tuple[object, ...]]
 
 
 def _hashes(rows: Sequence[tuple[object, ...]]) -> np.ndarray:
-    """[rows, identities]"""
+    """Returns the hash of each identity, as [rows, identities]."""
     digests = (hashlib.blake2b(ascii(each).encode(), digest_size=8).digest() for row in rows for each in row)
     return np.frombuffer(b"".join(digests), HASH).reshape(len(rows), len(rows[0]) if rows else 0)

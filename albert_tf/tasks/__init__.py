@@ -21,12 +21,12 @@ REVIEWED_TASKS = tuple(name for name, task in TASKS.items() if task.has_labels a
 
 
 def tasks_of(card: Card) -> tuple[str, ...]:
-    """The tasks that a model can answer, its default first."""
+    """Returns the tasks that a model can answer, with its default task first."""
     own = [task.name for task in TASKS.values() if task.is_trained_in(card)]
     for_any_encoder = [task.name for task in TASKS.values() if not task.has_head]
     return tuple(dict.fromkeys(own + for_any_encoder))
 
 
 def tasks_that_take(option: str) -> str:
-    """For messages and help."""
+    """Returns the names of the tasks that take `option`, joined by commas, for messages and help."""
     return ", ".join(task.name for task in TASKS.values() if option in task.options)

@@ -31,12 +31,12 @@ def question_limit(length: int) -> int:
 
 
 def overlap_for(card: Card) -> int:
-    """Of windows: enough for the longest answer to lie whole in one of them."""
+    """Returns how many tokens neighbouring windows share: enough for the longest answer to fit in one window."""
     return max(OVERLAP, card.max_answer)
 
 
 def _words(text: str) -> list[str]:
-    """An answer as SQuAD compares it: lower case, with no punctuation or articles."""
+    """Returns an answer's words as SQuAD compares them: in lower case, with no punctuation or articles."""
     return re.sub(r"\b(?:an?|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 
@@ -51,16 +51,16 @@ def _golds(example: Example) -> list[str]:
 
 
 class _Candidate(NamedTuple):
-    """An answer, by its characters; (0, 0) is no answer."""
+    """A candidate answer, as a span of characters. The span (0, 0) means no answer."""
 
-    logit: float  # of its first token plus that of its last
+    logit: float  # the start logit of its first token plus the end logit of its last
     probability: float
     start: int = 0
     end: int = 0
 
 
 def _candidates(row: Row, output: Arrays, longest: int) -> tuple[_Candidate, _Candidate]:
-    """The best span of one window, and its "no answer"."""
+    """Returns two candidates for one window: its best span, and "no answer"."""
     starts, ends = output["start_logits"][: len(row.ids)], output["end_logits"][: len(row.ids)]
     start_probabilities, end_probabilities = softmax(starts), softmax(ends)
     no_answer = _Candidate(starts[0] + ends[0], start_probabilities[0] * end_probabilities[0])
@@ -118,13 +118,14 @@ class AnswerScorer(Scorer):
         return np.array([[self.score([example], [prediction])[self.task.metric] for example, prediction in pairs]])
 
     def trivial_score(self, examples: list[Example]) -> float:
-        """That of never answering, or of answering with the whole passage."""
+        """Returns the better F1 of two baselines: never answering, and answering with the whole passage."""
         never = self.score(examples, [{"answer": ""}] * len(examples))
         whole = self.score(examples, [{"answer": example.text_b} for example in examples])
         return max(never["f1"], whole["f1"])
 
     def is_clear(self, prediction: Prediction) -> bool:
-        return bool(prediction["answer"]) and prediction["score"] >= CLEAR_SCORE**2  # of its start, times its end
+        # The score is the probability of the start times that of the end, so the limit is squared.
+        return bool(prediction["answer"]) and prediction["score"] >= CLEAR_SCORE**2
 
     def agree(self, one: Prediction, other: Prediction) -> float:
         return overlap_f1(one["answer"], other["answer"])
@@ -167,10 +168,10 @@ class Answer(Task):
         whole = self.encode(asked)
         question = whole[: question_limit(self.length)]
         ids, spans = self.tokenizer.encode_with_spans(context or "")
-        room, rows = self.room_in_pair - len(question), []
-        for start in window_starts(len(ids), room, overlap_for(self.card)):
-            row = self.row(question, ids[start : start + room])
-            row.offset, row.spans, row.truncated = start, spans[start : start + room], question != whole
+        capacity, rows = self.room_in_pair - len(question), []
+        for start in window_starts(len(ids), capacity, overlap_for(self.card)):
+            row = self.row(question, ids[start : start + capacity])
+            row.offset, row.spans, row.truncated = start, spans[start : start + capacity], question != whole
             rows.append(row)
         return rows
 

@@ -17,26 +17,26 @@ PAIR_DATA = re.compile(r"(?<![a-z])([amqswx]?nli|mrpc|qqp|rte|sts-?b)(?![a-z])")
 
 
 class Task:
-    """The defaults suit a task with one row for each text or pair."""
+    """The base class of all tasks. Its defaults suit a task that has one network row for each text or pair."""
 
     name: ClassVar[str]
-    metric: ClassVar[str] = ""  # the one by which checkpoints and exports are judged
-    pair: ClassVar[bool | None] = None  # None: as the model was trained
+    metric: ClassVar[str] = ""  # the score by which checkpoints and exports are judged
+    pair: ClassVar[bool | None] = None  # whether it takes two texts; None leaves that to the model's card
     has_labels: ClassVar[bool] = False  # whether its card names the head's outputs
-    has_head: ClassVar[bool] = True  # or the encoder alone answers
+    has_head: ClassVar[bool] = True  # false if the encoder alone answers
     per_token: ClassVar[bool] = False  # whether its outputs are [batch, length, ...]
-    gives_probabilities: ClassVar[bool] = False  # which `finetune` calibrates
-    has_thresholds: ClassVar[bool] = False  # which `finetune` chooses
-    picks_one_label: ClassVar[bool] = False  # so that its score says whether to trust the answer
-    reads_windows: ClassVar[bool] = False  # so that a text may have any length
+    gives_probabilities: ClassVar[bool] = False  # whether it gives probabilities, which `finetune` calibrates
+    has_thresholds: ClassVar[bool] = False  # whether its labels have thresholds, which `finetune` chooses
+    picks_one_label: ClassVar[bool] = False  # whether it answers with one label, whose score says how far to trust it
+    reads_windows: ClassVar[bool] = False  # whether it reads a text of any length, in windows
     pools_windows: ClassVar[bool] = False  # whether its head can read the mean of a long text's states
-    takes_prefix: ClassVar[bool] = True  # of `Card.prefixes`
-    has_slots: ClassVar[bool] = False  # entities, beside the label of the whole text
+    takes_prefix: ClassVar[bool] = True  # whether its text gets one of `Card.prefixes`
+    has_slots: ClassVar[bool] = False  # whether it finds entities as well as a label for the whole text
     probe_target: ClassVar[str | None] = None  # the target that a linear head on a frozen encoder is fitted to
     default_length: ClassVar[int] = 128
     default_batch: ClassVar[int] = 32
-    options: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that not every task takes
-    architecture: ClassVar[str]  # transformers' class for it, after the family's name
+    options: ClassVar[tuple[str, ...]] = ()  # which of the task-specific options it takes
+    architecture: ClassVar[str]  # the name of its class in transformers, without the family's prefix
     mediapipe: ClassVar[str | None] = None  # MediaPipe's class for it
     needs_marked_text: ClassVar[bool] = False  # whether plain text must go through `from_sentences` to be an input
     reader_class: ClassVar[type[Reader]] = Reader
@@ -57,23 +57,26 @@ class Task:
 
     @classmethod
     def how_to_train(cls, model: str, card: Card) -> str | None:
-        """What to tell a user whose model lacks this task, if there is more to say than that."""
+        """Returns advice for a user whose model lacks this task, or None if the general message is enough."""
         return None
 
     @classmethod
     def opens(cls, problem_type: str | None, outputs: int) -> bool:
-        """Whether it is the task of a transformers folder that has its `architecture` and such a head."""
+        """Returns whether this task fits a transformers folder that has its `architecture` and such a head."""
         return True
 
     @classmethod
     def foreign_card(cls, card: Card, about: str) -> Card:
-        """With what transformers' folder does not state, if its labels or its name, in `about`, tell."""
+        """Returns the card with the settings that a transformers folder does not state.
+
+        They are guessed from the model's labels, and from its names in `about`.
+        """
         is_inference = any("entail" in label.lower() for label in card.labels)
         return card.with_flags(pair=cls.pair is None and bool(is_inference or PAIR_DATA.search(about)), abstain=False)
 
     @classmethod
     def transformers_config(cls, card: Card) -> dict[str, Any]:
-        """Its keys in `config.json`."""
+        """Returns the task's keys for `config.json`."""
         if not card.labels:
             return {}
         return {"id2label": dict(enumerate(card.labels)), "label2id": {name: i for i, name in enumerate(card.labels)}}
@@ -91,7 +94,7 @@ class Task:
 
     @property
     def room_in_pair(self) -> int:
-        """For the tokens of both texts."""
+        """The number of tokens that the two texts of a pair may have together."""
         return self.length - 2 - self.tokenizer.separators
 
     def texts(self, example: Example) -> tuple[str, str | None]:
@@ -105,7 +108,7 @@ class Task:
         return self.tokenizer.encode(text)
 
     def offsets(self, text: str) -> list[Span]:
-        """The characters of each token that `encode` gives."""
+        """Returns the character span of each token that `encode` gives."""
         return self.tokenizer.encode_with_spans(text)[1]
 
     def row(self, first: list[int], second: list[int] | None = None) -> Row:
@@ -116,7 +119,10 @@ class Task:
         return [self.row(self.encode(self.card.prefixed(first)), None if second is None else self.encode(second))]
 
     def is_unreadable(self, example: Example, rows: list[Row]) -> bool:
-        """Whether much of it is unknown to the vocabulary. `rows` are its own, which settle that for most texts."""
+        """Returns whether much of the example is unknown to the vocabulary.
+
+        `rows` are the example's rows. Most have no unknown token, so their text need not be tokenized again.
+        """
         has_unknown = any(self.tokenizer.special.unk in row.ids for row in rows)
         return has_unknown and is_unreadable(self.tokenizer, " ".join(example.texts))
 
@@ -124,33 +130,33 @@ class Task:
         raise AlbertError(f"{self.name} is not a fine-tuning task")
 
     def unlabelled_samples(self, example: Example) -> list[Sample]:
-        """For a teacher to answer."""
+        """Returns the example's samples without targets, for a teacher to answer."""
         return [Sample([row]) for row in self.rows(example)]
 
     # Answers
 
     def head_tasks(self) -> dict[str, "Task"]:
-        """For each output layer of the model, the task whose targets it is fitted to."""
+        """Maps each output layer of the model to the task whose targets it is fitted to."""
         return {"classifier": self}
 
     def is_per_token(self, output: str) -> bool:
-        """Whether the output of that name is [batch, length, ...]."""
+        """Returns whether the named output is [batch, length, ...]."""
         return self.per_token
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         raise NotImplementedError
 
     def text_inputs(self, example: Example) -> list[tuple[str, ...]]:
-        """For a file that takes text: the texts of each call."""
+        """Returns the texts to pass in each call of an export that takes text."""
         return [tuple(text for text in self.texts(example) if text is not None)]
 
     def decode_text(self, example: Example, outputs: list[Arrays]) -> Prediction:
-        """From that file's outputs for each call."""
+        """Returns the prediction, given the outputs of each call of an export that takes text."""
         return self.decode(example, self.rows(example), outputs)
 
     @property
     def entity_types(self) -> list[str]:
-        """In the order in which that file numbers them."""
+        """The entity types, in the order in which an export that takes text numbers them."""
         return []
 
     def with_card(self, **changes: Any) -> Self:
@@ -160,9 +166,9 @@ class Task:
         return type(self)(self.tokenizer, dataclasses.replace(self.card, thresholds=thresholds), self.length)
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
-        """The prediction with only its `top` candidates, and without what scores below `min_score`."""
+        """Returns the prediction with only its `top` candidates, and without those that score below `min_score`."""
         return prediction
 
     def scored_inputs(self, example: Example) -> list[Example]:
-        """What must be predicted to score one labelled example."""
+        """Returns the inputs that must be predicted to score one labelled example."""
         return [example]

@@ -28,7 +28,7 @@ def _first(record: dict[str, Any], *names: str) -> Any:
 
 
 def _unfold(item: Any) -> Iterator[dict[str, Any]]:
-    """One flat record a question, from a DREAM dialogue, a RACE article or a flat record."""
+    """Yields one flat record for each question of a DREAM dialogue, a RACE article or a flat record."""
     if isinstance(item, list):
         for question in item[1]:
             yield {"context": " ".join(item[0]), **files.lower_keys(question)}
@@ -58,7 +58,7 @@ def _example(record: dict[str, Any], where: str) -> Example:
 
 
 def _items(path: Source) -> Iterator[tuple[str, Any]]:
-    """Each JSON item, and where it stands."""
+    """Returns each JSON item with its place in its file."""
     sources: Iterable[Source] = files.files_under(path) if isinstance(path, Path) and path.is_dir() else [path]
     return ((f"{file}:{number}", item) for file in sources for number, item in read_items(open_source(file)))
 
@@ -78,7 +78,7 @@ class ChooseReader(Reader):
             yield dataclasses.replace(example, group=columns.group_of(example.where, example.record or {}))
 
     def parts(self, source: Source | Several) -> Iterable[Source]:
-        """Every file of a folder is read, as RACE has one for each article."""
+        """Returns the sources unchanged. `read` takes every file of a folder, as RACE has one for each article."""
         return each_of([source])
 
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
@@ -96,7 +96,7 @@ class ChooseScorer(Scorer):
         return np.array([[p["index"] == example.target for example, p in zip(examples, predictions, strict=True)]])
 
     def trivial_score(self, examples: list[Example]) -> float:
-        """That of guessing, or of always taking the same place in the list."""
+        """Returns the better accuracy of two baselines: guessing at random, and always choosing the same position."""
         guessing = sum(1 / len(example.choices) for example in examples)
         return max(guessing, *Counter(example.target for example in examples).values()) / len(examples)
 

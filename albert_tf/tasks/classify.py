@@ -25,7 +25,7 @@ from albert_tf.tasks.scoring.tfidf import predict_by_tfidf
 
 
 def matthews(truth: np.ndarray, guess: np.ndarray) -> float:
-    """Matthews' correlation of label ids. scikit-learn's is too slow to call on a thousand resamples."""
+    """Returns Matthews' correlation of label ids. scikit-learn's is too slow to call on a thousand resamples."""
     count, classes = len(truth), max(truth.max(), guess.max()) + 1
     expected, predicted = (np.bincount(ids, minlength=classes) / count for ids in (truth, guess))
     spread = ((1 - expected @ expected) * (1 - predicted @ predicted)) ** 0.5
@@ -40,7 +40,7 @@ class ClassifyReader(Reader):
     reads_class_folders = True
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """A FAQ's answer may have several lines, and a label has one."""
+        """Yields the labelled examples. A FAQ's answer is joined into one line, since a label must be one line."""
         for example in super().read(path, columns):
             is_answer = key(columns.found.get("label", "")) == ANSWER
             yield dataclasses.replace(example, target=" ".join(example.target.split())) if is_answer else example
@@ -82,7 +82,7 @@ class ClassifyScorer(Scorer):
         with warnings.catch_warnings(action="ignore"):  # about classes that a small file lacks
             macro = float(metrics.f1_score(truth, guess, average="macro", zero_division=0))
             f1 = {"f1": macro}
-            if len(labels) == 2:  # that of the last label, as GLUE has it
+            if len(labels) == 2:  # `f1` is the F1 of the last label, as in GLUE
                 f1 = {"f1": float(metrics.f1_score(truth, guess, zero_division=0)), "f1_macro": macro}
             scores: dict[str, Any] = {
                 "accuracy": float(metrics.accuracy_score(truth, guess)),
@@ -98,7 +98,8 @@ class ClassifyScorer(Scorer):
         return max(self.label_counts(examples).values()) / len(examples)
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
-        # Accuracy hides a rare class, and random guesses beat one label in macro F1. Both have a correlation of 0.
+        # Accuracy hides a rare class, and in macro F1 random guesses beat a constant answer. Both of those baselines
+        # have a correlation of 0, so the test uses the correlation.
         return shuffled_p_value(matthews, *self._label_ids(examples, predictions))
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:

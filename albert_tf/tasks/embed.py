@@ -46,7 +46,7 @@ class EmbedReader(Reader):
             return Example(cells["text"], cells["text_b"], score, where=row.where, group=group)
 
         examples = map(example, read_table(path, columns, wanted))
-        for first in examples:  # it tells whether the pairs have scores
+        for first in examples:  # the first example tells whether the pairs have scores
             again = itertools.chain([first], examples)
             yield from again if first.target is None else with_numbers(again)
 
@@ -69,7 +69,10 @@ class EmbedScorer(Scorer):
         return {"accuracy": self.measure(*tallies)} if examples[0].target is None else correlations(*tallies)
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
-        """Scores and cosines; or for pairs without scores, whether each partner was found."""
+        """Returns the expected scores and the cosines.
+
+        For pairs without scores, it returns whether each text's partner was found.
+        """
         first, second = _sides(predictions)
         if examples[0].target is not None:
             return np.array([[example.target for example in examples], (first * second).sum(-1)])
@@ -131,7 +134,10 @@ class EmbedReporter(Reporter):
 
 
 class Embed(Task):
-    """Trained and scored on pairs: with a similarity score, or without one as matching texts."""
+    """Gives a vector for a text.
+
+    It is trained and scored on pairs. A pair either has a similarity score, or has none and is taken as a match.
+    """
 
     name = "embed"
     metric = "spearman"

@@ -28,7 +28,7 @@ class Example:
     text_b: str | None = None
     target: Any = None
     choices: tuple[str, ...] = ()
-    words: tuple[Span, ...] = ()  # where the file gives the words
+    words: tuple[Span, ...] = ()  # the spans of the words, if the file gives them
     where: str = "the input"  # file and line, for messages
     record: dict[str, Any] | None = None  # an input's whole row in its table
     unstated: tuple[str, ...] = ()  # labels, or entities, of which the file says nothing
@@ -41,7 +41,7 @@ class Example:
 
     @property
     def row(self) -> int | str:
-        """Its line in the file, or its row in the sheet."""
+        """The example's line number in its file, or its row number in its sheet."""
         place = self.where.rpartition(":")[2]
         return int(place) if place.isdecimal() else self.where
 
@@ -59,7 +59,10 @@ class Example:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The same for inputs that differ only in letter case, spacing or punctuation, apart from `_MEANINGFUL`."""
+        """A key that is equal for inputs that differ only in letter case, spacing or punctuation.
+
+        Punctuation that `_MEANINGFUL` matches still counts as a difference.
+        """
         return (*self.bare_texts, *(sign for text in self.texts for sign in _MEANINGFUL.findall(text)))
 
     @property
@@ -68,7 +71,10 @@ class Example:
 
 
 def _bare(text: str) -> str:
-    """A text of punctuation alone, such as ":)", keeps it."""
+    """Returns the text case-folded, without spaces, punctuation or control characters.
+
+    A text that has only punctuation, such as ":)", keeps it.
+    """
     packed = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     dropped = {ord(c): None for c in set(packed) if unicodedata.category(c)[0] in "PC"}
     return packed.translate(dropped) or packed
@@ -82,7 +88,7 @@ class Row:
     segment_b_start: int
     truncated: bool = False
     offset: int = 0  # for a window: its first token's index in the whole text
-    spans: Sequence[Span] = ()  # and the characters of each of its tokens
+    spans: Sequence[Span] = ()  # for a window: the character span of each of its tokens
 
 
 class PerToken(list[int]):
@@ -97,10 +103,10 @@ class Sample:
     targets: dict[str, Any] = field(default_factory=dict)
 
 
-def pair_lengths(first: int, second: int, room: int) -> tuple[int, int]:
-    """What is left of two lengths after the longer is cut until both fit."""
-    first = min(first, max(room - second, (room + 1) // 2))
-    return first, min(second, room - first)
+def pair_lengths(first: int, second: int, capacity: int) -> tuple[int, int]:
+    """Returns the lengths of two texts after the longer is cut until both fit in `capacity` tokens."""
+    first = min(first, max(capacity - second, (capacity + 1) // 2))
+    return first, min(second, capacity - first)
 
 
 def make_row(special: SpecialIds, first: list[int], second: list[int] | None, length: int, separators: int = 1) -> Row:
@@ -112,10 +118,10 @@ def make_row(special: SpecialIds, first: list[int], second: list[int] | None, le
     return Row(ids, a + 1 + separators, a + b < len(first) + len(second))
 
 
-def window_starts(count: int, room: int, overlap: int) -> range:
-    """Starts of windows of `room` tokens that cover `count` tokens."""
-    step = room - min(overlap, room // 2)
-    return range(0, max(count - room, 0) + step, step)
+def window_starts(count: int, capacity: int, overlap: int) -> range:
+    """Returns the starts of the windows of `capacity` tokens that cover `count` tokens."""
+    step = capacity - min(overlap, capacity // 2)
+    return range(0, max(count - capacity, 0) + step, step)
 
 
 def pad_rows(rows: Sequence[Row], length: int | None = None) -> Arrays:
@@ -129,7 +135,7 @@ def pad_rows(rows: Sequence[Row], length: int | None = None) -> Arrays:
 
 
 def embedding_in(outputs: Arrays) -> Prediction:
-    """Returns the key that an answer gets from a file which was exported with --embedding."""
+    """Returns the `embedding` key of an answer, if the file was exported with --embedding."""
     return {"embedding": outputs["embedding"].tolist()} if "embedding" in outputs else {}
 
 

@@ -27,7 +27,7 @@ TAG_SCORES = "tag_scores"
 
 
 def as_class(example: Example) -> Example:
-    """As `classify` sees it. `tag` sees it as it is."""
+    """Returns the example with its intent as the target, for `classify`. `tag` takes the example unchanged."""
     return dataclasses.replace(example, target=example.label)
 
 
@@ -100,11 +100,14 @@ class IntentScorer(Scorer):
         }
 
     def trivial_score(self, examples: list[Example]) -> float:
-        """That of one intent, and never an entity."""
+        """Returns the best exact match of always giving the same intent and no entities."""
         return max(self.label_counts([e for e in examples if not e.target]).values(), default=0) / len(examples)
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
-        """Both heads must have learnt, as far as these rows have entities to show it."""
+        """Returns the larger p-value of the two heads, since both must have learnt.
+
+        The tagging head is tested only if these rows have entities.
+        """
         of_labels = self.task.classifier.scorer.p_value(_as_classes(examples), predictions)
         has_entities = any(example.target for example in examples)
         return max(of_labels, self.task.tagger.scorer.p_value(examples, predictions) if has_entities else 0.0)
@@ -167,7 +170,7 @@ class Intent(Task):
 
     @functools.cached_property
     def allowed(self) -> np.ndarray:
-        """[labels, tags]: the tags that each intent may have."""
+        """Which tags each intent may have, as booleans of [labels, tags]."""
         return np.array([tags_of_kinds(self.card.tags, self.card.slots.get(label, ())) for label in self.card.labels])
 
     def head_tasks(self) -> dict[str, Task]:
@@ -200,6 +203,6 @@ class Intent(Task):
         return self.classifier.decode(example, [], outputs) | self.tagger.decode_text(example, [of_entities])
 
     def limit(self, prediction: Prediction, top: int | None, min_score: float) -> Prediction:
-        """A request that is not understood has no slots."""
+        """Limits the intent as `classify` does. A request whose intent is refused loses its entities too."""
         limited = self.classifier.limit(prediction, top, min_score)
         return limited if limited["label"] is not None else limited | {"entities": []}

@@ -33,7 +33,7 @@ UNTUNED_THRESHOLD = 0.5
 
 
 def _marks(task: Task, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
-    """[rows, labels] of booleans."""
+    """Returns which labels each row has, as booleans of [rows, labels]."""
     sets = list(label_sets)
     marks = np.zeros((len(sets), len(task.card.labels)), bool)
     for row, labels in enumerate(sets):
@@ -42,12 +42,12 @@ def _marks(task: Task, label_sets: Iterable[Iterable[str]]) -> np.ndarray:
 
 
 def _answered(example: Example, prediction: Prediction) -> list[str]:
-    """Without the labels of which the example's file says nothing."""
+    """Returns the predicted labels, without those of which the example's file says nothing."""
     return [label for label in prediction["labels"] if label not in example.unstated]
 
 
 def _macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
-    """Over the labels that were expected or answered."""
+    """Returns the mean F1 over the labels that were expected or predicted."""
     totals = truth.sum(0) + guess.sum(0)
     return float(np.mean(2 * (truth & guess).sum(0)[totals > 0] / totals[totals > 0])) if totals.any() else 0.0
 
@@ -58,7 +58,7 @@ class MultilabelReader(Reader):
             {role: name for role, name in columns.given.items() if role != "label"}, columns.found, group=columns.group
         )
         stream, known, names = read_table(path, of_texts, self.wanted()), self.card.labels, list[str]()
-        # A trained model's labels settle how the cells are read; a new one's file is looked at whole.
+        # A trained model's labels decide how cells are read. For a new model, the whole file is read to decide it.
         while rows := list(itertools.islice(stream, SAMPLE_ROWS if known else None)):
             if not names:
                 columns.found = dict(of_texts.found)
@@ -133,13 +133,16 @@ class MultilabelScorer(Scorer):
         return bootstrap_interval(self.measure, *self.tallies(examples, predictions))
 
     def trivial_score(self, examples: list[Example]) -> float:
-        """That of always answering with the commonest few labels."""
+        """Returns the best micro F1 of always answering with the commonest few labels."""
         counts = np.sort([*self.label_counts(examples).values(), 0])[::-1]
         answered = len(examples) * np.arange(1, len(counts) + 1)
         return float(np.max(2 * counts.cumsum() / (counts.sum() + answered)))
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
-        """A label's score must be higher where it is right. Thresholds were chosen on these rows, so F1 cannot tell."""
+        """Returns the p-value of a test that each label scores higher on the rows that have it.
+
+        F1 cannot serve as the test, since the thresholds were chosen on these rows.
+        """
         truth, guess = self._truth_and_guess(examples, predictions)
         if (guess == guess[0]).all():
             return 1.0
@@ -156,7 +159,7 @@ class MultilabelReporter(Reporter):
     mistake_score = "how far the wrong labels' probabilities are from the truth, summed"
 
     def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        """Labels that --top shows, but that are not answered, stand in brackets."""
+        """Returns the labels with their scores. A label that --top shows but that was not chosen is in brackets."""
         labels, scores = prediction["labels"], prediction["scores"]
         shown = scores if all_scores else labels
         return "\t".join(f"{x if x in labels else f'({x})'}\t{scores[x]:.4f}" for x in shown) or NO_LABEL
@@ -181,7 +184,8 @@ class MultilabelReporter(Reporter):
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:
         for example, prediction in zip(examples, predictions, strict=True):
             if wrong := set(example.target) ^ set(_answered(example, prediction)):
-                scores = dict(zip(self.card.labels, _scores([prediction])[0], strict=False))  # the model's come first
+                # The model's own labels come first.
+                scores = dict(zip(self.card.labels, _scores([prediction])[0], strict=False))
                 size = sum(abs((label in example.target) - scores.get(label, 0)) for label in wrong)
                 yield size, example, ", ".join(example.target), ", ".join(prediction["labels"])
 
@@ -218,7 +222,8 @@ class Multilabel(Task):
 
     def decode(self, example: Example, rows: list[Row], outputs: list[Arrays]) -> Prediction:
         values = outputs[0]["scores"]
-        chosen = np.flatnonzero(outputs[0].get("chosen", values >= self._threshold_array))  # a text form has chosen
+        # An export that takes text has chosen already.
+        chosen = np.flatnonzero(outputs[0].get("chosen", values >= self._threshold_array))
         best_first = chosen[np.argsort(-values[chosen], kind="stable")]
         scores = dict(zip(self.card.labels, values.tolist(), strict=True))
         labels = [self.card.labels[index] for index in best_first]
@@ -231,6 +236,6 @@ class Multilabel(Task):
 
 
 def _scores(predictions: list[Prediction]) -> np.ndarray:
-    """[rows, labels], from answers as they are given or as `for_scoring` keeps them."""
+    """Returns the scores as [rows, labels]. It accepts full predictions, and those that `for_scoring` reduced."""
     rows = (prediction["scores"] for prediction in predictions)
     return np.array([list(row.values()) if isinstance(row, dict) else row for row in rows], np.float32)

@@ -14,7 +14,10 @@ BEST_LABELS, OFFSETS = "best_labels", "offsets"  # the keys that stand beside th
 
 class OutputsScorer(Scorer):
     def agree(self, one: Prediction, other: Prediction) -> float:
-        """An output with labels must have the same best one. Any other is compared by its direction."""
+        """Returns the mean agreement of the outputs.
+
+        An output with labels agrees if its best label is the same. Any other output is compared by cosine.
+        """
         found = []
         for name, labels in self.card.outputs.items():
             ours, theirs = np.atleast_1d(one[name]), np.atleast_1d(other[name])

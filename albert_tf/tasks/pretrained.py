@@ -18,7 +18,7 @@ SUGGESTIONS = 5
 
 
 class PretrainingTask(Task):
-    """One that a head of pre-training answers. It is scored on raw text."""
+    """A task that a pre-training head answers. It is scored on raw text."""
 
     head: ClassVar[str]
 
@@ -27,7 +27,7 @@ class PretrainingTask(Task):
         return not card.is_finetuned and cls.head in card.heads
 
     def right_answers(self, outputs: Arrays, masked_words: np.ndarray, swapped: int) -> list[bool]:
-        """Which of its best guesses for one row of pre-training are right."""
+        """Returns whether each of the model's best guesses for one pre-training row is right."""
         raise NotImplementedError
 
 

@@ -26,7 +26,10 @@ SKEWED_FROM = 1.5  # skewness; prices and counts have more, and ratings less
 
 
 def log_shift_for(values: np.ndarray) -> float | None:
-    """What to add before taking logarithms; None unless they would take away most of a long tail to the right."""
+    """Returns the shift to add to the values before taking logarithms.
+
+    Returns None unless logarithms would remove most of a long tail to the right.
+    """
     from scipy.stats import skew
 
     if values.min() < 0 or not skew(values) > SKEWED_FROM:
@@ -36,7 +39,7 @@ def log_shift_for(values: np.ndarray) -> float | None:
 
 
 def as_learnt(card: Card, values: Any) -> Any:
-    """From the user's units to the scale on which the model learns them."""
+    """Converts values from the user's units to the scale on which the model learns them."""
     return values if card.log_shift is None else np.log(np.maximum(np.add(values, card.log_shift), 1e-30))
 
 
@@ -50,7 +53,7 @@ def with_numbers(examples: Iterable[Example]) -> Iterator[Example]:
 
 
 def correlations(truth: Sequence[float], guess: Sequence[float]) -> dict[str, float]:
-    """Pearson and Spearman; 0 where they are undefined, for a constant or a single value."""
+    """Returns Pearson's and Spearman's correlations. Both are 0 if undefined, as for a constant or a single value."""
     from scipy import stats
 
     if len(truth) < 2:
@@ -71,7 +74,7 @@ def spearman_p_value(truth: Sequence[float], guess: Sequence[float]) -> float:
 
 
 def ranks_near(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """What a right answer is for a value: in the order of all rows, it is within a quarter of them of its place."""
+    """Returns which guesses count as right: those whose rank is within a quarter of all rows of the true rank."""
     from scipy.stats import rankdata
 
     return abs(rankdata(truth) - rankdata(guess)) <= len(truth) / 4

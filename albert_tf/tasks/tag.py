@@ -41,13 +41,16 @@ def _kind(entity: dict[str, Any]) -> str:
 
 
 def label_and_role(kind: str) -> dict[str, str]:
-    """The keys of an answer's entity of this type."""
+    """Returns the `label` key, and the `role` key if there is a role, for an entity of this type."""
     label, _, role = kind.partition(ROLE_MARK)
     return {"label": label, "role": role} if role else {"label": kind}
 
 
 def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], list[Span], np.ndarray]:
-    """Ids, spans and scores of the whole text. Where two windows overlap, each gives the half nearer its middle."""
+    """Returns the ids, spans and scores of the whole text.
+
+    Where two windows overlap, each gives the half that is nearer to its own middle.
+    """
     ids: list[int] = []
     spans: list[Span] = []
     scores = []
@@ -64,7 +67,7 @@ def _joined_windows(rows: list[Row], outputs: list[Arrays]) -> tuple[list[int], 
 
 
 def _counts(examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
-    """[3, examples]: how many entities are right, expected and found."""
+    """Returns how many entities are right, expected and found, as [3, examples]."""
     pairs = zip(examples, predictions, strict=True)
     return np.transpose([(len(set(e.target) & _entities(p)), len(e.target), len(p["entities"])) for e, p in pairs])
 
@@ -86,7 +89,7 @@ class TagReader(Reader):
         return read_tagged(path, columns)
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
-        """A model that has learnt a type without roles is scored on the type alone."""
+        """Unifies the spellings of entity types. If the model learnt no roles, it is scored on the types alone."""
         kinds, known = [kind for e in examples for kind, _, _ in e.target], self.task.entity_types
         changes = spellings(kinds, known, examples[0].file)
         if not any(ROLE_MARK in kind for kind in known):
@@ -97,7 +100,10 @@ class TagReader(Reader):
         ]
 
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
-        """A tag belongs to a whole token, so an entity that ends inside one can never be found exactly."""
+        """Returns the task's tokenizer, or a finer one if too many entities start or end inside a token.
+
+        A tag belongs to a whole token, so an entity that ends inside one can never be found exactly.
+        """
         tokenizer, share = self.task.tokenizer, _share_inside_tokens(self.task.tokenizer, examples)
         if share > MOST_INSIDE_TOKENS:
             finer = tokenizer.by_character()
@@ -134,7 +140,7 @@ class TagReader(Reader):
 
 
 def _covered_share(examples: list[Example], predictions: list[Prediction]) -> float:
-    """Returns the share of the true entities that redaction would hide whole, whatever the labels of those found."""
+    """Returns the share of true entities that redaction would hide completely, whatever types were predicted."""
     is_hidden = []
     for example, prediction in zip(examples, predictions, strict=True):
         hidden = {place for found in prediction["entities"] for place in range(found["start"], found["end"])}
@@ -169,7 +175,7 @@ class TagScorer(Scorer):
         return bootstrap_interval(self.measure, *self.tallies(examples, predictions))
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
-        """Against the same entities, put on words of their texts at random."""
+        """Returns the p-value against a baseline that puts the same entities on random words of their texts."""
         from scipy.stats import poisson
 
         by_luck = 0.0
@@ -186,7 +192,10 @@ class TagScorer(Scorer):
         return overlap(_entities(one), _entities(other))
 
     def agree_clearly(self, one: Prediction, other: Prediction) -> float:
-        """An unsure entity is wrong as often as right, so it costs no F1 whether it comes or goes."""
+        """Returns the overlap of the entities, ignoring unsure ones that only one prediction has.
+
+        An unsure entity is wrong as often as right, so it costs no F1 whether it comes or goes.
+        """
         clear = [entity for entity in one["entities"] + other["entities"] if entity["score"] >= CLEAR_SCORE]
         counted = _entities({"entities": clear}) | _entities(one) & _entities(other)
         return overlap(_entities(one) & counted, _entities(other) & counted)
@@ -235,10 +244,10 @@ class Tag(Task):
 
     def rows(self, example: Example) -> list[Row]:
         ids, spans = self.tokenizer.encode_with_spans(self.texts(example)[0])
-        room, rows = self.length - 2, []
-        for start in window_starts(len(ids), room, OVERLAP):
-            row = self.row(ids[start : start + room])
-            row.offset, row.spans = start, spans[start : start + room]
+        capacity, rows = self.length - 2, []
+        for start in window_starts(len(ids), capacity, OVERLAP):
+            row = self.row(ids[start : start + capacity])
+            row.offset, row.spans = start, spans[start : start + capacity]
             rows.append(row)
         return rows
 
@@ -273,7 +282,10 @@ class Tag(Task):
     def entities(
         self, example: Example, rows: list[Row], outputs: list[Arrays], kinds: Collection[str] | None = None
     ) -> list[dict[str, Any]]:
-        """Those of the best valid sequence of tags over the whole text; with `kinds`, only of those types."""
+        """Returns the entities of the best valid tag sequence over the whole text.
+
+        With `kinds`, only those types are allowed.
+        """
         ids, spans, token_scores = _joined_windows(rows, outputs)
         first_tokens = np.flatnonzero(self._word_starts(example, ids, spans))
         word_scores = token_scores[first_tokens]  # [words, labels]

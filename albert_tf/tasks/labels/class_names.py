@@ -1,4 +1,4 @@
-"""The ways in which a column of labels is not what it seems."""
+"""Checks and cleans a column of class labels: spellings, missing values, joined labels and conflicts."""
 
 import dataclasses
 import re
@@ -11,7 +11,7 @@ from albert_tf.tasks.features import Example
 from albert_tf.tasks.labels.label_spellings import WHOLE_NUMBER, in_words, label_key, spellings
 from albert_tf.tasks.scoring.repeats import wordings
 
-# The first that a column has parts its labels. A "#" at the edge of a word belongs to it, as in "C#".
+# The first of these that a column has separates its labels. A "#" at the edge of a word belongs to it, as in "C#".
 JOINERS = (r"\n", r"\|", ";", ",", r"(?<=\S)#(?=[^\s#])")
 
 
@@ -20,7 +20,10 @@ def split_at(joiner: str, label: str) -> list[str]:
 
 
 def tidy_classes(examples: list[Example], known: Sequence[str], column: str) -> list[Example]:
-    """`known` are the labels of a trained model, if there is one."""
+    """Unifies the spellings of labels, drops rows where -1 means no label, and refuses NaN and joined labels.
+
+    `known` are the labels of a trained model, if there is one.
+    """
     changes = spellings((example.target for example in examples), known, examples[0].file)
     examples = [dataclasses.replace(e, target=changes[e.target]) if e.target in changes else e for e in examples]
     first = {example.target: example.where for example in reversed(examples)}
@@ -40,7 +43,7 @@ def tidy_classes(examples: list[Example], known: Sequence[str], column: str) -> 
 
 
 def _means_no_label(others: Collection[str], column: str, where: str) -> bool:
-    """Whether -1 does, as in Hugging Face's data sets, beside these other labels."""
+    """Returns whether -1 means "no label" beside these other labels, as it does in Hugging Face's data sets."""
     if len(others) < 2 or any(label.startswith("-") for label in others):
         return False
     if len(others) > 2 or not all(map(WHOLE_NUMBER.fullmatch, others)):
@@ -57,7 +60,7 @@ def _refuse_joined(first: dict[str, str]) -> None:
     parts = {label: [part.strip("[](){}'\" ") for part in split_at("|".join(JOINERS), label)] for label in first}
     uses = Counter(part for own in parts.values() for part in set(own))
     for label, own in parts.items():
-        # A comma is also that of prose: "Yes, often" may stand beside "Yes".
+        # A comma also occurs in prose: "Yes, often" may be a label beside "Yes".
         if len(own) > 1 and (all(uses[x] > 1 for x in own) or ("," not in label and any(x in first for x in own))):
             raise AlbertError(
                 f"{first[label]}: {label!r} looks like several labels; use --task multilabel, "

@@ -21,7 +21,7 @@ NAMES = (
     "labels tags categories topics genres classes emotions intents "
     "label tag category topic genre class target accept intent"
 ).split()
-WEAK_JOINERS = ("/", r"\+", "&", " ")  # these part only labels that all stand alone in other rows
+WEAK_JOINERS = ("/", r"\+", "&", " ")  # these split a cell only if all of its parts stand alone in other rows
 MARKS = dict.fromkeys(("1", "x", "y", "yes", "true"), True) | dict.fromkeys(("0", "", "n", "no", "false"), False)
 MISSING = ("NaN", "nan", "<NA>", "set()")  # as pandas and Python write an empty cell
 
@@ -44,7 +44,7 @@ def _mark(value: Any) -> bool | None:
 
 
 def label_columns(rows: list[TableRow], columns: Columns, card: Card) -> list[str]:
-    """One column of labels, or those that have a mark for one label each."""
+    """Returns the label columns: either one column of labels, or one column of marks for each label."""
     where, texts = rows[0].where, {columns.found.get(role) for role in ("text", "text_b")}
     present = {name.strip().lower(): name for row in rows for name in row.record if name.strip() not in texts}
     shown = ", ".join(map(repr, list(present.values())[:20]))
@@ -76,12 +76,19 @@ def label_columns(rows: list[TableRow], columns: Columns, card: Card) -> list[st
 
 
 def _holds_marks(cells: Counter[str]) -> bool:
-    """Half of the filled cells are enough, so that a wrong one is named and does not hide its column."""
+    """Returns whether a column holds marks, such as 0 and 1.
+
+    It is enough that half of the filled cells are marks. A wrong cell is then reported, and does not hide its column.
+    """
     return 2 * sum(n for cell, n in cells.items() if cell and _mark(cell) is not None) >= cells.total() - cells[""]
 
 
 def _labels_among(marked: list[str], cells: dict[str, Counter[str]], where: str) -> list[str]:
-    """A column with one value says nothing. One that is named, written or placed unlike the others is in doubt."""
+    """Returns the columns of marks that are labels.
+
+    A column that has only one value says nothing, and is dropped. A column that is named, written or placed unlike the
+    others is doubtful, and raises an error.
+    """
     names = [name for name in marked if len(set(map(_mark, cells[name]))) > 1]
     names = names if len(names) > 1 else [name for name in marked if any(map(_mark, cells[name]))]
     others_before = dict(zip(cells, itertools.accumulate(name not in marked for name in cells), strict=True))
@@ -102,7 +109,7 @@ def _labels_among(marked: list[str], cells: dict[str, Counter[str]], where: str)
 
 
 def are_marks(names: list[str], rows: list[TableRow], known: Sequence[str]) -> bool:
-    """Whether these columns have a mark for one label each."""
+    """Returns whether each of these columns holds the marks of one label."""
     is_label = names[0].strip().lower() in map(str.lower, known)
     return len(names) > 1 or (is_label and all(_mark(row.record.get(names[0])) is not None for row in rows))
 
@@ -118,13 +125,13 @@ def marked_labels(row: TableRow, names: list[str]) -> LabelSet:
 
 
 def listed_labels(rows: list[TableRow], name: str, known: Sequence[str]) -> list[LabelSet]:
-    """From one column. `known` are the labels of a trained model."""
+    """Returns each row's labels from the one column `name`. `known` are the labels of a trained model."""
     cells = [_cell(row, name, known) for row in rows]
     parts = _split({cell for cell in cells if isinstance(cell, str)}, known)
     lists = [parts[cell] if isinstance(cell, str) else cell for cell in cells]
     size = Counter(map(len, lists)).most_common(1)[0][0]
     fit = [len(items) == size > 1 and set(map(label_key, items)) <= {"0", "1", "true", "false"} for items in lists]
-    # A list of names never repeats one, so then the rows that do not fit are faults.
+    # A list of names never repeats a name. So if most rows look like marks, the other rows are mistakes.
     is_marks = all(fit) or (2 * sum(fit) > len(fit) and size > 2)
     if not is_marks or (set(lists[0]) <= set(known) and size != len(known)):
         return [tuple(items) for items in lists]
@@ -135,7 +142,7 @@ def listed_labels(rows: list[TableRow], name: str, known: Sequence[str]) -> list
 
 
 def _cell(row: TableRow, name: str, known: Sequence[str]) -> str | list[str]:
-    """Its items, or its text if that is still to be split."""
+    """Returns the cell's list of labels, or its text if that has yet to be split."""
     cell = row.record.get(name)
     if not isinstance(cell, list | tuple | dict | bytes):
         text = require_value(row.where, name, _text(cell))
@@ -148,7 +155,7 @@ def _cell(row: TableRow, name: str, known: Sequence[str]) -> str | list[str]:
 
 
 def _printed_list(text: str) -> Any:
-    """As JSON, Python, NumPy or PostgreSQL writes a list, a tuple or a set into a cell."""
+    """Parses a list, a tuple or a set that JSON, Python, NumPy or PostgreSQL wrote into a cell."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text) or []
     if re.search(r"['\"]\s*:", text):  # a dict
@@ -158,7 +165,10 @@ def _printed_list(text: str) -> Any:
 
 
 def _split(cells: set[str], known: Sequence[str]) -> dict[str, list[str]]:
-    """The labels of each cell. A second joiner in the column parts only what the other rows show to be labels."""
+    """Returns the labels of each cell.
+
+    If the column has a second joiner, that one splits a text only where other rows show its parts to be labels.
+    """
     parts = {cell: [cell] if cell else [] for cell in cells}
     whole, is_first = set(map(label_key, known)), True
     for joiner in JOINERS + WEAK_JOINERS:

@@ -1,4 +1,4 @@
-"""When two labels, or two entity types, are the same."""
+"""Decides when two labels, or two entity types, are the same."""
 
 import dataclasses
 import re
@@ -15,14 +15,17 @@ WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?")
 
 
 def label_key(label: str) -> str:
-    """Two spellings of one label have the same key."""
+    """Returns a key that is equal for all spellings of one label."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     number = WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text.removesuffix(".")
 
 
 def spellings(labels: Iterable[str], known: Sequence[str], where: str) -> dict[str, str]:
-    """For each other spelling of a label: the model's, or else the commonest (of a number, the shortest)."""
+    """Maps each variant spelling of a label to the spelling to use.
+
+    That is the model's spelling, if it has one. Otherwise it is the commonest spelling or, for a number, the shortest.
+    """
     counts, own = Counter(labels), set(known)
     chosen: dict[str, str] = {}
     for label in [*known, *sorted(counts, key=lambda x: (len(x) if WHOLE_NUMBER.fullmatch(x) else -counts[x], x))]:
@@ -35,7 +38,7 @@ def spellings(labels: Iterable[str], known: Sequence[str], where: str) -> dict[s
 
 
 def respelt(card: Card, changes: dict[str, str], labels_are_tags: bool) -> Card:
-    """The same model, with other spellings of its labels and entity types."""
+    """Returns the card with its labels and entity types respelt by `changes`."""
 
     def names(own: Iterable[str]) -> tuple[str, ...]:
         return tuple(changes.get(name, name) for name in own)

@@ -23,7 +23,10 @@ TEXT_TABLE = Wanted(("text", "label"), usual=(Wanted().usual[0], INTENT_KEYS))
 
 
 def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[Example]:
-    """The label's column is the intent's. A row that says nothing of entities has none, and has `UNSTATED`."""
+    """Yields each request with its intent, which is read from the label column.
+
+    A row that says nothing of entities gets none, and is marked with `UNSTATED`.
+    """
     if columns.several_labels:
         raise AlbertError("this task takes one --label-column; several are for --task multilabel")
     file = open_source(source)
@@ -46,7 +49,10 @@ def read_requests(source: Source, columns: Columns, trained: Names) -> Iterator[
 
 
 def _unmarked(example: Example) -> Example:
-    """With the entities that are marked in its text, unless the row lists some beside it."""
+    """Returns the example with the marks in its text turned into entities.
+
+    It is an error if the row both marks entities in its text and lists them beside it.
+    """
     if not has_marks(example.text) and example.target is not None:
         return example
     if example.target:
@@ -69,7 +75,7 @@ def _tagged(file: Opened | Rows, shape: Shape, columns: Columns, trained: Names)
 
 
 def _intent(example: Example, record: Record, names: list[str]) -> tuple[str, str | None]:
-    """The key that holds it, and the intent: None where an annotation tool has none chosen."""
+    """Returns the key that holds the intent, and the intent. The intent is None if no annotator chose one."""
     keys = {key(name): name for name in record}
     name = next((keys[key(name)] for name in names if key(name) in keys), None)
     if name is None:
@@ -107,7 +113,7 @@ def _from_table(file: Opened | Rows, columns: Columns, table: Wanted) -> Iterato
 
 
 def _listed(where: str, name: str, cell: str) -> Any:
-    """A list that is printed in a cell, as JSON or as pandas writes it."""
+    """Parses a list that is printed in a cell, as JSON or as pandas writes it."""
     for parse in (json.loads, ast.literal_eval):
         try:
             if isinstance(found := parse(cell.strip() or "[]"), list | tuple):

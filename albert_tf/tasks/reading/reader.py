@@ -1,4 +1,4 @@
-"""How a task reads a user's file, and what a model that is trained on it is for."""
+"""How a task reads a user's file, and builds the card of a model that is trained on it."""
 
 import dataclasses
 import heapq
@@ -29,7 +29,7 @@ TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|summe|gesamt|合计|合計|и�
 
 
 def label_names(uses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
-    """A new model's labels, in order, from each use of one and its place."""
+    """Returns a new model's labels, sorted. Each of `uses` is a label and the place where it occurs."""
     labels: set[str] = set()
     for label, where in uses:
         labels.add(label)
@@ -41,7 +41,10 @@ def label_names(uses: Iterable[tuple[str, str]]) -> tuple[str, ...]:
 
 
 def _sample(examples: Iterable[Example], most: int, class_of: Callable[[Example], str | None]) -> list[Example]:
-    """A seeded sample in the file's order, with each class in proportion. Only a pool of rows is held at once."""
+    """Returns a seeded sample in the file's order, with each class in proportion.
+
+    Only a bounded pool of rows is held in memory.
+    """
     rng, counts = random.Random(0), Counter[str | None]()
 
     def drawn() -> Iterator[tuple[float, int, Example]]:
@@ -60,7 +63,7 @@ class UnknownLabelError(AlbertError):
 
 
 class Reader:
-    """The defaults suit a table with a text or pair, and a label, in each row."""
+    """Reads a task's examples. The defaults suit a table with a text or a pair, and a label, in each row."""
 
     numeric: ClassVar[bool] = False  # whether its label column holds numbers
     reads_class_folders: ClassVar[bool] = False  # whether the name of a text's folder can be its label
@@ -71,22 +74,25 @@ class Reader:
 
     @property
     def reads_pair(self) -> bool | None:
-        """As the model was trained. None, where its card names no columns, leaves that to the file."""
+        """Whether a row has two texts, which follows how the model was trained.
+
+        It can be None if the card names no columns. The file then decides.
+        """
         return True if self.task.takes_pair else False if self.card.columns else self.task.pair
 
     @property
     def known_labels(self) -> Collection[str]:
-        """As a file names them."""
+        """The model's labels, under the names that a data file uses for them."""
         return self.task.label_ids.keys()
 
     def wanted(self, *more: str, every_row: bool = False) -> Wanted:
-        """The columns of its texts, and those of `more` roles."""
+        """Returns the roles to read from a table: the task's texts, and the roles in `more`."""
         texts = ("text", "text_b") if self.reads_pair else ("text",)
         optional = ("text_b",) if self.reads_pair is None else ()
         return Wanted(texts + more, optional, self.card.columns, self.card.labels, self.numeric, every_row)
 
     def read(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples with their targets."""
+        """Yields the examples of one file, with their targets."""
         for where, cells, record in read_table(path, columns, self.wanted("label")):
             if label := cells["label"].strip():
                 yield Example(
@@ -96,11 +102,11 @@ class Reader:
                 raise AlbertError(f"{where}: the label is empty")
 
     def parts(self, source: Source | Several) -> Iterable[Source]:
-        """What `read` takes, one after the other."""
+        """Returns the parts of the source, each of which goes to one call of `read`."""
         return parts(source, self.reads_class_folders)
 
     def read_all(self, source: Source | Several, columns: Columns) -> Iterator[Example]:
-        """Of one file or several, which must all have pairs or all have single texts."""
+        """Yields the examples of one file or several. They must all be pairs, or all be single texts."""
         first: Example | None = None
         for example in (example for part in self.parts(source) for example in self.read(part, columns)):
             first = first or example
@@ -109,11 +115,14 @@ class Reader:
             yield example
 
     def tidy(self, examples: list[Example], label_column: str) -> list[Example]:
-        """The examples of one file, once its targets have been looked at together."""
+        """Returns the examples after the clean-ups that need to see all of their targets together."""
         return examples
 
     def read_inputs(self, path: Source, columns: Columns) -> Iterator[Example]:
-        """Examples to predict: a table's rows, tagged sentences, or a text (or two, parted by a tab) on each line."""
+        """Yields the examples to predict: a table's rows, tagged sentences, or one text on each line.
+
+        For a task that takes pairs, a tab separates the two texts of a line.
+        """
         file, wanted = open_source(path), self.wanted(every_row=True)
         shape = shape_of(file, wanted, columns.given, {} if self.reads_words else None)
         if shape in (Shape.CONLL, Shape.WORD_TABLE):
@@ -123,7 +132,7 @@ class Reader:
             for where, cells, record in read_table(file, columns, wanted):
                 yield Example(cells["text"], cells.get("text_b"), where=where, record=record)
             return
-        answered = 0  # blank lines wait for a later text, so that those at the end are no rows
+        answered = 0  # blank lines are yielded only once a text follows, so those at the end are not rows
         for line, content in enumerate(file.lines(), 1):
             if content.strip():
                 for blank in range(answered + 1, line):
@@ -133,11 +142,11 @@ class Reader:
                 answered = line
 
     def tokenizer_for(self, examples: list[Example]) -> Tokenizer:
-        """That of a model that is trained on these examples. Its ids are the same."""
+        """Returns the tokenizer for a model that is trained on these examples. Its token ids do not change."""
         return self.task.tokenizer
 
     def describe(self, examples: list[Example]) -> Card:
-        """The card of a model that is trained on these examples."""
+        """Returns the card of a model that is trained on these examples."""
         return dataclasses.replace(self.card, task=self.task.name, pair=examples[0].text_b is not None)
 
     def check_target(self, example: Example) -> None:
@@ -149,19 +158,25 @@ class Reader:
             raise UnknownLabelError(f"{where}: the label {label!r} was not seen in training, which had {known}")
 
     def from_sentences(self, text: str, following: tuple[str, str]) -> Example:
-        """An input made of plain sentences, to check an export on."""
+        """Makes an input from plain sentences, to check an export on."""
         return Example(text, following[0] if self.task.takes_pair else None)
 
     def read_labelled(
         self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
     ) -> list[Example]:
-        """A file, or a sample of `most` rows. `check` refuses a target that the model cannot be scored on."""
+        """Returns the labelled examples of a file, or a sample of `most` of them.
+
+        With `check`, it refuses a target that the model cannot be scored on.
+        """
         return self._tidied(path, self._read_sample(path, columns, most), columns, check)
 
     def read_scored(
         self, path: Source | Several, columns: Columns, check: bool = True, most: int | None = None
     ) -> tuple["Task", list[Example]]:
-        """As `read_labelled`, with the task that scores them: its own, or the part of it that they have targets for."""
+        """Returns the task that scores the examples, and the examples as `read_labelled` reads them.
+
+        The task is this reader's own, or the part of it for which the examples have targets.
+        """
         task, examples = self.scored_part(self._read_sample(path, columns, most))
         return task, task.reader._tidied(path, examples, columns, check)
 
@@ -184,7 +199,10 @@ class Reader:
         return _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
 
     def _with_texts(self, examples: Iterable[Example]) -> Iterator[Example]:
-        """Without rows that have no text, or a last row of totals. A classifier's pair needs one of its texts."""
+        """Yields the examples, without those that have no text and without a file's last row of totals.
+
+        For a classifier, a pair is kept if either of its texts is filled.
+        """
         enough = any if self.task.pair is None else all
         empty, first_empty, last = 0, "", None
         for example in examples:

@@ -23,7 +23,7 @@ def is_nested(file: files.Opened | Rows) -> bool:
 
 
 def questions(source: Source) -> Iterator[tuple[str, Record]]:
-    """Each question with its context, and where it stands."""
+    """Yields the place of each question in the file, and its record with its context."""
     for number, item in read_items(open_source(source)):
         try:
             for record in _unnested(item, NESTING):
@@ -47,7 +47,10 @@ def _unnested(item: Any, levels: tuple[str, ...]) -> Iterator[Record]:
 
 
 def read_squad(source: Source, columns: Columns) -> Iterator[Example]:
-    """Answers that are not at their offsets are counted to the end of the file, and then refused."""
+    """Yields the questions with their answers.
+
+    If answers are not at their offsets, it counts them to the end of the file, and then raises an error.
+    """
     first_fault, faults, total = "", 0, 0
     for where, record in questions(source):
         example = dataclasses.replace(_example(where, record), group=columns.group_of(where, record))

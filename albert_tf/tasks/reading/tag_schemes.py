@@ -15,19 +15,19 @@ LEAST_SCORE = 1e-30  # so that a probability of 0 still has a logarithm
 
 class TagParts(NamedTuple):
     kind: str  # empty for O
-    opens: bool  # no entity goes on into it
-    closes: bool  # no entity goes on after it
+    opens: bool  # whether the tag always starts a new entity
+    closes: bool  # whether the tag always ends its entity
 
 
 def tag_parts(tag: str) -> TagParts:
-    """A tag with no prefix is its own type."""
+    """Splits a tag into its entity type and its edges. For a tag with no prefix, the whole tag is the type."""
     if tag == "O" or not TAG.fullmatch(tag):
         return TagParts("" if tag == "O" else tag, False, False)
     return TagParts(tag[2:], tag[0].upper() in "BUS", tag[0].upper() in "LEUS")
 
 
 def runs(tags: Sequence[str]) -> list[Entity]:
-    """The entities, by their words."""
+    """Returns the entities in a sequence of tags, with their bounds counted in words."""
     found: list[Entity] = []
     before = TagParts("", False, False)
     for index, parts in enumerate(map(tag_parts, tags)):
@@ -40,8 +40,9 @@ def runs(tags: Sequence[str]) -> list[Entity]:
 
 
 def may_follow(labels: Sequence[str], iob2: bool, apart: Collection[str] = ()) -> np.ndarray:
-    """[labels + 1, labels]: whether a tag (the column) may come after another (the row) or, in the last row, first.
+    """Returns which tag (the column) may follow which (the row), as booleans of [labels + 1, labels].
 
+    The last row says which tags may come first.
     In IOB2, I-x comes only after B-x or I-x. The labels do not show the scheme: a model that learnt IOB1 has the same
     ones, and opens its entities with I-x. Without `iob2`, and for a type that has no B-x, any order is valid.
     Two entities of a type in `apart` never touch, so that a name is not cut in two.
@@ -56,24 +57,25 @@ def may_follow(labels: Sequence[str], iob2: bool, apart: Collection[str] = ()) -
 
 
 def tags_of_kinds(labels: Sequence[str], kinds: Collection[str]) -> np.ndarray:
-    """[labels]: whether each is O, or a tag of one of these entity types."""
+    """Returns, for each label, whether it is O or a tag of one of these entity types."""
     return np.array([kind == "" or kind in kinds for kind, _, _ in map(tag_parts, labels)])
 
 
 def best_tags(scores: np.ndarray, valid: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
-    """[words]: the most probable valid sequence (Viterbi's), for probabilities [words, labels].
+    """Returns the most probable valid tag sequence [words] for probabilities [words, labels], by Viterbi decoding.
 
-    `valid` is from `may_follow`, and `allowed` from `tags_of_kinds`. Of equals, the earlier label wins.
+    `valid` comes from `may_follow`, and `allowed` from `tags_of_kinds`. In a tie, the earlier label wins.
     """
     never = np.float32(-np.inf)
     steps = np.where(valid if allowed is None else valid & allowed, np.float32(0), never)
-    totals = np.append(np.full(scores.shape[1], never), np.float32(0))  # of the best sequence that ends in each tag
+    # The log probability of the best sequence that ends in each tag.
+    totals = np.append(np.full(scores.shape[1], never), np.float32(0))
     came_from = np.zeros(scores.shape, int)
     for word, logs in enumerate(np.log(np.maximum(scores.astype(np.float32), LEAST_SCORE))):
         ways = totals[:, None] + steps
         came_from[word] = ways.argmax(0)
         ends = ways.max(0) + logs
-        totals = np.append(ends - ends.max(), never)  # near 0, or a long text would use up float32's digits
+        totals = np.append(ends - ends.max(), never)  # kept near 0, or a long text would use up float32's digits
     tags, tag = np.zeros(len(scores), int), totals.argmax()
     for word in reversed(range(len(scores))):
         tags[word], tag = tag, came_from[word, tag]

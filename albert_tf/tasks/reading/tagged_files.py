@@ -36,7 +36,7 @@ class Span(NamedTuple):
     start: int
     end: int
     kind: str
-    text: str | None  # where the file repeats it
+    text: str | None  # the span's own text, if the file gives it
 
 
 class Tagged(NamedTuple):
@@ -55,7 +55,11 @@ def read_tagged(source: Source, columns: Columns) -> Iterator[Example]:
 def tagged_rows(
     file: files.Opened | Rows, shape: Shape, columns: Columns, with_intents: bool = False
 ) -> Iterator[Tagged]:
-    """`with_intents` takes a last line of one word in a CoNLL sentence for its `intent`, and the label's flag too."""
+    """Returns the tagged sentences of a file of the given shape.
+
+    With `with_intents`, a last line of one word in a CoNLL sentence is its `intent`. --label-column then names the
+    column of intents, and not that of tags.
+    """
     if with_intents:
         columns = Columns(without_label(columns.given))
     if shape is Shape.CONLL and isinstance(file, files.Opened):
@@ -79,7 +83,10 @@ def _has_entities(record: Record) -> bool:
 
 
 def _gap(before: str, word: str, by_character: bool) -> str:
-    """Words are joined as people type them: after a space they are other tokens than `predict` will see."""
+    """Returns the space, if any, to put between two words.
+
+    Words are joined as people type them, since an extra space would give other tokens than `predict` will see.
+    """
     if by_character or (word in _CLOSING and before[-1].isalpha()):
         return ""
     is_unspaced = any(UNSPACED.match(edge) or _WIDE_MARK.match(edge) for edge in (before[-1], word[0]))
@@ -101,7 +108,7 @@ def _sentence(words: list[str], tags: list[str], where: str) -> Example:
 
 
 def _first_of(record: Record, given: str | None, usual: tuple[str, ...] | list[str], kind: Any) -> Any:
-    """Takes it out of the record."""
+    """Removes and returns the record's value of type `kind` under `given`, or else under the first `usual` name."""
     names = [given.strip().lower()] if given else usual
     return next((record.pop(name) for name in names if isinstance(record.get(name), kind)), None)
 
@@ -118,7 +125,7 @@ def _from_records(file: object, records: Records, columns: Columns) -> Iterator[
 
 
 def from_record(where: str, record: Record, given: Names) -> Tagged | None:
-    """None for a row whose tags are -1."""
+    """Returns the tagged example in one record, or None if its tags are -1."""
     text_key, label_key, rest = given.get("text"), given.get("label"), files.lower_keys(record)
     words = _first_of(rest, text_key, TOKEN_KEYS, list | tuple)
     tags = _first_of(rest, label_key, TAG_KEYS, list | tuple)
@@ -154,7 +161,7 @@ def _from_tokens(where: str, words: list[str], tags: list[Any]) -> Example:
 
 
 def _span(where: str, span: Any) -> Span:
-    """From doccano's, Prodigy's, spaCy's or Label Studio's form."""
+    """Parses a span in doccano's, Prodigy's, spaCy's or Label Studio's form."""
     parts, text = span, None
     if isinstance(span, dict):
         keys = (("start", "start_offset"), ("end", "end_offset"), ("label", "labels", "type", "entity_group", "entity"))
@@ -167,12 +174,19 @@ def _span(where: str, span: Any) -> Span:
 
 
 def _is_quoted(covered: str, said: str) -> bool:
-    """Label Studio writes a span's line break as a backslash and n."""
+    """Returns whether the text that a span covers is the text that the file quotes for it.
+
+    Label Studio writes a span's line break as a backslash and n.
+    """
     return covered.strip() in (said.strip(), said.replace("\\n", "\n").strip())
 
 
 def _in_characters(where: str, text: str, spans: list[Span]) -> list[Span]:
-    """Tools that run in a browser count an emoji as two. The spans' own texts, or the edges of words, show that."""
+    """Returns the spans with their offsets counted in characters.
+
+    Tools that run in a browser count an emoji as two. The spans' own texts, or else the edges of words, show which way
+    the file counts.
+    """
     if not spans or max(text, default="") <= "\uffff":
         return spans
     units = [0, *itertools.accumulate(1 + (character > "\uffff") for character in text)]
@@ -224,7 +238,7 @@ class _Line(NamedTuple):
     where: str
     word: str
     tag: str
-    starts: bool  # a sentence
+    starts: bool  # whether the word starts a sentence
     about: Record  # what else the file says of that sentence
 
 
@@ -250,7 +264,10 @@ def _sentences(lines: Iterable[_Line]) -> Iterator[Tagged]:
 
 
 def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
-    """A sentence starts at a new value in the column of sentences, or, without a value, after an empty row."""
+    """Reads a table that has one word in each row.
+
+    A sentence starts at a new value in the sentence column or, where there is no such value, after an empty row.
+    """
 
     def lines() -> Iterator[_Line]:
         sentence, expected, own_columns = "", 0, Columns(columns.given)
@@ -268,7 +285,7 @@ def _from_words(file: Source, columns: Columns) -> Iterator[Tagged]:
 
 
 def _conll_lines(file: files.Opened, with_intents: bool) -> Iterator[tuple[int, list[str], bool, Record]]:
-    """Each word's line, its cells, whether an empty line stands above it, and the comments on its sentence."""
+    """Yields each word's line number, its cells, whether an empty line is above it, and its sentence's comments."""
     after_gap, about = True, Record()
     lines = ((number, line, conll_cells(line, file.suffix)) for number, line in enumerate(file.lines(), 1))
     ahead = itertools.pairwise(itertools.chain(lines, [(0, "", []), (0, "", [])]))
@@ -284,7 +301,11 @@ def _conll_lines(file: files.Opened, with_intents: bool) -> Iterator[tuple[int, 
 
 
 def _tag_column(sample: list[list[str]]) -> int:
-    """From the end, as -1. Of an outer and an inner column, the outer has more entities. Chunks are no entities."""
+    """Returns the index of the column of entity tags, counted from the end, so that -1 is the last.
+
+    Of an outer and an inner column, it takes the outer, which has more entities. Chunk tags, such as B-NP, do not count
+    as entities.
+    """
     places = range(-1, -min(map(len, sample)), -1)
     tags = {place: [cells[place].upper() for cells in sample if TAG.fullmatch(cells[place])] for place in places}
     tagged = [place for place in places if 2 * len(tags[place]) > len(sample)]

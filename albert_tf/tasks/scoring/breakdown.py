@@ -13,22 +13,22 @@ MIN_SCORES = (0.0, 0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def micro_f1(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> float:
-    """From counts, or booleans, of any shape."""
+    """Returns the micro F1 of counts, or of booleans, of any shape."""
     return float(2 * right.sum() / max(expected.sum() + answered.sum(), 1))
 
 
 def all_found(right: np.ndarray, expected: np.ndarray, answered: np.ndarray) -> np.ndarray:
-    """From each row's counts: whether nothing was missed, and nothing made up."""
+    """Returns, from each row's counts, whether nothing was missed and nothing was made up."""
     return (right == expected) & (right == answered)
 
 
 def overlap(one: set[Any], other: set[Any]) -> float:
-    """The share of all items that both sets have."""
+    """Returns the Jaccard index: the share of all items that are in both sets."""
     return len(one & other) / len(one | other) if one | other else 1.0
 
 
 def per_label(expected: Counter[str], predicted: Counter[str], right: Counter[str]) -> Table:
-    """A row for each label that was expected or predicted, the weakest first."""
+    """Returns a table with a row for each label that was expected or predicted, lowest F1 first."""
     rows: Table = [
         {
             "label": label,
@@ -48,7 +48,10 @@ def confusions(expected: Sequence[str], predicted: Sequence[str]) -> Table:
 
 
 def coverage(scores: Sequence[float], right: Sequence[bool], own: float | None = None) -> Table:
-    """For the model's `own` `--min-score` and some others: the share of rows that get an answer, and their accuracy."""
+    """Returns the share of rows that get an answer, and their accuracy, at several values of `--min-score`.
+
+    `own` is the model's own value, which is added to the usual ones.
+    """
     rows = []
     for min_score in sorted({*MIN_SCORES, own or 0.0}):
         answered = np.array(scores) >= min_score

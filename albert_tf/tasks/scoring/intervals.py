@@ -10,14 +10,17 @@ RESAMPLES = 1000
 
 
 def accuracy_interval(accuracy: float, count: int) -> list[float]:
-    """Wilson's interval. It also holds, a little too wide, for any mean of values from 0 to 1."""
+    """Returns Wilson's 95% interval. It also holds for any mean of values from 0 to 1, but is then a little wide."""
     from scipy.stats import binomtest
 
     return [float(edge) for edge in binomtest(round(accuracy * count), count).proportion_ci(method="wilson")]
 
 
 def bootstrap_interval(measure: Callable[..., float], *columns: Any, lowest: float = 0.0) -> list[float]:
-    """Of `measure(*columns)`, which lies from `lowest` to 1. Each column has a value for each example."""
+    """Returns the 95% bootstrap interval of `measure(*columns)`.
+
+    The measure lies between `lowest` and 1. Each column has one value for each example.
+    """
     from scipy.stats import bootstrap
 
     if len(columns[0]) < 2:
@@ -28,7 +31,10 @@ def bootstrap_interval(measure: Callable[..., float], *columns: Any, lowest: flo
 
 
 def shuffled_p_value(measure: Callable[[Any, Any], float], truth: np.ndarray, answers: np.ndarray) -> float:
-    """How often the same answers, dealt out to the examples at random, measure as high. It is exact on few rows too."""
+    """Returns how often the answers measure as high when they are shuffled among the examples.
+
+    This permutation test is exact even on few rows.
+    """
     from scipy.stats import permutation_test
 
     if len(truth) < 2:

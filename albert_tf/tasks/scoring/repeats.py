@@ -1,4 +1,4 @@
-"""Which rows repeat each other. Every command that scores, holds out or checks rows asks here.
+"""Decides which rows repeat each other. Every command that scores, holds out or checks rows uses this module.
 
 Two rows are repeats if they have the same wording, whatever their labels. Rows that differ in punctuation are repeats
 only if their labels agree too, since a question mark may be just what the label depends on.
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def wording(example: Example, cased: bool) -> tuple[str, ...]:
-    """Its texts without their spacing and, for a model that cannot see it, their letter case."""
+    """Returns the example's texts without spaces. Unless `cased`, it folds letter case, which the model cannot see."""
     texts = (unicodedata.normalize("NFKC", text) for text in example.texts)
     return tuple("".join((text if cased else text.casefold()).split()) for text in texts)
 
@@ -27,7 +27,7 @@ def wordings(task: "Task", examples: Iterable[Example]) -> list[tuple[str, ...]]
 
 
 def identities(task: "Task", examples: list[Example]) -> list[tuple[Hashable, Hashable]]:
-    """Two for each example. Examples that share one are repeats."""
+    """Returns two identities for each example. Examples that share either identity are repeats."""
 
     def labels(example: Example) -> tuple[str, ...]:
         return () if example.target is None else tuple(sorted(map(label_key, task.scorer.label_counts([example]))))
@@ -37,7 +37,7 @@ def identities(task: "Task", examples: list[Example]) -> list[tuple[Hashable, Ha
 
 
 def is_first_copy(task: "Task", examples: list[Example]) -> list[bool]:
-    """For each example, whether it repeats none of those before it."""
+    """Returns, for each example, whether it repeats no earlier example."""
     seen, found = set[Hashable](), []
     for own in identities(task, examples):
         found.append(seen.isdisjoint(own))
@@ -46,7 +46,7 @@ def is_first_copy(task: "Task", examples: list[Example]) -> list[bool]:
 
 
 def groups_of(examples: list[Example]) -> list[list[int]]:
-    """The places of the rows of each value of --group-column. A row without one is a group by itself."""
+    """Returns the row indices for each value of --group-column. A row with no value is a group by itself."""
     groups: dict[str | int, list[int]] = {}
     for place, example in enumerate(examples):
         groups.setdefault(example.group or place, []).append(place)

@@ -14,7 +14,7 @@ Mistake = tuple[float, Example, Any, Any]  # how bad it is, its example, what wa
 
 
 class Reporter:
-    """The defaults show an answer as it is, and add nothing to a report."""
+    """Formats a task's answers. The defaults show an answer as it is, and add nothing to a report."""
 
     mistake_score: ClassVar[str] = "the probability that the model gave its wrong answer"  # for a report
 
@@ -22,27 +22,30 @@ class Reporter:
         self.task, self.card = task, task.card
 
     def format_line(self, prediction: Prediction, all_scores: bool) -> str:
-        """For people. With `all_scores`, its `scores` have the best first, and are shown."""
+        """Returns the prediction as a line for people to read.
+
+        With `all_scores`, the line also shows the prediction's `scores`, which must be sorted best first.
+        """
         raise NotImplementedError
 
     def table_cells(self, prediction: Prediction, all_scores: bool) -> dict[str, Any]:
-        """Its columns in a CSV file."""
+        """Returns the prediction's cells for a CSV file, by column name."""
         return prediction
 
     def sample_answer(self, prediction: Prediction) -> Prediction:
-        """What of it an export stores, for checking an app."""
+        """Returns the part of the prediction that an export stores, so that an app can be checked against it."""
         return prediction
 
     def scatter(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[float, float]]:
-        """Expected and predicted values, where a report can plot them against each other."""
+        """Returns pairs of expected and predicted values, if a report can plot them against each other."""
         return []
 
     def breakdown(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
-        """The tables that `evaluate` adds to the scores."""
+        """Returns the tables that `evaluate` adds to the scores."""
         return {}
 
     def answers(self, examples: list[Example], predictions: list[Prediction]) -> list[tuple[Any, Any]]:
-        """For each example, what was expected and what was answered, as cells of a table."""
+        """Returns each example's expected and predicted answers, as cells of a table."""
         raise NotImplementedError
 
     def mistakes(self, examples: list[Example], predictions: list[Prediction]) -> Iterator[Mistake]:

@@ -19,7 +19,10 @@ CLEAR_SCORE = 0.6  # no other answer is then within 0.2 of it
 
 
 def _resampled(measure: Callable[[np.ndarray], float], groups: list[list[int]], lowest: float) -> list[float]:
-    """The 95% interval of a measure of some rows' places. The rows of a group are drawn together."""
+    """Returns the 95% bootstrap interval of `measure`, which takes row indices.
+
+    The rows of a group are drawn together.
+    """
     places, sizes = np.concatenate(groups), np.array(list(map(len, groups)))
     owners = np.repeat(np.arange(len(groups)), sizes)
 
@@ -30,46 +33,46 @@ def _resampled(measure: Callable[[np.ndarray], float], groups: list[list[int]], 
 
 
 class Scorer:
-    """The defaults suit a metric that is a mean of values from 0 to 1."""
+    """Scores a task's answers. The defaults suit a metric that is a mean of values from 0 to 1."""
 
     def __init__(self, task: "Task") -> None:
         self.task, self.card = task, task.card
 
     def label_counts(self, examples: list[Example]) -> Counter[str]:
-        """Empty for a task without labels."""
+        """Counts how often each label occurs. The result is empty for a task without labels."""
         return Counter()
 
     def group_key(self, example: Example) -> tuple[str, ...]:
-        """Examples with the same key give each other away, so they are trained on, or held out, together."""
+        """Returns a key that keeps related examples on one side of a split, since they give each other away."""
         return example.key
 
     def class_of(self, example: Example) -> str | None:
-        """What a split keeps in proportion, if anything."""
+        """Returns the class that a split keeps in proportion, or None if the task has no classes."""
         return None
 
     def best_thresholds(self, examples: list[Example], predictions: list[Prediction]) -> tuple[float, ...]:
-        """For examples that were not trained on."""
+        """Returns the best threshold of each label, if the task has any. The examples must not have been trained on."""
         return ()
 
     def compared_outputs(self, row: Row, outputs: Arrays) -> np.ndarray:
-        """The outputs that decoding reads, as one vector, by which an export is compared with its model."""
+        """Returns the outputs that decoding reads, as one vector. An export is compared with its model on it."""
         counts = {name: len(row.ids) if self.task.is_per_token(name) else None for name in sorted(outputs)}
         return np.concatenate([outputs[name][:count].ravel() for name, count in counts.items()])
 
     def is_clear(self, prediction: Prediction) -> bool:
-        """Whether it is an answer that an export must keep: neither a near tie, nor the lack of an answer."""
+        """Returns whether an export must keep this answer. A near tie, or the lack of an answer, may change."""
         return True
 
     def agree(self, one: Prediction, other: Prediction) -> float:
-        """How far two predictions for the same input are the same answer, from 0 to 1."""
+        """Returns how far two predictions for the same input agree, from 0 to 1."""
         raise NotImplementedError
 
     def agree_clearly(self, one: Prediction, other: Prediction) -> float:
-        """As `agree`, for an answer of several parts without those that are near ties."""
+        """Does what `agree` does, but ignores the parts of an answer that are near ties."""
         return self.agree(one, other)
 
     def for_scoring(self, prediction: Prediction) -> Prediction:
-        """What must be kept of it, for every row of a file at once."""
+        """Returns only the parts of a prediction that scoring needs, since all rows are held in memory at once."""
         return prediction
 
     def score(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
@@ -79,7 +82,7 @@ class Scorer:
         return self.task.metric
 
     def interval(self, examples: list[Example], predictions: list[Prediction]) -> list[float]:
-        """The metric's 95% interval. This one suits a mean of values from 0 to 1."""
+        """Returns the metric's 95% interval. This default suits a mean of values from 0 to 1."""
         return accuracy_interval(self.score(examples, predictions)[self.metric_for(examples)], len(examples))
 
     def score_with_interval(self, examples: list[Example], predictions: list[Prediction]) -> dict[str, Any]:
@@ -94,37 +97,37 @@ class Scorer:
         return {metric: scores[metric], "interval": [min(bounds), max(bounds)]} | scores
 
     def distinct(self, examples: list[Example], *answers: list[Prediction]) -> tuple[list[Any], ...]:
-        """The first of each set of repeats, and each model's answers to them: the others are no more evidence."""
+        """Returns the examples without repeats, and each model's answers to them. A repeat adds no evidence."""
         is_first = is_first_copy(self.task, examples)
         is_kept = np.repeat(is_first, [len(self.task.scored_inputs(example)) for example in examples])
         kept = (list(itertools.compress(predictions, is_kept)) for predictions in answers)
         return list(itertools.compress(examples, is_first)), *kept
 
     def trivial_score(self, examples: list[Example]) -> float:
-        """The metric of the best answer that takes no understanding."""
+        """Returns the best score that can be reached without understanding the text."""
         return 0.0
 
     def p_value(self, examples: list[Example], predictions: list[Prediction]) -> float:
-        """How often answers that take no understanding would do as well."""
+        """Returns how often answers given without understanding the text would score as well."""
         from scipy.stats import binom
 
         right = round(self.score(examples, predictions)[self.metric_for(examples)] * len(examples))
         return float(binom.sf(right - 1, len(examples), self.trivial_score(examples)))
 
     def tallies(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
-        """[tallies, examples]: what `measure` needs, so that examples can be resampled quickly."""
+        """Returns what `measure` needs, as [tallies, examples], so that examples can be resampled quickly."""
         raise NotImplementedError
 
     def is_right(self, examples: list[Example], predictions: list[Prediction]) -> np.ndarray:
-        """For each example, whether its whole answer is."""
+        """Returns, for each example, whether its whole answer is right."""
         return self.tallies(examples, predictions)[0] == 1
 
     def measure(self, *tallies: np.ndarray) -> float:
-        """The metric."""
+        """Computes the metric from the tallies."""
         return float(tallies[0].mean())
 
     def lead(self, examples: list[Example], ours: list[Prediction], theirs: list[Prediction]) -> list[float]:
-        """The 95% interval of the metric of `ours` less that of `theirs`, on the same examples.
+        """Returns the 95% interval of the metric of `ours` minus that of `theirs`, on the same examples.
 
         Repeats count once.
         """
@@ -141,5 +144,5 @@ class Scorer:
         return _resampled(difference, groups_of(examples), lowest=-1.0)
 
     def tfidf_predictions(self, trained: list[Example], scored: list[Example]) -> list[Prediction] | None:
-        """The answers of TF-IDF with logistic regression, where that is a baseline for the task."""
+        """Returns the answers of TF-IDF with logistic regression, or None if the task has no such baseline."""
         return None

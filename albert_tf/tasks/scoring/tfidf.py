@@ -1,4 +1,4 @@
-"""What a model that gives labels must beat to be worth its size: TF-IDF of words and characters."""
+"""The TF-IDF baseline, on words and characters. A model that gives labels must beat it to be worth its size."""
 
 import warnings
 from typing import Any
@@ -7,15 +7,16 @@ import numpy as np
 
 from albert_tf.tasks.features import Example
 
-MOST_FEATURES = 30_000  # of words, and of characters
+MOST_FEATURES = 30_000  # for words, and as many again for characters
 MOST_WEIGHTS = 3_000_000  # the solver holds about 300 bytes for each
 MOST_CHARACTERS = 20_000  # of a text: about what a model reads in windows
 
 
 def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]) -> np.ndarray | None:
-    """Logistic regression on a label, or on a row of 0 and 1, for each example. None where there is no text.
+    """Fits logistic regression on `trained`, and returns its predictions for `scored`, or None if there is no text.
 
-    Classes count the same, or it would never answer with a rare one.
+    `targets` has a label, or a row of 0 and 1, for each example. Classes are weighted equally, since a rare one would
+    otherwise never be predicted.
     """
     from sklearn.linear_model import LogisticRegression
     from sklearn.multiclass import OneVsRestClassifier
@@ -24,7 +25,7 @@ def predict_by_tfidf(trained: list[Example], targets: Any, scored: list[Example]
 
     if not any(text.strip() for text in _texts(trained)):
         return None
-    outputs = 1 if np.ndim(targets) == 2 else len(set(targets))  # that are fitted at once
+    outputs = 1 if np.ndim(targets) == 2 else len(set(targets))  # the number of outputs that are fitted at once
     classifier = LogisticRegression(C=10, class_weight="balanced")
     if np.ndim(targets) == 2:
         classifier = OneVsRestClassifier(classifier)

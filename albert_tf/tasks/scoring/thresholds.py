@@ -1,4 +1,4 @@
-"""The score from which each label is answered."""
+"""Chooses each label's threshold: the lowest score at which the label is given."""
 
 import numpy as np
 
@@ -8,10 +8,12 @@ HALF_TRUST_AT = 50  # rows with a label, at which its own best threshold counts 
 
 
 def best_thresholds(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """One threshold for the best micro F1, moved towards each label's own best as far as its rows justify.
+    """Returns a threshold for each label. Both arguments are [rows, labels].
 
-    A rare label's scores rank its rows well, but stay low. So each label is answered at least as often as it
-    occurs. Both arguments are [rows, labels].
+    It starts from the one common threshold with the best micro F1. That is moved towards each label's own best
+    threshold, the further the more rows the label has.
+    A rare label's scores rank its rows well, but stay low. So each threshold is capped, so that the label is given at
+    least as often as it occurs.
     """
     expected = truth.sum(0)
     right = np.array([((scores >= threshold) & truth).sum(0) for threshold in CANDIDATES])  # [candidates, labels]

@@ -10,14 +10,21 @@ import time
 from pathlib import Path
 
 import albert_tf
+from albert_tf.storage.hub import BASE_MODEL, BEST_MODEL
 from benchmarks.default_run import default_file
 from benchmarks.measure import row
-from benchmarks.sets import CASES, Case, whole
+from benchmarks.sets import CASES, Case, Files, whole, with_more_rows
 
-E5 = "intfloat/e5-small-v2"
+
+def _more_news(folder: Path) -> Files:
+    train, test = CASES["ag_news"].files(folder)
+    return with_more_rows(train, folder / "ag_news-more.csv"), test
+
+
 TEACHERS = CASES | {
-    "mrpc": Case(whole("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"), start=E5),
-    "wnut-whole": Case(whole("wnut17/wnut17train.conll", "wnut17/emerging.dev.conll"), "tag", start=E5),
+    "ag_news-more": Case(_more_news, start=BASE_MODEL),
+    "mrpc": Case(whole("glue/MRPC/train.tsv", "glue/MRPC/dev.tsv"), start=BEST_MODEL),
+    "wnut-whole": Case(whole("wnut17/wnut17train.conll", "wnut17/emerging.dev.conll"), "tag", start=BEST_MODEL),
 }
 
 
@@ -31,14 +38,23 @@ def measure(folder: Path, name: str) -> None:
     models = teacher, albert_tf.load(out.with_suffix(".tflite"))
     examples = teacher.definition.reader.read_labelled(test, teacher.columns(None), check=False)
     scores = (100 * model.score(examples)[teacher.definition.metric] for model in models)
-    row(name, *scores, result["within_max_drop"], result["speedup"], result["layers"], minutes)
+    row(
+        name,
+        result["student"],
+        *scores,
+        result["points_lost"],
+        result["within_max_drop"],
+        result["speedup"],
+        result["layers"],
+        minutes,
+    )
 
 
 def main(work: str, *chosen: str) -> None:
     folder = Path(work).resolve()
     folder.mkdir(exist_ok=True)
-    row("Case", "Teacher", "Student", "Passed", "Faster", "Layers", "Minutes")
-    for name in chosen or ("banking", "wnut-whole", "mrpc"):
+    row("Case", "Kind", "Teacher", "Student", "Printed loss", "Passed", "Faster", "Layers", "Minutes")
+    for name in chosen or ("ag_news-more", "hwu64", "mrpc", "wnut-whole"):
         measure(folder, name)
 
 

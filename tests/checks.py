@@ -17,7 +17,7 @@ from albert_tf.modeling.heads import new_model
 from albert_tf.schema.card import Card
 from albert_tf.tables.columns import Columns
 from albert_tf.tables.rows import as_source
-from albert_tf.tasks import TASKS
+from albert_tf.tasks import PRETRAINED, TASKS, TRAINABLE
 from albert_tf.text.tokenizer import SpecialIds
 from tests import toy
 
@@ -74,6 +74,7 @@ def run_python(code, *arguments, **options):
     return done.stdout
 
 
+FOLDER_TASKS = [task.name for task in TRAINABLE + PRETRAINED]  # those that a model folder can have
 SPECIAL = SpecialIds(pad=0, unk=1, cls=2, sep=3, mask=4)
 
 

@@ -23,7 +23,6 @@ MOST_SPEEDUP = 2.0  # that is asked of exits alone; pruning wins the rest
 FEWEST_LAYERS = 3  # of a model that gets exits
 FEWEST_MEAN_LAYERS = 2  # that is asked of them; below it, the score falls steeply
 LAYER_TOKENS = 5  # a layer of a TFLite file takes as long to start as to run on so many tokens
-TYPICAL_TOKENS = 35  # of a text, before any is seen
 LEAST_SPEEDUP = 1.05  # for which a model keeps its exits
 PROBE_TOKENS, PENALTY = 25_000, 0.1
 CANDIDATES = 200  # thresholds
@@ -34,12 +33,12 @@ def can_have_exits(task: Task, layers: int) -> bool:
     return task.pools_windows and not task.card.window and layers >= FEWEST_LAYERS
 
 
-def expected_speedup(layers: int) -> float:
-    """What exits are to win in a student of this depth."""
-    return min(_speedup(min(FEWEST_MEAN_LAYERS, layers), layers), MOST_SPEEDUP)
+def expected_speedup(layers: int, tokens: float) -> float:
+    """Returns what exits are to win in a student of this depth, on texts of this length."""
+    return min(_speedup(min(FEWEST_MEAN_LAYERS, layers), layers, tokens), MOST_SPEEDUP)
 
 
-def _speedup(run: np.ndarray | int, layers: int, tokens: np.ndarray | int = TYPICAL_TOKENS) -> float:
+def _speedup(run: np.ndarray | int, layers: int, tokens: np.ndarray | float) -> float:
     """For texts that run so many of the layers. A TFLite file still runs the others, on one token."""
     whole, skipped = tokens + LAYER_TOKENS, 1 + LAYER_TOKENS
     return float(np.sum(layers * whole) / np.sum(run * whole + (layers - run) * skipped))

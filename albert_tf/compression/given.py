@@ -53,6 +53,12 @@ class Given:
     def rows(self, places: tuple[int, ...]) -> list[Example]:
         return [self.examples[place] for place in places]
 
+    def tokens_each(self, examples: list[Example]) -> float:
+        """Returns the mean number of the teacher's tokens in an example, from a sample of them."""
+        sample, task = examples[:: len(examples) // 1000 + 1], self.task
+        rows = [row for each in sample for part in task.scored_inputs(each) for row in task.rows(part)]
+        return max(sum(len(row.ids) for row in rows) / max(len(sample), 1), 1)
+
     def texts(self, plan: Chosen) -> list[Example]:
         """Returns the unlabelled texts that the plan uses."""
         most = plan.most_unlabelled or len(self.unlabelled)

@@ -9,14 +9,14 @@ import numpy as np
 from albert_tf.compression.augmentation import augmented_count
 from albert_tf.compression.exits import FEWEST_LAYERS, MOST_SPEEDUP, can_have_exits, expected_speedup
 from albert_tf.compression.given import Given
-from albert_tf.compression.methods import times_mini
+from albert_tf.compression.methods import FEWEST_OF_MINI, times_mini
 from albert_tf.compression.mini_student import why_not_mini
 from albert_tf.core.errors import AlbertError, note
 from albert_tf.fitting.splits import held_out_size, split
 from albert_tf.options.training import PRUNED
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.hub import MINI
-from albert_tf.tasks.features import Example, Sample
+from albert_tf.tasks.features import Sample
 from albert_tf.training.plan import Recipe, RowsPlan
 
 AIM = 3.0  # the speed-up where the user gives none
@@ -32,7 +32,7 @@ PRUNED_TEXT, UNPRUNED_SHARE = 200_000, 0.4  # the latter is for a student that o
 MINI_ROWS, MINI_TAUGHT, MINI_SEEN = 1_000_000, 600_000, 1_500_000  # labelled; answered by the teacher; in all epochs
 TEACHER_WORK = 3_000_000  # for a teacher with mini's arithmetic; base reads a twelfth of that
 MOST_VARIATIONS = 30  # times the tokens of the rows
-MINI_RATE, MOST_EPOCHS = 4e-4, 2
+MINI_RATE, MOST_EPOCHS = 2e-4, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,10 +114,10 @@ def _prunings(given: Given) -> tuple[float, ...]:
 
 def _pruning_beside_exits(given: Given, student: str, speedup: float) -> float:
     """Exits save less in a shallow student, so pruning must win more there."""
-    pruning = max(speedup / MOST_SPEEDUP, 1)
+    pruning, tokens = max(speedup / MOST_SPEEDUP, 1), given.tokens_each(given.examples)
     while True:
         layers = given.method(student, pruning).shape(reads_all=True).num_hidden_layers
-        needed = speedup / expected_speedup(layers)
+        needed = speedup / expected_speedup(layers, tokens)
         if needed <= pruning:
             return pruning
         pruning = needed
@@ -128,10 +128,14 @@ def _for_mini(given: Given, plan: CompressPlan) -> CompressPlan:
     pruning = options.speedup or LEAST_OF_MINI
     if options.speedup and options.exits:
         pruning = _pruning_beside_exits(given, MINI, options.speedup)
-    layers = given.method(MINI, pruning := max(pruning, ratio)).shape(reads_all=True).num_hidden_layers
+    shape = given.method(MINI, pruning).shape(reads_all=True)
+    if (layers := shape.num_hidden_layers) > FEWEST_OF_MINI:  # a whole number of layers may win more than was asked
+        pruning = ratio / times_mini(shape)
     plan = dataclasses.replace(plan, student=MINI, pruning=pruning, exits=_has_exits(given, layers))
     if plan.aim and layers >= FEWEST_LAYERS:
-        plan = dataclasses.replace(plan, aim=max(AIM, pruning * expected_speedup(layers)))
+        plan = dataclasses.replace(
+            plan, aim=max(AIM, pruning * expected_speedup(layers, given.tokens_each(given.examples)))
+        )
 
     taught = min(TEACHER_WORK / ratio, MINI_TAUGHT)
     plan = _sampled(given, plan, MINI_ROWS, taught)
@@ -161,17 +165,12 @@ def _sampled(given: Given, plan: CompressPlan, of_rows: float, of_unlabelled: fl
     options = given.options
     if options.speedup or options.epochs or options.max_examples:
         return plan
-
-    def affordable(examples: list[Example], budget: float) -> int:
-        sample = examples[:: len(examples) // 1000 + 1]
-        rows = [row for each in sample for part in given.task.scored_inputs(each) for row in given.task.rows(part)]
-        return math.ceil(budget * len(sample) / max(sum(len(row.ids) for row in rows), 1))
-
     chosen = np.random.default_rng(options.seed).permutation(plan.trained)
-    trained = tuple(sorted(chosen[: affordable(given.rows(plan.trained), of_rows)].tolist()))
+    trained = tuple(sorted(chosen[: math.ceil(of_rows / given.tokens_each(given.examples))].tolist()))
     if len(trained) < len(plan.trained):
         note(f"A sample of {len(trained):,} of the {len(plan.trained):,} rows is used; --max-examples sets its size")
-    return dataclasses.replace(plan, trained=trained, most_unlabelled=affordable(given.unlabelled, of_unlabelled))
+    most_unlabelled = math.ceil(of_unlabelled / given.tokens_each(given.unlabelled))
+    return dataclasses.replace(plan, trained=trained, most_unlabelled=most_unlabelled)
 
 
 def _tokens(samples: list[Sample]) -> int:

@@ -49,7 +49,7 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split,
         verdict.warn_of_nothing_learnt(task, given.examples, len(checked))
     named = given.options.named_start
     next_step = None if named else OTHER_STARTS.get(run.plan.start)
-    if not (scored or given.can_be_scored):
+    if run.plan.by_prototypes and not scored:
         review = shlex.join(["albert-tf", "review", "--model", run.name, "--unlabelled", "FILE", "--out", "next.csv"])
         next_step = f"for a score and a better model, label 50 rows and add them to --train: {review}"
     result |= {

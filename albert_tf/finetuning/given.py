@@ -134,7 +134,7 @@ def _read_rows(
         if own and rows and rows[0].text_b is not None:
             raise AlbertError("--labels is for single texts, and these rows are pairs")
         rows += [each for each in own if each.text]
-        names = as_rows(own, rows)
+        names = as_rows(own, rows) if own else []
         return rows, names, dataclasses.replace(blank.reader.describe(rows + names), columns=columns.found)
 
     found = read_as(tuple(each.target for each in listed))

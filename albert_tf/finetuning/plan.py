@@ -53,9 +53,9 @@ def decide(given: Given, parts: int) -> FinetunePlan:
     task = _with_pooling(given, labels)
     task = task.with_card(off_topic=_has_gate(given, labels))
 
-    rows, folds = _split(given, task), 0
     if _takes_prototypes(given):
-        return _untuned(given, task, rows)
+        return _untuned(given, task, _split(given, task, given.can_be_scored))
+    rows, folds = _split(given, task), 0
     everything = tuple(sorted(rows.trained + rows.held_out))
     schedule = recipe.schedule(options, _size(given, task, everything), given.source.config, parts)
     if rows.could_use_all and schedule.is_cheap:
@@ -151,7 +151,7 @@ def _has_gate(given: Given, labels: recipe.Labels) -> bool:
     return wanted
 
 
-def _split(given: Given, task: Task) -> _Rows:
+def _split(given: Given, task: Task, holds_out: bool = True) -> _Rows:
     options, examples, earlier = given.options, given.examples, given.source.trained_rows()
     is_new = earlier.unseen(task, examples)
     if not all(is_new):
@@ -159,7 +159,7 @@ def _split(given: Given, task: Task) -> _Rows:
     uses_eval = bool(given.eval_examples) and any(earlier.plus(task, examples).unseen(task, given.eval_examples))
     if given.eval_examples and not uses_eval:
         note("Warning: every row of --eval repeats one that is trained on, so rows of --train are scored instead")
-    wanted = 0 if uses_eval or not given.can_be_scored else held_out_size(len(examples))
+    wanted = held_out_size(len(examples)) if holds_out and not uses_eval else 0
     trained, held_out = split(task, examples, is_new, wanted, options.max_examples, options.seed)
     if wanted and not held_out and all(is_new):
         what = "groups" if any(example.group for example in examples) else "rows"

@@ -114,9 +114,10 @@ def cache_targets(teacher: Teacher, corpus: FixedCorpus, student_width: int, wor
     scaling = functools.cache(lambda: _Scaling(*first(), student_width))
 
     def read(chosen: slice) -> np.ndarray:
+        scale = scaling()
         vectors, states = teacher.read(examples[chosen], corpus.tokenizer) if chosen.start else first()
         require_finite(vectors)
-        return scaling().rows(vectors, states)
+        return scale.rows(vectors, states)
 
     sizes = np.concatenate([corpus.train.lengths, corpus.held_out.lengths]) + 1
     cache = TeacherCache(work / TEACHER_TARGETS, sizes, teacher.width, np.int8, read)

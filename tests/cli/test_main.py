@@ -77,7 +77,7 @@ def test_the_help_lists_every_option(command, capsys):
     with pytest.raises(SystemExit):
         parse([command, "--help"])
     printed = capsys.readouterr().out
-    flagged = [each for each in options_of(COMMANDS[command]) if each.name != "columns"]
+    flagged = [each for each in options_of(COMMANDS[command]) if each.name not in ("columns", "callbacks")]
     assert "--json" in printed and all(option.flag_name in printed for option in flagged)
 
 

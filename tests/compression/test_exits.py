@@ -117,7 +117,7 @@ def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed
     rng = np.random.default_rng(seed)
     certainty = rng.random((40, 5))
     agreement = np.pad(rng.random((40, 5)) < certainty**0.3, ((0, 0), (0, 1)), constant_values=True)
-    trial = Trial(certainty, agreement, rng.integers(3, 30, 40))
+    trial = Trial(certainty, agreement, rng.integers(30, 90, 40))
     threshold = trial.threshold_for(speedup, most_changed)
     assert trial.changed(threshold) <= most_changed
     assert trial.speedup(trial.threshold_for(speedup, 1.0)) >= speedup

@@ -9,7 +9,7 @@ from albert_tf import AlbertConfig
 from albert_tf.compression import plan as planning
 from albert_tf.compression.command import _judged
 from albert_tf.compression.comparison import _interval_of_difference, compared_rows
-from albert_tf.compression.exits import TYPICAL_TOKENS, Trial
+from albert_tf.compression.exits import Trial
 from albert_tf.compression.given import Given
 from albert_tf.compression.mini_student import first_weights, mini_task, translator
 from albert_tf.compression.plan import decide, most_changed_by_exits, next_attempt, shortfall
@@ -104,9 +104,11 @@ def test_a_given_speedup_never_needs_texts_to_stop_before_the_second_layer(tmp_p
     for speedup in (1, 1.5, 4, 5, 6, 8, 20, 100):
         pruning = decide(read := given(tmp_path, shape, 30, speedup=speedup, exits=True)).pruning
         layers = read.method("pruned", pruning).shape(reads_all=True).num_hidden_layers
-        sure_from_second = Trial(np.arange(layers - 1)[None], np.ones((1, layers)), np.array([TYPICAL_TOKENS]))
+        sure_from_second = Trial(
+            np.arange(layers - 1)[None], np.ones((1, layers)), np.array([read.tokens_each(read.examples)])
+        )
         assert pruning * sure_from_second.speedup(1) >= speedup - 1e-6
-        assert speedup > 4 or pruning == max(speedup / 2, 1)
+        assert speedup > 1.5 or pruning == 1
 
 
 def test_with_no_flag_few_rows_are_varied_up_to_the_budget_and_many_are_sampled(tmp_path, monkeypatch):

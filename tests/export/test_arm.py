@@ -9,7 +9,7 @@ import pytest
 import albert_tf
 from benchmarks.arm import CPUS, outputs, outputs_on_arm
 from tests import toy
-from tests.export.test_text_form import TASKS
+from tests.checks import FOLDER_TASKS
 
 pytestmark = [
     pytest.mark.slow,
@@ -37,7 +37,7 @@ def test_arm_gives_the_outputs_of_this_machine(exported, cpu, task, quantize, op
 
 
 @pytest.mark.parametrize(
-    ("task", "quantize"), [*((task, "none") for task in TASKS), ("classify", "int8"), ("classify", "int4")]
+    ("task", "quantize"), [*((task, "none") for task in FOLDER_TASKS), ("classify", "int8"), ("classify", "int4")]
 )
 def test_arm_reads_text_as_this_machine_does(exported, task, quantize):
     path = str(exported(task, "tflite", quantize, text=True))

@@ -15,12 +15,12 @@ from albert_tf.schema.card import Card
 from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy
-from tests.checks import assert_close, quick_for, random_inputs, random_model
+from tests.checks import FOLDER_TASKS, assert_close, quick_for, random_inputs, random_model
 
 
 def in_rotation(formats):
     """Every task in every format. The quick tests take `classify` in all, and each other task in one."""
-    for place, task in enumerate(TASKS):
+    for place, task in enumerate(FOLDER_TASKS):
         for format in formats:
             is_quick = task == "classify" or format == formats[place % len(formats)]
             yield pytest.param(task, format, marks=() if is_quick else pytest.mark.slow)
@@ -38,7 +38,7 @@ def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, ex
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx"])
-@pytest.mark.parametrize("task", quick_for(TASKS, ["classify"]))
+@pytest.mark.parametrize("task", quick_for(FOLDER_TASKS, ["classify"]))
 def test_int8_stays_faithful(trained, exported, task, format):
     theirs, ours = albert_tf.load(exported(task, format, "int8")), albert_tf.load(trained(task), task)
     texts = [f"{name} saw a {word} film. Anna went to Oslo." for name in toy.NAMES for word in ("dull", "great")]

@@ -38,6 +38,7 @@ def test_packing_saves_half_a_byte_of_each_weight_and_changes_no_answer(trained,
     assert report["clients"][0] == "LiteRT (Android, Python)"
     hidden, units = toy.MICRO["hidden_size"], toy.MICRO["intermediate_size"]
     weights = hidden * (4 * hidden + 2 * units)  # the block; a probe's pooler is no matrix in the file
+    weights += len(albert_tf.load(packed).definition.tokenizer) * toy.MICRO["embedding_size"]
     assert plain.stat().st_size - packed.stat().st_size == pytest.approx(weights / 2, rel=0.05)
     ours, theirs = (
         [answer["scores"]["pos"] for answer in albert_tf.load(path).predict_many(toy.raw_sentences())]

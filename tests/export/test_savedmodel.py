@@ -17,10 +17,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import albert_tf
 from albert_tf.schema.card import Card
-from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import pad_rows
 from tests import toy, wordpiece
-from tests.checks import ROOT, assert_close, quick_for, run_python, written
+from tests.checks import FOLDER_TASKS, ROOT, assert_close, quick_for, run_python, written
 
 TEXT = "Chloé saw a GREAT film."
 # Of tensorflow-text's ops, those that we use. The stock server links them all (its `ops_lib`).
@@ -52,7 +51,7 @@ def ops_in(path):
 @pytest.mark.slow
 def test_every_op_is_tensorflows_own_or_one_that_the_stock_server_links(exported, tmp_path):
     albert_tf.export_model(wordpiece.saved_bert(tmp_path / "bert", Card("tag", ("O", "B-X"), 48)), tmp_path / "served")
-    used = ops_in(tmp_path / "served/1").union(*(ops_in(exported(task, "savedmodel") / "1") for task in TASKS))
+    used = ops_in(tmp_path / "served/1").union(*(ops_in(exported(task, "savedmodel") / "1") for task in FOLDER_TASKS))
     code = (
         "import sys; from tensorflow.python.framework import op_def_registry as ops;"
         "print(*(name for name in sys.argv[1:] if not ops.get(name)))"
@@ -93,7 +92,7 @@ def test_an_ids_only_export_needs_tensorflow_alone_and_gets_the_next_version(ser
     )
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FOLDER_TASKS)
 def test_the_warm_up_requests_run_and_every_output_is_batch_first(exported, task):
     path = exported(task, "savedmodel")
     engine, names = albert_tf.load(path).engine, set()
@@ -173,7 +172,7 @@ def test_a_real_server_answers_over_rest_with_batching(served):
 @pytest.mark.slow
 def test_the_loader_of_the_pinned_server_runs_every_task(older_tensorflow, exported, tmp_path):
     albert_tf.export_model(wordpiece.saved_bert(tmp_path / "bert", Card("tag", ("O", "B-X"), 48)), tmp_path / "served")
-    paths, requests, expected = [*(exported(task, "savedmodel") for task in TASKS), tmp_path / "served"], [], []
+    paths, requests, expected = [*(exported(task, "savedmodel") for task in FOLDER_TASKS), tmp_path / "served"], [], []
     for path in paths:
         predictor = albert_tf.load(path)
         task, examples = predictor.definition, built_in(predictor.definition)[:3]
@@ -203,7 +202,9 @@ def test_large_requests_are_split_where_their_answers_can_be_joined(exported, se
         assert (tmp_path / "batching.config").read_text() == after
 
 
-@pytest.mark.parametrize("name", quick_for([name for name in TASKS if DECODERS[name]], ["classify", "embed-tokens"]))
+@pytest.mark.parametrize(
+    "name", quick_for([name for name in FOLDER_TASKS if DECODERS[name]], ["classify", "embed-tokens"])
+)
 def test_a_decoder_knows_whether_its_shapes_depend_on_the_texts(exported, name):
     predictor = albert_tf.load(exported(name, "savedmodel"))
     task, shapes = predictor.definition, []

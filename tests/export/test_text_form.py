@@ -9,9 +9,9 @@ from albert_tf.export.tflite.text_form import TEXT_OUTPUTS
 import albert_tf
 from albert_tf.runtime.predictor import _example
 from tests import toy
-from tests.checks import quick_for
+from tests.checks import FOLDER_TASKS, quick_for
 
-TASKS = [task for task, outputs in TEXT_OUTPUTS.items() if outputs]
+TASKS = [task for task in FOLDER_TASKS if TEXT_OUTPUTS[task]]
 TEXTS = [
     "Anna saw a great film.",
     "  Café 🙂 in Zürich,\t東京!  ",

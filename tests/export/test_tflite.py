@@ -9,10 +9,9 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import albert_tf
-from albert_tf.tasks import TASKS
 from albert_tf.tasks.features import Example, Row, pad_rows
 from tests import toy
-from tests.checks import assert_close, quick_for, run_python
+from tests.checks import FOLDER_TASKS, assert_close, quick_for, run_python
 
 
 def graph_of(path):
@@ -129,7 +128,7 @@ def test_a_file_alone_predicts_without_tensorflow(exported, tmp_path, format):
     assert run_python(code, "predict", path, "Anna saw a great film.").startswith("pos\t")
 
 
-@pytest.mark.parametrize("task", quick_for(list(TASKS), ["classify"]))
+@pytest.mark.parametrize("task", quick_for(FOLDER_TASKS, ["classify"]))
 def test_every_activation_of_a_padded_file_has_a_first_dimension_of_one(exported, task):
     graph = graph_of(exported(task, "tflite", "int8" if task == "classify" else "none", padded=True))
     activations = [graph.subgraphs[0].tensors[i] for op in graph.subgraphs[0].operators for i in op.outputs]

@@ -19,7 +19,7 @@ NO_TOPICS = [(text, ("red", "green", "blue")[number % 3]) for number, (text, _) 
 
 
 def planned(rows, **flags):
-    return decide(read(FinetuneOptions(rows, **flags))[0], 1)[1]
+    return decide(read(FinetuneOptions(rows, **flags))[0], 1)
 
 
 def test_topics_are_known_by_their_rows_and_not_by_their_names(capsys, tmp_path, monkeypatch):

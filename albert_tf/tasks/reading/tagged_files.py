@@ -329,7 +329,8 @@ def _from_conll(file: files.Opened, columns: Columns, with_intents: bool) -> Ite
     for role, number in columns.given.items():
         if not re.fullmatch(r"[1-9]\d?", number, re.ASCII):
             raise AlbertError(
-                f"{file}: no header has {number!r}; CoNLL's columns take numbers, as in --{role}-column 2"
+                f"{file}: no header has {number!r}; CoNLL's columns take numbers, "
+                f"as in --{role.replace('_', '-')}-column 2"
             )
         places[role] = int(number) - 1
     word, tag = places["text"], places["label"]

@@ -1,4 +1,4 @@
-"""`export`: choose the form, write it aside, check it, and only then move it into place."""
+"""The `export` command. It writes the export to a scratch folder, checks it, and only then moves it into place."""
 
 import contextlib
 import dataclasses
@@ -90,7 +90,7 @@ def _export(options: ExportOptions) -> ExportResult:
         written = scratch / "model"
         format.write(written, converted_copy(model, format, form, calibration, kept is not None), task, form)
         engine = open_engine(written)
-        # The text form is compared as it was before it lost the outputs that show its rows.
+        # A file that takes text is compared through a copy whose extra outputs show the rows that it builds.
         compared = open_engine(with_rows(written)) if form.max_bytes else engine
         report = _compare(references, compared, options, form) | {"checked_on": checked_on}
         report["latency_ms"] = round(references[0].latency_ms(engine), 2)
@@ -132,7 +132,7 @@ def _with_min_score(folder: ModelFolder, kind: type[Task], min_score: float | No
 
 
 def _compare(references: list[verify.Reference], engine: Engine, options: ExportOptions, form: Form) -> dict[str, Any]:
-    """The figures of the first set, and the greatest risk of any."""
+    """Checks the export on every set. Returns the first set's figures, with the highest risk of any set."""
     max_drift = verify.MAX_DRIFT[form.quantize] if options.max_drift is None else options.max_drift
     reports = [each.compare(engine, max_drift, options.max_drop, options.min_agreement) for each in references]
     if risks := [report["points_at_risk"] for report in reports if "points_at_risk" in report]:
@@ -142,7 +142,10 @@ def _compare(references: list[verify.Reference], engine: Engine, options: Export
 
 @contextlib.contextmanager
 def _naming_the_place(out: Path) -> Iterator[None]:
-    """The converters write into the temporary folder too, and their errors do not say which place failed."""
+    """Turns a write error into a message that names both the output folder and the temporary folder.
+
+    The converters also write to the temporary folder, and their errors do not say which place failed.
+    """
     try:
         yield
     except (OSError, tf.errors.OpError) as error:
@@ -199,7 +202,12 @@ def _choose_form(options: ExportOptions, format: Format, task: Task, config: Alb
 
 
 def _takes_text(options: ExportOptions, task: Task) -> bool:
-    """Unless a flag says, a file takes ids only where MediaPipe reads text exactly for it."""
+    """Returns whether the file takes text rather than ids.
+
+    Without `--text` or `--max-bytes`, it takes text if the task has a text form, with two exceptions. It takes ids if
+    `--ids-only`, `--padded`, `--looped` or `--length` is given. It also takes ids if MediaPipe can run the model and
+    tokenizes exactly as we do.
+    """
     if not (options.text or options.max_bytes):
         shaped = options.ids_only or options.padded or options.looped or options.length is not None
         exact_in_mediapipe = suits_mediapipe(task) and not task.tokenizer.mediapipe_difference()
@@ -214,7 +222,7 @@ def _takes_text(options: ExportOptions, task: Task) -> bool:
 
 
 def _calibration_batches(rows: list[Row], window: int) -> list[Arrays]:
-    """Of a long text, its first window."""
+    """Returns batches of randomly chosen rows. A long text contributes only its first window."""
     if window:
         rows = [Row([*row.ids[:-1][: window - 1], row.ids[-1]], window) for row in rows]
     chosen = np.random.default_rng(0).permutation(len(rows))[:CALIBRATION_ROWS]
@@ -223,9 +231,10 @@ def _calibration_batches(rows: list[Row], window: int) -> list[Arrays]:
 
 
 def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row], is_cut: bool = False) -> TaskModel:
-    """What is written, calibrated on some of `rows`. `model` stays as it was trained.
+    """Returns the copy of the model that is written, calibrated on some of `rows`. `model` is not changed.
 
-    `is_cut` is for a multilingual model's kept tokens: they get four bits, so that a whole language fits.
+    `is_cut` says that the model is multilingual and keeps only some of its tokens. An int8 export then stores the word
+    embeddings in four bits, so that a whole language fits.
     """
     config = dataclasses.replace(model.config, layer_norm_eps=max(model.config.layer_norm_eps, format.least_epsilon))
     copy = model.with_backbone(ExportedBackbone(config, form.looped, form.padded, format.fixes_length))
@@ -236,9 +245,10 @@ def converted_copy(model: TaskModel, format: Format, form: Form, rows: list[Row]
         equalize(copy, _calibration_batches(rows, model.card.window), levels)
         unit_word_rows(copy, levels, packed=is_cut and form.quantize == "int8")
     for attention in copy.backbone.attentions if form.padded else ():
-        # Without an op between them, the converter merges the heads' reshape into the matmul, and drops the first axis.
+        # This puts an op between the reshape of the attention heads and the matmul. Without it, the converter merges
+        # the two and drops the first axis.
         attention.dense = RescaledLinear(attention.dense, np.ones(config.attention_size, np.float32))
-    if not form.dynamic and config.position_embedding_type == "absolute":  # the other positions would only take room
+    if not form.dynamic and config.position_embedding_type == "absolute":  # later positions would only waste space
         embeddings = copy.backbone.embeddings
         embeddings.positions = embeddings.positions[: copy.backbone.window or form.length]
     return copy

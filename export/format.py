@@ -1,4 +1,4 @@
-"""What every export format defines."""
+"""The base class of the export formats."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,22 +14,22 @@ from albert_tf.tasks.base import Task
 
 
 class Format:
-    """The defaults suit one file."""
+    """An export format. The default methods suit a format that is a single file."""
 
     name: ClassVar[str]
     suffix: ClassVar[str]
-    quantizations: ClassVar[tuple[str, ...]]  # its default first
-    switches: ClassVar[tuple[str, ...]] = ()  # those that it takes, of the options that only some formats take
-    fixes_length: ClassVar[bool] = False  # of its inputs, unless --length is dynamic
-    least_epsilon: ClassVar[float] = 0.0  # of the layer norms
+    quantizations: ClassVar[tuple[str, ...]]  # the first is the default
+    switches: ClassVar[tuple[str, ...]] = ()  # the format-specific options that this format takes
+    fixes_length: ClassVar[bool] = False  # whether the inputs have a fixed length, unless --length is dynamic
+    least_epsilon: ClassVar[float] = 0.0  # the smallest epsilon that the layer norms may have
 
     def target(self, out: Path, inputs: tuple[object, ...], force: bool) -> Callable[[Path], Path]:
-        """Checks that `out` may be written. Returns what moves a written export there, and gives its path."""
+        """Checks that `out` may be written. Returns a function that moves an export there and returns its path."""
         return OutputFile(out, "export", is_export, inputs, force).publish
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
         raise NotImplementedError
 
     def after_check(self, path: Path, engine: Any, reference: Reference, form: Form) -> dict[str, Any]:
-        """Its own last steps, with the export open in `engine`. Returns what they add to the result."""
+        """Runs the format's own last steps, with the export open in `engine`. Returns entries for the result."""
         return {}

@@ -1,4 +1,4 @@
-"""A model as the TensorFlow function that every format is made from."""
+"""Wraps a model in the TensorFlow function from which every format is converted."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,12 +24,16 @@ class Form:
     looped: bool = False
     ids_only: bool = False
     padded: bool = False  # TFLite: run on the padding too, so that every shape is static
-    max_bytes: int = 0  # TFLite: of each text, in the text form; 0 takes ids
-    min_score: float | None = None  # where the user chose it; the card then has it too
+    max_bytes: int = 0  # TFLite: the most bytes in each text; 0 if the file takes ids
+    min_score: float | None = None  # set only if the user chose it; the card then has it too
 
 
 class Network(tf.Module):
-    """Holds the plain variables: a Keras model in a SavedModel is stored twice, or not found by a server."""
+    """The model as a TensorFlow function of `ids`, `mask` and `segment_ids`.
+
+    It holds the plain variables and not the Keras model. In a SavedModel, a Keras model's weights are either stored
+    twice or not found by a server.
+    """
 
     def __init__(
         self, model: TaskModel, task: Task, shape: tuple[int | None, int | None], cut_padding: bool = False
@@ -46,7 +50,7 @@ class Network(tf.Module):
 
 
 def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
-    """One row of a fixed length, in the time of its real tokens. The outputs keep their static shapes."""
+    """Runs one fixed-length row without its padding, which saves time. The outputs keep their static shapes."""
     length = inputs["mask"].shape[1]
     last_real = tf.reduce_max(tf.minimum(inputs["mask"], 1) * tf.range(1, length + 1))
     used = tf.maximum(last_real, 1)  # clients warm up on a row of zeros
@@ -55,7 +59,7 @@ def _serve_unpadded(model: TaskModel, task: Task, inputs: Tensors) -> Tensors:
 
 
 def with_fixed_shape(x: tf.Tensor, length: int | None = None) -> tf.Tensor:
-    """For the output of one row. If it is for each token, it is padded with zeros to `length`."""
+    """Gives one row's output a static shape. A per-token output is padded with zeros to `length`."""
     if length is None:
         return tf.reshape(x, [1, *x.shape[1:]])
     padding = [[0, 0], [0, length - tf.shape(x)[1]]] + [[0, 0]] * (len(x.shape) - 2)
@@ -63,6 +67,6 @@ def with_fixed_shape(x: tf.Tensor, length: int | None = None) -> tf.Tensor:
 
 
 def description(model: TaskModel, task: Task, form: Form) -> bytes:
-    """The `albert_tf.json` inside an export."""
+    """Returns the content of the `albert_tf.json` inside an export."""
     about: dict[str, Any] = {key: value for key, value in vars(form).items() if value}
     return json_bytes({**task.card.to_json(), "config": model.config.to_json(), "export": about})

@@ -1,4 +1,4 @@
-"""A multilingual model with only the tokens of the alphabets that it was trained on."""
+"""Trims a multilingual model's vocabulary to the alphabets that the model was trained on."""
 
 import dataclasses
 
@@ -15,7 +15,10 @@ from albert_tf.text.languages import is_multilingual, tokens_in_alphabets
 
 
 def kept_tokens(task: Task, trained: TrainedRows) -> np.ndarray | None:
-    """Their ids; None where all stay, as it is not known what the model was trained on."""
+    """Returns the ids of the tokens to keep, or None to keep them all.
+
+    All are kept if the model is not multilingual, or if it is not known what the model was trained on.
+    """
     if not (is_multilingual(task.tokenizer) and trained.complete and trained.alphabets):
         return None
     kept = tokens_in_alphabets(task.tokenizer, trained.alphabets)

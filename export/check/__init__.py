@@ -1,1 +1,1 @@
-"""The check of an export against its model, and the texts that it runs on."""
+"""Checks an export against its model, and chooses the texts for that check."""

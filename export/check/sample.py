@@ -24,12 +24,12 @@ from albert_tf.tasks.features import Example
 from albert_tf.tasks.scoring.repeats import groups_of
 from albert_tf.text.corpus import find_files, read_documents
 
-MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # of --data
-LABELS_DECIDE = 500  # new labelled rows, which show a loss better than any estimate
-# What `export` chooses itself takes seconds: this is the arithmetic of 2,000 tokens in ALBERT base.
+MOST_LABELLED, MOST_UNLABELLED, FEWEST = 1000, 200, 3  # how many examples are taken from --data
+LABELS_DECIDE = 500  # this many new labelled examples show a loss better than any estimate
+# The examples that `export` chooses itself take seconds to run. `FLOPS` is the cost of 2,000 tokens in ALBERT base.
 FLOPS, FEWEST_CHOSEN, FEWEST_LONG = 3.4e11, 32, 8
 
-SENTENCES = (  # for the requests and samples inside an export, which must hold nothing of the user's
+SENTENCES = (  # for the requests and samples inside an export, which must hold none of the user's text
     "What a wonderful, warm-hearted film; I would happily watch it again.",
     "The plot is dull, the jokes fall flat and the ending makes no sense.",
     "Marie Curie was born in Warsaw and later worked in Paris.",
@@ -44,13 +44,17 @@ class CheckSet:
     name: str
     examples: list[Example]
     labelled: bool = False
-    decides: bool = False  # whether its labels alone judge the loss
+    decides: bool = False  # whether the loss is judged by the labels alone, without an estimate
     is_made: bool = False
-    always_scored: bool = False  # even if the model was trained on all of it
+    always_scored: bool = False  # whether to report a score even if the model was trained on every example
 
 
 def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained: TrainedRows) -> list[CheckSet]:
-    """Real rows, if there are any, and then made text: a model is surer of its training rows than of new ones."""
+    """Returns the sets to check on: real examples, if there are any, and then random text.
+
+    The random text is there because a model is more confident on its training examples than on new ones. It is left out
+    when `--data` has enough new labelled examples.
+    """
     texts = shaped_for(task, made_texts(task, MOST_UNLABELLED if options.min_agreement else FEWEST_CHOSEN))
     made = CheckSet("text made from its vocabulary", _affordable(texts, folder, task), is_made=True)
     if not options.data:
@@ -62,7 +66,7 @@ def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained
     examples, labelled = _read(task, data, columns)
     if columns.group and not labelled:
         raise AlbertError(f"{data}: --group-column is for rows that are scored, and these are not; leave it out")
-    # The rows of a group are alike, so together they are the evidence of one row.
+    # The examples of a group are alike, so a whole group counts as one piece of evidence.
     new = list(itertools.compress(examples, trained.unseen(task, examples))) if labelled else []
     decides = len(groups_of(new)) >= LABELS_DECIDE
     name = f"{len(groups_of(examples)):,} groups of {data}" if columns.group else str(data)
@@ -71,7 +75,7 @@ def choose_sets(options: ExportOptions, folder: ModelFolder, task: Task, trained
 
 
 def shaped_for(task: Task, texts: list[str]) -> list[Example]:
-    """Plain sentences as inputs of the task."""
+    """Turns plain sentences into inputs of the task."""
     following = zip(texts[1:] + texts[:1], texts[2:] + texts[:2], strict=True)
     return list(map(task.reader.from_sentences, texts, following))
 
@@ -81,11 +85,15 @@ def built_in(task: Task) -> list[Example]:
 
 
 def made_texts(task: Task, count: int) -> list[str]:
-    """Random words of the vocabulary, so in the model's own languages. Every other text names a label."""
+    """Returns texts of random words from the vocabulary, which are therefore in the model's own languages.
+
+    If the model has labels, every second text also contains the name of one.
+    """
     tokenizer, labels, generator = task.tokenizer, task.card.labels, np.random.default_rng(0)
     plain = map(tokenizer.plain_text, filter(tokenizer.starts_word, tokenizer.all_tokens))
     words = [word for word in plain if word and not word.startswith(("[", "<"))] or ["a"]
-    # Longer words are listed by frequency, which Zipf's law gives back. Single characters, such as Han, are not.
+    # The vocabulary lists longer words by frequency, so Zipf's law estimates how common each is. That does not hold for
+    # single characters, such as Han.
     weights, is_long = np.ones(len(words)), np.array([len(word) > 1 for word in words])
     zipf = 1 / (np.arange(is_long.sum()) + 5)
     weights[is_long] = zipf * len(zipf) / zipf.sum()
@@ -123,7 +131,7 @@ def _affordable(examples: list[Example], folder: ModelFolder, task: Task) -> lis
 
 
 def _read(task: Task, data: Source | Several, columns: Columns) -> tuple[list[Example], bool]:
-    """A sample of the user's files, and whether they have labels."""
+    """Returns a sample of the examples in the user's files, and whether they have labels."""
     if task.metric:
         try:
             next(task.reader.read_all(data, columns), None)
@@ -146,7 +154,7 @@ def _read(task: Task, data: Source | Several, columns: Columns) -> tuple[list[Ex
 
 
 def _drawn(path: object, items: Iterable[T], most: int = MOST_UNLABELLED) -> list[T]:
-    """A seeded sample of all the items, in random order and in flat memory."""
+    """Returns a seeded random sample of the items, in random order. Only the sample is held in memory."""
     generator = random.Random(0)
     drawn = heapq.nsmallest(most, items, key=lambda _: generator.random())
     if len(drawn) < FEWEST:

@@ -1,4 +1,4 @@
-"""Whether a file that takes text makes the rows that Python makes, and reads its outputs as Python does."""
+"""Checks that a file that takes text builds the same rows as Python, and decodes the outputs in the same way."""
 
 import dataclasses
 from typing import Any
@@ -11,12 +11,16 @@ from albert_tf.tables.markup import with_role
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import IGNORED, Arrays, Example, Prediction, Row
 
-TOLERANCE = 2e-3  # of a score; float16 rounds the constants of decoding
-TIE = 1e-4  # of a tag's score
+TOLERANCE = 2e-3  # how far a score may differ; float16 rounds the constants that decoding uses
+TIE = 1e-4  # a tag's score may differ by this share and still count as a tie
 
 
 def run_checked(file: TextFile, example: Example, rows: list[Row]) -> tuple[list[Arrays] | None, Prediction]:
-    """The network's outputs for each row, and the file's answer. After a tie, its rows are others, and give None."""
+    """Runs and checks one example. Returns the network's outputs for each row, and the file's answer.
+
+    The outputs are None if the file builds other rows for a valid reason: it cut the text, or it chose another
+    tokenization that is equally good.
+    """
     task, outputs, made = file.task, file.outputs(example), []
     for call in outputs:
         inner = {name.removeprefix(ROW_PREFIX): x for name, x in call.items() if name.startswith(ROW_PREFIX)}
@@ -27,14 +31,19 @@ def run_checked(file: TextFile, example: Example, rows: list[Row]) -> tuple[list
         if file.is_cut(example) or task.tokenizer.is_tie(*next(((a, b) for a, b in pairs if a != b), ([0], [1]))):
             return None, answer
         raise _refusal(example, "gives other token ids than the tokenizer")
-    # float16 rounds the thresholds; what that changes counts against the agreement.
+    # float16 rounds the thresholds, so decoding is not checked for a task that has them. An answer that the rounding
+    # changes lowers the agreement instead.
     if not task.has_thresholds and not _is_best_answer(answer, task, example, rows, made):
         raise _refusal(example, "reads the network's outputs wrongly")
     return made, answer
 
 
 def _is_best_answer(answer: Prediction, task: Task, example: Example, rows: list[Row], outputs: list[Arrays]) -> bool:
-    """Of two sequences of tags that tie, either is right. So Python decodes again, with the file's a little ahead."""
+    """Returns whether Python decodes the same answer from these outputs.
+
+    If two sequences of tags tie, either is right. So after a mismatch, Python raises the scores of the file's tags
+    slightly and decodes again.
+    """
     if is_same(answer, task.decode(example, rows, outputs)):
         return True
     if "entities" not in answer:

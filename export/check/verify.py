@@ -1,4 +1,4 @@
-"""An export, in its real runtime, against the Keras model that it came from."""
+"""Runs an export in its real runtime, and compares it with the Keras model that it came from."""
 
 import dataclasses
 import itertools
@@ -26,19 +26,20 @@ from albert_tf.tasks.features import Arrays, Example, Prediction, Row, pad_rows,
 from albert_tf.text.languages import scripts_of, unknown_characters
 from albert_tf.text.tokenizer import Tokenizer
 
-# Of the relative error of the outputs. For hidden states, 0.2 is a cosine of 0.98.
+# The limit on the drift, which is the outputs' relative error. For hidden states, 0.2 means a cosine of 0.98.
 MAX_DRIFT = {"none": 0.002, "float16": 0.03, "int8": 0.2, "int4": 0.2}
 TIMED_ROWS = 30
-NEAR_TIE = 0.1  # an answer that changes when no probability moves this far was not clear
-FEW_CLEAR = 20  # a loss among fewer clear answers is spread over this many
-# These multiply the estimate of a loss. A model is so sure of its training rows that they hide most of one.
+NEAR_TIE = 0.1  # if an answer changes although no probability moved this far, it was a near tie
+FEW_CLEAR = 20  # a loss is averaged over at least this many clear answers
+# These factors multiply the estimated loss. The second is for training examples: a model is so confident on those that
+# they hide most of a loss.
 CAUTION, TRAINED_CAUTION = 1.5, 4.0
 NO_RECORD = "that cannot be shown to be new, as it has no whole record of its training rows"
 MORE_BITS = "a milder --quantize"
 
 
 def times_ms(engine: Engine, calls: list[Arrays]) -> list[float]:
-    """Of each call, after one to warm up."""
+    """Returns the time of each call in milliseconds, after one extra call to warm up."""
     times = []
     for inputs in calls[:1] + calls:
         began = time.perf_counter()
@@ -48,7 +49,10 @@ def times_ms(engine: Engine, calls: list[Arrays]) -> list[float]:
 
 
 def near_exit_engines(model: TaskModel, task: Task) -> list[Engine]:
-    """A model with early exits, at a slightly lower and a slightly higher threshold."""
+    """Returns engines that run the model with a slightly lower and a slightly higher exit threshold.
+
+    The list is empty for a model without early exits.
+    """
     threshold = model.card.exit_threshold
     engines: list[Engine] = []
     for moved in () if threshold is None else (threshold - NEAR_TIE, threshold + NEAR_TIE):
@@ -60,7 +64,11 @@ def near_exit_engines(model: TaskModel, task: Task) -> list[Engine]:
 
 
 class Reference:
-    """What Keras answers for a set: on the export's rows, and with the length and tokens that it was trained with."""
+    """The answers of the Keras model for one check set, with which an export is compared.
+
+    `predictions` has the answers for the export's rows. `as_trained` has the answers with the length and the vocabulary
+    that the model was trained with.
+    """
 
     def __init__(
         self,
@@ -72,7 +80,7 @@ class Reference:
         whole: Predictor,
         near_exits: Sequence[Engine] = (),
     ) -> None:
-        """With `max_bytes`, the export takes text. `whole` is the model as it was trained."""
+        """`max_bytes` is set if the export takes text. `whole` runs the model as it was trained."""
         self.max_bytes, self.near_exits = max_bytes, near_exits
         self.task, self.checked, self.trained = task, checked, trained
         self.inputs = [part for e in checked.examples for part in (task.scored_inputs(e) if checked.labelled else [e])]
@@ -116,7 +124,7 @@ class Reference:
             )
 
     def _run(self, engine: Engine, who: str) -> tuple[list[list[Arrays]], list[Prediction]]:
-        """For each input, the outputs of its rows and its answer."""
+        """Returns, for each input, the outputs of its rows and its answer."""
         outputs = run_with_progress(engine, self.rows, f"Running {who}")
         if not all(np.isfinite(array).all() for output in outputs for array in output.values()):
             raise AlbertError(f"{who} gives NaN or infinity, so nothing was written")
@@ -137,7 +145,7 @@ class Reference:
         return outputs, predictions
 
     def latency_ms(self, engine: Engine) -> float:
-        """The median time of one row, or in the text form, of one text."""
+        """Returns the median time to run one row, or one text if the export takes text."""
         if not self.max_bytes:
             return statistics.median(
                 times_ms(engine, [pad_rows([row], engine.length) for row in self.rows[:TIMED_ROWS]])
@@ -146,7 +154,7 @@ class Reference:
         return statistics.median(times_ms(engine, [file.inputs(each)[0] for each in self.inputs[:TIMED_ROWS]]))
 
     def compare(self, engine: Engine, max_drift: float, max_drop: float, min_agreement: float) -> dict[str, Any]:
-        """The export's figures. It is refused if one of them is past its limit."""
+        """Returns the export's figures. Raises an error if one of them is past its limit."""
         scorer = self.task.scorer
         outputs, predictions = self._run_text(engine) if self.max_bytes else self._run(engine, "the export")
         expected = self.as_trained if self.has_fewer_tokens else self.predictions
@@ -170,7 +178,7 @@ class Reference:
 
         moves, agreement = self._moves(outputs), self._clear_agreement(predictions)
         kept = np.where(moves < NEAR_TIE, 1, agreement)[is_clear]
-        if kept.sum() + 1 < min_agreement * len(kept):  # one may flip
+        if kept.sum() + 1 < min_agreement * len(kept):  # one answer may change
             what = f"keeps only {kept.mean():.0%} of the model's {len(kept):,} clear answers"
             raise self._refusal(what, MORE_BITS, "lower --min-agreement")
         if self.task.metric and self.task.has_head and not self.checked.decides:
@@ -178,7 +186,11 @@ class Reference:
         return report
 
     def _clear_agreement(self, predictions: list[Prediction]) -> np.ndarray:
-        """For each input. A text that takes an exit which it nearly took before gains as often as it loses."""
+        """Returns, for each input, how far the export agrees with the model, apart from near ties.
+
+        An answer also agrees if the model gives it at a slightly different exit threshold. When a text takes an exit
+        that it nearly took before, its answer gets better as often as worse.
+        """
         agree = self.task.scorer.agree_clearly
         agreement = np.array(list(map(agree, self.predictions, predictions)))
         for engine in self.near_exits:
@@ -189,7 +201,11 @@ class Reference:
         return agreement
 
     def _drift(self, outputs: list[list[Arrays]], by_ratio: bool) -> float:
-        """Where a model answers nothing, a ruined file does too, and only the ratios of their probabilities differ."""
+        """Returns the mean relative error of the export's outputs.
+
+        `by_ratio` compares the logarithms of the scores. It is for a set on which the model gives almost no clear
+        answers. A broken export gives none either, and only the ratios of the probabilities tell the two apart.
+        """
         errors = []
         for row, *sides in zip(self.rows, itertools.chain(*self.outputs), itertools.chain(*outputs), strict=True):
             expected, found = (self.task.scorer.compared_outputs(row, side) for side in sides)
@@ -199,13 +215,16 @@ class Reference:
         return float(np.mean(errors))
 
     def _moves(self, outputs: list[list[Arrays]]) -> np.ndarray:
-        """For each input, the largest change in a probability, or in another output as a share of their spread."""
+        """Returns, for each input, the largest change in any of its outputs, at most 1.
+
+        If the outputs are not probabilities, the change is a share of their spread.
+        """
         ours, theirs = (list(map(self._comparable, self.groups, side)) for side in (self.outputs, outputs))
         spread = max(self.task.card.value_scale, float(np.concatenate(ours).std()))  # 1 for probabilities
         return np.minimum([np.abs(a - b).max(initial=0) / spread for a, b in zip(ours, theirs, strict=True)], 1)
 
     def _comparable(self, rows: list[Row], outputs: list[Arrays]) -> np.ndarray:
-        """One input's outputs as a vector. Logits, of tokens or of choices, become probabilities."""
+        """Returns one input's outputs as a vector. Logits of tokens or of choices become probabilities."""
         pairs = list(zip(rows, outputs, strict=True))
         if self.task.gives_probabilities and "scores" not in outputs[0]:
             logits = (np.concatenate([out[name][: len(row.ids)] for row, out in pairs]) for name in sorted(outputs[0]))
@@ -213,15 +232,17 @@ class Reference:
         return np.concatenate([self.task.scorer.compared_outputs(row, out) for row, out in pairs])
 
     def _check_risk(self, losses: np.ndarray, is_clear: np.ndarray, max_drop: float) -> float:
-        """The loss, estimated without labels: a changed answer costs about as much as its probability moved.
+        """Estimates without labels how many points the export loses, and refuses it if they exceed `max_drop`.
 
-        Rows without entities or labels count for nothing in F1, so the clear answers are also taken alone. Made text
-        has few of those, and one that flips there would by itself refuse a good file.
+        A changed answer costs about as much as its probability moved. Examples without entities or labels do not count
+        in F1, so the loss is also averaged over the clear answers alone. Random text has few clear answers, and one
+        change among them would be enough to refuse a good export. So on random text, that average leaves out the
+        largest loss.
         """
         losses = losses * np.where(self.unseen, CAUTION, TRAINED_CAUTION)
         of_clear = np.sort(losses[is_clear])[: -1 if self.checked.is_made else None]
         loss = max(losses.mean(), of_clear.sum() / max(is_clear.sum(), FEW_CLEAR))
-        cut = 0.0  # where there are labels, they have judged the length
+        cut = 0.0  # on a labelled set, the labels have already measured what a shorter length costs
         if self.has_fewer_tokens or (not self.checked.labelled and self.as_trained is not self.predictions):
             cut = 1 - statistics.mean(map(self.task.scorer.agree, self.as_trained, self.predictions))
         points = 100 * min(float(loss + cut), 1)
@@ -235,12 +256,15 @@ class Reference:
         task, examples = self.task, self.checked.examples
         metric = task.scorer.metric_for(examples)
         before, after = (task.scorer.score(examples, answers)[metric] for answers in (self.as_trained, predictions))
-        if before - after > max_drop / 100 + (0 if self.checked.decides else 2 / len(examples)):  # two may flip
+        if before - after > max_drop / 100 + (0 if self.checked.decides else 2 / len(examples)):  # two may change
             what = f"loses over {max_drop:g} points ({metric} from {before:.4f} to {after:.4f})"
             raise self._refusal(what, self.remedy_for_cuts or MORE_BITS, "raise --max-drop")
 
     def _scores(self, predictions: list[Prediction]) -> dict[str, Any]:
-        """Before and after, on the rows that the model was not trained on, if there are any."""
+        """Returns the score before and after export, on the examples that the model was not trained on.
+
+        If there are none, all examples are scored if the set is `always_scored`, and otherwise the result is empty.
+        """
         scorer, examples = self.task.scorer, self.checked.examples
         unseen, metric = self.unseen, scorer.metric_for(examples)
         new, old = unseen.count(True), unseen.count(False)

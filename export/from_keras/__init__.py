@@ -1,1 +1,1 @@
-"""Opening a Keras model, with our head or a user's own, for export."""
+"""Opens a Keras model for export. The model may have one of our heads or the user's own."""

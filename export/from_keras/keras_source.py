@@ -1,4 +1,4 @@
-"""A Keras model, in memory or in a `.keras` file, opened as if it were a model folder."""
+"""Opens a Keras model, in memory or in a `.keras` file, as if it were a model folder."""
 
 import contextlib
 import dataclasses
@@ -29,9 +29,10 @@ from albert_tf.tasks.features import INPUTS, Row, pad_rows
 from albert_tf.tasks.outputs import BEST_LABELS, OFFSETS, Outputs
 from albert_tf.text.tokenizer import Tokenizer
 
-RESERVED = (*INPUTS, "text", "text_b", "truncated", BEST_LABELS, OFFSETS)  # names that an export has for itself
+RESERVED = (*INPUTS, "text", "text_b", "truncated", BEST_LABELS, OFFSETS)  # names that an export itself uses
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-ODD_TEXTS = [SENTENCES[3], "  Crème BRÛLÉE, <b>NOW</b>!  http://a.b/c\n@you #1 🙂"]  # which any cleaning would change
+# Any text cleaning would change these.
+ODD_TEXTS = [SENTENCES[3], "  Crème BRÛLÉE, <b>NOW</b>!  http://a.b/c\n@you #1 🙂"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class KerasSource(ModelFolder):
 
     @contextlib.contextmanager
     def naming_the_layer(self) -> Iterator[None]:
-        """A converter names the op that it lacks. The user needs to know which layer that op belongs to."""
+        """Adds the name of the user's layer to a converter's error, which names only the unsupported op."""
         try:
             yield
         except AlbertError as error:
@@ -110,7 +111,10 @@ def _vocabulary(parts: KerasParts, options: ExportOptions) -> Vocabulary:
 
 
 def _own_model(parts: KerasParts, backbone: AlbertBackbone, vocabulary: Vocabulary, options: ExportOptions) -> OwnModel:
-    """Runs the model on rows of two lengths, which shows its outputs and which of them are for each token."""
+    """Wraps and checks a model that has the user's own head.
+
+    It runs the model on rows of two lengths, to find its outputs and to see which of them are per token.
+    """
     longest = parts.backbone.config.max_position_embeddings
     length = parts.fixed_length or (parts.encoder.length if parts.encoder else parts.backbone.text_length)
     card = Card(Outputs.name, length=min(length, longest), pair=parts.texts == 2, prefixes=vocabulary.prefixes)
@@ -134,7 +138,10 @@ def _own_model(parts: KerasParts, backbone: AlbertBackbone, vocabulary: Vocabula
 
 
 def _labels(shapes: dict[str, tuple[int, ...]], given: Any) -> dict[str, tuple[str, ...]]:
-    """Returns the labels of each output; none for one that was given none. A list goes to the output that it fits."""
+    """Returns the labels of each output, which are empty if none were given.
+
+    A plain list of labels goes to the output whose size it matches.
+    """
     if isinstance(given, str):
         given = [label.strip() for label in given.split(",")]
     if isinstance(given, Sequence | np.ndarray):

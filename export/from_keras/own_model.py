@@ -1,4 +1,4 @@
-"""A user's own Keras model around our backbone, made to look like one of ours, so that every exporter takes it."""
+"""Wraps a user's Keras model that contains our backbone as a `TaskModel`, so that every format can export it."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -24,7 +24,10 @@ ENCODING = ("encode_at_once", "trace", "through_pooler")  # the methods through 
 
 
 class KerasParts:
-    """A user's model, and what was found in it. It is no layer, so Keras does not count the model's weights twice."""
+    """A user's model, with the backbone, text encoder and inputs that were found in it.
+
+    This class is not a layer, so Keras does not count the model's weights twice.
+    """
 
     def __init__(self, model: keras.Model) -> None:
         self.model, self.layers = model, model._flatten_layers()
@@ -36,7 +39,7 @@ class KerasParts:
                 "an export needs one backbone, and at most one TextEncoder"
             )
         self.backbone, self.encoder = backbones[0], next(iter(encoders), None)
-        self.inputs: list[Any] = list(getattr(model, "inputs", None) or ())  # a subclass does not state them
+        self.inputs: list[Any] = list(getattr(model, "inputs", None) or ())  # a subclassed model declares no inputs
         self.texts = sum(x.dtype == "string" for x in self.inputs) if self.inputs else len(encoders)
         self._require_text_inputs()
         self.fixed_length: int | None = self.inputs[0].shape[1] if self.inputs and not self.texts else None
@@ -51,13 +54,13 @@ class KerasParts:
                 )
 
     def _name_of(self, x: Any) -> str:
-        """Returns our name for an input. In a dict, the key counts."""
+        """Returns our name for an input. If the model takes a dict, the key is used and not the tensor's name."""
         given = self.model._inputs_struct if hasattr(self.model, "_inputs_struct") else None
         name = next((key for key in given if given[key] is x), x.name) if isinstance(given, dict) else x.name
         return "ids" if len(self.inputs) == 1 and "int" in x.dtype else OTHER_NAMES.get(name, name)
 
     def call(self, rows: Inputs, texts: list[tf.Tensor]) -> Tensors:
-        """Calls the model on whichever of the two it takes, and returns its outputs by name."""
+        """Calls the model on `rows` or on `texts`, whichever it takes, and returns its outputs by name."""
         given: Any = texts[0] if self.texts else rows
         if self.inputs:
             flat = [x[:, None] if len(spec.shape) == 2 else x for x, spec in zip(texts, self.inputs, strict=False)]
@@ -77,9 +80,9 @@ class KerasParts:
 
     @contextlib.contextmanager
     def running_on(self, backbone: AlbertBackbone, rows: Inputs) -> Iterator[list[Any]]:
-        """Within it, `backbone` does the work of the model's own, and any text is read as `rows`.
+        """Makes the model use `backbone` in place of its own, and makes its tokenizer return `rows` for any text.
 
-        Gives a list of the texts that the model tokenizes.
+        Yields a list that collects the texts that the model tokenizes.
         """
         read: list[Any] = []
 
@@ -141,7 +144,10 @@ def layer_with_op(model: OwnModel, op_types: Collection[str]) -> str | None:
 
 
 def require_plain_text(parts: KerasParts, backbone: AlbertBackbone, rows: Inputs, texts: list[str]) -> None:
-    """An export tokenizes its input as it comes, so the model must do nothing else with its strings."""
+    """Raises an error unless the model passes its strings unchanged to one call of its tokenizer.
+
+    An export tokenizes its input as it arrives, so it would skip anything else that the model does to the strings.
+    """
     given = [tf.constant(texts), tf.constant(texts[::-1])][: parts.texts]
     with parts.running_on(backbone, rows) as read:
         parts.call(rows, given)

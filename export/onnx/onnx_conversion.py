@@ -1,4 +1,7 @@
-"""From TensorFlow's graph to ONNX's. The converter copies a graph dozens of times, so the weights go around it."""
+"""Converts a TensorFlow graph to ONNX.
+
+The converter copies a graph dozens of times, so the weights are taken out first and put back afterwards.
+"""
 
 from typing import Any
 
@@ -10,7 +13,7 @@ from tf2onnx import convert as tf2onnx
 from tf2onnx import tf_loader
 
 OPSET = 17
-SMALLEST_WEIGHT = 4096  # bytes; smaller constants stay, as the converter reads shapes from them
+SMALLEST_WEIGHT = 4096  # bytes; smaller constants stay in the graph, because the converter reads shapes from them
 
 
 def convert(network: Network) -> Any:
@@ -30,7 +33,7 @@ def convert(network: Network) -> Any:
 
 
 def _without_weights(frozen: Any) -> tuple[Any, dict[str, np.ndarray]]:
-    """A graph that takes its weights as inputs, and their values. Equal ones become one."""
+    """Returns a graph that takes its weights as inputs, and their values. Equal weights are merged into one."""
     graph, weights = tf.compat.v1.GraphDef(versions=frozen.versions, library=frozen.library), {}
     first: dict[tuple[bytes, tuple[int, ...]], str] = {}
     for node in frozen.node:
@@ -49,7 +52,11 @@ def _without_weights(frozen: Any) -> tuple[Any, dict[str, np.ndarray]]:
 
 
 def _put_back(graph: Any, weights: dict[str, np.ndarray]) -> None:
-    """Also multiplies out a weight's constant factor, as the converter would have, so that it can be quantized."""
+    """Stores the weights in the ONNX graph.
+
+    A weight that is multiplied by a constant is replaced by the product, so that it can be quantized. The converter
+    would have done the same if it had seen the weights.
+    """
     small = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     for node in list(graph.node):
         factors: list[Any] = [weights.get(name, small.get(name)) for name in node.input]

@@ -1,4 +1,4 @@
-"""Changes to an ONNX graph: int8 matmuls, and one copy of the words."""
+"""Rewrites an ONNX graph so that it uses int8 matmuls and stores the word embeddings once."""
 
 import copy
 from typing import Any
@@ -11,10 +11,12 @@ from onnx import helper, numpy_helper
 
 
 def quantize_matmuls(graph: Any) -> None:
-    """Each token gets a scale of its own. With the runtime's one for a batch, other texts would move its scores.
+    """Replaces the large matmuls with int8 ones, in which each token has its own scale.
 
-    The outlier units' matmuls and small heads stay in float32. All bytes are unsigned, with 128 for zero: with signed
-    weights, the runtime's sums saturate on x86 CPUs that lack VNNI.
+    The runtime's own quantization has one scale for a whole batch, so a text's scores would depend on the other texts.
+
+    The matmuls of the outlier units and of small heads stay in float32. All bytes are unsigned, and 128 stands for
+    zero. With signed weights, the runtime's sums saturate on x86 CPUs that lack VNNI.
     """
     read = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
     kernels = [each for each in graph.initializer if each.name in read and min(each.dims, default=0) > OUTLIER_UNITS]
@@ -52,14 +54,14 @@ def _integer_matmul(matmul: Any, name: str) -> list[Any]:
 
 
 def store_words_once(graph: Any, words: np.ndarray, as_int8: bool) -> None:
-    """The lookup and the tied output layer get one table; the runtime expands it when it loads."""
+    """Makes the lookup and the tied output layer share one table, which the runtime expands when it loads the file."""
     readers = []
     for tensor in list(graph.initializer):
         for kind, table in (("Identity", words), ("Transpose", words.T)):
             if tuple(tensor.dims) == table.shape and np.array_equal(numpy_helper.to_array(tensor), table):
                 readers.append(helper.make_node(kind, ["words"], [tensor.name]))
                 graph.initializer.remove(tensor)
-    if not readers:  # the words are packed
+    if not readers:  # the word embeddings are packed in four bits
         return
     stored = np.round(words * 127).astype(np.int8) if as_int8 else words
     added = [numpy_helper.from_array(stored, "words_stored" if as_int8 else "words")]

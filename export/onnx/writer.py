@@ -1,4 +1,7 @@
-"""ONNX through tf2onnx: any batch and length, each weight once, the tokenizer in the metadata."""
+"""Writes an ONNX file with tf2onnx.
+
+The file takes any batch size and length, stores each weight once, and has the tokenizer in its metadata.
+"""
 
 import base64
 import gzip

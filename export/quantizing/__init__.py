@@ -1,1 +1,1 @@
-"""Rounding a model to int8 or int4 with little loss."""
+"""Rounds a model's weights to int8 or int4 with little loss."""

@@ -1,12 +1,12 @@
-"""Rearrangements of the copy that is exported, which leave its function as it is and make it survive int8.
+"""Rearranges the exported copy of a model so that it computes the same function but loses less in int8.
 
-A few channels of ALBERT's activations are a hundred times the median, and one int8 scale for a row
-rounds the rest to nothing. The feed-forward units that do so get matmuls of their own. Before the
-other matrices, each channel is divided by a factor and the matrix's row is multiplied by it
-(SmoothQuant). One arrangement serves every layer that shares the block.
+A few channels of ALBERT's activations are a hundred times the median. With one int8 scale for each token, the other
+channels are rounded to zero. So the feed-forward units that produce such outliers get matmuls of their own. Before the
+other matrices, each channel is divided by a factor, and the matrix's row is multiplied by that factor (SmoothQuant).
+One arrangement serves every layer that shares the block.
 
-A model without such channels, such as `mini`, is only rounded, which makes its file faster. So is one that was
-trained in int4, whose steps a rearrangement would move.
+A model without outlier channels, such as `mini`, is only rounded, which makes its file faster. A model that was trained
+in int4 is also only rounded, because a rearrangement would move its quantization steps.
 """
 
 import functools
@@ -30,17 +30,18 @@ from albert_tf.modeling.layers import Attention, FeedForward, Linear
 from albert_tf.tasks.features import Arrays
 
 OUTLIER_UNITS = 16
-OUTLIER_FROM = 32  # times the peak of the median channel, which then keeps under four of the 127 steps
+# An outlier's peak is over this many times the median channel's, which then gets under 4 of the 127 steps.
+OUTLIER_FROM = 32
 FEWEST_ROUNDED = 1024  # weights; the converter leaves a smaller matrix in float
 
 
 @dataclass
 class _Seen:
-    """Of each input channel of a matrix."""
+    """Statistics of each input channel of a matrix, collected during calibration."""
 
     peak: np.ndarray
     total: np.ndarray
-    gram: np.ndarray | None  # for GPTQ, which is slow, and is left out where plain rounding does no harm
+    gram: np.ndarray | None  # for GPTQ; None where plain rounding does no harm, because GPTQ is slow
     rows: int = 0
 
     @property
@@ -48,15 +49,15 @@ class _Seen:
         return self.total / self.rows
 
     def rearranged(self, order: np.ndarray, factors: np.ndarray) -> "_Seen":
-        """As the matrix will see them once they are divided by `factors`, and then put in `order`."""
+        """Returns the statistics after the channels are divided by `factors` and then put in `order`."""
         gram = None if self.gram is None else (self.gram / np.outer(factors, factors))[np.ix_(order, order)]
         return _Seen((self.peak / factors)[order], (self.total / factors)[order], gram, self.rows)
 
 
 def unit_word_rows(model: TaskModel, levels: int, packed: bool = False) -> None:
-    """Gives each word its own scale, and the lookup and the tied output layer the same bytes.
+    """Gives each word embedding its own scale, so that the lookup and the tied output layer can share their bytes.
 
-    `packed` stores the words in four bits, whatever the `levels` of the other weights.
+    `packed` stores the embeddings in four bits, whatever the `levels` of the other weights.
     """
     embeddings, levels = model.backbone.embeddings, LEVELS["int4"] if packed else levels
     words = embeddings.words.numpy()
@@ -70,9 +71,13 @@ def unit_word_rows(model: TaskModel, levels: int, packed: bool = False) -> None:
 
 
 def equalize(model: TaskModel, batches: list[Arrays], levels: int) -> None:
-    """Also rounds the block's weights, so that their mean error can be taken out of the biases."""
+    """Calibrates the model on `batches`, and rearranges its blocks if they have outlier channels.
+
+    It also rounds the blocks' weights, so that the biases can cancel the mean rounding error.
+    """
     backbone = model.backbone
-    repeats_errors = len(backbone.feed_forwards) < len(backbone.order)  # as a shared block does, in each layer
+    # A shared block repeats its errors in each layer.
+    repeats_errors = len(backbone.feed_forwards) < len(backbone.order)
     seen = _watch_inputs(model, batches, with_gram=repeats_errors or levels < LEVELS["int8"])
     peaks = [seen[layer].peak for layer in backbone.block_matrices() if layer in seen]
     has_outliers = any(peak.max() > OUTLIER_FROM * np.median(peak) for peak in peaks)
@@ -91,7 +96,8 @@ def _round_blocks(backbone: AlbertBackbone, seen: dict[Linear, _Seen], levels: i
     inputs = seen | {layer: seen[each.key] for each in backbone.attentions for layer in (each.query, each.value)}
     for layer in backbone.block_matrices():
         _round(layer, layer.kernel.numpy(), inputs[layer], levels)
-    # Factors of 1 still keep the converter from folding the norm before a matrix into it, which would move its steps.
+    # Factors of 1 change no value, but they keep the converter from folding the preceding norm into a matrix. That
+    # would move the matrix's quantization steps.
     ones = np.ones(backbone.config.hidden_size, np.float32)
     for attention in backbone.attentions:
         _rescale_inputs(attention, ones)
@@ -119,14 +125,21 @@ def _rearrange(backbone: AlbertBackbone, seen: dict[Linear, _Seen], levels: int)
 
 
 def _round_head(head: Linear, seen: _Seen) -> None:
-    """A probe leaves large weights here, which its bias cancels."""
+    """Rounds the head's first layer to int8 and corrects its bias.
+
+    A linear probe leaves large weights in this layer, which the bias cancels.
+    """
     kernel = head.kernel.numpy()
     if kernel.size >= FEWEST_ROUNDED and kernel.any():
         _round(head, kernel, seen, LEVELS["int8"])
 
 
 def _split_pooler(pooler: Linear, seen: _Seen) -> SplitPooler:
-    """A probe's pooler is a diagonal. What tuning adds beside it is so much smaller that it would be rounded to 0."""
+    """Keeps the pooler's diagonal in float32, and rounds the rest.
+
+    A linear probe sets the pooler to a diagonal matrix. The weights that fine-tuning adds off the diagonal are so much
+    smaller that they would otherwise be rounded to 0.
+    """
     kernel = pooler.kernel.numpy()
     diagonal = kernel.diagonal().copy()
     pooler.kernel.assign(kernel - np.diag(diagonal))
@@ -145,7 +158,11 @@ def _split(feed: FeedForward, inputs: _Seen, units: _Seen, levels: int) -> Split
 
 
 def _smooth(layers: list[Linear], seen: _Seen, levels: int) -> np.ndarray:
-    """A channel's rounding error counts by the size of its weights, so the two share its peak."""
+    """Multiplies the rows of the kernels by SmoothQuant factors, rounds the kernels, and returns the factors.
+
+    A channel's rounding error matters in proportion to the size of its weights, so the factor balances the channel's
+    peak against that size.
+    """
     sizes = np.sqrt(np.mean(np.hstack([layer.kernel.numpy() for layer in layers]) ** 2, axis=1))
     peaks, sizes = (np.maximum(x, 0.05 * np.median(x) + 1e-8) for x in (seen.peak, sizes))
     factors = np.sqrt(peaks / sizes / np.median(peaks / sizes)).astype(np.float32)
@@ -156,7 +173,11 @@ def _smooth(layers: list[Linear], seen: _Seen, levels: int) -> np.ndarray:
 
 
 def _round(layer: Linear, kernel: np.ndarray, seen: _Seen, levels: int, outlier_units: int = 0) -> None:
-    """To the steps that the converters will choose: one for each column of each matmul. Outlier units get int8."""
+    """Rounds `kernel` into the layer, and corrects the bias for the mean error.
+
+    It uses the steps that the converters will choose: one for each column of each matmul. The rows of the outlier units
+    are always rounded to int8.
+    """
     few, rest = np.split(kernel, [outlier_units])
     peaks = best_peaks(rest, levels)
     if seen.gram is None:
@@ -188,7 +209,7 @@ def _watch_inputs(model: TaskModel, batches: list[Arrays], with_gram: bool) -> d
             seen.gram += rows.T @ rows
         return x
 
-    read = []  # by the head
+    read = []  # the states that the head reads
     with intercepting({layer: functools.partial(watch, seen) for layer, seen in found.items()}):
         for batch in batches:
             real = batch["mask"].ravel() > 0

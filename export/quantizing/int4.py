@@ -1,4 +1,7 @@
-"""int4 TFLite files. The converter has no such option: it writes int8, of weights that were rounded to 15 levels."""
+"""Turns an int8 TFLite file into an int4 one.
+
+The converter has no int4 option. So the weights are first rounded to 15 levels, and the converter writes them as int8.
+"""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -7,12 +10,12 @@ from albert_tf.export.quantizing.rounding import LEVELS
 STRETCH = LEVELS["int8"] / LEVELS["int4"]
 _INT8_VALUES = np.round(np.arange(-LEVELS["int4"], LEVELS["int4"] + 1) * STRETCH)
 _OPS = schema.BuiltinOperator
-_FIRST_VERSIONS = {_OPS.GATHER: 7, _OPS.DEQUANTIZE: 6}  # that take int4
+_FIRST_VERSIONS = {_OPS.GATHER: 7, _OPS.DEQUANTIZE: 6}  # the first version of each op that takes int4
 MIN_RUNTIME = b"2.18.0"
 
 
 def pack_int4(graph: schema.ModelT) -> None:
-    """Stores two values in a byte, in each matmul's matrix or lookup table that has no more than those levels."""
+    """Packs two values into each byte, in every matmul's matrix and lookup table that uses only the 15 levels."""
     for subgraph in graph.subgraphs:
         for op in subgraph.operators:
             code = graph.operatorCodes[op.opcodeIndex].builtinCode
@@ -28,9 +31,12 @@ def pack_int4(graph: schema.ModelT) -> None:
 
 
 def _pack(graph: schema.ModelT, tensor: schema.TensorT) -> bool:
-    """Whether the tensor is int4 now. It gets a new buffer, as another tensor may share its old one."""
+    """Packs the tensor if it can, and returns whether the tensor is int4 afterwards.
+
+    A packed tensor gets a new buffer, because another tensor may share the old one.
+    """
     data = graph.buffers[tensor.buffer].data
-    is_weight = tensor.quantization and tensor.quantization.scale is not None  # and not a table of the tokenizer
+    is_weight = tensor.quantization and tensor.quantization.scale is not None  # tokenizer tables have no scale
     if is_weight and tensor.type == schema.TensorType.INT8 and data is not None and tensor.shape[-1] % 2 == 0:
         values = np.asarray(data).view(np.int8)
         if np.isin(np.unique(values), _INT8_VALUES).all():

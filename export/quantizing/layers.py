@@ -1,4 +1,4 @@
-"""The layers that take the place of the plain ones in the copy of a model that is exported."""
+"""The layers that replace the ordinary ones in the exported copy of a model."""
 
 import numpy as np
 import tensorflow as tf
@@ -24,10 +24,13 @@ FLOAT16_SAFE = 60000.0
 
 
 class ExportedBackbone(AlbertBackbone):
-    """`looped` runs one loop body in place of the layers.
+    """The backbone of an export.
 
-    With `padded`, every activation keeps a first dimension of 1: the OpenGL delegate takes it for the batch.
-    `one_text` says that no batch has more, so that an early exit can spare the later layers their work.
+    With `looped`, the layers run as one loop instead of being unrolled.
+
+    With `padded`, every activation keeps a first dimension of 1, because the OpenGL delegate takes that for the batch.
+
+    `one_text` says that every batch has a single text, so the later layers can skip their work after an early exit.
     """
 
     def __init__(self, config: AlbertConfig, looped: bool, padded: bool, one_text: bool = False) -> None:
@@ -61,7 +64,10 @@ class ExportedBackbone(AlbertBackbone):
         return self._spared(progress)
 
     def _spared(self, now: Progress) -> Progress:
-        """Once a text is answered, only one of its tokens goes on. MediaPipe could not load a branch."""
+        """Keeps only one token of a text that has taken an exit, so that the later layers have almost no work.
+
+        A branch would skip those layers, but MediaPipe could not load it.
+        """
         if not self.skips_work:
             return now
         kept = 1 + (tf.shape(now.mask)[1] - 1) * tf.cast(tf.reshape(now.is_open, []), tf.int32)
@@ -70,7 +76,7 @@ class ExportedBackbone(AlbertBackbone):
 
 
 class ScaledEmbeddings(Embeddings):
-    """Each word is a row of unit range, times its own scale."""
+    """Stores each word embedding as a row of values from -1 to 1, times a scale of its own."""
 
     def __init__(self, plain: Embeddings, unit_rows: np.ndarray, scales: np.ndarray) -> None:
         super().__init__(plain.config)
@@ -86,7 +92,10 @@ class ScaledEmbeddings(Embeddings):
 
 
 class PackedEmbeddings(ScaledEmbeddings):
-    """Rows of 15 levels, with two values in a byte. Plain arithmetic unpacks them, so no runtime needs to know int4."""
+    """Stores the word embeddings in 15 levels, with two values in each byte.
+
+    Plain arithmetic unpacks them, so the runtime does not need to support int4.
+    """
 
     def __init__(self, plain: Embeddings, unit_rows: np.ndarray, scales: np.ndarray) -> None:
         super().__init__(plain, unit_rows, scales)
@@ -95,7 +104,7 @@ class PackedEmbeddings(ScaledEmbeddings):
         self.packed = 16 * high + low
 
     def word_vectors(self, ids: Tensor) -> Tensor:
-        # By way of int32, as older runtimes cannot cast int8 to a float.
+        # The cast goes through int32, because older runtimes cannot cast int8 to a float.
         packed = ops.cast(ops.cast(lookup(ops.convert_to_tensor(self.packed), ids), "int32"), "float32")
         high = ops.floor(packed / 16 + 0.5)
         levels = ops.concatenate([high, packed - 16 * high], axis=-1)[..., : self.config.embedding_size]
@@ -103,7 +112,7 @@ class PackedEmbeddings(ScaledEmbeddings):
 
 
 class RescaledLinear(BaseLayer):
-    """Multiplies each input channel by its factor first."""
+    """A linear layer that first multiplies each input channel by a factor."""
 
     def __init__(self, linear: Linear, factors: np.ndarray) -> None:
         super().__init__(linear.config, name=linear.name)
@@ -114,7 +123,7 @@ class RescaledLinear(BaseLayer):
 
 
 class SplitPooler(BaseLayer):
-    """Its diagonal stays in float32. `rest` has the other weights and the bias."""
+    """A pooler whose diagonal stays in float32. `rest` has the other weights and the bias."""
 
     def __init__(self, diagonal: np.ndarray, rest: Linear) -> None:
         super().__init__(rest.config, name=rest.name)
@@ -125,7 +134,10 @@ class SplitPooler(BaseLayer):
 
 
 class SplitFeedForward(BaseLayer):
-    """The first `outlier_units` have matmuls, and so an int8 scale, of their own. The input is rescaled too."""
+    """A feed-forward layer whose first `outlier_units` have their own matmuls, and so their own int8 scale.
+
+    It also multiplies each input channel by a factor.
+    """
 
     def __init__(self, plain: FeedForward, outlier_units: int, factors: np.ndarray) -> None:
         super().__init__(plain.config, name=plain.name)

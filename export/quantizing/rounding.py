@@ -1,16 +1,19 @@
-"""Rounding weights to a few levels, with a step of its own for each column."""
+"""Rounds weights to a few levels. Each column of a matrix has its own step size."""
 
 import numpy as np
 
 from albert_tf.modeling import int4
 
 LEVELS = {"int8": 127, "int4": int4.LEVELS}  # on each side of zero, by --quantize
-CLIPS = np.linspace(1, 0.4, 13)  # of a column's peak
-DAMPING = 0.3  # of each input's variance: the covariance comes from a few hundred tokens
+CLIPS = np.linspace(1, 0.4, 13)  # the clipping points to try, as shares of a column's peak
+DAMPING = 0.3  # the share added to each input's variance, because the covariance comes from only a few hundred tokens
 
 
 def best_peaks(matrix: np.ndarray, levels: int) -> np.ndarray:
-    """Each column's largest rounded value. With few levels, clipping its outliers costs less than coarse steps."""
+    """Returns the largest magnitude that each column should have after rounding.
+
+    With few levels, clipping a column's outliers loses less than coarser steps would.
+    """
     peaks = np.maximum(np.abs(matrix).max(axis=0), 1e-12)
     if levels >= LEVELS["int8"]:
         return peaks
@@ -19,7 +22,7 @@ def best_peaks(matrix: np.ndarray, levels: int) -> np.ndarray:
 
 
 def is_int4(matrix: np.ndarray) -> bool:
-    """Whether rounding it to four bits changes nothing."""
+    """Returns whether rounding the matrix to four bits leaves it unchanged."""
     peaks = np.maximum(np.abs(matrix).max(axis=0), 1e-12)
     return np.allclose(rounded(matrix, peaks, LEVELS["int4"]), matrix, rtol=1e-4, atol=0)
 
@@ -30,12 +33,13 @@ def rounded(matrix: np.ndarray, peaks: np.ndarray, levels: int) -> np.ndarray:
 
 
 def rounded_in_turn(kernel: np.ndarray, peaks: np.ndarray, levels: int, covariance: np.ndarray) -> np.ndarray:
-    """Rounds a row at a time, and the later rows make up for its error as far as their inputs follow its own.
+    """Rounds the kernel one row at a time with GPTQ (Frantar and others, 2022).
 
-    This is GPTQ (Frantar and others, 2022). `covariance` is that of the inputs.
+    The later rows compensate for a row's error, as far as their inputs are correlated with its input. `covariance` is
+    the covariance of the inputs.
     """
     variances = covariance.diagonal()
-    order = np.argsort(-variances)  # the inputs that matter most have the most rows to make up for them
+    order = np.argsort(-variances)  # the largest inputs go first, so that the most rows can compensate for them
     damped = covariance + np.diag(DAMPING * variances + 0.01 * variances.mean() + 1e-12)
     spread = np.linalg.cholesky(np.linalg.inv(damped[np.ix_(order, order)])).astype(np.float32)
     stored, errors = np.empty_like(kernel), np.empty_like(kernel)

@@ -1,7 +1,7 @@
-"""For each task, how the SavedModel's text signature answers a batch of texts.
+"""The decoders with which the SavedModel's text signature answers a batch of texts, one for each task.
 
-A nested answer (`masks`, `entities`) is a JSON string, so that every output has one element for each text, as REST and
-server-side batching need.
+REST and server-side batching need every output to have one element for each text. So a nested answer (`masks`,
+`entities`) is a JSON string.
 """
 
 import json
@@ -102,7 +102,7 @@ DECODERS = {
     "tag": Decoder(entities, needs_offsets=True),
     "intent": Decoder(_intent, needs_offsets=True),
     "answer": Decoder(answers, needs_offsets=True),
-    "choose": None,  # it has only the signature that takes ids
+    "choose": None,  # this task has only the signature that takes ids
     "embed": Decoder(_embed),
     "embed-tokens": Decoder(_embed_tokens, ragged=True),
     "fill-mask": Decoder(_fill_masks),
@@ -112,7 +112,7 @@ DECODERS = {
 
 
 def as_prediction(answer: dict[str, Any]) -> Prediction:
-    """One text's answer in the form of `predict`'s."""
+    """Converts one text's answer to the form that `predict` returns."""
     if "scores" in answer:
         answer["scores"] = dict(zip(answer.pop("names", None) or answer.pop("labels"), answer["scores"], strict=True))
     if "pieces" in answer:

@@ -1,4 +1,4 @@
-"""JSON text, made in TensorFlow ops."""
+"""Builds JSON text with TensorFlow ops."""
 
 import tensorflow as tf
 
@@ -8,7 +8,7 @@ def json_list(items: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
 
 
 def json_objects(**fields: tf.Tensor) -> tf.Tensor:
-    """Numbers are formatted here; a string must be JSON already."""
+    """Returns a JSON object for each element of the fields. It formats numbers, but strings must already be JSON."""
 
     def text(value: tf.Tensor) -> tf.Tensor:
         return value if value.dtype == tf.string else tf.as_string(value, 6 if value.dtype.is_floating else -1)

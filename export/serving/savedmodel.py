@@ -1,4 +1,4 @@
-"""A SavedModel version for TF Serving, with its warm-up requests and a batching config."""
+"""Writes a SavedModel version for TF Serving, with warm-up requests and a batching config."""
 
 import functools
 import shutil
@@ -34,7 +34,7 @@ batch_timeout_micros { value: 2000 }
 max_enqueued_batches { value: 256 }
 num_batch_threads { value: 2 }
 """
-PLAIN_BATCHING = f"max_batch_size {{ value: {BATCH} }}\n{_QUEUE}"  # which also caps one request
+PLAIN_BATCHING = f"max_batch_size {{ value: {BATCH} }}\n{_QUEUE}"  # this also limits the size of a request
 SPLIT_BATCHING = f"""\
 max_batch_size {{ value: {LARGEST_REQUEST} }}
 enable_large_batch_splitting {{ value: true }}
@@ -81,7 +81,11 @@ class SavedModel(Format):
 
 
 def _write_batching(path: Path, version: Path) -> None:
-    """A config that the user has changed stays. The server can join a split request only if its parts' shapes agree."""
+    """Writes the batching config, unless the user has changed the existing one.
+
+    The server can rejoin a split request only if the parts' outputs have the same shape. So requests are not split if
+    that shape depends on the texts.
+    """
     if path.exists() and path.read_text(errors="replace") not in (PLAIN_BATCHING, SPLIT_BATCHING):
         return
     exported = read_json(version / EXTRA / CARD)["export"]
@@ -98,12 +102,15 @@ def _add_version(out: Path, written: Path) -> Path:
         try:
             return written.rename(version)
         except OSError:
-            if not version.exists():  # or else another export took that number just now
+            if not version.exists():  # if it exists, another export has just taken that number
                 raise
 
 
 def _check_text_signature(engine: SavedModelEngine, task: Task, inputs: list[Example]) -> None:
-    """Against the signature that takes ids, which has been checked. A server is not told where a file's words end."""
+    """Compares the text signature with the signature that takes ids, which has already been checked.
+
+    The word boundaries that a data file gives are dropped, because a server receives only text.
+    """
     examples = [Example(example.text, example.text_b) for example in inputs]
     answers = Predictor(task, engine).run(examples)
     agreement = np.mean(list(map(task.scorer.agree, answers, predict_text(engine, task, examples))))
@@ -117,7 +124,7 @@ def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:
 
 
 def predict_text(engine: SavedModelEngine, task: Task, examples: list[Example]) -> list[Prediction]:
-    """Calls the text signature, and gives its answers in the form of `predict`'s."""
+    """Calls the text signature, and returns its answers in the form that `predict` returns."""
     outputs = engine.run(DEFAULT_SIGNATURE, text_inputs(task, examples))
     answers = [{name: _plain(output[index]) for name, output in outputs.items()} for index in range(len(examples))]
     return answers if task.card.outputs else list(map(as_prediction, answers))

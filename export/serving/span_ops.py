@@ -1,4 +1,4 @@
-"""The entities and the answers of texts of any length, in TensorFlow ops."""
+"""Finds entities and answer spans in texts of any length, with TensorFlow ops."""
 
 import json
 from typing import NamedTuple, cast
@@ -19,24 +19,27 @@ from albert_tf.tasks.reading.tag_schemes import LEAST_SCORE, tag_parts
 
 
 class _Text(NamedTuple):
-    """One text of a batch, once its windows have been run."""
+    """One text of a batch, after the network has run on its windows."""
 
     codes: tf.Tensor  # its code points
     ids: tf.Tensor  # [tokens]
-    starts: tf.Tensor  # of each token among the code points, without the spaces before it
+    starts: tf.Tensor  # each token's first code point, after any spaces before it
     ends: tf.Tensor
-    room: tf.Tensor  # tokens in a whole window
-    step: tf.Tensor  # from one window to the next
+    room: tf.Tensor  # the number of text tokens in a full window
+    step: tf.Tensor  # the number of tokens from the start of one window to the next
     windows: Tensors  # the network's inputs and outputs, [windows, length, ...]
 
 
 class _Windows:
-    """A batch of texts, each in as many windows as it needs, and each window after the text's `question`."""
+    """Cuts each text of a batch into overlapping windows, and runs the network on them.
+
+    If there is a `question`, it comes before each window of its text.
+    """
 
     def __init__(
         self, graph: TextGraph, text: tf.Tensor, overlap: int, question: tf.RaggedTensor | None = None
     ) -> None:
-        # A text past the limit is cut and not refused, or it would fail every request of its batch on a server.
+        # A text past the limit is cut and not refused. On a server, an error would fail every request in the batch.
         self.is_cut = tf.strings.length(text, unit="UTF8_CHAR") > MAX_TEXT
         text = tf.strings.substr(text, 0, MAX_TEXT, unit="UTF8_CHAR")
         self.text, self.tokens = text, graph.tokenizer.tokenize_with_offsets(text)
@@ -77,7 +80,7 @@ def entities(graph: TextGraph, text: tf.Tensor) -> Tensors:
 
 
 def intents(graph: TextGraph, text: tf.Tensor) -> Tensors:
-    """Each text's `scores`, the mean over its windows, and the `entities` that its best label may have."""
+    """Returns each text's `scores`, averaged over its windows, and the `entities` that its best label allows."""
     task, windows, numbers = cast(Intent, graph.task), _Windows(graph, text, tag.OVERLAP), tf.range(tf.size(text))
     scores = tf.reduce_mean(tf.RaggedTensor.from_row_splits(windows.rows["scores"], windows.splits), 1)
     allowed = tf.gather(task.allowed, tf.argmax(scores, -1))
@@ -98,7 +101,7 @@ def answers(graph: TextGraph, question: tf.Tensor, context: tf.Tensor) -> Tensor
 
 
 def best_tags(scores: tf.Tensor, valid: np.ndarray, allowed: tf.Tensor | None = None) -> tf.Tensor:
-    """The twin of `tag_schemes.best_tags`."""
+    """Does what `tag_schemes.best_tags` does (Viterbi decoding), in TensorFlow ops."""
     never, count = float("-inf"), valid.shape[1]
     steps = tf.where(valid if allowed is None else tf.logical_and(valid, allowed), 0.0, never)
 
@@ -107,7 +110,7 @@ def best_tags(scores: tf.Tensor, valid: np.ndarray, allowed: tf.Tensor | None = 
         ends = tf.reduce_max(ways, 0) + logs
         return tf.concat([ends - tf.reduce_max(ends), [never]], 0), tf.argmax(ways, 0, output_type=tf.int32)
 
-    # A word of padding, since a scan needs one and a text may have none.
+    # A scan needs at least one word, so a text without words gets one word of padding.
     words, logs = tf.shape(scores)[0], tf.math.log(tf.maximum(scores, LEAST_SCORE))
     logs = tf.pad(logs, [[0, tf.maximum(1 - words, 0)], [0, 0]])
     totals, came_from = tf.scan(forward, logs, (tf.constant([never] * count + [0.0]), tf.zeros([count], tf.int32)))
@@ -120,14 +123,14 @@ def _entities(task: tag.Tag, text: _Text, allowed: tf.Tensor | None = None) -> t
     count, labels = tf.size(text.ids), task.card.labels
     firsts = tf.cast(tf.where(word_starts(text.ids[None], task.tokenizer)[0, :count])[:, 0], tf.int32)
     lasts = tf.concat([firsts, [count]], 0)[1:] - 1
-    # Where two windows overlap, each gives the half nearer its middle.
+    # Where two windows overlap, each supplies the scores for the half that is nearer to its middle.
     window = (firsts - (text.room + text.step) // 2) // text.step + 1
     window = tf.clip_by_value(window, 0, tf.shape(text.windows["ids"])[0] - 1)
     scores = tf.gather_nd(text.windows["scores"], tf.stack([window, firsts - window * text.step + 1], 1))
     best = best_tags(scores, task.valid_steps, allowed)
 
     parts = [tag_parts(label) for label in labels]
-    # The JSON that follows "label": the type's name, and then the role with its key, if it has one.
+    # This is the JSON after the key "label": the entity type, and then the role with its key, if there is one.
     named = [json.dumps(tag.label_and_role(each.kind)).removeprefix('{"label": ')[:-1] for each in parts]
     kinds = tf.gather([name if each.kind else "" for name, each in zip(named, parts, strict=True)], best)
     closed_before = tf.concat([[False], tf.gather([each.closes for each in parts], best)], 0)[:-1]
@@ -167,7 +170,8 @@ def _answer(task: Task, text: _Text) -> Tensors:
         abstains |= tf.reduce_min(no_answers) > tf.reduce_max(totals)
     window = tf.where(abstains, tf.argmin(no_answers, output_type=tf.int32), window)
     first, last = (tf.where(abstains, 0, place) for place in (first, first + after))
-    shift = tf.where(abstains, 0, window * text.step - context + 1)  # to the text's tokens, after one for no answer
+    # From a place in the row to a token of the text, counted from 1 because 0 means no answer.
+    shift = tf.where(abstains, 0, window * text.step - context + 1)
     start, end = tf.pad(text.starts, [[1, 0]])[first + shift], tf.pad(text.ends, [[1, 0]])[last + shift]
     score = tf.nn.softmax(starts[window])[first] * tf.nn.softmax(ends[window])[last]
     quoted = tf.strings.unicode_encode(text.codes[start:end], "UTF-8")

@@ -19,7 +19,7 @@ class TextGraph(tf.Module):
         self.task, self.network, self.tokenizer = task, network, task.tokenizer.in_graph(with_offsets)
 
     def run(self, *sides: tf.RaggedTensor) -> Tensors:
-        """The network's inputs and outputs for a row of each text or pair, and whether that is `truncated`."""
+        """Runs one row for each text or pair. Returns the network's inputs and outputs, and `truncated`."""
         inputs, truncated = padded_rows(self.task, *sides)
 
         def outputs_from(start: tf.Tensor | int) -> Tensors:

@@ -1,4 +1,7 @@
-"""`samples.json`: ids, offsets and answers with which to check an app. The text is built in, never the user's."""
+"""Builds `samples.json`, which has ids, offsets and answers with which to test an app.
+
+Its texts are built in, and never come from the user.
+"""
 
 import itertools
 import json
@@ -18,7 +21,10 @@ QUESTION = "Where was Marie Curie born?"
 
 
 def app_samples(task: Task, engine: Engine, max_bytes: int) -> bytes:
-    """With `max_bytes`, the file takes text, and a sample has its `outputs` in place of ids and offsets."""
+    """Returns the content of `samples.json`.
+
+    If `max_bytes` is set, the file takes text, and each sample has `outputs` in place of ids and offsets.
+    """
     file = TextFile(task, engine, max_bytes) if max_bytes else None
     examples = [*built_in(task)[:2], *(_as_input(task, text) for text in (NAMES, _longer_than_a_row(task)))]
     examples = list(map(file.fitted, examples)) if file else examples
@@ -42,7 +48,7 @@ def _ids(task: Task, example: Example) -> dict[str, Any]:
 
 
 def _outputs(file: TextFile, example: Example) -> dict[str, Any]:
-    """Of each call, flat, and without the zeros at their ends."""
+    """Returns the outputs of each call, flattened and without trailing zeros."""
     calls = file.outputs(example)
     return {"outputs": [{name: np.trim_zeros(x.ravel(), "b").tolist() for name, x in call.items()} for call in calls]}
 

@@ -1,4 +1,4 @@
-"""UTF-8 bytes to normalised characters, in ops that TFLite has built in."""
+"""Turns UTF-8 bytes into normalised characters, with TFLite's built-in ops."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -11,39 +11,43 @@ from albert_tf.export.tflite.lite_ops import Dictionary, as_int, by_code, look_u
 from albert_tf.text.rules import ITSELF, STRIPPED, Rules
 
 SPACE, REPLACEMENT, LAST_CODE = 0x20, 0xFFFD, 0x10FFFF
-_KEEP = -1  # in a stored replacement, the character itself
+_KEEP = -1  # in a stored replacement, this stands for the original character
 
-# By the first byte of a character: how many bytes it has (0: it cannot be one), and the bits of its code in it.
+# These tables are indexed by a character's first byte. `_SIZES` has the character's length in bytes, or 0 if no
+# character starts with that byte. `_LEADS` has the bits that the byte adds to the code point.
 _BYTES = np.arange(256)
 _SIZES = np.select([_BYTES < 0x80, _BYTES < 0xC2, _BYTES < 0xE0, _BYTES < 0xF0, _BYTES < 0xF5], [1, 0, 2, 3, 4], 0)
 _LEADS = (_BYTES & np.array([0, 0x7F, 0x1F, 0x0F, 0x07])[_SIZES]) << (6 * (_SIZES - 1).clip(0))
-# What each of the three bytes after it counts for, if it is part of the character.
+# The place values of the next three bytes. A byte that is not part of the character gets 0.
 _WEIGHTS = np.array([[0, 0, 0], [0, 0, 0], [1, 0, 0], [64, 1, 0], [4096, 64, 1]])[_SIZES]
 
 
 class Characters(NamedTuple):
-    """A text, between two spaces that take no bytes."""
+    """The characters of a text, with a space added at each end. Those two spaces take up no bytes."""
 
     codes: tf.Tensor
     starts: tf.Tensor  # in bytes
 
 
 class Normalized(NamedTuple):
-    """Each word has one space before it, and a last space ends the text."""
+    """A normalised text. Each word has one space before it, and one more space ends the text."""
 
     codes: tf.Tensor
-    sources: tf.Tensor  # the index of the character that each came from
+    sources: tf.Tensor  # for each code point, the index of the original character
 
 
 def read_utf8(data: tf.Tensor) -> Characters:
-    """From int32 bytes that are padded with zeros. What is not UTF-8 becomes U+FFFD, or joins the character before."""
+    """Decodes UTF-8 from int32 bytes that are padded with zeros.
+
+    An invalid byte becomes U+FFFD, or joins the character before it.
+    """
     size = tf.reduce_max(as_int(tf.cast(data, tf.bool)) * (places_in(data) + 1))
     text = tf.concat([[SPACE], data], 0)[: size + 1]
     text = tf.concat([text, [SPACE] * 4], 0)
     starts = places_of(((text < 0x80) | (text >= 0xC0))[:-3])
     first = tf.gather(text, starts)
     rest = tf.gather(text, tf.expand_dims(starts, 1) + [1, 2, 3])
-    # A byte that does not continue a character counts for more than any code, and no sum overflows.
+    # A byte that is not a continuation byte gets a value above any code point, but too small to overflow the sum.
     bits = look_up(np.where((_BYTES >= 0x80) & (_BYTES < 0xC0), _BYTES - 0x80, 1 << 21), rest)
     parts = tf.minimum(tf.cast(bits, tf.int64) * tf.gather(_WEIGHTS, first), 1 << 21)
     codes = look_up(np.where(_SIZES, _LEADS, REPLACEMENT), first) + tf.reduce_sum(as_int(parts), axis=1)
@@ -56,7 +60,7 @@ class Normalizer:
         self.classes, sequences = _by_classes(rules.sequences)
         self.sequences = Dictionary(list(sequences)) if sequences else None
         self.least_of_sequences = min((max(map(ord, text)) for text in rules.sequences), default=0)
-        # A rule's number is that of its run of characters; then come the sequences, and one that gives nothing.
+        # The rules are numbered in this order: the runs of characters, the sequences, and one rule that gives nothing.
         targets = [*rules.characters.values(), *sequences.values(), ""]
         self.is_stripped = [target == STRIPPED for target in targets]
         self.is_space = [target == " " for target in targets]
@@ -69,7 +73,7 @@ class Normalizer:
 
     def __call__(self, codes: tf.Tensor) -> Normalized:
         rules = self._rules(codes)
-        ends = tf.cumsum(look_up(self.sizes, rules))  # of each replacement, among all of them
+        ends = tf.cumsum(look_up(self.sizes, rules))  # where each replacement ends in the output
         total = tf.reduce_max(ends)
         sources = tf.cumsum(lite_ops.added_at(ends, tf.minimum(ends, 1), total + 1)[:-1])
         stored = look_up(self.pool, tf.gather(look_up(self.pool_ends, rules) - ends, sources) + places_in(sources))
@@ -78,11 +82,11 @@ class Normalizer:
         return Normalized(tf.gather(replaced, kept), tf.gather(sources, kept))
 
     def _rules(self, codes: tf.Tensor) -> tf.Tensor:
-        """The number of the rule that each character starts."""
+        """Returns the number of the rule that starts at each character."""
         singles, sequences = self.runs(codes), self.sequences
         if not sequences:
             return singles
-        is_plain = tf.reduce_max(codes) < self.least_of_sequences  # as English text is; the search is then skipped
+        is_plain = tf.reduce_max(codes) < self.least_of_sequences  # true of English text, which skips the search
         return tf.cond(is_plain, lambda: singles, lambda: self._with_sequences(sequences, codes, singles))
 
     def _with_sequences(self, sequences: Dictionary, codes: tf.Tensor, singles: tf.Tensor) -> tf.Tensor:
@@ -94,7 +98,10 @@ class Normalizer:
 
 
 def _by_classes(sequences: dict[str, str]) -> tuple[dict[int, int], dict[tuple[int, ...], str]]:
-    """Characters that can stand for each other in every rule get one number. That leaves a tenth of NFKC's rules."""
+    """Groups the characters that are interchangeable in every rule into numbered classes.
+
+    Returns each character's class, and the rules written in classes. Only a tenth of NFKC's rules remain.
+    """
     uses = defaultdict[str, list[tuple[str, str, str]]](list)
     for source, target in sequences.items():
         for place, character in enumerate(source):

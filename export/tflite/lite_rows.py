@@ -1,4 +1,4 @@
-"""Tokens to the rows of the network, in ops that TFLite has built in."""
+"""Builds the network's rows from tokens, with TFLite's built-in ops."""
 
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from albert_tf.tasks.base import Task
 
 
 class Windows(NamedTuple):
-    """A text of any length, once its windows have been run."""
+    """A text of any length, after the network has run on its overlapping windows."""
 
     tokens: Tokens
-    room: tf.Tensor  # tokens in a whole window
-    step: tf.Tensor  # from one window to the next
-    opening: tf.Tensor  # the place in a row at which its tokens begin
+    room: tf.Tensor  # the number of text tokens in a full window
+    step: tf.Tensor  # the number of tokens from the start of one window to the next
+    opening: tf.Tensor  # the place in a row at which the text's tokens begin
     mask: tf.Tensor  # [windows, length]
     outputs: Tensors  # [windows, ...]
 
@@ -33,7 +33,7 @@ class Reading:
         self.rows: Tensors = {}
 
     def one_row(self) -> Tensors:
-        """The outputs for the text or the pair, cut to the model's length as `make_row` does."""
+        """Returns the outputs for the text or the pair, which is cut to the task's length as in `make_row`."""
         text, self.prefix_bytes = self._prefixed(self.texts[0])
         first, length = self.tokenizer(text), self.task.length
         self.first = first
@@ -46,14 +46,20 @@ class Reading:
         return self._run(self._opening(first, kept), second, tf.zeros([1], tf.int32), room - kept)[1]
 
     def offsets(self) -> tf.Tensor:
-        """After `one_row` of one text: [1, tokens, 2], the bytes of each token. Those of [CLS] are 0 and 0."""
+        """Returns [1, tokens, 2]: the start and end of each token, in bytes. [CLS] gets 0 and 0.
+
+        Call it after `one_row`, and only for a single text.
+        """
         spans = tf.stack([self.first.starts, self.first.ends], 1)[
             : tf.minimum(self.first.size + 1, self.task.length - 1)
         ]
         return tf.expand_dims(tf.pad(tf.maximum(spans - self.prefix_bytes, 0), [[1, 0], [0, 0]])[:-1], 0)
 
     def in_windows(self, overlap: int, question_limit: int = 0) -> Windows:
-        """The last text as `window_starts` cuts it, each window after the first text if there are two."""
+        """Cuts the last text into overlapping windows as `window_starts` does, and runs the network on them.
+
+        If there are two texts, the first comes before each window.
+        """
         tokens, opening = self.tokenizer(self.texts[-1]), self._opening()
         if len(self.texts) == 2:
             question = self.tokenizer(self.texts[0])
@@ -65,7 +71,7 @@ class Reading:
         return Windows(tokens, room, step, tf.shape(opening)[0], *self._run(opening, tokens, firsts, room))
 
     def _prefixed(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | int]:
-        """Also returns how many bytes were added."""
+        """Adds the model's prefix, unless the text has one. Returns the text and the number of bytes added."""
         prefixes = [list(prefix.encode()) for prefix in self.task.card.prefixes] if self.task.takes_prefix else []
         if not prefixes:
             return text, 0
@@ -86,14 +92,18 @@ class Reading:
     def _run(
         self, opening: tf.Tensor, tokens: Tokens, firsts: tf.Tensor, room: tf.Tensor | int
     ) -> tuple[tf.Tensor, Tensors]:
-        """A row for each of `firsts`: the opening, up to `room` tokens from there, and [SEP]. Gives the mask too."""
+        """Runs the network on one row for each of `firsts`, and returns the mask and the outputs.
+
+        A row consists of `opening`, up to `room` tokens from that first token on, and [SEP].
+        """
         firsts, start = tf.expand_dims(firsts, 1), tf.shape(opening)[0]
         ends = start + tf.minimum(tokens.size - firsts, room)  # [rows, 1]: the place of [SEP]
         places = tf.expand_dims(tf.range(tf.reduce_max(ends) + 1), 0)
         source = tf.concat([[self.task.tokenizer.special.sep], opening, tokens.ids], 0)
         picks = as_int(places < ends) * (1 + places + as_int(places >= start) * firsts)
         mask = as_int(places <= ends)
-        # Not a product with 0, which the converter would fold into a constant of the wrong shape.
+        # A single text's segments are all 0. They are not written as `mask * 0`, because the converter would fold that
+        # into a constant of the wrong shape.
         segments = mask * as_int(places >= (start if len(self.texts) == 2 else self.task.length))
         inputs = {"ids": tf.gather(source, picks) * mask, "mask": mask, "segment_ids": segments}
         outputs = self.model.serve(inputs, self.task)

@@ -1,4 +1,4 @@
-"""The entities and the answers of a text in windows, in ops that TFLite has built in."""
+"""Finds entities and answer spans in the overlapping windows of a text, with TFLite's built-in ops."""
 
 import math
 from typing import cast
@@ -16,7 +16,7 @@ from albert_tf.tasks.intent import TAG_SCORES, Intent
 from albert_tf.tasks.reading.tag_schemes import LEAST_SCORE, tag_parts
 from albert_tf.text.tokenizer import Tokenizer
 
-NEVER = -1e4  # as a logit; float16 holds it
+NEVER = -1e4  # the logit of something impossible; it fits in float16
 BYTES_FOR_AN_ENTITY = 8  # the outputs have room for one entity in this many bytes of the input
 
 
@@ -35,7 +35,10 @@ def intent(reading: Reading) -> Tensors:
 
 
 def best_tags(logs: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
-    """The twin of `tag_schemes.best_tags`, for logarithms [words + 1, tags], of which the last row is not read."""
+    """Does what `tag_schemes.best_tags` does (Viterbi decoding), in TFLite's built-in ops.
+
+    `logs` has the logarithms of the scores, [words + 1, tags]. Its last row is not read.
+    """
     count, words = logs.shape[1], tf.shape(logs)[0] - 1
     steps = tf.where(valid, 0.0, NEVER)
 
@@ -49,7 +52,7 @@ def best_tags(logs: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
         return word - 1, tf.concat([tf.gather(came_from, word * count + tags[:1]), tags], 0)
 
     scalar, vector = tf.TensorShape([]), tf.TensorShape([None])
-    start = 0, tf.constant([NEVER] * count + [0.0]), tf.zeros([count], tf.int32)  # with a row for no word
+    start = 0, tf.constant([NEVER] * count + [0.0]), tf.zeros([count], tf.int32)  # one dummy row, so it is never empty
     shapes = scalar, tf.TensorShape([count + 1]), vector
     _, totals, came_from = tf.while_loop(lambda word, *_: word < words, forward, start, shapes)
     last = tf.reshape(tf.argmax(totals[:count], 0, tf.int32), [1])
@@ -58,7 +61,7 @@ def best_tags(logs: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
 
 
 def _word_starts(tokens: Tokens, tokenizer: Tokenizer) -> tf.Tensor:
-    """The twin of `Tokenizer.word_starts`, and then the number of tokens."""
+    """Returns the same places as `Tokenizer.word_starts`, followed by the number of tokens."""
     opens, closes = (look_up(edges, tokens.ids) > 0 for edges in tokenizer.word_edges)
     starts = (opens | shifted(closes, True)) & tf.not_equal(shifted(tokens.ids, -2), tokenizer.bare_space)
     return places_of(starts | tf.equal(places_in(tokens.ids), tokens.size))
@@ -67,10 +70,10 @@ def _word_starts(tokens: Tokens, tokenizer: Tokenizer) -> tf.Tensor:
 def _entities(
     reading: Reading, task: tag.Tag, text: Windows, token_scores: tf.Tensor, allowed: tf.Tensor | bool = True
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """[1, most, 3] of start, end and type; their scores; and their count."""
+    """Returns the entities, their scores and their count. The entities are [1, most, 3]: start, end and type."""
     labels, most = task.card.labels, max(reading.texts[0].shape[0] // BYTES_FOR_AN_ENTITY, 1)
     firsts = _word_starts(text.tokens, task.tokenizer)  # [words + 1]
-    # Where two windows overlap, each gives the half nearer its middle.
+    # Where two windows overlap, each supplies the scores for the half that is nearer to its middle.
     window = (firsts - (text.room + text.step) // 2) // text.step + 1
     window = tf.minimum(tf.maximum(window, 0), tf.shape(text.mask)[0] - 1)
     cells = window * tf.shape(text.mask)[1] + firsts - window * text.step + 1
@@ -84,7 +87,8 @@ def _entities(
     opens, closes = (look_up(marks, best) > 0 for marks in list(zip(*parts, strict=True))[1:])
     breaks = opens | shifted(closes, True) | tf.not_equal(kinds, shifted(kinds, 0)) | is_last
 
-    # Runs of words, of which the last is empty. Those that are no entity are sent past the end of the outputs.
+    # The breaks divide the words into runs, and the last run is empty. A run that is not an entity is written past the
+    # end of the outputs, and so is dropped.
     run_starts = places_of(breaks)
     run_ends = tf.concat([run_starts, tf.shape(words)], 0)[1:]
     tag_scores = tf.gather(tf.reshape(scores, [-1]), words * len(labels) + best)

@@ -1,4 +1,4 @@
-"""SentencePiece and WordPiece, in ops that TFLite has built in."""
+"""The SentencePiece and WordPiece tokenizers, made from TFLite's built-in ops."""
 
 import dataclasses
 from typing import NamedTuple
@@ -24,15 +24,15 @@ from albert_tf.text.tokenizer import MASK_TEXT, Tokenizer, encodable
 # Scores are integers, because the converter would quantize a table of floats. The lowest bits are left for a length.
 SCORE_UNITS, LENGTH_UNITS = 1 << 20, lite_ops.LONGEST_KEY
 NEVER = -(1 << 60)
-MASK_MARK = "\ud800"  # no UTF-8 text has it
+MASK_MARK = "\ud800"  # a surrogate, which valid UTF-8 never contains
 WHITE_SPACE = {code: 1 for code in range(0x3001) if chr(code).isspace()}
 
 
 class Tokens(NamedTuple):
-    """Each vector has one more entry, after the last token, which means nothing."""
+    """The tokens of a text. Each vector has one extra entry after the last token, which means nothing."""
 
     ids: tf.Tensor
-    starts: tf.Tensor  # in bytes, without the spaces before it
+    starts: tf.Tensor  # in bytes, after any spaces before the token
     ends: tf.Tensor
 
     @property
@@ -41,15 +41,15 @@ class Tokens(NamedTuple):
 
 
 def _whole_word_marks(tokenizer: Tokenizer, tokens: dict[str, int]) -> list[bool]:
-    """For each token: whether the tokenizer gives it alone for a word of that spelling, whatever stands around it."""
-    if any(" " in text[1:] for text in tokens):  # such a token may take in the next word
+    """Returns, for each token, whether a word of that spelling always becomes that one token, in any context."""
+    if any(" " in text[1:] for text in tokens):  # such a token may extend into the next word
         return [False] * len(tokens)
     found = tokenizer.encode_many([encodable(text) if text.startswith(" ") else "" for text in tokens])
     return [text != " " and own.tolist() == [id_] for own, (text, id_) in zip(found, tokens.items(), strict=True)]
 
 
 class LiteTokenizer:
-    """`with_masks` reads [MASK] as that token."""
+    """Tokenizes one text. With `with_masks`, the text "[MASK]" becomes the mask token."""
 
     def __init__(self, tokenizer: Tokenizer, with_masks: bool = False) -> None:
         rules, self.unknown = tokenizer.rules(), tokenizer.special.unk
@@ -66,7 +66,7 @@ class LiteTokenizer:
             self.unknown_score = round(rules.scores[self.unknown] * SCORE_UNITS)
 
     def __call__(self, data: tf.Tensor) -> Tokens:
-        """From int32 bytes that are padded with zeros."""
+        """Tokenizes int32 bytes that are padded with zeros."""
         text = read_utf8(data)
         normalized = self.normalizer(text.codes)
         places, ids, is_known = self._cut(normalized.codes)
@@ -77,16 +77,18 @@ class LiteTokenizer:
     def _cut(self, codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Returns where each token starts, its id, and whether it is in the vocabulary.
 
-        Most words are one token, which one look-up finds. Only the others are searched for their best cut.
+        Most words are one token, which a single look-up finds. The search for the best tokenization runs only on the
+        other words.
         """
         opens = tf.equal(codes, SPACE)
         starts, word_of = places_of(opens), tf.cumsum(as_int(opens)) - 1
         slots, found = self.vocabulary.find_parts(codes, starts, word_of)
         is_whole = as_int(found) * look_up(self.is_whole_word, slots)
-        others = places_of(tf.gather(is_whole, word_of) < 1)  # never empty: the last space is no whole word
+        others = places_of(tf.gather(is_whole, word_of) < 1)  # never empty, as the last space is not a whole word
         places, ids, is_known = self._search(tf.gather(codes, others))
 
-        # At each character: 0 inside a token, 1 for an unknown one, and else its id plus 2.
+        # A character's mark is 0 inside a token, 1 where an unknown token starts, and the id plus 2 where a known token
+        # starts.
         marks = tf.concat([is_whole * (look_up(self.ids, slots) + 2), as_int(is_known) * (ids + 1) + 1], 0)
         marks = added_at(tf.concat([starts, tf.gather(others, places)], 0), marks, tf.shape(codes)[0])
         places = places_of(marks > 0)
@@ -104,22 +106,23 @@ class LiteTokenizer:
         return places, look_up(self.ids, self.vocabulary.pick(slots, places, lengths)), is_known
 
     def _best_steps(self, slots: tf.Tensor, found: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-        """At each place, the length of the first token in the best cut of the rest of its word; of equals, the least.
+        """Returns, for each place, the length of the first token in the best tokenization of the rest of its word.
 
-        All words are searched at once, with a turn for each token of the longest.
+        In a tie, the shortest token wins. All words are searched at once, with one iteration for each token of the
+        longest word.
         """
         places, lengths = places_in(longest), np.arange(1, self.vocabulary.width + 1, dtype=np.int32)
         known = tf.cast(look_up(self.scores, slots), tf.int64) * LENGTH_UNITS
         otherwise = np.where(lengths == 1, self.unknown_score * LENGTH_UNITS, NEVER)
-        # The length rides in the lowest bits, so that the maximum tells it.
+        # The lowest bits encode the length, so the maximum also tells which length won.
         gains = tf.where(found, known, otherwise) + (LENGTH_UNITS - lengths).astype(np.int64)
 
-        # No token crosses a word's edge: there, the tokens that have ended are as many as those that have begun.
+        # No token crosses a word boundary, so as many tokens have ended there as have begun.
         reach = tf.maximum(longest, 1)
         ended = tf.cumsum(added_at(places + reach, tf.minimum(reach, 1), tf.shape(places)[0] + len(lengths)))
         is_inside = tf.cast(ended < tf.minimum(places_in(ended), tf.shape(places)[0]), tf.int64)
         targets = tf.expand_dims(places, 1) + lengths
-        # What follows an edge counts as 0, which the last place always holds.
+        # The text after a boundary scores 0. So such targets point to the last place, which always holds 0.
         targets = tf.where(tf.gather(is_inside, targets) > 0, targets, tf.shape(places)[0])
 
         def improve(best: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -133,7 +136,10 @@ class LiteTokenizer:
     def _merged_unknowns(
         self, text: Characters, normalized: Normalized, places: tf.Tensor, ids: tf.Tensor, is_known: tf.Tensor
     ) -> Tokens:
-        """SentencePiece gives a run of unknown characters one token. Each token ends where the next begins."""
+        """Merges each run of unknown characters into one token, as SentencePiece does.
+
+        Each token ends where the next begins.
+        """
         is_last = tf.equal(places, tf.shape(normalized.codes)[0] - 1)
         kept = places_of(is_known | shifted(is_known, True) | is_last)
         ids = tf.gather(tf.where(is_known, ids, self.unknown), kept)
@@ -151,7 +157,7 @@ class LiteTokenizer:
     def _whole_words(
         self, text: Characters, normalized: Normalized, places: tf.Tensor, ids: tf.Tensor, is_known: tf.Tensor
     ) -> Tokens:
-        """WordPiece gives one unknown token for a word that it cannot spell, or that is too long."""
+        """Replaces a word that is too long or cannot be spelt with one unknown token, as WordPiece does."""
         opens = tf.equal(normalized.codes, SPACE)
         word_of, size = tf.cumsum(as_int(opens)), tf.shape(opens)[0]
         words = tf.gather(word_of, places)

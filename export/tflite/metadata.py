@@ -1,6 +1,7 @@
-"""The TFLite metadata by which MediaPipe finds the inputs, the vocabulary and the labels.
+"""Builds the TFLite metadata from which MediaPipe finds the inputs, the vocabulary and the labels.
 
-No package writes it beside a current TensorFlow. The numbers are field slots of `metadata_schema.fbs`.
+No package that writes this metadata works with a current TensorFlow. The numbers in this file are field slots of
+`metadata_schema.fbs`.
 """
 
 import flatbuffers
@@ -12,7 +13,7 @@ _AXIS_LABELS = 2
 
 
 def task_metadata(inputs: list[str], outputs: list[str], tokenizer: Tokenizer, labelled: bool) -> bytes:
-    """`inputs` and `outputs` are names, in the order of the file's tensors."""
+    """Returns the metadata. `inputs` and `outputs` are names, in the order of the file's tensors."""
     builder = flatbuffers.Builder(1024)
 
     def table(offsets: dict[int, int], enums: dict[int, int] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""The text form of a TFLite file: UTF-8 in, and what an app shows out."""
+"""The text form of a TFLite file, which takes UTF-8 bytes and returns answers that an app can show."""
 
 from collections.abc import Callable
 from typing import cast
@@ -38,7 +38,11 @@ def _masks(reading: Reading) -> Tensors:
 
 
 def _own_outputs(reading: Reading) -> Tensors:
-    """An output for each token is padded with zeros to the file's length, and comes with the tokens' `offsets`."""
+    """Returns the outputs of a user's own model.
+
+    A per-token output is padded with zeros to the file's length. Unless the model reads pairs, the tokens' `offsets`
+    come with it.
+    """
     task, outputs = reading.task, reading.one_row()
     if task.card.token_outputs and not task.takes_pair:
         outputs = outputs | {OFFSETS: reading.offsets()}
@@ -69,7 +73,11 @@ def default_bytes(task: Task) -> int:
 
 
 class TextNetwork(tf.Module):
-    """Beside its outputs it gives the rows that it made, and theirs. Those are for the check, and are not shipped."""
+    """The tokenizer, the model and the decoder as one TensorFlow function.
+
+    The function also returns the rows that it built and the network's outputs for them. Only the check reads those, and
+    they are removed from the final file.
+    """
 
     def __init__(self, model: TaskModel, task: Task, max_bytes: int) -> None:
         super().__init__()

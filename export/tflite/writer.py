@@ -1,4 +1,4 @@
-"""TFLite: built-in ops only, with the vocabulary, labels and metadata inside the file."""
+"""Writes a TFLite file that uses only built-in ops, and holds its own vocabulary, labels and metadata."""
 
 import contextlib
 import io
@@ -26,9 +26,9 @@ from albert_tf.runtime.text_file import ROW_PREFIX
 from albert_tf.schema.card import CARD
 from albert_tf.tasks.base import Task
 
-ENTITY_LABELS = "entity_labels.txt"  # where labels.txt has those of the whole text
+ENTITY_LABELS = "entity_labels.txt"  # used when labels.txt holds the labels of the whole text
 FIRST_LITERT = (
-    "1.0.1"  # LiteRT began its numbers anew after TensorFlow Lite 2.17, and this one has every op that we write
+    "1.0.1"  # LiteRT restarted its version numbers after TensorFlow Lite 2.17; this one has every op that we write
 )
 
 
@@ -42,7 +42,7 @@ class TfLite(Format):
 
     def write(self, path: Path, model: TaskModel, task: Task, form: Form) -> None:
         graph = _convert(model, task, form)
-        if not graph.signatureDefs:  # it hides the error, and converts without one
+        if not graph.signatureDefs:  # the converter hides the error, and goes on without a signature
             raise OSError("the converter could not save its working copy, as on a full disk")
         if form.quantize == "int4":
             pack_int4(graph)
@@ -92,12 +92,18 @@ def _convert(model: TaskModel, task: Task, form: Form) -> schema.ModelT:
 
 
 def with_rows(path: Path) -> Path:
-    """Beside a text form that is being checked: the same graph, with the outputs that show its rows."""
+    """Returns the path of the copy through which a file that takes text is checked.
+
+    The copy has the same graph, with extra outputs that show the rows that it builds.
+    """
     return path.with_name(f"{path.name}-with-rows")
 
 
 def _drop_row_outputs(graph: schema.ModelT) -> None:
-    """Also puts the tensors in the order of their names, and names them, for clients that know no signatures."""
+    """Removes the outputs that only the check needs.
+
+    It also names the input and output tensors and sorts them by name, for clients that do not support signatures.
+    """
     signature, main = graph.signatureDefs[0], graph.subgraphs[0]
     signature.outputs = [entry for entry in signature.outputs if not entry.name.decode().startswith(ROW_PREFIX)]
     for entries in (signature.inputs, signature.outputs):
@@ -110,7 +116,7 @@ def _drop_row_outputs(graph: schema.ModelT) -> None:
 
 
 def append_files(path: Path, files: dict[str, bytes]) -> None:
-    """As a zip archive after the model, uncompressed, because clients map its files in place."""
+    """Appends files to the model as a zip archive. They are not compressed, because clients memory-map them."""
     with zipfile.ZipFile(path, "a") as archive:
         for name, content in files.items():
             archive.writestr(zipfile.ZipInfo(name), content)
@@ -134,7 +140,7 @@ def _slim(graph: schema.ModelT) -> None:
 
 
 class _AlignedBuffer(schema.BufferT):
-    """The schema asks for data aligned to 16 bytes, which the generated packer forgets."""
+    """A buffer whose data is aligned to 16 bytes. The schema requires that, but the generated packer omits it."""
 
     def __init__(self, data: np.ndarray | None) -> None:
         super().__init__()
@@ -160,7 +166,7 @@ def suits_mediapipe(task: Task) -> bool:
 
 
 def clients(task: Task, form: Form) -> list[str]:
-    """Who can load this form."""
+    """Returns the runtimes that can load a file of this form."""
     # No stable release for iOS is newer than TensorFlow Lite 2.17, which refuses int4.
     found = ["LiteRT (Android, Python)" if form.quantize == "int4" else "LiteRT (Android, iOS, Python)"]
     if not form.dynamic and not form.looped:
@@ -171,7 +177,7 @@ def clients(task: Task, form: Form) -> list[str]:
 
 
 def _min_runtime(path: Path) -> str:
-    """As the converter recorded it, in the numbers of TensorFlow Lite."""
+    """Returns the oldest TensorFlow Lite version that can run the file, as recorded in its metadata."""
     graph = schema.Model.GetRootAs(path.read_bytes())
     entries = map(graph.Metadata, range(graph.MetadataLength()))
     buffer = next(entry.Buffer() for entry in entries if entry.Name() == b"min_runtime_version")

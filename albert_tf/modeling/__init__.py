@@ -1,1 +1,1 @@
-"""The network, in `keras.ops` only, so that it runs on any Keras backend."""
+"""The network. It is written in `keras.ops`, so it runs on any Keras backend. Only string inputs need TensorFlow."""

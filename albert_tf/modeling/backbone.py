@@ -47,11 +47,11 @@ Inputs = dict[str, Tensor]  # int32 [batch, length]: "ids", "mask", "segment_ids
 POOLER_ACTIVATIONS = {"tanh": ops.tanh, "relu": ops.relu}
 TEXT_LENGTH = 128
 SAVED_STATE = ("frozen", "vocabulary")
-DROPOUT_SITES = 4  # seeds that one layer may use
+DROPOUT_SITES = 4  # the number of seeds that one layer may use
 
 
 def sinusoids(length: int, frequencies: np.ndarray) -> np.ndarray:
-    """[length, 2 * len(frequencies)], sines and cosines in turn."""
+    """Returns [length, 2 * len(frequencies)], in which sines and cosines alternate."""
     angles = np.arange(length)[:, None] * frequencies
     return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(length, -1).astype("float32")
 
@@ -83,7 +83,7 @@ class Embeddings(BaseLayer):
         elif config.position_embedding_type == "sinusoidal":
             width = config.embedding_size
             table = sinusoids(config.max_position_embeddings, 1e-4 ** (np.arange(0, width, 2) / width))
-            # At the words' own scale, so that position does not drown them.
+            # The table is scaled like the word embeddings, so that the positions do not outweigh them.
             x = x + ops.convert_to_tensor(table[:, :width] * config.initializer_range)[:length]
         return self.norm(x)
 
@@ -95,11 +95,14 @@ class Embeddings(BaseLayer):
         return int4.rounded(vectors, -1) if self.in_int4 else vectors
 
     def score_words(self, x: Tensor) -> Tensor:
-        """The tied output layer: [rows, E] to float32 [rows, vocabulary]."""
+        """Applies the tied output layer, from [tokens, E] to float32 [tokens, vocabulary]."""
         return ops.cast(ops.matmul(x, ops.transpose(ops.cast(self.words, x.dtype))), "float32")
 
     def attention_bias(self, bias: Tensor, queries: Tensor | int | None = None) -> Tensor:
-        """For relative positions, adds a learnt score for each head and clipped distance to the padding's `bias`."""
+        """Adds the relative position scores to the padding's `bias`, if the model has relative positions.
+
+        There is one learnt score for each attention head and each clipped distance.
+        """
         if self.config.position_embedding_type != "relative":
             return bias
         limit, keys = self.config.max_relative_distance, ops.arange(ops.shape(bias)[-1], dtype="int32")
@@ -110,9 +113,10 @@ class Embeddings(BaseLayer):
 
 
 def part_of_each_layer(config: AlbertConfig, part: str) -> list[int]:
-    """The sharing: which of the "attention" or "feed-forward" parts each layer runs.
+    """Returns, for each layer, the index of the "attention" or "feed-forward" part that it runs.
 
-    Consecutive layers form a group, whose `inner_group_num` parts they all use. Most ALBERTs give [0, 0, 0, ...].
+    Consecutive layers form a group, and all use that group's `inner_group_num` parts. Most ALBERT models give [0, 0, 0,
+    ...].
     """
     indices = []
     for layer in range(config.num_hidden_layers):
@@ -133,7 +137,7 @@ class AlbertBackbone(TextModel):
         super().__init__(**kwargs)
         self.config = config = as_config(config)
         self.vocabulary: Vocabulary | None = None
-        self.recompute = False  # keep only the input of each layer for the backward pass
+        self.recompute = False  # if set, the backward pass keeps only each layer's input and recomputes the rest
         self.window = 0  # if set, a text is read in windows of this many tokens
         self.embeddings = Embeddings(config)
         if config.projects:
@@ -155,7 +159,7 @@ class AlbertBackbone(TextModel):
 
     @classmethod
     def from_preset(cls, name: StrPath, **kwargs: Any) -> "AlbertBackbone":
-        """Returns the encoder of `mini`, a hub id or a model folder. It knows its vocabulary."""
+        """Returns the encoder of `mini`, a hub id or a model folder, with its vocabulary attached."""
         folder = ModelFolder.open(name)
         backbone = cls(folder.config, **kwargs)
         assign_backbone(backbone, folder.tensors(), folder.path / WEIGHTS)
@@ -164,7 +168,7 @@ class AlbertBackbone(TextModel):
 
     @property
     def text_length(self) -> int:
-        """The number of tokens to which it cuts a string."""
+        """The number of tokens to which a string input is cut."""
         return min(TEXT_LENGTH, self.config.max_position_embeddings)
 
     @property
@@ -176,7 +180,10 @@ class AlbertBackbone(TextModel):
         return list(dict.fromkeys(block.feed_forward for block in self.blocks))
 
     def block_matrices(self) -> list[Linear]:
-        """It is no property, since a `.keras` file would then store the weights under this name."""
+        """Returns the linear layers of all blocks.
+
+        This is not a property, because a `.keras` file would then store the weights under its name.
+        """
         attending = [layer for each in self.attentions for layer in (each.query, each.key, each.value, each.dense)]
         return attending + [layer for each in self.feed_forwards for layer in (each.widen, each.narrow)]
 
@@ -202,7 +209,7 @@ class AlbertBackbone(TextModel):
 
     def symbolic_call(self, inputs: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         outputs = super().symbolic_call(inputs, *args, **kwargs)
-        if not is_text(inputs):  # the mask of strings exists only once they are read
+        if not is_text(inputs):  # strings have no mask until they are tokenized
             set_keras_mask(outputs["sequence"], real_tokens(named_inputs(inputs)))
         return outputs
 
@@ -220,7 +227,7 @@ class AlbertBackbone(TextModel):
         return self.seeds.next() if training else None
 
     def encode(self, inputs: Inputs, seed: Tensor | None = None, positions: Tensor | int | None = None) -> Tensor:
-        """Final hidden states in float32, [batch, length, H], or only those at `positions` (see `take_rows`)."""
+        """Returns the final states in float32, [batch, length, H], or only those at `positions` (see `take_rows`)."""
         if not self.window:
             return self.encode_at_once(inputs, seed, positions)
         states = encode_in_windows(lambda x: self.encode_at_once(x, seed), inputs, self.window, self.config.hidden_size)
@@ -229,8 +236,8 @@ class AlbertBackbone(TextModel):
     def encode_at_once(
         self, inputs: Inputs, seed: Tensor | None, positions: Tensor | int | None = None, watch: Function | None = None
     ) -> Tensor:
-        """`watch` is called with the flat states of each layer but the last."""
-        x = self.embed(inputs, seed)  # [rows, H]
+        """Encodes the inputs without windows. `watch` is called with the flat states of each layer but the last."""
+        x = self.embed(inputs, seed)  # [tokens,H]
         bias = self.embeddings.attention_bias(padding_bias(inputs["mask"]))  # [batch, 1, 1, length]
         with cast_once():
             for number in range(len(self.order) - 1):
@@ -241,20 +248,20 @@ class AlbertBackbone(TextModel):
 
     def last_layer(self, x: Tensor, mask: Tensor, seed: Tensor | None, positions: Tensor | int | None) -> Tensor:
         queries, bias = x, self.embeddings.attention_bias(padding_bias(mask), positions)
-        if positions is not None:  # it needs no other queries, nor their feed-forward
+        if positions is not None:  # the other positions need neither queries nor a feed-forward pass
             queries = self.as_rows(take_rows(self.as_batch(x, mask), positions), self.config.hidden_size)
         x = self.run_layer(len(self.order) - 1, queries, x, bias, seed)
         return ops.cast(self.as_batch(x, mask), "float32")
 
     def until_answered(self, step: Function, progress: Any) -> Any:
-        """For early exits: takes `step` for each layer but the last. Only an export skips work once it has answered."""
+        """Calls `step` for each layer but the last, for early exits. Only an export skips work after an exit."""
         for number in range(len(self.order) - 1):
             progress = step(number, progress)
         return progress
 
     def embed(self, inputs: Inputs, seed: Tensor | None) -> Tensor:
         x = self.embeddings(ops.cast(inputs["ids"], "int32"), ops.cast(inputs["segment_ids"], "int32"))
-        x = self.as_rows(x, self.config.embedding_size)  # [rows, E]
+        x = self.as_rows(x, self.config.embedding_size)  # [tokens,E]
         x = ops.cast(dropout(x, self.config.hidden_dropout_prob, seed, 0), self.compute_dtype)
         return self.projection(x) if self.config.projects else x
 
@@ -264,13 +271,13 @@ class AlbertBackbone(TextModel):
             return block.update(queries, x, bias, seed)[0]
 
         def recomputed(queries: Tensor, x: Tensor, bias: Tensor) -> Tensor:
-            with cast_once():  # anew: gradients reach the variables that this function reads, not captured tensors
+            with cast_once():  # cast again: gradients reach variables that are read here, not captured tensors
                 return block.update(queries, x, bias, seed)[0]
 
         return keras.remat(recomputed)(queries, x, bias)
 
     def trace(self, inputs: Inputs, seed: Tensor | None) -> dict[str, list[Tensor]]:
-        """The states before each layer and after the last, and each layer's attention weights."""
+        """Returns the states before each layer and after the last, and each layer's attention weights."""
         x, bias = self.embed(inputs, seed), self.embeddings.attention_bias(padding_bias(inputs["mask"]))
         states, attentions = [self.as_batch(x, inputs["mask"])], []
         for number, index in enumerate(self.order):
@@ -280,11 +287,11 @@ class AlbertBackbone(TextModel):
         return {"hidden_states": states, "attentions": attentions}
 
     def as_rows(self, x: Tensor, width: int) -> Tensor:
-        """[batch, length, width] to [rows, width]."""
+        """Flattens [batch, length, width] to [tokens, width]."""
         return ops.reshape(x, (-1, width))
 
     def as_batch(self, x: Tensor, mask: Tensor) -> Tensor:
-        """[rows, H] to [batch, length, H]."""
+        """Reshapes [tokens, H] to [batch, length, H]."""
         return ops.reshape(x, (ops.shape(mask)[0], -1, self.config.hidden_size))
 
     def pool(self, sequence: Tensor) -> Tensor:
@@ -298,7 +305,7 @@ class AlbertBackbone(TextModel):
         return {"config": config, "name": self.name, "dtype": self.dtype_policy.name, **self.saved_state(self)}
 
     def saved_state(self, model: keras.Model) -> dict[str, Any]:
-        """Returns what a `.keras` file keeps beside the arguments of `model`, which is this backbone or holds it."""
+        """Returns what a `.keras` file stores besides the arguments of `model`, which is or contains this backbone."""
         return {"frozen": frozen_layers(model), "vocabulary": self.vocabulary and self.vocabulary.get_config()}
 
     def restore_state(self, model: keras.Model, config: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
-"""Learning from a teacher, in pre-training and in `compress`.
+"""The distillation objectives, for pre-training and for `compress`.
 
-A student has two losses. One is for the teacher's answer to a text, which its earlier layers learn too. The other is
-for the teacher's states, which its own reach through a linear map.
+A student has two losses. The first compares its answer to a text with the teacher's, and its earlier layers learn that
+answer too. The second compares its states with the teacher's, after a linear map.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,11 @@ def answer_loss(layer_losses: list[Tensor], early_weight: float) -> Tensor:
 
 
 def state_cosine(student: TaskModel, states: Tensor, teacher_states: Tensor) -> Tensor:
-    """Returns [batch, positions]. The student's `state_map`, if it has one, is trained with it and is not stored."""
+    """Returns the cosine between the student's and the teacher's states, [batch, positions].
+
+    If the student has a `state_map`, its states pass through that first. The map is trained with the student, but is
+    not saved.
+    """
     if hasattr(student, "state_map"):
         states = student.for_each_token(student.state_map, states)
     return _cosine(as_float(states), teacher_states)
@@ -34,15 +38,19 @@ def _cosine(one: Tensor, other: Tensor) -> Tensor:
 
 
 class TaughtPretraining(Pretraining):
-    """The answer to learn is the teacher's vector for the text, so the mean of the student's states is an embedding."""
+    """Pre-training in which the student also learns the teacher's vector for each text.
 
-    HEADS_WEIGHT = 0.02  # of the losses for masked words and sentence order
+    The mean of the student's states thereby becomes a sentence embedding.
+    """
+
+    HEADS_WEIGHT = 0.02  # the weight of the masked-word and sentence-order losses
     EARLY_WEIGHT = 0.45
 
     def weights(self, batch: Tensors) -> Tensors:
         rows, tokens = batch["weight"], as_float(batch["mask"]) * batch["weight"][:, None]
         if self.scored_id is None:
-            # Order is averaged over all rows, or the one pair of a batch of short texts would outweigh the rest.
+            # The sentence-order loss is averaged over all rows, and not only over pairs. Otherwise, the only pair in a
+            # batch of short texts would outweigh the rest.
             return {**super().weights(batch), "sop_loss": rows, "vector_loss": rows, "state_loss": tokens}
         return {**super().weights(batch), "vector_cosine": rows, "state_cosine": tokens}
 
@@ -63,9 +71,10 @@ class TaughtPretraining(Pretraining):
 
 @dataclass
 class Distillation(Objective):
-    """The answer to learn is what the teacher's head makes of the batch's `teacher_states`.
+    """Trains the student on the logits that the teacher's head computes from the batch's `teacher_states`.
 
-    If the batch has `labelled`, the samples that it marks have no such states, and learn their own targets.
+    If the batch has `labelled`, the samples that it marks have no teacher states. They are trained on their own
+    targets.
     """
 
     teacher: TaskModel

@@ -1,4 +1,4 @@
-"""Early exits: a small head after each layer answers once it is sure, and the later layers need not run."""
+"""Early exits. A small head after each layer answers if it is confident, and the later layers then need not run."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from albert_tf.modeling.pooling import pool_states
 from albert_tf.schema.config import AlbertConfig
 
 NEVER = 2.0  # a threshold that no exit reaches
-FAR = 1000.0  # stands for the logits before the first exit, with which no real ones agree
+FAR = 1000.0  # stands in for the logits before the first exit; no real logits are close to it
 
 
 class Exits(BaseLayer):
-    """For each layer but the last, a linear head on the mean of its states."""
+    """One linear head for each layer but the last, which reads the mean of that layer's states."""
 
     def __init__(self, config: AlbertConfig, outputs: int) -> None:
         super().__init__(config, name="exits")
@@ -24,7 +24,10 @@ class Exits(BaseLayer):
         self.bias = self.new("bias", (self.count, outputs), "zeros")
 
     def logits(self, number: Tensor | int, means: Tensor) -> Tensor:
-        """[batch, H] to [batch, outputs]. It has no matmul and no gather, whose weights a converter would round."""
+        """Returns the logits of exit `number`, from [batch, H] to [batch, outputs].
+
+        It avoids matmul and gather, because a converter would quantize their weights.
+        """
         if isinstance(number, int):
             kernel, bias = self.kernel[number], self.bias[number]
         else:
@@ -34,22 +37,25 @@ class Exits(BaseLayer):
 
 
 class Progress(NamedTuple):
-    """Of a batch on its way through the layers."""
+    """The state of a batch on its way through the layers."""
 
-    x: Tensor  # [rows, H]
+    x: Tensor  # [tokens, H]
     mask: Tensor  # [batch, length], in float32
     latest: Tensor  # [batch, outputs]: the logits of the last exit that was passed
-    answer: Tensor  # likewise, of the exit that was taken; 0 until then
-    is_open: Tensor  # [batch, 1]: 1 until then
+    answer: Tensor  # [batch, outputs]: the logits of the exit that was taken, or 0 until one is taken
+    is_open: Tensor  # [batch, 1]: 1 until an exit is taken, and then 0
 
 
 def layer_means(backbone: AlbertBackbone, x: Tensor, mask: Tensor) -> Tensor:
-    """Flat states to the float32 mean of each text's, [batch, H]."""
+    """Returns the mean of each text's states in float32, [batch, H]. `x` has the flat states."""
     return pool_states(as_float(backbone.as_batch(x, mask)), mask, "mean")
 
 
 def through_exits(backbone: AlbertBackbone, exits: Exits, inputs: Inputs, is_sure: Function) -> Progress:
-    """Up to the last layer. `is_sure` takes an exit's logits and those of the one before, and gives [batch, 1]."""
+    """Runs every layer but the last, and records the first exit that each text takes.
+
+    `is_sure` takes the logits of an exit and of the exit before it, and returns [batch, 1].
+    """
 
     def step(number: Tensor | int, now: Progress) -> Progress:
         bias = backbone.embeddings.attention_bias(padding_bias(now.mask))

@@ -1,4 +1,4 @@
-"""Watching or changing what goes into a layer, for calibration and pruning."""
+"""Observes or changes the inputs of layers, for calibration and pruning."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from albert_tf.modeling.layers import Function, Linear
 
 @contextlib.contextmanager
 def intercepting(changes: Mapping[Linear, Function]) -> Iterator[None]:
-    """Within it, each layer gets what its function makes of its input."""
+    """Passes each layer's input through that layer's function in `changes`, while the context is open."""
 
     def changed(call: Function, change: Function) -> Function:
         return lambda x: call(change(x))

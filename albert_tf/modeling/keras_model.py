@@ -1,4 +1,4 @@
-"""What Keras users expect of the backbone and of each task's model: short inputs, strings, `.input` and shapes."""
+"""The Keras conveniences of the backbone and the task models: optional inputs, strings, `.input` and shapes."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -23,7 +23,7 @@ OTHER_NAMES = {
 
 
 def is_text(x: Any) -> bool:
-    """Whether it is a batch of strings: a tensor, an array or a list."""
+    """Returns whether `x` is a batch of strings, as a tensor, an array or a list."""
     if isinstance(x, list | tuple):
         return bool(x) and all(isinstance(each, str | bytes) for each in x)
     dtype = getattr(x, "dtype", None)
@@ -56,7 +56,7 @@ def real_tokens(named: Tensors) -> Tensor:
 
 
 def whole_inputs(inputs: Any, vocabulary: Vocabulary | None, length: int) -> Tensors:
-    """Returns all three inputs in int32, from strings, from ids or from a dict that may lack some."""
+    """Returns all three inputs in int32. It takes strings, ids, or a dict that may lack some of the inputs."""
     if is_text(inputs):
         if vocabulary is None:
             raise AlbertError("this model has no vocabulary, so it takes ids; make them with albert_tf.TextEncoder")
@@ -70,12 +70,15 @@ def whole_inputs(inputs: Any, vocabulary: Vocabulary | None, length: int) -> Ten
 
 
 def _as_array(x: Any) -> Any:
-    """Keras takes strings only in an array of objects, and a list for several inputs."""
+    """Turns a batch of strings into an array of objects, the only form in which Keras takes them.
+
+    Keras would read a list as several inputs.
+    """
     return np.array(x, object) if isinstance(x, list | tuple | np.ndarray) and is_text(x) else x
 
 
 class TextModel(keras.Model):
-    """A model that makes its weights in `__init__`, and is connected to Keras inputs only when that is asked for."""
+    """A model that creates its weights in `__init__`, and is connected to Keras inputs only on demand."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -100,7 +103,7 @@ class TextModel(keras.Model):
         return self._connected()[1]
 
     def connect_layers(self) -> None:
-        """Calls each layer on Keras inputs, from which `summary` takes its shapes."""
+        """Calls each layer on Keras inputs, so that `summary` can show its output shape."""
 
     def summary(self, *args: Any, **kwargs: Any) -> None:
         self.connect_layers()
@@ -123,7 +126,7 @@ def _as_targets(x: Any, y: Any) -> Any:
 
 
 def _named_layers(layer: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each before those inside it."""
+    """Yields each layer with its path. A layer comes before the layers inside it."""
     yield name, layer
     for inner in layer._flatten_layers(include_self=False, recursive=False):
         yield from _named_layers(inner, f"{name}/{inner.name}")

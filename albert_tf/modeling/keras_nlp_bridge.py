@@ -1,4 +1,4 @@
-"""Two-way exchange of weights with keras-nlp's `AlbertBackbone`."""
+"""Copies weights to and from keras-nlp's `AlbertBackbone`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -51,7 +51,7 @@ def to_keras_nlp(backbone: AlbertBackbone) -> Any:
 
 
 def _twins(ours: AlbertBackbone, theirs: Any) -> Iterator[tuple[Any, Any]]:
-    """Matching variables. Their attention kernels have an axis for the heads; ours are flat."""
+    """Yields pairs of matching variables. Their attention kernels have an axis for the heads, while ours are flat."""
     embeddings = ours.embeddings
     yield embeddings.words, theirs.token_embedding.embeddings
     yield embeddings.positions, theirs.position_embedding.position_embeddings

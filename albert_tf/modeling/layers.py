@@ -1,6 +1,6 @@
 """The encoder block and its parts.
 
-Activations are flat, [rows, width] with a row for each token of the batch, so that every dense layer is one matmul.
+Activations are flat, [tokens, width], with all the tokens of a batch on one axis. Every dense layer is then one matmul.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ def gelu_tanh(x: Tensor) -> Tensor:
 
 
 def gelu_exact(x: Tensor) -> Tensor:
-    # Written with erf: TensorFlow's own uses erfc, which ONNX lacks.
+    # This uses erf, because TensorFlow's own GELU uses erfc, which ONNX lacks.
     return 0.5 * x * (1.0 + ops.erf(x * math.sqrt(0.5)))
 
 
@@ -45,7 +45,7 @@ def softmax(scores: Tensor, bias: Tensor) -> Tensor:
 
 
 class _GivenSeed(keras.random.SeedGenerator):
-    """Keras takes a seed that is a tensor only from a generator."""
+    """Wraps a seed tensor, because Keras accepts a tensor as a seed only from a generator."""
 
     def __init__(self, seed: Tensor) -> None:
         self.seed = seed
@@ -55,7 +55,7 @@ class _GivenSeed(keras.random.SeedGenerator):
 
 
 def dropout(x: Tensor, rate: float, seed: Tensor | None, site: int) -> Tensor:
-    """Stateless dropout: the same `seed` and `site` give the same mask, and no seed gives none."""
+    """Applies stateless dropout. The same `seed` and `site` give the same mask. Without a seed, nothing is dropped."""
     if seed is None or not rate:
         return x
     return keras.random.dropout(x, rate, seed=_GivenSeed(offset_seed(seed, site)))
@@ -66,7 +66,10 @@ def offset_seed(seed: Tensor | None, by: int) -> Tensor | None:
 
 
 def take_rows(x: Tensor, positions: Tensor | int) -> Tensor:
-    """[batch, length, width] to [batch, count, width]: the first few rows, or those listed."""
+    """Selects positions, from [batch, length, width] to [batch, count, width].
+
+    An int selects that many leading positions. A tensor lists the positions for each text.
+    """
     if isinstance(positions, int):
         return x[:, :positions]
     # A matmul, unlike a gather, stays on TFLite's delegates and has a dense gradient.
@@ -96,9 +99,10 @@ _CAST_WEIGHTS: ContextVar[dict["Linear", tuple[Tensor, Tensor]] | None] = Contex
 
 @contextlib.contextmanager
 def cast_once() -> Iterator[None]:
-    """Within it, a `Linear` reads and casts its weights at its first call only: a shared block has twelve.
+    """Makes each `Linear` read and cast its weights only at its first call inside the context.
 
-    That makes a bfloat16 step of base on 64 tokens 1.2 times as fast, and changes nothing in float32.
+    A shared block is called twelve times in base. Casting once makes a bfloat16 step of base on 64 tokens 1.2 times as
+    fast, and changes nothing in float32.
     """
     token = _CAST_WEIGHTS.set({})
     try:
@@ -108,7 +112,7 @@ def cast_once() -> Iterator[None]:
 
 
 class Linear(BaseLayer):
-    """[rows, inputs] to [rows, outputs], times `gain`."""
+    """A dense layer from [tokens, inputs] to [tokens, outputs], whose result is multiplied by `gain`."""
 
     def __init__(self, config: AlbertConfig, inputs: int, outputs: int, name: str, gain: float = 1.0) -> None:
         super().__init__(config, name=name)
@@ -140,7 +144,7 @@ class Linear(BaseLayer):
 
 
 class Norm(BaseLayer):
-    """Layer normalisation in float32, in fewer ops than Keras's own converts to."""
+    """Layer normalisation in float32. It converts to fewer ops than Keras's own layer."""
 
     def __init__(self, config: AlbertConfig, width: int) -> None:
         super().__init__(config, name="norm")
@@ -167,7 +171,7 @@ class Attention(BaseLayer):
         self.norm = Norm(config, hidden)
 
     def call(self, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Updates the rows `queries`, which attend to all rows of `x`. Also returns the attention weights."""
+        """Returns the new states of `queries`, which attend to the states `x`, and the attention weights."""
         config, batch = self.config, ops.shape(bias)[0]
         q = self._heads_first(self.query(queries), batch)  # [batch, heads, queries, head_size]
         k = ops.transpose(self._split_heads(self.key(x), batch), (0, 2, 3, 1))  # [batch, heads, head_size, length]
@@ -176,9 +180,9 @@ class Attention(BaseLayer):
         weights = softmax(ops.matmul(q, k), bias)  # [batch, heads, queries, length]
         mixed = ops.matmul(dropout(weights, config.attention_probs_dropout_prob, seed, 1), v)
         mixed = ops.transpose(mixed, (0, 2, 1, 3))  # [batch, queries, heads, head_size]
-        mixed = ops.reshape(mixed, (*queries.shape[:-2], -1, config.attention_size))  # [rows, width]
+        mixed = ops.reshape(mixed, (*queries.shape[:-2], -1, config.attention_size))  # [tokens,width]
 
-        update = dropout(self.dense(mixed), config.hidden_dropout_prob, seed, 2)  # [rows, H]
+        update = dropout(self.dense(mixed), config.hidden_dropout_prob, seed, 2)  # [tokens,H]
         return self.norm(queries + update), weights
 
     def _split_heads(self, flat: Tensor, batch: Any) -> Tensor:
@@ -200,8 +204,8 @@ class FeedForward(BaseLayer):
         self.norm = Norm(config, config.hidden_size)
 
     def call(self, x: Tensor, seed: Tensor | None = None) -> Tensor:
-        units = ACTIVATIONS[self.config.hidden_act](self.widen(x))  # [rows, intermediate_size]
-        update = dropout(self.narrow(units), self.config.hidden_dropout_prob, seed, 3)  # [rows, H]
+        units = ACTIVATIONS[self.config.hidden_act](self.widen(x))  # [tokens,intermediate_size]
+        update = dropout(self.narrow(units), self.config.hidden_dropout_prob, seed, 3)  # [tokens,H]
         return self.norm(x + update)
 
 
@@ -231,7 +235,7 @@ class TransformerEncoder(BaseLayer):
         return hidden_shape
 
     def update(self, queries: Tensor, x: Tensor, bias: Tensor, seed: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The block on flat rows, with the arguments and results of `Attention`."""
+        """Runs the block on flat states. It has the same arguments and results as `Attention.call`."""
         attended, weights = self.attention(queries, x, bias, seed=seed)
         return self.feed_forward(attended, seed=seed), weights
 
@@ -240,7 +244,7 @@ class TransformerEncoder(BaseLayer):
 
 
 def padding_bias(mask: Tensor) -> Tensor:
-    """[batch, length] of 1 and 0 to [batch, 1, 1, length], added to the attention scores."""
+    """Turns a mask [batch, length] of 1 and 0 into a bias [batch, 1, 1, length] for the attention scores."""
     return ops.expand_dims(ops.expand_dims((1.0 - ops.cast(mask, "float32")) * MASKED, 1), 1)
 
 

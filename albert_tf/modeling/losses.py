@@ -4,7 +4,7 @@ from keras import ops
 
 from albert_tf.modeling.layers import Tensor
 
-TEMPERATURE = 2.0  # of distillation
+TEMPERATURE = 2.0  # softens the logits in distillation
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -19,6 +19,6 @@ def as_float(x: Tensor) -> Tensor:
 
 
 def divergence(student: Tensor, teacher: Tensor) -> Tensor:
-    """Kullback-Leibler, between the softened softmaxes of two models' logits."""
+    """Returns the Kullback-Leibler divergence between the two models' softmaxes at `TEMPERATURE`."""
     student, teacher = ops.log_softmax(student / TEMPERATURE), ops.log_softmax(teacher / TEMPERATURE)
     return TEMPERATURE**2 * ops.sum(ops.exp(teacher) * (teacher - student), axis=-1)

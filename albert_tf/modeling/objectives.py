@@ -1,7 +1,7 @@
-"""Losses as sums, beside the counts to divide them by.
+"""The training objectives. Each gives its losses as sums, and the counts to divide them by.
 
-The counts come from the batch alone, so a training step can total them over replicas and
-micro-batches first. The gradient is then that of the whole batch, however it was split.
+The counts depend only on the batch, so a training step can first total them over replicas and micro-batches. The
+gradient is then that of the whole batch, however it was split.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Objective:
     model: TaskModel
 
     def weights(self, batch: Tensors) -> Tensors:
-        """For each term, the weight of each of its elements."""
+        """Returns, for each term, the weight of each of its elements."""
         raise NotImplementedError
 
     def terms(self, batch: Tensors, seed: Tensor | None) -> Tensors:
@@ -41,7 +41,7 @@ class Objective:
 
 @dataclass
 class Pretraining(Objective):
-    scored_id: int | None = None  # for held-out scores, that of [MASK]: they leave out kept and replaced tokens
+    scored_id: int | None = None  # the id of [MASK], set for held-out scores, which leave out kept and replaced tokens
 
     def weights(self, batch: Tensors) -> Tensors:
         words, rows = batch["word_weights"], batch.get("pair_weights", batch["weight"])
@@ -64,7 +64,7 @@ class Pretraining(Objective):
 
 
 def flat_inputs(batch: Tensors) -> Tensors:
-    """[samples, rows, length] to [samples * rows, length]."""
+    """Reshapes the inputs from [samples, rows, length] to [samples * rows, length]."""
     return {name: ops.reshape(batch[name], (-1, ops.shape(batch[name])[-1])) for name in INPUTS}
 
 

@@ -1,4 +1,4 @@
-"""From the states of a text's tokens to one vector."""
+"""Pools the states of a text's tokens into one vector."""
 
 from keras import ops
 
@@ -7,7 +7,10 @@ from albert_tf.schema.card import MEAN_SQRT_LEN
 
 
 def pool_states(hidden: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    """[batch, length, H] to [batch, H]: the state of [CLS], or the mean of the real tokens' states."""
+    """Pools [batch, length, H] to [batch, H], as the state of [CLS] or the mean of the real tokens' states.
+
+    `MEAN_SQRT_LEN` divides their sum by the square root of their count instead.
+    """
     if pooling == "cls":
         return hidden[:, 0]
     weights = ops.expand_dims(ops.cast(mask, "float32"), -1)

@@ -17,14 +17,14 @@ from albert_tf.text.tokenizer import Tokenizer
 
 
 class Vocabulary:
-    """A tokenizer, and the prefixes that its model wants before a text."""
+    """A tokenizer, and the prefixes that its model expects before a text."""
 
     def __init__(self, tokenizer: Tokenizer, prefixes: tuple[str, ...] = ()) -> None:
         self.tokenizer, self.prefixes = tokenizer, prefixes
 
     @classmethod
     def open(cls, source: StrPath) -> "Vocabulary":
-        """Opens that of `mini`, a hub id, a model folder or a prepared corpus."""
+        """Opens the vocabulary of `mini`, a hub id, a model folder or a prepared corpus."""
         folder = open_corpus_path(source)[0]
         if (folder / MANIFEST).is_file():
             return cls(read_tokenizer(vocabulary_file(folder), {}))
@@ -51,7 +51,7 @@ class Vocabulary:
             return self.tokenizer.in_graph(with_offsets=False)
 
     def encode(self, text: Any, text_b: Any, length: int) -> Tensors:
-        """Turns strings into `ids`, `mask` and `segment_ids`. Only this needs TensorFlow as Keras's backend."""
+        """Turns strings into `ids`, `mask` and `segment_ids`. Only this step needs Keras's TensorFlow backend."""
         import tensorflow as tf
 
         from albert_tf.tasks.graph_rows import padded_rows, prefixed

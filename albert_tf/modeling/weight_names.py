@@ -1,4 +1,4 @@
-"""One table of weight names, those of transformers' ALBERT, for loading and for saving."""
+"""The table of weight names for both loading and saving. The names are those of transformers' ALBERT."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from albert_tf.schema.families import DISTILBERT
 Slot = tuple[str, Any, bool]  # a stored name, its variable, and whether it is stored transposed
 Stored = dict[str, np.ndarray]
 BACKBONE, POOLER = "albert.", "albert.pooler"
-# Stored by transformers beside the weights: tied copies, and buffers.
+# transformers stores these tied copies and buffers along with the weights.
 _REDUNDANT = (
     "predictions.decoder.",
     "predictions.weight",
@@ -22,7 +22,7 @@ _REDUNDANT = (
 
 
 def backbone_parts(backbone: Any) -> Iterator[tuple[str, Any]]:
-    """Gives each layer or bare weight under its stored name."""
+    """Yields each layer or bare weight with its stored name."""
     embeddings, inner = backbone.embeddings, backbone.config.inner_group_num
     tables = {"words": "word", "positions": "position", "segments": "token_type", "distances": "distance"}
     for ours, theirs in tables.items():
@@ -54,15 +54,18 @@ def slots_of(parts: Iterable[tuple[str, Any]]) -> Iterator[Slot]:
 
 
 def assign_backbone(backbone: Any, stored: Stored, where: object) -> None:
-    """Takes the encoder's weights from a model that may also have a head."""
+    """Assigns the encoder's weights from `stored`, and ignores the weights of any head."""
     own = {name: value for name, value in stored.items() if name.startswith(BACKBONE)}
     assign_slots(list(slots_of(backbone_parts(backbone))), own, where, needs_pooler=False)
-    if not any(name.startswith(POOLER) for name in own) and backbone.config.family != DISTILBERT:  # which has none
+    if not any(name.startswith(POOLER) for name in own) and backbone.config.family != DISTILBERT:  # it has no pooler
         note(f"Warning: {where} has no pooler, so that starts untrained")
 
 
 def assign_slots(slots: list[Slot], stored: Stored, where: object, needs_pooler: bool) -> None:
-    """transformers stores no pooler beside some heads, so only a head that reads it needs one."""
+    """Assigns the stored tensors to their variables, and checks their names and shapes.
+
+    transformers stores no pooler with some heads, so the pooler may be missing unless the head reads it.
+    """
     slots = [slot for slot in slots if slot[0] in stored or needs_pooler or not slot[0].startswith(POOLER)]
     if missing := [name for name, _, _ in slots if name not in stored]:
         raise AlbertError(f"{where}: {len(missing)} tensors are missing: {', '.join(missing[:4])}")

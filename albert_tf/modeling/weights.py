@@ -1,4 +1,4 @@
-"""A model's weights, to and from a model folder."""
+"""Loads a model's weights from a model folder, and saves them to one."""
 
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,10 @@ def weights_by_name(model: TaskModel) -> dict[str, Any]:
 
 
 def read_weights(model: TaskModel | AlbertBackbone) -> Stored:
-    """Read-only, and not copied: `.numpy()` would hold a large vocabulary in memory twice."""
+    """Returns the weights under their stored names, as read-only arrays.
+
+    They are not copied, because `.numpy()` would hold a large vocabulary's embeddings in memory twice.
+    """
     values = ((name, np.asarray(ops.stop_gradient(weight)), flip) for name, weight, flip in _slots(model))
     stored = {name: value.T if flip else value for name, value, flip in values}
     if "predictions.bias" in stored:  # transformers 5 reads the second name
@@ -57,7 +60,7 @@ def load_into(model: TaskModel | AlbertBackbone, folder: ModelFolder) -> None:
 
 
 def load_keras(model: StrPath | ModelFolder, dtype: str = "float32") -> TaskModel:
-    """Returns a model folder or hub id as a Keras model; its `.backbone` is one too."""
+    """Loads a model folder or hub id as a Keras model. Its `.backbone` is a Keras model too."""
     folder = model if isinstance(model, ModelFolder) else ModelFolder.open(model)
     loaded = new_model(folder.config, folder.card, dtype)
     load_into(loaded, folder)
@@ -71,7 +74,7 @@ def save_folder(model: TaskModel, tokenizer: Tokenizer, path: Path) -> None:
 
 
 def copy_weights(source: TaskModel, target: TaskModel) -> None:
-    """Between models of one shape. A weight that they share is left alone."""
+    """Copies the weights between two models of the same shape. A weight that they share is left alone."""
     for theirs, ours in zip(source.weights, target.weights, strict=True):
         if ours is not theirs:
             ours.assign(theirs)

@@ -1,4 +1,4 @@
-"""Encoding a text that is longer than the encoder reads at once."""
+"""Encodes a text that is longer than the encoder reads at once, in windows that do not overlap."""
 
 from keras import ops
 
@@ -6,14 +6,14 @@ from albert_tf.modeling.layers import Function, Tensor, Tensors
 
 
 def encode_in_windows(encode: Function, inputs: Tensors, window: int, width: int) -> Tensor:
-    """Final states [batch, length, width] of single texts, each token's from its own window.
+    """Returns the final states [batch, length, width] of single texts. Each token's state comes from its own window.
 
-    A window has `window` tokens, with a [CLS] and a [SEP] of its own. A text that fits into one is read as it is.
+    A window has `window` tokens, including its own [CLS] and [SEP]. A text that fits into one window is read as it is.
     """
     batch, length = ops.shape(inputs["ids"])[0], ops.shape(inputs["ids"])[1]
     places = ops.arange(length, dtype="int32")
     sep = ops.max(places * ops.cast(inputs["mask"], "int32"), axis=1)  # [batch]: where each text ends
-    room = ops.minimum(ops.maximum(length - 2, 1), window - 2)  # for text, in one window
+    room = ops.minimum(ops.maximum(length - 2, 1), window - 2)  # the number of text tokens in one window
     count = ops.floor_divide(ops.maximum(length - 3, 0), room) + 1
     texts = ops.arange(batch, dtype="int32")
 
@@ -29,7 +29,7 @@ def encode_in_windows(encode: Function, inputs: Tensors, window: int, width: int
     windows["mask"] = windows["mask"] * is_real
     states = encode({name: ops.reshape(x, (-1, room + 2)) for name, x in windows.items()})
 
-    # Each window before a token's own puts two more states before it.
+    # Each earlier window shifts a token's state by two places, for that window's [CLS] and [SEP].
     before_sep = ops.minimum(ops.reshape(places, (1, -1)), ops.reshape(sep, (-1, 1)) - 1)
     own_window = ops.floor_divide(ops.maximum(before_sep - 1, 0), room)  # [batch, length]
     found = ops.reshape(texts * count * (room + 2), (-1, 1)) + places + 2 * own_window

@@ -1,4 +1,4 @@
-"""The backbone with a head: an ordinary Keras model for each task. A head owns its outputs and its losses."""
+"""One ordinary Keras model for each task: the backbone with a head, which defines the outputs and the losses."""
 
 from albert_tf.modeling.heads.answer import AlbertAnswerer
 from albert_tf.modeling.heads.base import HEADS, TaskModel

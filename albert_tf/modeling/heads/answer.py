@@ -12,7 +12,7 @@ from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
 @serializable
 class AlbertAnswerer(TaskModel):
-    """[batch, length, 2] logits: that the answer starts at a token, and that it ends there."""
+    """Returns [batch, length, 2] logits: for each token, that the answer starts there, and that it ends there."""
 
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, 2, "classifier")
@@ -39,10 +39,10 @@ class AlbertAnswerer(TaskModel):
 
 @serializable
 def span_loss(edges: Tensor, logits: Tensor) -> Tensor:
-    """`edges` is [batch, 2]: the answer's first token, and its last."""
+    """Returns the mean loss of the start and the end. `edges` is [batch, 2]: the answer's first and last token."""
     return ops.mean(cross_entropy(ops.transpose(logits, (0, 2, 1)), edges), axis=1)
 
 
 def _edge_logits(logits: Tensor, batch: Tensors) -> Tensor:
-    """[samples, 2, length]: of the start and of the end, with no chance for padding."""
+    """Returns the start and end logits as [samples, 2, length], with the padding masked out."""
     return ops.transpose(logits, (0, 2, 1)) + (1.0 - as_float(batch["mask"])) * MASKED

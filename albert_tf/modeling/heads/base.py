@@ -1,4 +1,4 @@
-"""What every head defines."""
+"""The base classes of the task models."""
 
 import dataclasses
 from collections.abc import Callable
@@ -26,9 +26,9 @@ serializable = keras.saving.register_keras_serializable("albert_tf")
 
 
 class TaskModel(TextModel):
-    """Calling it gives logits; `serve` gives the named tensors that exports return."""
+    """The backbone with a head. Calling it gives logits, and `serve` gives the named tensors that exports return."""
 
-    compares_rows = False  # whether a row's loss depends on the others of its batch
+    compares_rows = False  # whether a row's loss depends on the other rows of its batch
     reads_one_state = False  # whether its head reads one state for the whole text, and not one for each token
 
     def __init__(
@@ -50,27 +50,27 @@ class TaskModel(TextModel):
         """Creates the head's layers."""
 
     def head_positions(self) -> int | None:
-        """How many leading positions the head looks at; None for all."""
+        """Returns how many leading positions the head reads, or None if it reads them all."""
         return None
 
     def head(self, hidden: Tensor, inputs: Inputs, seed: Tensor | None) -> Any:
-        """From final states [batch, positions, H] to logits."""
+        """Computes the logits from the final states, [batch, positions, H]."""
         raise NotImplementedError
 
     def first_head_layer(self) -> Linear | None:
-        """The one that reads the states, if the head has weights."""
+        """Returns the layer of the head that reads the states, or None if there is no such layer."""
         return getattr(self, "classifier", None)
 
     def first_head_layers(self) -> list[Linear]:
-        """With those of any further head."""
+        """Returns the first layer of each head, since a model may have several heads."""
         return [layer] if (layer := self.first_head_layer()) else []
 
     def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """What that layer reads, as [batch, positions, H]."""
+        """Returns the states that the head's first layer reads, as [batch, positions, H]."""
         return hidden
 
     def head_input_weights(self, mask: Tensor) -> Tensor:
-        """[batch, positions]: which of those are real."""
+        """Returns a mask [batch, positions] for `head_inputs`, which is 0 for padding."""
         return mask
 
     def call(self, inputs: Any, training: bool = False) -> Any:
@@ -82,18 +82,18 @@ class TaskModel(TextModel):
         return self.forward(inputs, self.backbone.dropout_seed(training))
 
     def compile(self, optimizer: Any = "auto", loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
-        """With no arguments, it takes the task's loss, and AdamW at a rate that suits the encoder."""
+        """Compiles the model. The defaults are the task's loss, and AdamW at a rate that suits the encoder."""
         if isinstance(optimizer, str) and optimizer == "auto":
             optimizer = keras.optimizers.AdamW(self.config.finetuning_rate, 0.01, epsilon=1e-6, global_clipnorm=1.0)
             optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
-            kwargs.setdefault("jit_compile", False)  # each length of a batch would be compiled anew
+            kwargs.setdefault("jit_compile", False)  # XLA would compile again for each length of a batch
         if isinstance(loss, str) and loss == "auto":
             loss = self.keras_loss()
             kwargs.setdefault("metrics", self.keras_metrics() if len(args) < 2 else None)
         super().compile(optimizer, loss, *args, **kwargs)
 
     def keras_loss(self) -> Any:
-        """Returns the loss of `compile` with no arguments."""
+        """Returns the loss that `compile` uses by default."""
         return keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=IGNORED)
 
     def keras_metrics(self) -> Any:
@@ -106,7 +106,7 @@ class TaskModel(TextModel):
                 layer(states if self.is_for_tokens(layer) else states[:, 0])
 
     def is_for_tokens(self, layer: Linear) -> bool:
-        """Whether that layer of the head has an output for each token."""
+        """Returns whether this layer of the head has an output for each token."""
         return layer is self.first_head_layer()
 
     def with_backbone(self, backbone: AlbertBackbone, card: Card | None = None) -> "TaskModel":
@@ -120,7 +120,7 @@ class TaskModel(TextModel):
         return self.head(self.backbone.encode(inputs, seed, self.head_positions()), inputs, seed)
 
     def encode_with_means(self, inputs: Inputs, seed: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-        """The final states that the head reads, and what each early exit reads, if the model has any."""
+        """Returns the final states that the head reads, and the mean state that each early exit reads, if any."""
         if self.card.exit_threshold is None:
             return self.backbone.encode(inputs, seed, self.head_positions()), []
         states: list[Tensor] = []
@@ -131,14 +131,14 @@ class TaskModel(TextModel):
         return [self.in_units(self.exits.logits(number, mean)) for number, mean in enumerate(means)]
 
     def in_units(self, logits: Tensor) -> Tensor:
-        """For a head that learns its outputs on another scale than it gives them."""
+        """Rescales the logits, for a head that learns its outputs on a different scale from the one it returns."""
         return logits
 
     def dropped(self, x: Tensor, seed: Tensor | None) -> Tensor:
         return dropout(x, self.config.classifier_dropout_prob, seed, 1)
 
     def for_each_token(self, layer: Linear, hidden: Tensor) -> Tensor:
-        """[batch, length, H] to [batch, length, outputs], in one plain matmul."""
+        """Applies `layer` to each token in one plain matmul, from [batch, length, H] to [batch, length, outputs]."""
         inputs, outputs = layer.kernel.shape
         return ops.reshape(layer(self.backbone.as_rows(hidden, inputs)), (ops.shape(hidden)[0], -1, outputs))
 
@@ -148,14 +148,14 @@ class TaskModel(TextModel):
         raise NotImplementedError
 
     def answer(self, inputs: Inputs) -> Tensors:
-        """The outputs of its own task."""
+        """Returns the named outputs of the model's own task."""
         if not self.card.embedding:
             return self.name_outputs(self.forward(inputs, None))
         hidden = self.backbone.encode(inputs)
         return self.name_outputs(self.head(hidden, inputs, None)) | {"embedding": self.embed(hidden, inputs["mask"])}
 
     def served(self, special: SpecialIds) -> dict[str, Callable[[Inputs], Tensors]]:
-        """For each task that it can answer, what gives the outputs."""
+        """Returns, for each task that the model can serve, the function that computes its outputs."""
         return {
             "embed": lambda inputs: {"embedding": self.embed(self.backbone.encode(inputs), inputs["mask"])},
             "embed-tokens": lambda inputs: {"hidden": self.backbone.encode(inputs)},
@@ -175,14 +175,14 @@ class TaskModel(TextModel):
         raise NotImplementedError
 
     def classifier_logits(self, inputs: Inputs) -> Tensor:
-        """Those of the layer `classifier`, which is the one that is calibrated."""
+        """Returns the logits of the layer `classifier`, which is the layer that calibration adjusts."""
         return self.forward(inputs, None)
 
     def classifier_loss(self, logits: Tensor, batch: Tensors) -> Tensor:
         return self.task_loss(logits, batch)
 
     def task_weights(self, batch: Tensors) -> Tensor:
-        """Of each element of `task_loss`."""
+        """Returns the weight of each element of `task_loss`."""
         return batch["weight"]
 
     def distillation_loss(self, student: Tensor, teacher: Tensor, batch: Tensors) -> Tensor:
@@ -194,14 +194,14 @@ class TaskModel(TextModel):
     # Storage
 
     def stored_parts(self) -> dict[str, Any]:
-        """The head's layers and bare weights, under transformers' names."""
+        """Returns the head's layers and bare weights, under transformers' names."""
         return {}
 
     def needs_pooler(self) -> bool:
         return False
 
     def to_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """For a head whose weights transformers keeps in another form."""
+        """Converts the weights for saving, for a head whose weights transformers keeps in another form."""
         return tensors
 
     def from_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -213,7 +213,10 @@ class TaskModel(TextModel):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "TaskModel":
-        """The card decides the class: in the first `.keras` files, one class stood for several tasks."""
+        """Rebuilds a model from a `.keras` file.
+
+        The card decides the class, because older files name one class for several tasks.
+        """
         model = HEADS[config["card"]["task"]](
             **{name: value for name, value in config.items() if name not in SAVED_STATE}
         )
@@ -222,7 +225,7 @@ class TaskModel(TextModel):
 
 
 class PooledModel(TaskModel):
-    """[batch, outputs] logits, from the state of [CLS] or the mean of the states."""
+    """Returns [batch, outputs] logits, from the state of [CLS] or the mean of the states."""
 
     reads_one_state = True
 
@@ -232,7 +235,10 @@ class PooledModel(TaskModel):
             self.exits = Exits(self.config, len(self.card.labels) or 1)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Training moves the states, and what was set for the old ones would answer wrongly."""
+        """Removes the early exits and the off-topic gate, and then compiles the model.
+
+        Both were fitted to the current states. Training changes the states, so they would answer wrongly afterwards.
+        """
         for name in ("exits", "topic_gate"):
             if hasattr(self, name):
                 delattr(self, name)
@@ -245,7 +251,10 @@ class PooledModel(TaskModel):
         return self.with_exits(inputs)[0]
 
     def with_exits(self, inputs: Inputs) -> tuple[Tensor, Progress, Tensor]:
-        """Returns the logits, how far the batch got, and its final states, which mean nothing after an exit."""
+        """Returns the logits, the batch's `Progress`, and its final states.
+
+        The final states mean nothing for a text that took an exit.
+        """
 
         def is_sure(logits: Tensor, before: Tensor) -> Tensor:
             return self.certainty(self.in_units(logits), self.in_units(before)) >= self.card.exit_threshold
@@ -256,7 +265,10 @@ class PooledModel(TaskModel):
         return now.is_open * last + (1.0 - now.is_open) * self.in_units(now.answer), now, hidden
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
-        """[..., 1], from 0 to 1: how sure an early exit is of its logits. `before` has those of the exit before it."""
+        """Returns how confident an early exit is of its logits, from 0 to 1, as [..., 1].
+
+        `before` has the logits of the previous exit.
+        """
         raise NotImplementedError
 
     def head_positions(self) -> int | None:

@@ -12,13 +12,13 @@ from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
 @serializable
 class AlbertChooser(PooledModel):
-    """[batch, 1] logits, for a row of each choice."""
+    """Returns [batch, 1] logits. Each choice has a row of its own."""
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"logit": logits}
 
     def keras_loss(self) -> Any:
-        """A row's target is 1 if it has the right choice, and else 0."""
+        """Returns a binary loss. A row's target is 1 if it has the right choice, and 0 otherwise."""
         return keras.losses.BinaryCrossentropy(from_logits=True)
 
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
@@ -29,6 +29,6 @@ class AlbertChooser(PooledModel):
 
 
 def _choice_logits(logits: Tensor, batch: Tensors) -> Tensor:
-    """[samples, choices], with no chance for the empty rows of a question that has fewer."""
+    """Returns [samples, choices] logits. The empty rows of a question with fewer choices are masked out."""
     present = as_float(batch["mask"][:, :, 0])
     return ops.reshape(logits, ops.shape(present)) + (1.0 - present) * MASKED

@@ -12,12 +12,12 @@ from albert_tf.modeling.losses import cross_entropy, divergence
 from albert_tf.modeling.pooling import pool_states, unit_length
 from albert_tf.storage.folder import TOPIC_GATE
 
-LEAST_LOGIT = -5.0  # of the gate
+LEAST_LOGIT = -5.0  # the floor of the off-topic gate's logit
 
 
 @serializable
 class AlbertClassifier(PooledModel):
-    """[batch, labels] logits."""
+    """Returns [batch, labels] logits."""
 
     def add_head(self) -> None:
         super().add_head()
@@ -30,7 +30,7 @@ class AlbertClassifier(PooledModel):
         if self.card.exit_threshold is None:
             hidden = self.backbone.encode(inputs, None, self.head_positions())
             logits, on_topic = self.head(hidden, inputs, None), ops.sigmoid(self.gate_logit(hidden, inputs["mask"]))
-        else:  # an exit has no gate, but it has learnt the background as one more class
+        else:  # an exit has no gate, but it has learnt off-topic text as one more class
             logits, now, hidden = self.with_exits(inputs)
             at_exit = 1.0 - ops.softmax(self.with_background_logit(now.answer))[:, -1:]
             on_topic = now.is_open * ops.sigmoid(self.gate_logit(hidden, now.mask)) + (1.0 - now.is_open) * at_exit
@@ -39,16 +39,22 @@ class AlbertClassifier(PooledModel):
         return outputs | {"scores": outputs["scores"] * on_topic}
 
     def gate_logit(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """[batch, 1]: the log odds that a text is on topic. It has a floor, so that the labels keep their order."""
+        """Returns the log odds that a text is on topic, [batch, 1].
+
+        They have a floor, so that the labels' scores keep their order.
+        """
         nearness = self.topic_gate(unit_length(pool_states(hidden, mask, self.card.head_pooling)))
         return ops.maximum(ops.max(nearness, axis=-1, keepdims=True), LEAST_LOGIT)
 
     def against_background(self, logits: Tensor, hidden: Tensor, mask: Tensor) -> Tensor:
-        """Returns logits whose softmax, beside the background's 0, gives the gated scores."""
+        """Returns logits whose softmax gives the gated scores, once the off-topic logit of 0 is appended."""
         return ops.log_softmax(logits) + self.gate_logit(hidden, mask)
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
-        """With a gate, off-topic text is never sure of a label, so it goes on to the last layer."""
+        """Returns the probability of the best label.
+
+        With a gate, no label is likely for off-topic text, so such text goes on to the last layer.
+        """
         scores = (
             ops.softmax(self.with_background_logit(logits))[..., :-1] if self.card.off_topic else ops.softmax(logits)
         )

@@ -1,4 +1,4 @@
-"""The head of `embed`: pooling, with no weights of its own."""
+"""The head of `embed`. It only pools the states, and has no weights of its own."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ SIMILARITY_SCALE = 20.0
 
 @serializable
 class AlbertEmbedder(TaskModel):
-    """[batch, H] sentence vectors."""
+    """Returns [batch, H] sentence vectors."""
 
     compares_rows = True
 
@@ -37,18 +37,18 @@ class AlbertEmbedder(TaskModel):
 
 @serializable
 def pair_loss(unused: Tensor, vectors: Tensor) -> Tensor:
-    """Rows 0 and 1 of a batch are texts that match, as are rows 2 and 3, and so on."""
+    """Returns the contrastive loss of a batch in which rows 0 and 1 match, rows 2 and 3 match, and so on."""
     return _contrast(vectors, {"weight": ops.ones_like(vectors[::2, 0])})
 
 
 def _contrast(vectors: Tensor, batch: Tensors) -> Tensor:
-    """Pairs are compared with the others of their micro-batch."""
+    """Returns the loss of each pair, which is compared with the other pairs of its micro-batch."""
     sides = ops.reshape(unit_length(vectors), (-1, 2, vectors.shape[-1]))
     first, second, real = sides[:, 0], sides[:, 1], batch["weight"] > 0
     if "value" not in batch:  # matching texts: each must pick its partner (InfoNCE)
         scores = SIMILARITY_SCALE * ops.matmul(first, ops.transpose(second)) + MASKED * (1 - as_float(real))
         return cross_entropy(scores, ops.arange(ops.shape(first)[0], dtype="int32"))
-    # Scored pairs: a pair's cosine must pass that of every pair with a lower score (CoSENT).
+    # Scored pairs: a pair's cosine must exceed that of every pair with a lower score (CoSENT).
     cosines, values = SIMILARITY_SCALE * ops.sum(first * second, axis=-1), batch["value"]
     lower = as_float(ops.logical_and(values[None, :] < values[:, None], real[None, :]))
     gaps = cosines[None, :] - cosines[:, None] + MASKED * (1 - lower)

@@ -1,4 +1,4 @@
-"""The heads of `intent`: a classifier's, and a tagger's beside it."""
+"""The two heads of `intent`: a classifier and a tagger."""
 
 from typing import Any
 
@@ -11,18 +11,18 @@ from albert_tf.modeling.layers import Linear, Tensor, Tensors
 from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 from albert_tf.tasks.intent import TAG_SCORES
 
-INTENT_WEIGHT = 0.5  # of its loss, beside that of the tags, which take longer to learn
+INTENT_WEIGHT = 0.5  # the weight of the label's loss relative to the tags' loss; tags take longer to learn
 
 
 @serializable
 class AlbertIntentClassifier(AlbertClassifier):
-    """Logits of the `label`, [batch, labels], and of the `tags`, [batch, length, tags]."""
+    """Returns the logits of the `label`, [batch, labels], and of the `tags`, [batch, length, tags]."""
 
     reads_one_state = False
 
     def add_head(self) -> None:
         self.tagger = Linear(self.config, self.config.hidden_size, len(self.card.tags) or 1, "tagger")
-        super().add_head()  # last, so that the gate is: a `.keras` file knows the layers by their order
+        super().add_head()  # the gate must come last, because a `.keras` file identifies layers by their order
 
     def head_positions(self) -> None:
         return None
@@ -35,7 +35,7 @@ class AlbertIntentClassifier(AlbertClassifier):
         return [self.backbone.pooler, self.tagger]
 
     def head_inputs(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """What holds for each token's state holds for their mean too."""
+        """Returns every token's state. That covers the classifier too: what holds for each state holds for the mean."""
         return hidden
 
     def head_input_weights(self, mask: Tensor) -> Tensor:
@@ -80,6 +80,6 @@ class AlbertIntentClassifier(AlbertClassifier):
 
 
 def _row_means(losses: Tensor, counted: Tensor) -> Tensor:
-    """[batch, length] to [batch]."""
+    """Averages the counted losses of each row, from [batch, length] to [batch]."""
     weights = as_float(counted)
     return ops.sum(losses * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)

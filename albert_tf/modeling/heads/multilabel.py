@@ -13,13 +13,13 @@ from albert_tf.modeling.losses import TEMPERATURE
 
 @serializable
 class AlbertMultilabelClassifier(PooledModel):
-    """[batch, labels] logits, each of which answers yes or no by itself."""
+    """Returns [batch, labels] logits. Each is an independent yes or no for its label."""
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         return {"scores": ops.sigmoid(logits)}
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
-        """That of the label which is nearest to its threshold."""
+        """Returns the certainty of the label that is nearest to its threshold."""
         thresholds = np.clip(np.array(self.card.thresholds or 0.5, "float32"), 1e-6, 1 - 1e-6)  # for finite logits
         margins = ops.abs(logits - np.log(thresholds / (1 - thresholds)))
         return ops.sigmoid(ops.min(margins, axis=-1, keepdims=True))
@@ -30,7 +30,8 @@ class AlbertMultilabelClassifier(PooledModel):
     def task_loss(self, logits: Tensor, batch: Tensors, smoothing: float = 0.0) -> Tensor:
         if "label_weights" not in batch:
             return _cross_entropy(logits, batch["labels"])
-        # A rare label's rows weigh more. The shift makes up for that, so that the logits stay the true odds.
+        # The positive examples of a rare label weigh more. The shift (logit adjustment) compensates for that, so that
+        # the logits remain the true log odds.
         weights, wanted = ops.maximum(batch["label_weights"], 1.0), batch["labels"]
         shifted = logits + ops.log(weights)
         return ops.sum(weights * wanted * ops.softplus(-shifted) + (1 - wanted) * ops.softplus(shifted), axis=-1)
@@ -42,5 +43,8 @@ class AlbertMultilabelClassifier(PooledModel):
 
 
 def _cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:
-    """Summed over the labels, so that each is learnt as fast among many as among few."""
+    """Returns the binary cross-entropy, summed over the labels.
+
+    With a sum, a label is learnt equally fast however many labels there are.
+    """
     return ops.sum(ops.softplus(logits) - wanted * logits, axis=-1)

@@ -23,8 +23,8 @@ class WordHead(BaseLayer):
         self.bias = self.new("bias", (config.vocab_size,), "zeros")
 
     def call(self, x: Tensor, *, embeddings: Embeddings) -> Tensor:
-        x = self.norm(ACTIVATIONS[self.config.hidden_act](self.dense(x)))  # [rows, E]
-        return ops.add(embeddings.score_words(x), self.bias)  # [rows, vocabulary]
+        x = self.norm(ACTIVATIONS[self.config.hidden_act](self.dense(x)))  # [tokens,E]
+        return ops.add(embeddings.score_words(x), self.bias)  # [tokens,vocabulary]
 
     @property
     def output_shape(self) -> tuple[int | None, ...]:
@@ -33,7 +33,10 @@ class WordHead(BaseLayer):
 
 @serializable
 class AlbertPretrainer(TaskModel):
-    """`mlm` logits [batch, count, vocabulary] at `inputs["positions"]` (default: all), and `sop` [batch, 2]."""
+    """Returns the masked-word logits `mlm` and the sentence-order logits `sop`.
+
+    `mlm` is [batch, count, vocabulary], at `inputs["positions"]` or by default at all positions. `sop` is [batch, 2].
+    """
 
     def add_head(self) -> None:
         self.words = WordHead(self.config)
@@ -49,7 +52,10 @@ class AlbertPretrainer(TaskModel):
         return self.logits(hidden, masked)
 
     def logits(self, hidden: Tensor, masked: Tensor) -> Tensors:
-        """`hidden` starts with the state of [CLS], and `masked` has the states whose words are guessed."""
+        """Returns both heads' logits.
+
+        `hidden` starts with the state of [CLS]; `masked` has the states to predict words from.
+        """
         scores = self._word_logits(masked)
         mlm = ops.reshape(scores, (ops.shape(hidden)[0], -1, self.config.vocab_size))
         return {"mlm": mlm, "sop": self._order_logits(hidden)}

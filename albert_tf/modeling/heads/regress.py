@@ -12,23 +12,23 @@ from albert_tf.modeling.layers import Tensor, Tensors
 
 @serializable
 class AlbertRegressor(PooledModel):
-    """[batch, 1] values, or their logarithms if the card has a `log_shift`.
+    """Returns [batch, 1] values, or their logarithms if the card has a `log_shift`.
 
-    They are learnt in standard units, so that any scale of value trains alike.
+    The values are standardised for training, so that their scale does not affect it.
     """
 
     def in_units(self, logits: Tensor) -> Tensor:
         return logits * self.card.value_scale + self.card.value_mean
 
     def certainty(self, logits: Tensor, before: Tensor) -> Tensor:
-        """A value has no probability, so it counts as sure once a layer no longer moves it."""
+        """Returns a certainty that grows as the value changes less between exits, since a value has no probability."""
         return 1.0 / (1.0 + ops.abs(logits - before) / self.card.value_scale)
 
     def name_outputs(self, logits: Tensor) -> Tensors:
         shift = self.card.log_shift
         if shift is None:
             return {"value": logits}
-        return {"value": ops.relu(ops.exp(logits) - shift)}  # no value that is learnt so is negative
+        return {"value": ops.relu(ops.exp(logits) - shift)}  # values that are learnt as logarithms are never negative
 
     def keras_loss(self) -> Any:
         return keras.losses.MeanSquaredError()
@@ -40,7 +40,7 @@ class AlbertRegressor(PooledModel):
         return ops.square((student - teacher)[:, 0] / self.card.value_scale)
 
     def to_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """In the user's units, so that transformers gives the same value."""
+        """Rescales the head's weights to the user's units, so that transformers gives the same value."""
         return _rescaled(tensors, self.card.value_scale, self.card.value_mean)
 
     def from_stored(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from albert_tf.modeling.losses import as_float, cross_entropy, divergence
 
 @serializable
 class AlbertTagger(TaskModel):
-    """[batch, length, labels] logits."""
+    """Returns [batch, length, labels] logits."""
 
     def add_head(self) -> None:
         self.classifier = Linear(self.config, self.config.hidden_size, len(self.card.labels), "classifier")

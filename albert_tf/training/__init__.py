@@ -1,1 +1,1 @@
-"""The engine of every training command: devices, the step, the loop and the run's folder."""
+"""Code that every training command shares: the devices, the step, the loop and the run's folder."""

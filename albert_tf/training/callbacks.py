@@ -8,11 +8,15 @@ import numpy as np
 
 from albert_tf.modeling.heads.base import TaskModel
 
-EPOCHS = 10  # of a run that has no validation
+EPOCHS = 10  # the number of epochs that callbacks see in a run with no validation
 
 
 class UserCallbacks:
-    """A run counts steps, not epochs. For a callback, an epoch ends at each validation, or at each tenth of the run."""
+    """Calls the user's callbacks.
+
+    A run counts steps, not epochs. For a callback, an epoch ends at each validation. In a run with no validation, it
+    ends after each tenth of the steps.
+    """
 
     def __init__(self, callbacks: Sequence[Any], model: TaskModel, start: int, steps: int, every: int | None) -> None:
         self.model, self.start, self.steps, self.every = model, start, steps, every or max(-(-steps // EPOCHS), 1)
@@ -26,7 +30,7 @@ class UserCallbacks:
         self.callbacks.on_train_begin()
 
     def after_step(self, step: int, logs: dict[str, float], scores: dict[str, Any]) -> None:
-        """`step` counts from 1. `scores` are those of a validation at this step, if there was one."""
+        """Reports a step, counted from 1. `scores` come from the validation at this step, if there was one."""
         epoch, batch = divmod(step - 1, self.every)
         if batch == 0 or step == self.start + 1:
             self.callbacks.on_epoch_begin(epoch)

@@ -1,4 +1,4 @@
-"""The devices that a run executes on, and what its workers tell each other."""
+"""The devices that a run executes on, and the messages between its workers."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ from albert_tf.schema.config import AlbertConfig
 
 
 class Devices:
-    """The strategy of an execution. For several workers, make it before any other TensorFlow work."""
+    """A run's distribution strategy. With several workers, create it before any other TensorFlow work."""
 
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
@@ -37,7 +37,7 @@ class Devices:
         elif kind == "multi-worker":
             if not cluster:
                 raise AlbertError("--strategy multi-worker needs the cluster in the TF_CONFIG variable")
-            # Unless it is asked for NCCL, TensorFlow sends the gradients of GPUs round its own ring, by gRPC.
+            # Unless it is asked for NCCL, TensorFlow sums the GPUs' gradients with its own ring, over gRPC.
             ways = tf.distribute.experimental.CommunicationImplementation
             way = tf.distribute.experimental.CommunicationOptions(
                 implementation=ways.NCCL if self.kind == "GPU" else ways.AUTO
@@ -52,11 +52,15 @@ class Devices:
             self.strategy = tf.distribute.get_strategy()
         self.replicas: int = self.strategy.num_replicas_in_sync
         self.xla = self.kind == "TPU" or (self.kind == "GPU" if execution.xla is None else execution.xla)
-        self.shapes = "one" if self.kind == "TPU" else "few" if self.xla else "any"  # of fine-tuning batches
+        # This says how many different shapes the batches may have.
+        self.shapes = "one" if self.kind == "TPU" else "few" if self.xla else "any"
 
     @property
     def steps_per_read(self) -> int:
-        """Reading a step's loss waits for the device, which then has nothing to do until the next step is sent."""
+        """The number of steps between reads of the loss.
+
+        A read waits for the device, which is then idle until the next step is sent.
+        """
         return 1 if self.kind == "CPU" else 10
 
     def policy(self, config: AlbertConfig) -> str:
@@ -85,7 +89,7 @@ class Devices:
         return json.loads(self.from_chief([np.resize(codes, size)])[0].astype(np.uint8).tobytes())
 
     def from_chief(self, values: list[Any]) -> list[Any]:
-        """The chief's arrays, on every worker. It is also a barrier."""
+        """Returns the chief's arrays on every worker. The call is also a barrier."""
         if not isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy):
             return values
 
@@ -124,7 +128,10 @@ def _cpu_has_bfloat16() -> bool:
 
 @contextlib.contextmanager
 def seeded_weights(seed: int) -> Iterator[None]:
-    """Keras's initializers take their seeds from Python's `random`, so no other generator needs one."""
+    """Seeds the weights that are created inside the block, and restores the state of `random` afterwards.
+
+    Keras's initializers take their seeds from Python's `random`, so no other generator needs a seed.
+    """
     state = random.getstate()
     random.seed(seed)
     try:

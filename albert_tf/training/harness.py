@@ -1,4 +1,4 @@
-"""The one `fit` loop of pre-training, fine-tuning and distillation."""
+"""The training loop that pre-training, fine-tuning and distillation share."""
 
 import contextlib
 import dataclasses
@@ -27,24 +27,24 @@ from albert_tf.training.run import Run
 from albert_tf.training.step import Trainer
 
 CHECKPOINT_EVERY = 200
-LOSS_POINTS = 500  # in the plot and in TensorBoard
+LOSS_POINTS = 500  # a long run shows about this many losses in the plot and in TensorBoard
 
 
 @dataclass(frozen=True)
 class Validation:
-    score: Callable[[int], dict[str, Any]]  # of the model at this step
+    score: Callable[[int], dict[str, Any]]  # scores the model; its argument is the current step
     every: int
     keep_best: str | None = None  # the score to maximise; None keeps the last weights
 
 
 @dataclass
 class State:
-    """What a checkpoint holds beside the weights and the optimizer."""
+    """The values that a checkpoint holds besides the weights and the optimizer's state."""
 
     step: int = 0
     seconds: float = 0.0
     loss_scale: float = 1.0
-    finite_steps: int = 0  # in a row, since the last overflow
+    finite_steps: int = 0  # consecutive steps since the last overflow
     best_step: int = 0
     losses: list[list[float]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -53,8 +53,8 @@ class State:
 @dataclass(frozen=True)
 class Fitted:
     summary: dict[str, Any]  # the keys that every command's result has
-    scores: dict[str, Any]  # the validation's, of the weights that the model now has
-    kept_step: int  # of those weights
+    scores: dict[str, Any]  # the validation scores of the weights that the model ends with
+    kept_step: int  # the step that those weights come from
     trainer: Trainer
 
 
@@ -67,7 +67,7 @@ def fit(
     service: str | None = None,
     callbacks: Sequence[Any] = (),
 ) -> Fitted:
-    """Trains the objective's model in place by the run's recipe, from its checkpoint if it has one."""
+    """Trains the objective's model in place, by the run's recipe. It resumes from the run's checkpoint, if any."""
     recipe = run.plan.recipe
     with devices.strategy.scope():
         schedule = WarmupDecay(recipe.learning_rate, recipe.warmup_steps, recipe.steps)
@@ -98,9 +98,9 @@ def fit(
 
 
 def fit_again(trainer: Trainer, batches: Batches, steps: int, work: str) -> None:
-    """Takes the first steps of the same recipe again, from the weights that the model has now, with no checkpoint.
+    """Repeats the first `steps` steps of the same recipe from the model's current weights, and saves no checkpoint.
 
-    The traced step is used again, which saves more time than a short run takes.
+    It reuses the traced step, since tracing takes longer than a short run does.
     """
     trainer.restart()
     weights = trainer.network.trainable_weights
@@ -118,7 +118,7 @@ def _step_data(devices: Devices, batches: Batches, start: int, stop: int, servic
     def dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:
         local = devices.replicas // context.num_input_pipelines
         first = context.input_pipeline_id * local
-        # Endless, or a strategy expects a short last batch and gives up the static batch size.
+        # The dataset is endless. Otherwise a strategy expects a short last batch, and drops the static batch size.
         parts = range(first, first + local)
         return step_dataset(batches, start, stop, parts, devices.replicas, service).repeat()
 
@@ -136,7 +136,7 @@ def _optimizer(name: str, schedule: WarmupDecay, model: TaskModel) -> AlbertOpti
 
 
 class _Supervisor(keras.callbacks.Callback):
-    """Between steps: stops on a non-finite loss, reports, validates and saves."""
+    """Runs between steps: it stops on a non-finite loss, reports progress, validates and saves checkpoints."""
 
     users: UserCallbacks
 
@@ -155,7 +155,7 @@ class _Supervisor(keras.callbacks.Callback):
         self.unread_seconds = 0.0
 
     def restore(self) -> int:
-        """Gives every worker the chief's state, and returns its step."""
+        """Loads any checkpoint, gives every worker the chief's state, and returns the step to start from."""
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
         if checkpoint := self.run.load_checkpoint():
             stored, values = checkpoint
@@ -183,7 +183,7 @@ class _Supervisor(keras.callbacks.Callback):
         self.step_began = time.monotonic()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        """Every worker reads at the same steps, so all of them stop at the same one."""
+        """Reads the logs when they are due. Every worker reads at the same steps, so all stop at the same step."""
         trainer, validation, step = self.trainer, self.validation, self.state.step + len(self.trainer.unread)
         last = step == self.recipe.steps
         validates = validation and (last or step % validation.every == 0)

@@ -1,4 +1,4 @@
-"""Checks and samples that the training commands share."""
+"""Input handling that the training commands share: checks of the length and the vocabulary, and unlabelled text."""
 
 import random
 from collections import Counter
@@ -14,8 +14,8 @@ from albert_tf.text.languages import is_unreadable, script_of, tokens_per_word, 
 from albert_tf.text.tokenizer import Tokenizer
 
 WARNS_OF_UNKNOWN, STOPS_AT_UNKNOWN = 0.03, 0.5
-FRAGMENTS_FROM = 1.5  # tokens that mini needs for a word; English has 1.0 to 1.4
-FOREIGN_FROM = 0.05  # of the rows; fewer get a warning
+FRAGMENTS_FROM = 1.5  # text counts as fragmented from this many of mini's tokens per word; English has 1.0 to 1.4
+FOREIGN_FROM = 0.05  # a file counts as foreign if this share of its examples is unreadable; fewer only get a warning
 VOCABULARY_SAMPLE = 2000  # examples
 OTHER_LANGUAGE = (
     "start --from an ALBERT or BERT of its language, or make one from raw text with: pretrain --corpus YOUR_TEXT"
@@ -29,7 +29,10 @@ def checked_length(length: int | None, default: int, limit: int) -> int:
 
 
 def read_unlabelled(task: Task, source: Source | None) -> list[Example]:
-    """A text on each line, or a table with the columns that the task's card names, or with the usual ones."""
+    """Reads unlabelled texts from a file with one text on each line, or from a table.
+
+    A table has the columns that the task's card names, or columns with the usual names.
+    """
     if source is None:
         return []
     examples = [each for each in task.reader.read_inputs(source, Columns.of(None, task.card)) if not each.is_blank]
@@ -39,7 +42,7 @@ def read_unlabelled(task: Task, source: Source | None) -> list[Example]:
 
 
 def check_unknown_share(unknown: float, start: object) -> None:
-    """`unknown` is the share of the text's tokens that the vocabulary lacks."""
+    """Warns or stops if `unknown`, the share of the text's tokens that the vocabulary lacks, is too high."""
     if unknown >= WARNS_OF_UNKNOWN:
         _warn_or_stop(
             unknown, f"{unknown:.0%} of the tokens are unknown to the vocabulary of {start}; {OTHER_LANGUAGE}"
@@ -53,7 +56,7 @@ def _warn_or_stop(unknown: float, message: str) -> None:
 
 
 def _sample(examples: list[Example]) -> list[Example]:
-    """Seeded, as every n-th row could miss a language that takes turns with another."""
+    """Returns a seeded random subset. Taking every n-th example could miss one of two alternating languages."""
     return random.Random(0).sample(examples, VOCABULARY_SAMPLE) if len(examples) > VOCABULARY_SAMPLE else examples
 
 
@@ -62,7 +65,7 @@ def sampled_texts(examples: list[Example]) -> list[str]:
 
 
 def unreadable_texts(tokenizer: Tokenizer, examples: list[Example]) -> tuple[list[str], int]:
-    """Of a sample of the examples: the texts whose letters the vocabulary cannot read, and the sample's size."""
+    """Checks a subset of the examples. Returns the texts that the vocabulary cannot read, and the subset's size."""
     texts = [" ".join(sampled_texts([example])) for example in _sample(examples)]
     unreadable = (text for text in texts if is_unreadable(tokenizer, text))
     return [text for text in unreadable if script_of(unknown_characters(tokenizer, text))], len(texts)
@@ -83,7 +86,11 @@ def cause_of_misreading(english: Tokenizer, examples: list[Example]) -> str | No
 
 
 def check_examples_vocabulary(task: Task, examples: list[Example], start: object) -> None:
-    """Rows are counted as well as tokens, since a whole sentence in an unknown script can be a single token."""
+    """Warns or stops if the vocabulary cannot read the examples.
+
+    Unreadable examples are counted as well as unknown tokens, since a whole sentence in an unknown script can be a
+    single token.
+    """
     tokenizer, texts = task.tokenizer, sampled_texts(examples)
     share = tokenizer.unknown_share([id_ for text in texts for id_ in tokenizer.encode(text)])
     unknown = Counter("".join(unknown_characters(tokenizer, text) for text in texts) if share else "")

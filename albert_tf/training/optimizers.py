@@ -1,4 +1,4 @@
-"""ALBERT's LAMB and AdamW, Muon, and the schedule. Keras's own LAMB is another algorithm."""
+"""ALBERT's LAMB and AdamW, Muon, and the learning-rate schedule. Keras's own LAMB is a different algorithm."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,8 @@ from keras import ops
 from albert_tf.modeling.layers import Tensor
 
 BETA_1, BETA_2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-6, 0.01
-MUON_MOMENTUM, MUON_STEP = 0.95, 0.3  # the latter is the root mean square of an update, over the learning rate
+# MUON_STEP is the root mean square of an update, divided by the learning rate.
+MUON_MOMENTUM, MUON_STEP = 0.95, 0.3
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.775, 2.0315), 5  # the polynomial of Jordan and others (2024)
 
 
@@ -29,7 +30,7 @@ class WarmupDecay(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def orthogonalised(matrix: Tensor, dtype: str = "float32") -> Tensor:
-    """The matrix with each of its singular values brought near to 1."""
+    """Returns the matrix with each of its singular values brought close to 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return ops.transpose(orthogonalised(ops.transpose(matrix), dtype))
     a, b, c = NEWTON_SCHULZ
@@ -41,11 +42,12 @@ def orthogonalised(matrix: Tensor, dtype: str = "float32") -> Tensor:
 
 
 class AlbertOptimizer(keras.optimizers.Optimizer):
-    """Adam with decoupled decay; with `lamb`, each matrix's step is scaled to its own norm.
+    """Adam with decoupled weight decay. With `lamb`, each matrix's update is scaled to the norm of that matrix.
 
-    Biases and norms get neither decay nor that scaling. LAMB has no bias correction, as released.
-    AdamW has it: without it, the short runs of fine-tuning often diverge in their first steps.
-    The matrices in `muon` follow their momentum with all its singular values made alike, computed in `muon_dtype`.
+    Biases and layer norms get neither the decay nor that scaling. LAMB has no bias correction, as in ALBERT's released
+    code. AdamW has bias correction, because short fine-tuning runs often diverge in their first steps without it.
+
+    The matrices in `muon` are updated by Muon, which orthogonalises their momentum in `muon_dtype`.
     """
 
     def __init__(

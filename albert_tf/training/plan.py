@@ -1,4 +1,4 @@
-"""What a user asks of a run, and what the run decides, once, from that."""
+"""A run's request, which is what the user asks for, and its plan, which is decided once from the request."""
 
 import dataclasses
 import json
@@ -22,7 +22,7 @@ FREE_OPTIONS = {
     "float16",
     "callbacks",
 }
-# The settings hold what these come to: a fingerprint, or an architecture.
+# The settings do not hold these options directly. They hold the result, such as a fingerprint or an architecture.
 INDIRECT_OPTIONS = {
     "train",
     "eval",
@@ -42,19 +42,19 @@ class Request:
     options: Trains
     out: Any  # a path, or a remote address
     inputs: Mapping[str, Sources]
-    found: dict[str, Any]  # what reading showed, such as the columns
+    found: dict[str, Any]  # facts that were found by reading the inputs, such as the columns
     task: Task | None = None
     examples: list[Example] = field(default_factory=list)
 
     def settings(self) -> dict[str, Any]:
-        """All that must be the same for a run to resume."""
+        """Returns everything that must be unchanged for a run to resume."""
         names = [each.name for each in dataclasses.fields(self.options)]
         given = {name: getattr(self.options, name) for name in names if name not in FREE_OPTIONS | INDIRECT_OPTIONS}
         contents = {name: fingerprint(sources) if sources else None for name, sources in self.inputs.items()}
         return json.loads(json.dumps({"command": self.command, **given, **self.found, **contents}, default=float))
 
     def paths(self) -> dict[str, str | list[str] | None]:
-        """Where the labelled files lie, so that `export` can check on them."""
+        """Returns the paths of the labelled files, so that `export` can check a model on their examples."""
         found: dict[str, str | list[str] | None] = {}
         for name, source in zip(("train", "eval"), self.inputs.get("data", ()), strict=False):
             paths = [str(path.resolve()) for path in each_of([source]) if isinstance(path, Path)]
@@ -77,13 +77,16 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Stored in the run's folder, and read back on a resume and by other workers. Each command adds its fields."""
+    """A run's decisions. Each command adds its own fields.
+
+    The plan is stored in the run's folder. A resumed run reads it back, and the other workers get it from the chief.
+    """
 
     recipe: Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowsPlan(Plan):
-    trained: tuple[int, ...]  # places among the rows of --train
-    held_out: tuple[int, ...]  # likewise
-    uses_eval: bool  # whether the rows of --eval are scored, in place of held-out ones
+    trained: tuple[int, ...]  # indices into the examples of --train
+    held_out: tuple[int, ...]  # indices into the examples of --train
+    uses_eval: bool  # whether the examples of --eval are scored, instead of held-out ones

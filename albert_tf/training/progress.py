@@ -23,7 +23,7 @@ class Progress:
 
     def step(self, step: int, logs: dict[str, float], seconds: float) -> None:
         self.loss += (logs["loss"] - self.loss) / min(self.timed_steps + 1, 20)
-        if self.timed_steps:  # the first step also compiles
+        if self.timed_steps:  # the first step is not timed, since it includes compiling
             self.seconds, self.tokens = self.seconds + seconds, self.tokens + logs["tokens"]
         self.timed_steps += 1
         speed = (

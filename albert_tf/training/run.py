@@ -33,7 +33,7 @@ from albert_tf.training.plan import Plan, Request
 from albert_tf.training.run_files import CHECKPOINT, IGNORE_FILE, LOCK, LOG_FILES, LOGS, PLAN, RECORD
 
 RUN_VERSION = 2
-STAGING = f".checkpoint{PARTIAL}"  # it has one name, so that what a killed run left there is found
+STAGING = f".checkpoint{PARTIAL}"  # the name is fixed, so that the leftovers of a killed run can be found
 OwnPlan = TypeVar("OwnPlan", bound=Plan)
 
 
@@ -41,7 +41,11 @@ OwnPlan = TypeVar("OwnPlan", bound=Plan)
 def open_run(
     request: Request, devices: Devices, kind: type[OwnPlan], decide: Callable[[], OwnPlan]
 ) -> Iterator["Run[OwnPlan]"]:
-    """A finished run has its `result`, and any other its `plan`: the stored one, or what the chief decides."""
+    """Opens the run's folder on the chief, and yields the run on every worker.
+
+    A finished run has its `result`. Any other run has its `plan`, which is the stored plan or one that the chief
+    decides.
+    """
     run = Run[OwnPlan](request, devices.chief)
     with contextlib.ExitStack() as stack:
         said: dict[str, Any] = {}
@@ -50,7 +54,7 @@ def open_run(
                 stack.enter_context(run.claimed())
                 said = {"result": run.result} if run.result else {"plan": run.stored_plan(decide)}
         except (AlbertError, OSError) as error:
-            devices.json_from_chief({"refusal": str(error)})  # or the others would wait for ever
+            devices.json_from_chief({"refusal": str(error)})  # or the other workers would wait for ever
             raise
         said = devices.json_from_chief(said)
         if "refusal" in said:
@@ -69,7 +73,7 @@ def open_run(
 
 
 class Run(Generic[OwnPlan]):
-    """Only the chief worker writes here; the others get a temporary `path`."""
+    """A run's folder. Only the chief worker writes to it, and the other workers get a temporary `path`."""
 
     plan: OwnPlan
 
@@ -77,13 +81,13 @@ class Run(Generic[OwnPlan]):
         self.request, self.name, self.chief = request, str(request.out), chief
         self.settings, self.mirror = request.settings(), Mirror(request.out)
         self.path = self.mirror.path
-        self.vocabulary = ""  # its hash, where the run makes one: a checkpoint fits no other
+        self.vocabulary = ""  # the hash of the vocabulary, if the run makes one; a checkpoint fits only that vocabulary
         self.result: dict[str, Any] | None = None
         self.is_new = self.replaces_run = False
 
     @property
     def work(self) -> Path:
-        """For what can be made again; it goes when the run is finished."""
+        """The folder for files that can be made again. They are removed when the run finishes."""
         return self.path / WORK
 
     @contextlib.contextmanager
@@ -119,7 +123,8 @@ class Run(Generic[OwnPlan]):
             raise
         finally:
             shutil.rmtree(self.path / STAGING, ignore_errors=True)
-            with contextlib.suppress(OSError):  # Windows refuses while it is held, and there the release removes it
+            # Windows cannot remove a lock file that is held. There, releasing the lock removes the file.
+            with contextlib.suppress(OSError):
                 (self.path / LOCK).unlink()
             lock.release()
             if is_made_here and not any(self.path.iterdir()):  # the run was refused
@@ -128,7 +133,8 @@ class Run(Generic[OwnPlan]):
     def _open(self) -> bool:
         """Returns whether the run is a new one."""
         if self.request.options.force and run_files.has_record(self.path):
-            self.replaces_run = True  # once its own plan is made: until then, it may still be refused
+            # The old run is cleared only when the new plan is made, since the new run may be refused until then.
+            self.replaces_run = True
             return False
         if self.request.options.force:
             self._clear()
@@ -171,7 +177,7 @@ class Run(Generic[OwnPlan]):
         return migrate.stored_plan(read_json(self.path / PLAN))
 
     def start_again(self, plan: OwnPlan) -> None:
-        """By another plan. If this is cut off half way, the earlier one runs again."""
+        """Starts the run again with another plan. If this call is cut off half way, the earlier plan runs again."""
         self.plan = plan
         if self.chief:
             self.mirror.remove(self.path / CHECKPOINT)
@@ -179,11 +185,11 @@ class Run(Generic[OwnPlan]):
             self.mirror.push()
 
     def _clear(self) -> None:
-        """Forgets the run. An earlier model stays until the new one replaces it."""
+        """Removes the run's record, plan, checkpoint, logs and work files. An earlier model stays until replaced."""
         run_files.clear_work(self.work)
         logs = list(self.path.glob(LOG_FILES))
         for path in (*logs, *(self.path / name for name in (CHECKPOINT, PLAN, RECORD))):
-            self.mirror.remove(path)  # the record last: it shows whose the rest are
+            self.mirror.remove(path)  # the record goes last, since it shows that the other files are a run's
         if logs and not any((self.path / LOGS).iterdir()):
             (self.path / LOGS).rmdir()
         if not (self.path / CARD).exists():
@@ -236,12 +242,12 @@ class Run(Generic[OwnPlan]):
 
 
 def _seen_from(folder: Path, paths: str | list[str] | None) -> Any:
-    """Relative paths tell nothing of the machine, and stay true when the project is moved."""
+    """Returns the paths relative to `folder`. They reveal nothing of the machine, and survive moving the project."""
     if isinstance(paths, list):
         return [_seen_from(folder, path) for path in paths]
     try:
         return paths and Path(os.path.relpath(paths, folder.resolve())).as_posix()
-    except ValueError:  # on another of Windows' drives
+    except ValueError:  # on Windows, the path is on another drive
         return None
 
 

@@ -1,4 +1,4 @@
-"""The files of a run's folder, and how it is shown that they are a run's."""
+"""The files in a run's folder, and the checks that a run wrote them."""
 
 import contextlib
 from collections.abc import Iterable
@@ -20,7 +20,8 @@ LOGS, LOG_FILES = "logs", "logs/events.out.tfevents.*"
 MODEL_FILES = (WEIGHTS, GATE_FILE, TRAINED_ROWS, *WRITTEN_FILES, "loss.png", "tradeoff.png")
 IGNORE_FILE = ".gitignore"
 TEACHER_TARGETS = "teacher"
-WORK_FILES = (TEACHER_TARGETS, "teacher.tflite", "student.tflite", EXAMPLES)  # beside a corpus that `pretrain` prepares
+# The work folder holds these files, and also any corpus that `pretrain` prepares.
+WORK_FILES = (TEACHER_TARGETS, "teacher.tflite", "student.tflite", EXAMPLES)
 
 
 def has_record(folder: Path) -> bool:
@@ -42,19 +43,22 @@ def require_own_files(folder: Path, inputs: Iterable[object]) -> None:
 
 
 def keep_records_private(folder: Path) -> None:
-    """Git and the hub's uploads then leave out what tells of the training rows. A file of the user's stays."""
+    """Writes a .gitignore, so that Git and hub uploads leave out the files that reveal the training data.
+
+    An existing .gitignore is left unchanged.
+    """
     if not (folder / IGNORE_FILE).exists():
         names = "".join(f"/{name}\n" for name in (TRAINED_ROWS, RECORD, PLAN))
         write_whole(folder / IGNORE_FILE, f"# These tell of the training rows and files.\n{names}".encode())
 
 
 def clear_work(work: Path) -> None:
-    """By name, so that whatever else was put there stays."""
+    """Removes a run's work files. They are removed by name, so that any other file in the folder stays."""
     own = {*written_files(work), *(work / name for name in (VOCABULARY, *WORK_FILES))}
     own.update(work.glob(f"{TEACHER_TARGETS}-*"))
     for path in own:
         for name in (path, path.with_name(path.name + PARTIAL)):
-            with contextlib.suppress(OSError):  # Windows keeps a file that is still mapped
+            with contextlib.suppress(OSError):  # Windows cannot remove a file that is still memory-mapped
                 name.unlink()
     with contextlib.suppress(OSError):
         work.rmdir()

@@ -1,7 +1,7 @@
-"""The training step: one update from the whole batch, however it is split.
+"""The training step, which makes one update from the whole batch, however the batch is split.
 
-Keras's own step fails under `tf.distribute` with XLA or accumulation, clips each replica's
-gradient by itself, and draws the same dropout on every replica.
+Keras's own step has three problems under `tf.distribute`. It fails with XLA or gradient accumulation, it clips each
+replica's gradient separately, and it draws the same dropout on every replica.
 """
 
 import collections
@@ -18,36 +18,37 @@ from albert_tf.training.execution import Devices
 
 CLIP_NORM = 1.0
 FIRST_LOSS_SCALE, GROW_SCALE_AFTER = 2.0**12, 1000
-SEEDS_PER_PART = 4096  # dropout sites of one forward pass
-PART_TOKENS = 1024  # base keeps 1.2 GB for the backward pass of so many, and more at once is no faster on a CPU
+SEEDS_PER_PART = 4096  # seeds reserved for the dropout sites of one forward pass
+# For this many tokens, base keeps 1.2 GB for the backward pass. A larger micro-batch is no faster on a CPU.
+PART_TOKENS = 1024
 
 
 def part_tokens(config: AlbertConfig) -> int:
-    """The most that a CPU runs at once. A model that is lighter than base gets more."""
+    """Returns the most tokens in a micro-batch on a CPU. A model that is lighter than base gets more."""
     return PART_TOKENS * max(AlbertConfig().flops_per_token(0) // config.flops_per_token(0), 1)
 
 
 class Trainer(keras.Model):
-    """What `fit` runs. Make it in the strategy's scope, with the objective's model."""
+    """The Keras model that `fit` runs. Create it, and the objective's model, in the strategy's scope."""
 
     train_function: Any
 
     def __init__(self, objective: Objective, optimizer: Any, devices: Devices, seed: int) -> None:
         super().__init__(name="trainer")
         self.network, self.objective, self.devices, self.seed = objective.model, objective, devices, seed
-        # The windows of long texts would take more memory than a laptop has.
+        # Without recomputation, the windows of long texts would take more memory than a laptop has.
         self.network.backbone.recompute = devices.execution.recompute or bool(self.network.card.window)
         self.scales_loss = self.network.compute_dtype == "float16"
         optimizer.skips_nan = self.scales_loss
         self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)
         self.unread = collections.deque[Tensors]()  # the logs of steps that may still be running
-        self.wants_stop = False  # set on any worker, it reaches all of them as the log "stop"
+        self.wants_stop = False  # when any worker sets this, all workers see it in the log "stop"
         self.built = True
         self.compile(optimizer=optimizer, jit_compile=False, auto_scale_loss=False)
         optimizer.build(self.network.trainable_weights)
 
     def restart(self) -> None:
-        """Puts the optimizer and the schedule back to before the first step."""
+        """Resets the optimizer and the schedule to their state before the first step."""
         for slot in self.optimizer.variables:
             slot.assign(tf.zeros(slot.shape, slot.dtype))
         self.set_loss_scale(FIRST_LOSS_SCALE if self.scales_loss else 1.0, 0)
@@ -56,17 +57,20 @@ class Trainer(keras.Model):
         self.make_train_function()
 
     def set_loss_scale(self, scale: float, finite_steps: int) -> None:
-        """Both pass from step to step as tensors, and as floats: a GPU keeps int32 on the host."""
+        """Stores both values as tensors that pass from step to step. They are floats: a GPU keeps int32 on the host."""
         self.loss_scale, self.finite_steps = tf.constant(scale, tf.float32), tf.constant(finite_steps, tf.float32)
 
     def read_logs(self) -> list[dict[str, float]]:
-        """Of each step since the last call. This waits for the device."""
+        """Returns the logs of each step since the last call. This waits for the device."""
         logs = [{name: float(value) for name, value in step.items()} for step in self.unread]
         self.unread.clear()
         return logs
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """Everything is built. Keras would trace the mean of the replicas' batches: ids as floats."""
+        """Does nothing, since everything is built already.
+
+        Keras would trace the model on the mean of the replicas' batches, which turns the ids into floats.
+        """
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is not None and not force:
@@ -95,12 +99,12 @@ class Trainer(keras.Model):
             stop = tf.constant(float(self.wants_stop))
             logs, self.loss_scale, self.finite_steps = step(iterator, self.loss_scale, self.finite_steps, stop)
             self.unread.append(logs)
-            return {}  # Keras would read them at once
+            return {}  # Keras would read any logs at once, and so wait for the device
 
         self.train_function = train_function
 
     def gradients(self, batch: Tensors, shares: Tensors, seed: tf.Tensor) -> tuple[list[tf.Tensor], Tensors]:
-        """Of one micro-batch, whose sums count for `shares` each in the loss."""
+        """Returns one micro-batch's gradients and sums. The loss weights each sum by its entry in `shares`."""
         weights = [weight.value for weight in self.network.trainable_weights]
         with tf.GradientTape() as tape:
             sums = self.objective.sums(batch, seed)
@@ -109,7 +113,7 @@ class Trainer(keras.Model):
         return [tf.zeros(w.shape) if g is None else tf.convert_to_tensor(g) for g, w in found], sums
 
     def _parts(self, ids: tf.Tensor) -> tuple[Any, Any]:
-        """How many micro-batches there are, and the samples in each. On a CPU, a batch of long rows has more."""
+        """Returns the number of micro-batches and the samples in each. On a CPU, long rows give more micro-batches."""
         network, samples, parts = self.network, ids.shape[0], self.devices.execution.accumulate
         most = part_tokens(network.config)
         may_split = ids.shape[-1] is None and self.devices.shapes == "any" and self.devices.kind == "CPU"
@@ -153,7 +157,10 @@ class Trainer(keras.Model):
         return {**logs, **totals, **self._apply(gradients, scale)}
 
     def apply_update(self, gradients: list[tf.Tensor], scale: tf.Tensor) -> Tensors:
-        """Clips and applies. After an overflow every gradient is NaN, which in float16 skips the whole update."""
+        """Clips the gradients and applies them.
+
+        After an overflow, every gradient is set to NaN. In float16, the optimizer then skips the whole update.
+        """
         norm = tf.linalg.global_norm(gradients) / scale
         finite = tf.math.is_finite(norm)
         factor = tf.where(finite, CLIP_NORM / tf.maximum(norm, CLIP_NORM) / scale, float("nan"))

@@ -13,13 +13,13 @@ from albert_tf.core.errors import AlbertError, ResumableError, note
 from albert_tf.data.samples import Extents, mapped_table
 from albert_tf.runtime.progress import Meter
 
-CHUNK = 4096  # examples whose outputs are held at a time; a stopped run goes on from the last whole chunk
+CHUNK = 4096  # examples whose outputs are in memory at once; a stopped run resumes after the last whole chunk
 
 
 class TeacherCache:
-    """A file of vectors of one width. Example `i` has `sizes[i]` of them.
+    """A file of vectors that all have the same width. Example `i` has `sizes[i]` vectors.
 
-    `read` runs the teacher on a slice of the examples, and returns their vectors. It is called only for those that
+    `read` runs the teacher on a slice of the examples, and returns their vectors. It is called only for the chunks that
     the file still lacks.
     """
 
@@ -31,7 +31,7 @@ class TeacherCache:
         dtype: type,
         read: Callable[[slice], np.ndarray],
     ) -> None:
-        starts = np.cumsum([0, *sizes]) * width * np.dtype(dtype).itemsize  # of each example, in bytes
+        starts = np.cumsum([0, *sizes]) * width * np.dtype(dtype).itemsize  # each example's offset, in bytes
         stored = path.stat().st_size if path.exists() else 0
         if stored != starts[-1]:
             _require_room(path.parent, int(starts[-1]), stored)

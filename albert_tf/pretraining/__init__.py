@@ -1,1 +1,1 @@
-"""`prepare` and `pretrain`."""
+"""The `prepare` and `pretrain` commands."""

@@ -1,4 +1,4 @@
-"""Pre-training: masked words and sentence order, from scratch or from a model, with a teacher or without."""
+"""The `pretrain` command: masked words and sentence order, from scratch or from a model, with an optional teacher."""
 
 import dataclasses
 from typing import Any, cast
@@ -30,7 +30,7 @@ from albert_tf.training.execution import Devices, seeded_weights
 from albert_tf.training.harness import Validation, fit
 from albert_tf.training.run import open_run
 
-STALLED_WITHIN = 0.1  # nats of the unigram loss
+STALLED_WITHIN = 0.1  # training has stalled if its loss is not this many nats below the unigram loss
 
 
 @takes(PretrainOptions)
@@ -73,16 +73,16 @@ def pretrain(options: PretrainOptions) -> PretrainResult:
             result = fit_order_head(model, batches, plan.recipe.steps, held_out, options.held_out_pairs)
         else:
             scorer, before = Scorer(objective, text), {}
-            if source and "mlm" in source.card.heads and run.chief:  # the model has its first weights until `fit`
+            if source and "mlm" in source.card.heads and run.chief:  # `fit` has not loaded any checkpoint yet
                 before = {"mlm_loss_before": scorer(held_out.scored(options.held_out_pairs))["mlm_loss"]}
                 note(f"Before any step: held-out mlm_loss {before['mlm_loss_before']:.4f}")
             validation = _validation(scorer, held_out, options.held_out_pairs, plan.recipe.steps)
             fitted = fit(run, devices, objective, batches, validation, service, options.callbacks)
             result = fitted.summary | before | fitted.scores
 
-        # A teacher's losses outweigh that of sentence order, and may leave its head guessing.
+        # The distillation losses outweigh the sentence-order loss, so the order head may be no better than chance.
         is_guessing = teacher is not None and result.get("sop_interval", [0])[0] <= 0.5
-        if options.sentence_task == "nsp" or is_guessing:  # such a head does not answer `order`
+        if options.sentence_task == "nsp" or is_guessing:  # such a head cannot serve the `order` task
             model.card = dataclasses.replace(model.card, heads=("mlm",))
         run.save_model(model, text.tokenizer, source.trained_rows() if source else TrainedRows(), options.float16)
         return cast(PretrainResult, run.close(result))
@@ -97,7 +97,7 @@ def _card(given: Given, plan: PretrainPlan, only_order_head: bool, has_pairs: bo
     if source and only_order_head and "mlm" not in source.card.heads:
         heads = ("sop",)
     length = max(plan.length, source.card.length if source else 0)
-    # A teacher's vectors are learnt by their cosine, so their length means nothing.
+    # The student learns the teacher's vectors by a cosine loss, so the length of its own vectors means nothing.
     return Card(length=length, longest=plan.length, mask_cap=plan.mask_cap, heads=heads, normalize=bool(given.teacher))
 
 

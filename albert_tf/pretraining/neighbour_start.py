@@ -1,16 +1,16 @@
-"""Initial weights with which each head already looks at a neighbouring token.
+"""Initial weights with which each attention head already attends to a neighbouring token.
 
-From the usual start, a small ALBERT sits at the unigram loss for a long time: attention is uniform,
-so no gradient tells positions apart. Only initial values change; the architecture stays standard.
+With the usual initial weights, a small ALBERT stays at the unigram loss for a long time. Its attention is uniform, so
+no gradient tells positions apart. Only the initial values change, and the architecture stays standard.
 """
 
 import numpy as np
 
 from albert_tf.modeling.backbone import AlbertBackbone, sinusoids
 
-CHANNELS = 16  # of the embedding, that start as pure position
-PEAK = 6.0  # a head's starting score for its neighbour
-CARRIED = 0.5  # of its input's scale, that a value or output matrix starts by passing on, at least
+CHANNELS = 16  # the most embedding channels that start with nothing but the position
+PEAK = 6.0  # an attention head's initial score for its neighbour
+CARRIED = 0.5  # a value or output matrix starts by passing on at least this share of its input's scale
 
 
 def start_at_neighbours(backbone: AlbertBackbone, peak: float = PEAK) -> None:
@@ -37,7 +37,7 @@ def start_at_neighbours(backbone: AlbertBackbone, peak: float = PEAK) -> None:
         table = weight.numpy() * keep
         table[:, :count] = 0
         weight.assign(table)
-    if config.projects:  # at unit scale, which is what the block gets on every later pass
+    if config.projects:  # the projection outputs unit scale, as the block gets in every later layer
         kernel = backbone.projection.kernel.numpy()
         kernel /= kernel.std() * (len(kernel) - count) ** 0.5
         kernel[:count], kernel[:, :count] = 0, 0
@@ -55,7 +55,10 @@ def start_at_neighbours(backbone: AlbertBackbone, peak: float = PEAK) -> None:
 
 
 def _strengthen_values(backbone: AlbertBackbone) -> None:
-    """The usual scale suits a width of 768. In a narrow block, next to nothing of the neighbour would get through."""
+    """Scales up the value and output matrices of a narrow block.
+
+    The usual initial scale suits a width of 768. In a narrow block, it would pass on almost nothing of the neighbour.
+    """
     config = backbone.config
     gain = max(CARRIED / (config.initializer_range * np.sqrt(config.hidden_size)), 1.0)
     for attention in backbone.attentions:
@@ -64,7 +67,7 @@ def _strengthen_values(backbone: AlbertBackbone) -> None:
 
 
 def _shift(frequencies: np.ndarray, offset: int) -> np.ndarray:
-    """The rotation that turns the sinusoids of position p into those of p + offset."""
+    """Returns the rotation that turns the sinusoids of position p into those of p + offset."""
     matrix = np.zeros((2 * len(frequencies),) * 2)
     for index, angle in enumerate(frequencies * offset):
         pair = slice(2 * index, 2 * index + 2)

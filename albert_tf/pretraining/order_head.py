@@ -1,4 +1,4 @@
-"""A sentence-order head for a frozen encoder, such as the released one, which ships without it."""
+"""Fits a sentence-order head on a frozen encoder. The released ALBERT, for example, ships without that head."""
 
 import dataclasses
 import time
@@ -22,7 +22,11 @@ ORDER_HEAD_STEPS = 32
 def fit_order_head(
     model: AlbertPretrainer, train: PretrainingBatches, steps: int, held_out: PretrainingBatches, pairs: int
 ) -> dict[str, Any]:
-    """Pairs are unmasked whole sentences, as `order` will see them. Each is encoded once; the fit is convex."""
+    """Fits the order head, and returns the run's result with the held-out accuracy.
+
+    The pairs are whole, unmasked sentences, as the `order` task will see them. Each pair is encoded once, and the fit
+    is convex.
+    """
     train, held_out = (dataclasses.replace(each, mask_cap=0, whole_sentences=True) for each in (train, held_out))
     backbone, began = model.backbone, time.monotonic()
     pooled = tf.function(

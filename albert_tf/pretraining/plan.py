@@ -1,4 +1,4 @@
-"""What a pre-training run reads, and what it decides from that."""
+"""Reads the inputs of a pre-training run, and makes its plan from them."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from albert_tf.training.plan import Plan, Recipe, Request
 
 STEPS, CONTINUED_STEPS = 6000, 1000
 BATCH_SIZE, FIXED_BATCH_SIZE = 32, 128  # fixed examples are mostly short
-TAUGHT_EPOCHS = 4  # the teacher reads no more text than the steps can go through this often
-TAUGHT_RATE = 3  # times the usual learning rate
-MOST_EXAMPLES = 2_000_000  # they are held in memory
+TAUGHT_EPOCHS = 4  # the teacher reads only as much text as the run can go through this many times
+TAUGHT_RATE = 3  # with a teacher, the learning rate is this many times the usual one
+MOST_EXAMPLES = 2_000_000  # fixed examples are held in memory
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Given:
     source: ModelFolder | None
     teacher: ModelFolder | None
     config: AlbertConfig
-    urls: dict[Path, str | None]  # each --corpus, and its address if it is remote
+    urls: dict[Path, str | None]  # the local path of each --corpus, and its address if it is remote
     prepared: Path | None
     files: list[Path]
 
@@ -39,7 +39,7 @@ class Given:
 class PretrainPlan(Plan):
     length: int
     mask_cap: int | None
-    most_examples: int | None = None  # that are cut once; None cuts new pairs in each epoch
+    most_examples: int | None = None  # the limit on fixed examples; with None, new pairs are cut in each epoch
 
 
 def read(options: PretrainOptions) -> tuple[Given, Request]:
@@ -48,7 +48,7 @@ def read(options: PretrainOptions) -> tuple[Given, Request]:
     )
     preset = options.preset or ("mini" if teacher else "tiny")
     config = source.config if source else AlbertConfig.preset(preset, **(options.architecture or {}))
-    checked_length(options.length, 0, config.max_position_embeddings)  # before --force clears anything
+    checked_length(options.length, 0, config.max_position_embeddings)  # fail before --force clears anything
     out = options.out or Path("runs") / (f"{Path(options.start).name}-continued" if options.start else preset)
     urls = dict(map(open_corpus_path, as_list(options.corpus)))
     prepared = next((path for path in urls if (path / MANIFEST).is_file()), None)
@@ -68,7 +68,7 @@ def read(options: PretrainOptions) -> tuple[Given, Request]:
 
 
 def _raw_files(paths: list[Path], out: Path) -> list[Path]:
-    """A run may lie inside the folder of its text."""
+    """Returns the corpus's files. The run's folder may lie inside the corpus, so its own files are left out."""
     files = find_files(paths)
     return [file for file in files if out.resolve() not in file.resolve().parents] or files
 
@@ -101,7 +101,7 @@ def _recipe(options: PretrainOptions, config: AlbertConfig) -> Recipe:
 
 
 def default_rate(config: AlbertConfig, optimizer: str, batch_size: int, continued: bool) -> float:
-    if optimizer == "lamb":  # the published rate, by the square-root rule
+    if optimizer == "lamb":  # the published rate, scaled by the square root of the batch size
         rate = 0.00176 * (batch_size / 4096) ** 0.5
     else:
         rate = 1e-3 * min(1, 128 / config.hidden_size)

@@ -1,4 +1,4 @@
-"""The `prepare` command: a prepared corpus in a local or remote folder."""
+"""The `prepare` command, which writes a tokenized corpus to a local or remote folder."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ def prepare(options: PrepareOptions) -> PrepareResult:
     tokenizer = open_tokenizer(locate(local_copy(options.start), weights=False)) if options.start else None
     out, mirror, whole = options.out, Mirror(options.out), options.part[1] == 1
     files = find_files(map(local_copy, as_list(options.corpus)))
-    # A corpus folder may hold its own prepared form.
+    # The prepared files may lie inside the folder of the raw text, and must not be read as text.
     own = {path.resolve() for path in written_files(mirror.path)}
     files = [file for file in files if file.resolve() not in own and file.suffix != PARTIAL]
     if not files:

@@ -1,4 +1,4 @@
-"""What a new model takes from its teacher before any step: words for its vocabulary, and its embedding."""
+"""Initializes a student from its teacher. The student takes words for its vocabulary, and its embeddings."""
 
 import random
 import string
@@ -9,16 +9,18 @@ import numpy as np
 from albert_tf.modeling.backbone import AlbertBackbone
 from albert_tf.text.tokenizer import Tokenizer
 
-WORD_COPIES = 4  # that are added to the text from which the vocabulary is trained
-SENTENCES_PER_SIGN = 60  # a copy of each sign for this many sentences makes " ," one token, and not two
+WORD_COPIES = 4  # copies of each of the teacher's words that are added to the vocabulary's training text
+# Each punctuation mark is added once per this many sentences. That makes " ," one token instead of two.
+SENTENCES_PER_SIGN = 60
 ASCII = string.ascii_letters + string.digits + string.punctuation
-WORD_SCALE, POSITION_SCALE = 0.05, 0.015  # root mean squares
+WORD_SCALE, POSITION_SCALE = 0.05, 0.015  # the root mean squares of the initial embeddings
 
 
 def vocabulary_text(sentences: list[str], teacher: Tokenizer) -> list[str]:
-    """More copies of the words that the teacher has whole, so that the student has them whole too.
+    """Returns extra text for training the vocabulary, so that the teacher's whole words become the student's too.
 
-    Only words that the sentences use are added, since a multilingual teacher's are mostly of other languages.
+    The text has copies of those words, the ASCII characters and punctuation. Only words that the sentences use are
+    added, since most words of a multilingual teacher belong to other languages.
     """
     used = np.zeros(len(teacher), bool)
     for ids in teacher.encode_many(sentences):
@@ -26,13 +28,16 @@ def vocabulary_text(sentences: list[str], teacher: Tokenizer) -> list[str]:
     words = teacher.whole_words(np.flatnonzero(used).tolist())
     signs = list(string.punctuation) * (len(sentences) // SENTENCES_PER_SIGN)
     added = words * WORD_COPIES + list(ASCII) + signs
-    return random.Random(0).sample(added, len(added))  # long repeats would slow the trainer to a crawl
+    return random.Random(0).sample(added, len(added))  # shuffled, since long repeats make the trainer very slow
 
 
 def start_from_teacher(
     student: AlbertBackbone, tokenizer: Tokenizer, teacher: AlbertBackbone, teacher_tokenizer: Tokenizer, seed: int
 ) -> None:
-    """Each token starts as the mean of the teacher's vectors for its spelling, reduced to the student's width."""
+    """Initializes the student's embeddings from the teacher's.
+
+    Each token starts as the mean embedding of the teacher's tokens that spell it, reduced to the student's width.
+    """
     ours, theirs, table = student.embeddings, teacher.embeddings, np.asarray(teacher.embeddings.words)
     spellings = [_spelling(token, tokenizer, teacher_tokenizer) for token in tokenizer.all_tokens]
     for own, other in zip(tokenizer.special, teacher_tokenizer.special, strict=True):
@@ -49,7 +54,10 @@ def start_from_teacher(
 
 
 def _spelling(token: str, tokenizer: Tokenizer, teacher: Tokenizer) -> list[int]:
-    """The teacher's ids for one of our tokens. The end of a word is given its token for that, if it has one."""
+    """Returns the teacher's ids that spell a student's token.
+
+    A token that continues a word gets the teacher's matching continuation token, if there is one.
+    """
     text = tokenizer.plain_text(token)
     if not tokenizer.starts_word(token) and (found := teacher.word_endings.get(text)) is not None:
         return [found]
@@ -57,7 +65,7 @@ def _spelling(token: str, tokenizer: Tokenizer, teacher: Tokenizer) -> list[int]
 
 
 def _assign_reduced(weight: Any, vectors: np.ndarray, scale: float) -> None:
-    """Keeps the main directions of `vectors`. Rows and columns that they lack keep their random start."""
+    """Assigns the principal components of `vectors` to `weight`. Rows and columns beyond them stay random."""
     centred = vectors - vectors.mean(0)
     directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : weight.shape[1]]
     reduced, table = centred @ directions, weight.numpy()

@@ -1,7 +1,7 @@
-"""What a teacher makes of each example: its vector for the text, and its state for each of the student's tokens.
+"""The teacher's targets for each example: a vector for the text, and a state for each of the student's tokens.
 
-They are computed once, and kept in a file of int8 rows. An example has a row for its vector, then one for each token.
-The losses are cosines, so each row is scaled to fill the range of int8, and no scale is stored.
+The targets are computed once, and kept in a file of int8 rows. An example has one row for its vector, then one for each
+token. The losses are cosines, so each row is scaled to fill the range of int8, and no scale is stored.
 """
 
 import functools
@@ -25,11 +25,13 @@ from albert_tf.training import teacher_cache
 from albert_tf.training.run_files import TEACHER_TARGETS
 from albert_tf.training.teacher_cache import TeacherCache, require_finite
 
-DEPTH = 2 / 3  # of the layer whose token states are learnt; the last one's cost 3 points on entities
+# The student learns the token states at this share of the teacher's depth. Learning the last layer's states costs 3
+# points on entities.
+DEPTH = 2 / 3
 
 
 class Teacher(KerasEngine):
-    """Reads an example's text, unmasked and with its own vocabulary."""
+    """Runs the teacher on an example's unmasked text, with the teacher's own vocabulary."""
 
     def __init__(self, model: TaskModel, tokenizer: Tokenizer) -> None:
         super().__init__(model)
@@ -45,7 +47,7 @@ class Teacher(KerasEngine):
         return {"states": tf.cast(states, tf.float32), "vector": vector}
 
     def read(self, examples: Sequence[TextExample], student: Tokenizer) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The vectors [examples, width], and for each example the states at the student's tokens [length, width]."""
+        """Returns the vectors [examples, width], and each example's states at the student's tokens [length, width]."""
         special, limit = self.tokenizer.special, self.model.config.max_position_embeddings - 2
         rows, places = [], []
         for example in examples:
@@ -63,9 +65,10 @@ class Teacher(KerasEngine):
 
 
 def covering_tokens(ours: list[Span], theirs: list[Span], shift: int = 0) -> np.ndarray:
-    """For each of our tokens, which of theirs covers its middle character, or else is the next after it.
+    """Returns, for each student token in `ours`, the index of the teacher token that covers its middle character.
 
-    Their text has `shift` more characters at its start.
+    If no token in `theirs` covers that character, the next one is taken. The teacher's text has `shift` extra
+    characters at its start.
     """
     middles = [shift + (start + end) // 2 for start, end in ours]
     found = np.searchsorted([end for _, end in theirs], middles, side="right")
@@ -73,13 +76,13 @@ def covering_tokens(ours: list[Span], theirs: list[Span], shift: int = 0) -> np.
 
 
 class _Scaling:
-    """Centres the vectors and standardises the states, by a sample of them."""
+    """Centres the vectors and standardises the states, with statistics from a subset of them."""
 
     def __init__(self, vectors: np.ndarray, states: list[np.ndarray], student_width: int) -> None:
         tokens, width = np.concatenate(states), vectors.shape[1]
         self.vector_mean, self.mean, self.deviation = vectors.mean(0), tokens.mean(0), tokens.std(0) + 1e-6
         self.directions = np.eye(width, dtype=np.float32)
-        if student_width < width:  # the student has room only for the main directions, which go first
+        if student_width < width:  # a narrower student learns only the principal components, which come first
             centred = vectors - self.vector_mean
             self.directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
             self.directions[:, student_width:] = 0
@@ -108,7 +111,7 @@ class Targets:
 
 
 def cache_targets(teacher: Teacher, corpus: FixedCorpus, student_width: int, work: Path) -> tuple[Targets, Targets]:
-    """Returns those of the training examples, and those of the held-out ones."""
+    """Returns the targets of the training examples, and the targets of the held-out examples."""
     examples = [*corpus.train.examples, *corpus.held_out.examples]
     first = functools.cache(lambda: teacher.read(examples[: teacher_cache.CHUNK], corpus.tokenizer))
     scaling = functools.cache(lambda: _Scaling(*first(), student_width))

@@ -1,4 +1,4 @@
-"""The text of a pre-training run, as batches: pairs that are cut anew in each epoch, or fixed examples."""
+"""Batches of a pre-training run's text: either pairs that are cut again in each epoch, or fixed examples."""
 
 import dataclasses
 from pathlib import Path
@@ -21,13 +21,13 @@ from albert_tf.text.loading import VOCABULARY, read_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.inputs import check_unknown_share
 
-TAUGHT_MASK_RATE = 0.1  # lower than usual, as the teacher's targets are of the unmasked text
+TAUGHT_MASK_RATE = 0.1  # lower than usual, since the teacher's targets come from the unmasked text
 
 Batches = PretrainingBatches | FixedBatches
 
 
 def open_text(given: Given, options: PretrainOptions, plan: PretrainPlan, work: Path) -> Corpus | FixedCorpus:
-    """Makes in `work` whatever is not there yet."""
+    """Opens the run's text, and first makes any files that are missing from `work`."""
     tokenizer = given.source.tokenizer() if given.source else None
     text: Corpus | FixedCorpus
     if plan.most_examples:
@@ -61,7 +61,7 @@ def _token_shards(given: Given, options: PretrainOptions, tokenizer: Tokenizer |
     prepared = given.prepared
     if not prepared:
         restart, size = not (work / MANIFEST).exists(), options.vocab_size or given.config.vocab_size
-        if restart:  # a run that was killed before it wrote the manifest leaves this
+        if restart:  # a run that was killed before it wrote the manifest may have left a vocabulary file
             (work / (tokenizer.file_name if tokenizer else VOCABULARY)).unlink(missing_ok=True)
         vocabulary = tokenizer, size, options.cased, options.keep_accents
         prepare_folder(given.files, work, *vocabulary, options.layout, force=restart)
@@ -74,7 +74,7 @@ def _token_shards(given: Given, options: PretrainOptions, tokenizer: Tokenizer |
 
 
 def pair_batches(text: Corpus, plan: PretrainPlan, sentence_task: str) -> tuple[PretrainingBatches, PretrainingBatches]:
-    """To train on, and held out."""
+    """Returns the training batches and the held-out batches."""
     size, seed = plan.recipe.batch_size, plan.recipe.seed
     batches = PretrainingBatches(text.train, text.tokenizer, size, plan.length, seed, plan.mask_cap, sentence_task)
     return batches, dataclasses.replace(batches, stream=text.held_out)
@@ -83,7 +83,7 @@ def pair_batches(text: Corpus, plan: PretrainPlan, sentence_task: str) -> tuple[
 def fixed_batches(
     text: FixedCorpus, plan: PretrainPlan, shapes: str, teacher: Teacher | None, width: int, work: Path
 ) -> tuple[FixedBatches, FixedBatches]:
-    """To train on, and held out. `width` is the student's."""
+    """Returns the training batches and the held-out batches. `width` is the student's hidden size."""
     masking = Masking(plan.mask_cap, TAUGHT_MASK_RATE, fewest=0) if teacher else Masking(plan.mask_cap)
     targets, held_out_targets = cache_targets(teacher, text, width, work) if teacher else (None, None)
     size, seed = plan.recipe.batch_size, plan.recipe.seed

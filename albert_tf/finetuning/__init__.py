@@ -1,1 +1,1 @@
-"""`finetune`: choose the start, fit a probe, tune, fit the head, calibrate and score. Also `review`."""
+"""The `finetune` and `review` commands."""

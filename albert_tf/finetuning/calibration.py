@@ -1,4 +1,4 @@
-"""Temperature scaling, folded into the head's weights, so that every export has calibrated scores."""
+"""Temperature scaling. The temperature is folded into the head's weights, so every export has calibrated scores."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,9 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
 MOST_ROWS = 500
-LEAST_PROBABILITY = 0.003  # of a row's own label; or a few wrong labels would make every score too low
+# The loss adds this to the probability of an example's own label. Otherwise a few wrong labels would make every score
+# too low.
+LEAST_PROBABILITY = 0.003
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,12 @@ class Logits:
     examples: list[Example]
     values: np.ndarray
     batch: Tensors
-    of_gate: np.ndarray  # empty without a gate
+    of_gate: np.ndarray  # the off-topic gate's logits; empty if the model has no gate
 
 
 @dataclass(frozen=True)
 class Calibration:
-    gain: float = 1.0  # for the logits: 1 over the temperature
+    gain: float = 1.0  # multiplies the logits; it is 1 / temperature
     gate_shift: float = 0.0
 
     def fold_into(self, model: TaskModel) -> None:
@@ -52,11 +54,11 @@ class Calibrator(KerasEngine):
         return {"logits": self.model.classifier_logits(inputs)}
 
     def logits(self, unseen: list[Example]) -> Logits:
-        """Of the model as it is now, for a sample of the examples."""
+        """Returns the logits that the model's current weights give for a random subset of the examples."""
         chosen = [unseen[index] for index in np.random.default_rng(0).permutation(len(unseen))[:MOST_ROWS]]
         samples = [sample for example in chosen for sample in self.task.samples(example)][:MOST_ROWS]
         rows_each = max(len(sample.rows) for sample in samples)
-        # A question with fewer choices is filled up with its first row, which the batch's mask then hides.
+        # A question with fewer choices is padded with copies of its first row. The batch's mask hides the copies.
         rows = [row for s in samples for row in (*s.rows, *s.rows[:1] * (rows_each - len(s.rows)))]
         length = max(len(row.ids) for row in rows)
         outputs = [output["logits"] for output in run_with_progress(self, rows, "Calibrating")]
@@ -69,7 +71,7 @@ class Calibrator(KerasEngine):
         return Logits(chosen, np.stack(outputs), batch, of_gate)
 
     def calibration(self, parts: list[Logits]) -> Calibration:
-        """The one that gives the least loss on all the parts."""
+        """Returns the gain with the lowest loss over all the parts, and the gate's shift if there is a gate."""
         if not parts:
             return Calibration()
         gain = best_gain(lambda gain: sum(self._loss(gain, part) for part in parts))

@@ -1,4 +1,4 @@
-"""`finetune`: choose the start, fit a probe, tune, fit the head, calibrate and score."""
+"""The `finetune` command: it chooses the start model, fits a probe, tunes, refits the head, calibrates and scores."""
 
 import dataclasses
 import itertools
@@ -52,7 +52,7 @@ def _train(run: Run[FinetunePlan], given: Given, devices: Devices) -> dict[str, 
     objective = Finetuning(model, plan.label_smoothing, has_background=bool(plan.background))
     validation = _validation(tuning, final) if plan.keeps_best else None
     fitted = fit(run, devices, objective, batches, validation, None, given.options.callbacks)
-    is_interrupted = "interrupted" in fitted.summary  # such a stop should be quick
+    is_interrupted = "interrupted" in fitted.summary  # an interrupted run skips the slow steps, to stop quickly
     if is_interrupted:
         model.card = model.card.for_training()
     else:
@@ -82,12 +82,12 @@ def _describe_rows(given: Given, plan: FinetunePlan, final: Split) -> None:
 
 
 def _validation(tuning: Tuning, final: Split) -> Validation | None:
-    """For --keep best. Otherwise the rows are scored once, at the end."""
+    """Returns the validation that --keep best needs. Without that flag, examples are scored only at the end."""
     task, recipe, scored = tuning.task, tuning.plan.recipe, final.scored
     if not scored:
         return None
     predictor = Predictor(task, KerasEngine(tuning.model, task))
-    # Scoring a row takes a third of the time of training on it, so this adds about a sixth.
+    # Scoring an example takes a third as long as training on it, so validation adds about a sixth to the run.
     affordable = recipe.steps * recipe.batch_size // (2 * len(scored))
     every = math.ceil(recipe.steps / min(max(affordable, 2), 4))
     return Validation(lambda _: predictor.score(scored), every, task.scorer.metric_for(scored))

@@ -1,4 +1,4 @@
-"""Which labels of a file are probably wrong, by heads that did not see the row."""
+"""Finds the labels that are probably wrong. Each example is judged by a head that was not trained on it."""
 
 import itertools
 import os
@@ -19,8 +19,9 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.scoring.repeats import is_first_copy, wordings
 
-DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97  # scores from which `review` lists a row, and `finetune` speaks of it
-WRONG_ODDS = 0.05  # of a label, before its text is read
+# `review` lists an example whose score reaches the first value. `finetune` mentions those that reach the second.
+DOUBTFUL, VERY_DOUBTFUL = 0.1, 0.97
+WRONG_ODDS = 0.05  # the prior odds that a label is wrong
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,10 @@ def labels_of(task: Task, example: Example) -> tuple[str, ...]:
 
 
 def judge(task: Task, examples: list[Example], logits: np.ndarray) -> list[Judgement]:
-    """The rows for which other labels are likelier than their own, the worst first.
+    """Returns the examples for which other labels are likelier than their own, the most doubtful first.
 
-    Each row's `logits` come from a head that did not see it. So a label that only one text has cannot be judged.
+    Each example's `logits` come from a head that was not trained on it. So a label that only one text has cannot be
+    judged.
     """
     given = [labels_of(task, example) for example in examples]
     texts = task.scorer.label_counts(list(itertools.compress(examples, is_first_copy(task, examples))))
@@ -47,12 +49,12 @@ def judge(task: Task, examples: list[Example], logits: np.ndarray) -> list[Judge
     for example, labels, row in zip(examples, given, logits, strict=True):
         marks = np.zeros(len(row), bool)
         marks[[task.label_ids[label] for label in labels]] = True
-        if task.has_thresholds:  # each label stands alone, so the changes add up
+        if task.has_thresholds:  # multilabel: the labels are independent, so their evidence adds up
             best = np.where(can_judge, row > 0, marks)
             evidence = abs(row[best != marks]).sum()
         else:
             best = np.arange(len(row)) == row.argmax() if can_judge[marks].all() else marks
-            evidence = row[best][0] - row[marks][0] - np.log(len(row) - 1)  # a slip may land on any other label
+            evidence = row[best][0] - row[marks][0] - np.log(len(row) - 1)  # a mistake may give any other label
         if (best != marks).any():
             suggested = tuple(sorted(task.card.labels[index] for index in np.flatnonzero(best)))
             found.append(Judgement(example, labels, suggested, float(expit(evidence + np.log(WRONG_ODDS)))))
@@ -60,7 +62,7 @@ def judge(task: Task, examples: list[Example], logits: np.ndarray) -> list[Judge
 
 
 def conflicts(task: Task, examples: list[Example]) -> list[list[Example]]:
-    """Each set of copies of a text that do not all have the same labels."""
+    """Returns each group of examples that have the same text but do not all have the same labels."""
     copies = defaultdict[tuple[str, ...], list[Example]](list)
     for example, text in zip(examples, wordings(task, examples), strict=True):
         copies[text].append(example)
@@ -68,7 +70,7 @@ def conflicts(task: Task, examples: list[Example]) -> list[list[Example]]:
 
 
 def mention_doubts(given: Given, answers: Answers) -> None:
-    """Says in one line if `review` has something to show. The rows of --train that were scored are judged."""
+    """Prints one line if `review` would find something. Only the scored examples of --train are judged."""
     task = given.task
     if task.name not in REVIEWED_TASKS:
         return
@@ -77,7 +79,7 @@ def mention_doubts(given: Given, answers: Answers) -> None:
     own = set(map(id, given.examples))
     doubted = sum(each.score >= VERY_DOUBTFUL and id(each.example) in own for each in judgements)
     found = []
-    if doubted > 1:  # a clean file may have one
+    if doubted > 1:  # even a clean file may have one doubtful label
         found.append(f"the labels of {doubted:,} or more rows look wrong")
     if conflicting := len(conflicts(task, given.examples)):
         found.append(f"{conflicting:,} texts have copies with different labels")

@@ -1,4 +1,4 @@
-"""After tuning, or a stop: the thresholds and the verdict, the model's folder and the result."""
+"""Ends a finished or stopped run: sets the thresholds, gives the verdict, saves the model and builds the result."""
 
 import dataclasses
 import shlex
@@ -20,7 +20,7 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.run import Run
 
-CHECKED_EXAMPLES = 200  # of the trained ones, where no row is new
+CHECKED_EXAMPLES = 200  # training examples that are checked when there is no unseen example to score
 
 
 def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split, answers: Answers) -> dict[str, Any]:
@@ -63,12 +63,16 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split,
 
 
 def _sample(trained: list[Example]) -> list[Example]:
-    """Rows that were trained on can show no score, but they can show that training failed."""
+    """Returns a subset of the training examples. They give no fair score, but can show that training failed."""
     return [trained[index] for index in np.random.default_rng(0).permutation(len(trained))[:CHECKED_EXAMPLES]]
 
 
 def _min_score(plan: FinetunePlan, model: TaskModel, task: Task, scored: list[Prediction]) -> float | None:
-    """It keeps most of the scored rows. Where there are none, it refuses most of the background."""
+    """Returns the score under which an answer should be refused, or None if there is no such threshold.
+
+    The threshold keeps most of the scored examples. If none was scored, a prototype model with a gate gets a threshold
+    that refuses most of the background texts.
+    """
     if scored and task.picks_one_label:
         return off_topic.min_score(scored, off_topic.KEPT_BY_FOLDS if plan.folds else off_topic.KEPT)
     if not (plan.by_prototypes and model.card.off_topic):

@@ -1,4 +1,4 @@
-"""Reading what a fine-tuning run is given: its rows, its other text, and the model that --from names."""
+"""Reads a fine-tuning run's inputs: the labelled examples, the unlabelled texts and the model that --from names."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -25,7 +25,9 @@ from albert_tf.training.inputs import checked_length, read_unlabelled
 from albert_tf.training.plan import Request
 
 SHOWN_LABELS = 100
-FEW_FOR_A_LABEL, FEWEST_SCORED = 4, 20  # rows
+# A file has few rows if it averages under FEW_FOR_A_LABEL examples per label. Such a file is scored only if at least
+# FEWEST_SCORED examples share their label with another example.
+FEW_FOR_A_LABEL, FEWEST_SCORED = 4, 20
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,29 @@ class Given:
     """The options, start model and examples that a run is planned from."""
 
     options: FinetuneOptions
-    source: ModelFolder  # of --from; without it, `mini` stands in until the start is chosen
+    source: ModelFolder  # the --from model; without that flag, `mini` stands in until the start model is chosen
     task: Task
     examples: list[Example]
     eval_examples: list[Example]
-    own_labels: tuple[str, ...]  # those of the examples
-    keeps_head: bool  # whether the task has the labels of `source`, to go on from its head
+    own_labels: tuple[str, ...]  # the labels in this run's data; a kept head may have more
+    keeps_head: bool  # whether training continues from the head of `source`, with all of its labels
     unlabelled: list[Example] = field(default_factory=list)
-    names: list[Example] = field(default_factory=list)  # of the listed labels that have no row
+    names: list[Example] = field(default_factory=list)  # the name of each label of --labels that has no example
 
     @property
     def typical_texts(self) -> list[Example]:
-        """The texts that show the language and the length of what the model will read."""
+        """The examples from which the language and the length of the model's inputs are judged."""
         return self.examples if self.can_be_scored else self.examples + (self.unlabelled or self.names)
 
     @property
     def has_few_rows(self) -> bool:
-        """Whether there are too few for each label to fit a probe to, or to tune on."""
+        """Whether there are too few examples per label to fit a probe or to tune the encoder."""
         is_few = len(self.examples) < FEW_FOR_A_LABEL * len(self.task.card.labels)
         return is_few and self.task.labels_one_text and not self.keeps_head
 
     @property
     def can_be_scored(self) -> bool:
-        """A label's only row cannot be held out, so a FAQ has none to score on."""
+        """Whether enough examples can be held out. A label's only example cannot be, so a FAQ gets no score."""
         if not self.has_few_rows:
             return bool(self.examples)
         return (
@@ -63,7 +65,7 @@ class Given:
         )
 
     def starting_from(self, name: str) -> "Given":
-        """Returns the same with another encoder, which has a vocabulary of its own and may have a prefix."""
+        """Returns a copy that starts from another encoder, with that encoder's vocabulary and any prefix."""
         source, kind = open_start(name), type(self.task)
         own = _new_card(kind, source, self.task.length, self.options.pooling)
         card = dataclasses.replace(self.task.card, prefixes=own.prefixes, pooling=own.pooling, normalize=own.normalize)
@@ -71,7 +73,10 @@ class Given:
         return dataclasses.replace(self, source=source, task=kind(tokenizer, card))
 
     def with_card(self, card: Card) -> "Given":
-        """Returns the same with a stored plan's card. Its entity types may lack the roles that the rows have."""
+        """Returns a copy that uses a stored plan's card.
+
+        The card's entity types may lack roles that the examples have. The examples are then tidied to match the card.
+        """
         task = type(self.task)(self.task.tokenizer, card)
         if set(self.task.entity_types) <= set(task.entity_types):
             return dataclasses.replace(self, task=task)
@@ -83,7 +88,7 @@ class Given:
 
 
 def open_start(name: str) -> ModelFolder:
-    """Opens a start that was chosen for the user. A folder of theirs that is called `mini` is not meant."""
+    """Opens a start model that was chosen for the user. Here `mini` never means a local folder of that name."""
     return open_mini() if name == MINI else ModelFolder.open(name)
 
 
@@ -113,7 +118,7 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
     inputs |= {"unlabelled_text": [more]} if more else {}
     inputs |= {"label_file": [listed]} if (listed := label_file(options.labels)) else {}
     found: dict[str, Any] = {"columns": card.columns, "group_column": columns.group}
-    if not task.per_token:  # its labels may stand in columns of their own
+    if not task.per_token:  # a per-token task is left out, since its labels may be in columns of their own
         found["labels"] = card.labels
     request = Request("finetune", options, out, inputs, found, task, examples)
     given = Given(options, source, task, examples, eval_examples, card.labels, kept is not None, unlabelled, names)
@@ -123,11 +128,11 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
 def _read_rows(
     blank: Task, train: Source | Several | None, columns: Columns, options: FinetuneOptions, earlier: Card
 ) -> tuple[list[Example], list[Example], Card]:
-    """Returns the rows, the names of the listed labels that have no row, and the card of a model for both."""
+    """Returns the examples, the names of the listed labels that have no example, and a card that covers both."""
     listed = [] if options.labels is None else blank.reader.tidy(read_listed(options.labels), "")
 
     def read_as(labels: tuple[str, ...]) -> tuple[list[Example], list[Example], Card]:
-        """A reader that knows labels gives the rows their spellings."""
+        """Reads the data. A label that matches one of `labels` takes the spelling that it has there."""
         reader = blank.with_card(labels=labels).reader
         own = reader.tidy(listed, "") if listed else []
         rows = reader.read_labelled(train, columns, check=False) if train else []
@@ -151,7 +156,10 @@ def _new_card(kind: type[Task], source: ModelFolder, length: int, pooling: str |
 
 
 def further_training(task: Task, earlier: Card) -> Card | None:
-    """The card with which `earlier`'s head is kept, with all of its labels; None where a new head loses nothing."""
+    """Returns the card for continuing from the head of `earlier`, with all of its labels.
+
+    Returns None if that head does not suit the data, or if a new head would lose nothing.
+    """
     card = task.card
     if card.task != earlier.task:
         return None

@@ -1,4 +1,4 @@
-"""Pseudo-labels for unlabelled texts, from a head's answers and from the texts that lie nearest."""
+"""Pseudo-labels for unlabelled texts. They combine a linear head's predictions with those of the nearest neighbours."""
 
 import numpy as np
 from scipy.special import softmax
@@ -9,12 +9,12 @@ from albert_tf.fitting.heads import linear_problem
 from albert_tf.fitting.linear import Target
 from albert_tf.tasks.features import Example, Sample
 
-NEIGHBOURS, ROUNDS = 6, 5  # a text is one of its own neighbours
-HEAD_SHARE = 0.3  # of each guess; the rest is the mean of its neighbours' guesses
+NEIGHBOURS, ROUNDS = 6, 5  # a text counts as one of its own neighbours
+HEAD_SHARE = 0.3  # the head's share of each pseudo-label; the rest is the mean over the text's neighbours
 
 
 def guessed_samples(encoder: FrozenEncoder, real: list[Sample], texts: list[Example]) -> list[Sample]:
-    """A sample for each text, with the label that the `real` samples suggest for it."""
+    """Returns a sample for each text, with a pseudo-label that is inferred from the labelled samples in `real`."""
     samples = [Sample(encoder.task.rows(text)[:1]) for text in texts]
     known, standardising = linear_problem(encoder, encoder.task, real)
     vectors = standardising(encoder.pooled(samples))
@@ -24,10 +24,10 @@ def guessed_samples(encoder: FrozenEncoder, real: list[Sample], texts: list[Exam
 
 
 def guess_labels(known: Target, vectors: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns a label and a weight for each of the texts that have these vectors, and these logits from a head.
+    """Returns a pseudo-label and a weight for each text, given the texts' vectors and a head's logits for them.
 
-    A sure guess weighs more. A label's guesses together weigh no more than its rows, so that text which is mostly of
-    a few labels, or of none, cannot outvote them.
+    A confident pseudo-label weighs more. The pseudo-labels of one label together weigh no more than its labelled
+    examples. So the unlabelled texts cannot outvote the examples, even if most texts belong to a few labels or to none.
     """
     features = np.vstack([known.features, vectors])
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(features)), metric="cosine").fit(features)

@@ -1,4 +1,4 @@
-"""Reading --labels: a list, or a file with a label on each line or in a column."""
+"""Reads --labels, which is a list, or a file with a label on each line or in a column."""
 
 import os
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from albert_tf.tables.shapes import Shape, shape_of
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.labels.label_spellings import in_words
 
-HEADERS = ("label", "labels", "category", "class", "intent", "topic", "name")  # of a column of labels
+HEADERS = ("label", "labels", "category", "class", "intent", "topic", "name")  # usual names of a label column
 
 
 def label_file(given: StrPath | Sequence[str] | None) -> Path | None:
@@ -25,7 +25,7 @@ def label_file(given: StrPath | Sequence[str] | None) -> Path | None:
 
 
 def read_listed(given: StrPath | Sequence[str]) -> list[Example]:
-    """Returns an example for each label. Its text is the label's description if the file has one, and else empty."""
+    """Returns an example for each label. Its text is the label's description, or empty if there is none."""
     if path := label_file(given):
         listed = _read_file(path)
     else:
@@ -45,7 +45,7 @@ def _read_file(path: Path) -> list[Example]:
             Example(_description(record), target=cells["text"].strip(), where=where) for where, cells, record in rows
         ]
     lines = [(line.strip(), f"{path}:{number}") for number, line in enumerate(file.lines(), 1) if line.strip()]
-    if len(lines) == 1:  # all of them on one line
+    if len(lines) == 1:  # a single line holds all the labels, separated by commas
         lines = [(name.strip(), lines[0][1]) for name in lines[0][0].split(",")]
     has_header = bool(lines) and key(lines[0][0]) in HEADERS
     return [Example("", target=name, where=where) for name, where in lines[has_header:]]
@@ -57,7 +57,10 @@ def _description(record: Record) -> str:
 
 
 def as_rows(listed: list[Example], rows: list[Example]) -> list[Example]:
-    """Returns the name of each listed label that no row has, as a row. A name must be words to stand for its label."""
+    """Returns an example for each listed label that has none in `rows`. Its text is the label's name.
+
+    Such a name must consist of words, since the model has nothing else to learn the label from.
+    """
     has_rows = {row.target for row in rows}
     lacking = [each for each in listed if each.target not in has_rows]
     names = in_words(list(dict.fromkeys(each.target for each in listed)))

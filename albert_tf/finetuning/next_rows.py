@@ -17,7 +17,7 @@ MOST_READ = 10_000  # texts; a larger file is sampled
 
 
 def next_rows(model: Predictor, texts: list[Example], count: int) -> list[Record]:
-    """Returns texts with the model's guess as their `label`, in the order of the labels."""
+    """Returns up to `count` texts, each with the model's prediction as its `label`, in the order of the labels."""
     task, distinct = model.definition, list({text.key: text for text in reversed(texts)}.values())[::-1]
     pool = random.Random(0).sample(distinct, MOST_READ) if len(distinct) > MOST_READ else distinct
     pool = [text for text, known in zip(pool, model.trained_rows().had_labels(task, pool), strict=True) if not known]
@@ -32,17 +32,17 @@ def next_rows(model: Predictor, texts: list[Example], count: int) -> list[Record
 
 
 def unsure_and_varied(scores: np.ndarray, count: int) -> list[int]:
-    """Returns the places of so many rows of `scores`.
+    """Returns the indices of up to `count` texts that the model is unsure of and that differ from each other.
 
-    The rows are clustered by their scores, and the one nearest to each centre is taken. A row pulls on a centre by
-    how close its two best labels are, and by how likely it is to be on topic.
+    `scores` is [texts, labels]. The texts are clustered by their scores, and the text nearest to each centre is chosen.
+    A text weighs more in the clustering if its two best labels are close, and if it is likely to be on topic.
     """
     if len(scores) <= count:
         return list(range(len(scores)))
     shares = normalize(scores, "l1")
     second, best = np.sort(shares, axis=1)[:, -2:].T
     weights = (1 - (best - second)) ** 2 * scores.sum(axis=1) + 1e-6
-    with warnings.catch_warnings(action="ignore"):  # about fewer different rows than clusters
+    with warnings.catch_warnings(action="ignore"):  # KMeans warns if it has fewer distinct points than clusters
         distances = KMeans(count, n_init=1, random_state=0).fit_transform(np.sqrt(shares), sample_weight=weights)
     chosen: list[int] = []
     for to_centre in distances.T:

@@ -1,4 +1,4 @@
-"""The plan of a fine-tuning run: the rows are measured and split, and the recipe decides the rest."""
+"""Plans a fine-tuning run. This module measures and splits the examples, and `recipe` decides the rest."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,22 +18,22 @@ from albert_tf.text.languages import is_multilingual
 from albert_tf.training.inputs import check_examples_vocabulary
 from albert_tf.training.plan import Recipe, RowsPlan
 
-MOST_FOR_HEAD = 5000  # rows; a larger file trains its head well enough
+MOST_FOR_HEAD = 5000  # examples; with more, tuning trains the head well enough and it is not refitted
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetunePlan(RowsPlan):
-    start: str  # the encoder, unless --from names it
+    start: str  # the name of the start model; it is opened only when --from names none
     card: Card
     keeps_head: bool
     keeps_best: bool
     label_smoothing: float
-    passes: float  # over the labelled rows
-    folds: int = 0  # of the cross-validation, where no row is held out
-    refits_head: bool = False  # on the tuned encoder
-    background: int = 0  # off-topic samples in tuning
-    guessed: int = 0  # unlabelled texts in tuning
-    trains_words: bool = True  # the embedding of the tokens
+    passes: float  # epochs over the labelled examples
+    folds: int = 0  # the number of cross-validation folds; 0 means no cross-validation
+    refits_head: bool = False  # whether the head is fitted again on the tuned encoder
+    background: int = 0  # the most off-topic samples that are mixed into tuning
+    guessed: int = 0  # the most unlabelled texts that the run uses
+    trains_words: bool = True  # whether the token embedding is trained
     by_prototypes: bool = False  # nothing is tuned, and the head gives a text the label of the nearest prototype
 
 
@@ -45,7 +45,7 @@ class _Rows(NamedTuple):
 
 
 def decide(given: Given, parts: int) -> FinetunePlan:
-    """`parts` is how many ways a batch is split."""
+    """Returns the run's plan. `parts` is the number of micro-batches in a batch, over all devices."""
     options = given.options
     _refuse_unusable_flags(options, given.task)
     given, labels = with_start(given)
@@ -82,7 +82,11 @@ def decide(given: Given, parts: int) -> FinetunePlan:
 
 
 def _takes_prototypes(given: Given) -> bool:
-    """With few rows, they beat tuning. But if there are rows, a flag for tuning is followed, and base is tuned."""
+    """Returns whether the run uses prototypes, which beat tuning when the labels have few examples.
+
+    A run that has examples is still tuned if a tuning flag is given, or if its start model is not a sentence encoder
+    (base, for example).
+    """
     flags = given.options.tuning_flags
     if flags and not given.examples:
         raise AlbertError(f"{flags[0]} is for tuning on labelled rows, and there are none; leave it out")
@@ -122,7 +126,7 @@ def _refuse_unusable_flags(options: FinetuneOptions, task: Task) -> None:
 
 
 def _with_pooling(given: Given, labels: recipe.Labels) -> Task:
-    """The task with its pooling and its windows, where neither a flag nor an earlier head settles them."""
+    """Returns the task with its pooling and windows chosen, unless a flag or a kept head has settled them."""
     options, task, earlier = given.options, given.task, given.source.card
     if not (task.has_head and "pooling" in task.options):
         return task
@@ -137,7 +141,7 @@ def _with_pooling(given: Given, labels: recipe.Labels) -> Task:
 
 
 def _has_gate(given: Given, labels: recipe.Labels) -> bool:
-    """Also says which it is, and why."""
+    """Returns whether the model gets an off-topic gate. If no flag decided that, it tells the user why."""
     asked, wanted = given.options.off_topic, recipe.wants_gate(given.options, labels)
     if wanted and len(given.own_labels) < len(given.task.card.labels):
         if asked:
@@ -176,14 +180,18 @@ def _size(given: Given, task: Task, trained: tuple[int, ...]) -> recipe.Size:
         sum(tokens) / len(tokens),
         has_entities=bool(task.entity_types),
         has_windows=bool(task.card.window),
-        # The background is English. Tuned against it, a multilingual model would learn that English is off topic.
+        # The background texts are English. Tuning on them would teach a multilingual model that English is off topic.
         has_background=task.card.off_topic and not is_multilingual(task.tokenizer),
         unlabelled=len(given.unlabelled),
     )
 
 
 def _can_refit(given: Given, trained: list[Example]) -> bool:
-    """A new head must lose nothing: neither a label that only an earlier model knows, nor rows past its budget."""
+    """Returns whether the head can be fitted again without losing anything.
+
+    A new head would lose any label or tag that only an earlier model knows. It would also lose the examples beyond the
+    limit that a head is fitted on.
+    """
     task = given.task
     if not task.probe_target or len(given.own_labels) < len(task.card.labels) or len(trained) > MOST_FOR_HEAD:
         return False

@@ -1,4 +1,4 @@
-"""Every choice of a fine-tuning run, as a function of a few numbers. `docs/methods.md` says what each is worth."""
+"""The choices of a fine-tuning run, as functions of a few numbers. `docs/methods.md` says what each choice gains."""
 
 import math
 from dataclasses import dataclass
@@ -10,36 +10,43 @@ from albert_tf.tasks import TASKS
 from albert_tf.training.plan import Recipe
 
 MANY_CLASSES = 6
-EASY_LOSS = 1 / 3  # of a probe, as a share of the loss of a constant answer
-FEWEST_FOR_GATE = 3  # labels; two, such as spam and not spam, leave no text out
+EASY_LOSS = 1 / 3  # labels are easy if a probe's loss is under this share of a constant answer's loss
+FEWEST_FOR_GATE = 3  # labels; two labels, such as spam and not spam, already cover every text
 
-SEEN_BY_LIGHT, SEEN_BY_HEAVY = 120, 80  # samples in a run, over the square root of those in the file
-HEAVY_FROM = 8  # times the arithmetic of mini; base has 12
-FOR_ENTITIES, FOR_LONG_TEXTS = 2.5, 1 / 3  # times as many samples
-BACKGROUND_SHARE, MOST_BACKGROUND = 0.5, 1500  # off-topic samples for each real one, and in all
-MOST_GUESSED = 3  # unlabelled texts for each real sample
-TOKENS_FOR_WORDS = 3  # in the rows, for each token of the vocabulary, from which its embedding is trained
+# A run trains on this many samples times the square root of the number of samples in the file.
+SEEN_BY_LIGHT, SEEN_BY_HEAVY = 120, 80
+HEAVY_FROM = 8  # a model is heavy from this many times mini's FLOPs; base has 12 times
+FOR_ENTITIES, FOR_LONG_TEXTS = 2.5, 1 / 3  # factors on the number of samples that a run trains on
+BACKGROUND_SHARE, MOST_BACKGROUND = 0.5, 1500  # off-topic samples per labelled sample, and their limit in a run
+MOST_GUESSED = 3  # the most unlabelled texts per labelled sample
+# The token embedding is trained only if the examples have at least this many tokens per vocabulary entry.
+TOKENS_FOR_WORDS = 3
 SMALLEST_BATCH, WARMUP = 4, 0.2
-FOLDS, MOST_CROSS_VALIDATED = 3, 160_000  # the latter is the work of one run, in tokens that mini trains on
+# A run is cross-validated only if it costs no more than training mini on MOST_CROSS_VALIDATED tokens.
+FOLDS, MOST_CROSS_VALIDATED = 3, 160_000
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What the choice of a start knows about a file."""
+    """The facts about a file's labels from which the start model, the pooling and the gate are chosen."""
 
     one_text: bool  # whether each answer is for a single text as a whole: no pairs, questions or entities
-    classes: int = 0  # 0 unless each text has exactly one label
-    probe_loss: float = 1.0  # on the frozen encoder; it is measured only where `classes` leaves the choice open
-    has_few_rows: bool = False  # for each label; their names must then say what they mean, as those of topics do
+    classes: int = 0  # the number of labels; 0 unless each example is a single text with exactly one label
+    probe_loss: float = 1.0  # relative to a constant answer's loss; measured only if a choice depends on it
+    has_few_rows: bool = False  # few examples per label; the names must then carry the meaning, as topic names do
 
     @property
     def are_topics(self) -> bool:
-        """Many classes are intents or topics, and so are labels that a frozen sentence encoder tells apart easily."""
+        """Whether the labels are intents or topics.
+
+        They count as such if they have few examples, if there are many of them, or if a frozen sentence encoder tells
+        them apart easily.
+        """
         return self.has_few_rows or self.classes >= MANY_CLASSES or self.probe_loss < EASY_LOSS
 
 
 def choose_start(options: FinetuneOptions, labels: Labels, is_english: bool) -> tuple[str, str]:
-    """Returns the encoder to start from where the user names none, and the reason."""
+    """Returns the start model for a run in which the user names none, and the reason for the choice."""
     embeds = not TASKS[options.task].has_head
     if not is_english:
         return MULTILINGUAL_MODEL, "the ALBERTs know only English"
@@ -55,7 +62,10 @@ def choose_start(options: FinetuneOptions, labels: Labels, is_english: bool) -> 
 
 
 def wants_gate(options: FinetuneOptions, labels: Labels) -> bool:
-    """Labels that are not topics, such as those of sentiment, are taken to cover all text."""
+    """Returns whether an off-topic gate is wanted.
+
+    Labels that are not topics, such as those of sentiment, are assumed to cover all text.
+    """
     if options.off_topic is not None:
         return options.off_topic
     return labels.classes >= FEWEST_FOR_GATE and labels.are_topics
@@ -63,9 +73,9 @@ def wants_gate(options: FinetuneOptions, labels: Labels) -> bool:
 
 @dataclass(frozen=True)
 class Size:
-    """What the length of a run is decided from."""
+    """The facts about the data from which the length of a run is decided."""
 
-    samples: int  # of the labelled rows
+    samples: int  # the number of samples that the labelled examples give
     tokens_each: float
     has_entities: bool = False
     has_windows: bool = False
@@ -76,15 +86,18 @@ class Size:
 @dataclass(frozen=True)
 class Schedule:
     recipe: Recipe
-    passes: float  # over the labelled rows
+    passes: float  # epochs over the labelled examples
     background: int  # off-topic samples that are mixed in
-    guessed: int  # unlabelled texts that are mixed in, with guessed labels
-    trains_words: bool  # few rows would move a few words away from all the others
-    is_cheap: bool  # whether the run may be repeated for each fold
+    guessed: int  # unlabelled texts that are mixed in, with pseudo-labels
+    trains_words: bool  # false for a small file, which would move a few embeddings away from all the others
+    is_cheap: bool  # whether the run is cheap enough to repeat for each fold
 
 
 def schedule(options: FinetuneOptions, size: Size, config: AlbertConfig, parts: int = 1) -> Schedule:
-    """`parts` is how many ways a batch is split. A flag replaces the matching choice."""
+    """Returns the run's length, batch size, learning rate and mix of samples. A flag overrides the matching choice.
+
+    `parts` is the number of micro-batches in a batch, over all devices.
+    """
     weight = config.flops_per_token(0) / _mini().flops_per_token(0)
     seen = (SEEN_BY_HEAVY if weight >= HEAVY_FROM else SEEN_BY_LIGHT) * math.sqrt(size.samples)
     seen *= FOR_ENTITIES if size.has_entities else FOR_LONG_TEXTS if size.has_windows else 1

@@ -28,7 +28,7 @@ from albert_tf.tasks.scoring.breakdown import confusions
 from albert_tf.training.inputs import check_examples_vocabulary, checked_length
 
 JOINER = ", "
-ROWS = 50  # to label, unless --rows says otherwise
+ROWS = 50  # the default of --rows: how many texts are listed for labelling
 
 
 @takes(ReviewOptions)

@@ -1,4 +1,4 @@
-"""Answers for rows that the answering model never saw. They serve the score, the calibration and the thresholds."""
+"""Predictions for examples that the model was not trained on. The score, calibration and thresholds come from them."""
 
 import itertools
 import math
@@ -19,28 +19,33 @@ from albert_tf.tasks.features import Example, Prediction
 from albert_tf.training.harness import Fitted, fit_again
 
 PARTS_IN_FOLD = 3
-FOLD_STEPS = 0.8  # of the run's; the rest have only a twentieth of its summed learning rate
+# A fold takes this share of the run's steps. The remaining steps have only a twentieth of the summed learning rate.
+FOLD_STEPS = 0.8
 
 
 @dataclass(frozen=True)
 class Split:
-    """The rows that one model is trained on, and those that it is scored on."""
+    """The examples that one model is trained on, and those that it is scored on."""
 
     trained: list[Example]
-    texts: list[Example]  # of --unlabelled
+    texts: list[Example]  # the texts of --unlabelled that this model learns from
     scored: list[Example]
-    repeats: int  # rows that would be scored, but repeat one that this model or an earlier one was trained on
+    repeats: int  # how many examples are not scored because they repeat training data of this or an earlier model
 
 
 def final_split(given: Given, plan: FinetunePlan) -> Split:
-    """That of the model which is saved. With cross-validation, it has no row to be scored on."""
+    """Returns the split of the model that is saved. With cross-validation, this split has no example to score."""
     return _split(
         given, plan, given.rows(plan.trained), given.eval_examples if plan.uses_eval else given.rows(plan.held_out)
     )
 
 
 def _splits(given: Given, plan: FinetunePlan, parts: np.ndarray, chosen: Iterable[int]) -> list[Split]:
-    """For each of the `chosen` parts of the trained rows: the split that scores it, if it has a new row."""
+    """Returns, for each `chosen` part, the split that scores that part and trains on the other parts.
+
+    `parts` gives the part of each training example. A split is left out if it has nothing to train on, or no unseen
+    example to score.
+    """
     rows = given.rows(plan.trained)
     sides = ([list(itertools.compress(rows, side)) for side in (parts != part, parts == part)] for part in chosen)
     return [split for trained, others in sides if trained and (split := _split(given, plan, trained, others)).scored]
@@ -58,9 +63,9 @@ def _split(given: Given, plan: FinetunePlan, trained: list[Example], others: lis
 @dataclass(frozen=True)
 class Answers:
     splits: list[Split]
-    predictions: list[Prediction]  # calibrated, for the scored rows of each split in turn
+    predictions: list[Prediction]  # calibrated; they follow the scored examples of each split in turn
     logits: list[Logits]
-    gain: float  # of the calibration
+    gain: float  # the calibration's factor for the logits
 
     @property
     def scored(self) -> list[Example]:
@@ -68,10 +73,10 @@ class Answers:
 
 
 def _cross_validate(tuning: Tuning, fitted: Fitted) -> Iterator[Split]:
-    """Gives each split while the model is as it was trained on that split.
+    """Trains the model on each split in turn, and yields the split while the model has those weights.
 
-    The encoder is tuned without a whole fold. A head takes no time to fit, so it leaves out only a part of the fold.
-    The scored models are then more like the saved one, which has seen every row.
+    The encoder is tuned without a whole fold. A head is quick to fit, so each head leaves out only a part of that fold.
+    This makes the scored models more like the saved model, which is trained on every example.
     """
     given, plan = tuning.given, tuning.plan
     count = plan.folds * (PARTS_IN_FOLD if plan.refits_head else 1)
@@ -90,7 +95,7 @@ def _cross_validate(tuning: Tuning, fitted: Fitted) -> Iterator[Split]:
 
 
 def calibrate_and_answer(tuning: Tuning, fitted: Fitted, final: Split, cross_validates: bool) -> Answers:
-    """Calibrates the tuned model, on the answers for its held-out rows or on those of a cross-validation."""
+    """Calibrates the tuned model on held-out or cross-validated examples, and returns the predictions for them."""
     model, task, tuned = tuning.model, tuning.task, tuning.weights()
     calibrator, splits, weights, logits = Calibrator(tuning.engine), [], [], []
     for split in _cross_validate(tuning, fitted) if cross_validates else [final] * bool(final.scored):
@@ -111,7 +116,7 @@ def calibrate_and_answer(tuning: Tuning, fitted: Fitted, final: Split, cross_val
 
 
 def by_others_thresholds(task: Task, examples: list[Example], predictions: list[Prediction]) -> list[Prediction]:
-    """Each row's answer with the thresholds that the other folds choose, so that no row chooses its own."""
+    """Decodes each prediction with thresholds chosen on the other folds, so that no example chooses its own."""
     folds, tasks = assign_folds(task, examples, 0), []
     for fold in range(FOLDS):
         others = [list(itertools.compress(column, folds != fold)) for column in (examples, predictions)]
@@ -121,7 +126,7 @@ def by_others_thresholds(task: Task, examples: list[Example], predictions: list[
 
 
 def describe_scored(given: Given, plan: FinetunePlan, answers: Answers) -> str:
-    """The result's `scored_on`."""
+    """Returns the result's `scored_on`, which says which examples the score comes from."""
     task, scored = given.task, answers.scored
     if not scored:
         if plan.by_prototypes and not given.can_be_scored:

@@ -1,4 +1,4 @@
-"""Measuring what the choice of a start depends on: the language of the rows, and how easy their labels are."""
+"""Measures what the choice of a start model depends on: the examples' language, and how easy their labels are."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ from albert_tf.text.loading import open_tokenizer
 from albert_tf.text.tokenizer import Tokenizer
 from albert_tf.training.inputs import cause_of_misreading, has_foreign_rows, sampled_texts
 
-BETTER_SPELLING = 0.8  # the multilingual vocabulary must need under this share of mini's tokens
+BETTER_SPELLING = 0.8  # the multilingual vocabulary is better if it needs under this share of mini's tokens
 OTHER_STARTS = {
     MINI: "for a better score from a larger, slower model, add --from best",
     BASE_MODEL: "for a model that is ten times as fast, and scores lower, add --from mini",
@@ -25,7 +25,7 @@ OTHER_STARTS = {
 
 
 def with_start(given: Given) -> tuple[Given, recipe.Labels]:
-    """Returns the run with the encoder that it starts from, and what was found out about its labels."""
+    """Returns the run's inputs with the start model chosen, and the facts that were found about the labels."""
     options = given.options
     if options.named_start is not None:
         return given, _describe_labels(given, _judge_of_labels)
@@ -42,7 +42,10 @@ def with_start(given: Given) -> tuple[Given, recipe.Labels]:
 
 
 def _describe_labels(given: Given, judge: Callable[[Given], Given], decides_start: bool = False) -> recipe.Labels:
-    """A probe is fitted only if the start or the gate depends on it. `judge` gives the run with the probe's encoder."""
+    """Returns the facts about the labels. A probe is fitted only if the start model or the gate depends on it.
+
+    `judge` returns the run's inputs with the encoder that the probe should use.
+    """
     task = given.task
     classes = len(task.card.labels) if task.picks_one_label and not task.takes_pair else 0
     labels = recipe.Labels(task.pools_windows and not task.takes_pair, classes, has_few_rows=given.has_few_rows)
@@ -52,7 +55,10 @@ def _describe_labels(given: Given, judge: Callable[[Given], Given], decides_star
 
 
 def _judge_of_labels(given: Given) -> Given:
-    """`mini` judges wherever it can read the rows, so that naming the default's start gives the same model."""
+    """Returns the inputs with `mini` as the probe's encoder, unless `mini` cannot read the examples.
+
+    The default run also probes `mini`. So naming the default's start model with --from gives the same model.
+    """
     by_mini = given.starting_from(MINI)
     return given if cause_of_misreading(by_mini.task.tokenizer, given.examples) else by_mini
 
@@ -67,7 +73,7 @@ def _probe_loss(given: Given) -> float:
 
 
 def needs_multilingual(english: Tokenizer, examples: list[Example]) -> bool:
-    """Whether the English vocabulary cannot spell the examples, and the multilingual one can."""
+    """Returns whether the English vocabulary tokenizes the examples badly, and the multilingual encoder is needed."""
     if not (cause := cause_of_misreading(english, examples)):
         return False
     words = words_of(sampled_texts(examples))

@@ -1,4 +1,4 @@
-"""More rows to learn entities from: copies in which a value is swapped for another of its type."""
+"""Data augmentation for entities: copies of an example in which values are swapped for others of the same type."""
 
 import dataclasses
 from collections import defaultdict
@@ -9,14 +9,15 @@ from albert_tf.tasks.features import Example
 from albert_tf.tasks.tag import label_and_role
 from albert_tf.text.tokenizer import Span
 
-SWAPPED = 0.5  # of the values
-Value = tuple[str, list[Span]]  # its text, and its words where the file gives them
+SWAPPED = 0.5  # the probability that a value is swapped
+Value = tuple[str, list[Span]]  # the value's text, and the spans of its words if the file gives them
 
 
 def with_swapped_values(examples: list[Example], copies: int, seed: int) -> list[Example]:
-    """The examples, and then `copies` of each that has an entity.
+    """Returns the examples, followed by `copies` altered copies of each example that has an entity.
 
-    The model learns what surrounds a value, and not the value alone. Where entities are rare, it also meets more.
+    The copies teach the model to use a value's context, and not only the value. They also make rare entities more
+    frequent.
     """
     values = defaultdict[str, list[Value]](list)
     for example in examples:
@@ -35,7 +36,8 @@ def _swapped(example: Example, values: dict[str, list[Value]], rng: np.random.Ge
     parts: list[tuple[str | None, Value]] = []
     done = 0
     for kind, start, end in sorted(example.target, key=lambda entity: entity[1]):
-        alike = values[label_and_role(kind)["label"]]  # of any role, so that only its surroundings tell the role
+        # The new value may come from any role, so that only the context tells the model the role.
+        alike = values[label_and_role(kind)["label"]]
         other = alike[rng.integers(len(alike))]
         parts += [
             (None, _part(example, done, start)),

@@ -1,4 +1,4 @@
-"""The model of a run, and the two steps around its tuning: the probe before, and the last heads after."""
+"""A run's model, and the two steps around its tuning: fitting the probe before, and refitting the heads after."""
 
 import dataclasses
 import functools
@@ -29,13 +29,14 @@ from albert_tf.storage.hub import WEIGHTS
 from albert_tf.tasks.features import Example, Sample
 from albert_tf.training.execution import Devices, seeded_weights
 
-MOST_COPIES = 30  # of a row that can be varied
-GUESS_WEIGHT = 2.0  # in tuning, of all guessed labels together, over that of all rows
-RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0  # of how many times rarer a label is than the commonest
+MOST_COPIES = 30  # the most augmented copies of one example
+GUESS_WEIGHT = 2.0  # in tuning, all pseudo-labels together weigh at most this many times as much as all examples
+# In multilabel, a label's weight is (the commonest label's count / its own count) ** RARE_POWER, up to the limit.
+RARE_POWER, MOST_RARE_WEIGHT = 0.75, 30.0
 
 
 class Tuning:
-    """Holds one model. The cross-validation tunes it several times, each time from its first weights."""
+    """Holds one model. Cross-validation tunes it several times, each time from its initial weights."""
 
     def __init__(self, given: Given, plan: FinetunePlan, devices: Devices) -> None:
         self.given, self.plan, self.devices, self.task, self.seed = given, plan, devices, given.task, plan.recipe.seed
@@ -51,13 +52,13 @@ class Tuning:
 
     @functools.cached_property
     def background(self) -> list[Sample]:
-        """It is first asked for before tuning, since the encoder that finds what is far from the rows is the start."""
+        """The off-topic samples. They are first needed before tuning, so the start model finds which are off topic."""
         if not self.plan.card.off_topic:
             return []
         return off_topic.background(self.start, self._samples(self._probed(self.given.rows(self.plan.trained))))
 
     def weights(self) -> list[np.ndarray]:
-        """A copy of those that a run changes."""
+        """Returns a copy of the weights that a run changes."""
         return [weight.numpy() for weight in self._changing_weights()]
 
     def set_weights(self, values: list[np.ndarray]) -> None:
@@ -68,7 +69,7 @@ class Tuning:
         return self.model.trainable_weights + (self.model.topic_gate.weights if self.plan.card.off_topic else [])
 
     def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
-        """Fits the probe on the model as it starts, and returns the batches to tune on. `texts` have no labels."""
+        """Fits the probe on the untuned encoder, and returns the batches to tune on. `texts` are unlabelled."""
         plan, background = self.plan, self.background[: self.plan.background]
         real = self._probe_samples(rows) if self.task.probe_target else []
         if real and not plan.keeps_head:
@@ -78,7 +79,9 @@ class Tuning:
         weights = np.array([each.targets["weight"] for each in guessed]) * GUESS_WEIGHT * plan.passes
         others = background + reweighted(guessed, weights)
         samples = self._samples(self._copies(rows))
-        if others:  # each of those is seen once, so the rows must stand as often as they are seen
+        # Each background or pseudo-labelled sample is seen once. So the labelled samples are repeated as often as they
+        # should be seen.
+        if others:
             samples *= max(round(plan.passes * len(rows) / len(samples)), 1)
         return LengthBatches(samples + others, plan.recipe.batch_size, self.seed, self.devices.shapes)
 
@@ -104,7 +107,11 @@ class Tuning:
         return self._samples(self._probed(rows) + name_rows(self.task, rows))
 
     def _copies(self, rows: list[Example]) -> list[Example]:
-        """Where a row can be varied, each pass gets a new copy: another excerpt, or other values for its entities."""
+        """Returns the examples to tune on.
+
+        If an example can be augmented, each epoch gets a new copy of it: another excerpt, or other values for its
+        entities.
+        """
         passes = min(math.ceil(self.plan.passes), MOST_COPIES)
         if self.task.entity_types:
             return with_swapped_values(rows, passes - 1, self.seed)
@@ -132,14 +139,14 @@ class Tuning:
             head = Affine(tensors["classifier.weight"].T, tensors["classifier.bias"])
             head = with_new_labels(self.start, self._probe_samples(self.given.rows(self.plan.trained)), head)
             tensors |= {"classifier.weight": head.kernel.T, "classifier.bias": head.bias}
-        if new_tags := len(card.tags) - len(source.card.tags):  # they start as the least likely
+        if new_tags := len(card.tags) - len(source.card.tags):  # new tags start as the least likely
             tensors["tagger.weight"] = np.pad(tensors["tagger.weight"], ((0, new_tags), (0, 0)))
             tensors["tagger.bias"] = np.pad(tensors["tagger.bias"], (0, new_tags), "minimum")
         assign_weights(self.model, tensors, source.path / WEIGHTS)
 
 
 class ByPrototypes(Tuning):
-    """For labels with few rows. The encoder stays as it starts, and only the head and the gate are set."""
+    """A run for labels with few examples. The encoder is not tuned, and only the head and the gate are set."""
 
     def begin(self, rows: list[Example], texts: list[Example]) -> LengthBatches:
         samples = self._samples(rows + name_rows(self.task, rows, in_sentences=True))
@@ -156,7 +163,7 @@ class ByPrototypes(Tuning):
         return self.start.pooled([Sample(self.task.rows(example)) for example in examples])
 
     def fit_last_heads(self, tuned: FrozenEncoder, rows: list[Example], texts: list[Example]) -> None:
-        """A label's name and its sentences together weigh as much as one row."""
+        """Sets the head and the gate. A label's name and its sentences together weigh as much as one example."""
         names = name_rows(self.task, rows, in_sentences=True)
         labels = np.array([self.task.label_ids[each.target] for each in rows + names])
         weights = np.repeat([1.0, 1 / (1 + len(SENTENCES))], [len(rows), len(names)])

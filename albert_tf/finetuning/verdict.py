@@ -1,4 +1,4 @@
-"""Whether a run learnt anything: its score on unseen rows, with an interval, beside baselines."""
+"""Decides whether a run learnt anything, from its score on unseen examples, with an interval and baselines."""
 
 from typing import Any
 
@@ -8,13 +8,19 @@ from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example, Prediction
 
 SIGNIFICANT = 0.025
-TOO_FEW_TO_TELL = 25  # scored rows outside the commonest class
-FEW_ROWS, MISSED_FROM = 30, 5  # of one label
+TOO_FEW_TO_TELL = 25  # scored examples outside the commonest class; fewer cannot rule out luck
+# If nothing was learnt, the user is told to add to the rarest label if it has under FEW_ROWS examples. A label that is
+# never predicted correctly gets a warning if it has at least MISSED_FROM scored examples.
+FEW_ROWS, MISSED_FROM = 30, 5
 MOST_BASELINE_LABELS = 300
 
 
 def has_learnt(task: Task, scored: list[Example], predictions: list[Prediction], had_learnt: bool = False) -> bool:
-    """Very few rows cannot rule out luck. For a head that had learnt before this run, they need only agree."""
+    """Returns whether the predictions are significantly better than chance.
+
+    Very few examples cannot rule out luck. So if the head had learnt before this run, the predictions for a very small
+    set only have to be no worse than chance.
+    """
     scored, predictions = task.scorer.distinct(scored, predictions)
     p_value, informative = task.scorer.p_value(scored, predictions), len(scored)
     if task.scorer.class_of(scored[0]) is not None:
@@ -35,7 +41,7 @@ def scores(task: Task, scored: list[Example], predictions: list[Prediction]) -> 
 
 
 def baselines(task: Task, splits: list[Split], predictions: list[Prediction]) -> dict[str, float]:
-    """Each is fitted to the rows that a scored model was trained on, and scored on the same rows as it."""
+    """Returns the baselines' scores on the scored examples. TF-IDF is fitted to each split's training examples."""
     scored = [example for split in splits for example in split.scored]
     found = {"trivial": task.scorer.trivial_score(scored)}
     if len(task.card.labels) > MOST_BASELINE_LABELS:

@@ -1,1 +1,1 @@
-"""What `finetune` and `compress` share: splits, long texts, linear heads on a frozen encoder, and off-topic text."""
+"""Code that `finetune` and `compress` share: splits, long texts, heads on a frozen encoder, and off-topic text."""

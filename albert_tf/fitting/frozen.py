@@ -16,7 +16,7 @@ from albert_tf.tasks.features import Arrays, Sample
 
 
 class States(KerasEngine):
-    """Gives the state that the head pools and, for a task with entities, the state of each token."""
+    """An engine that returns each text's pooled state and, for a task with entities, the state of each token."""
 
     task: Task
 
@@ -27,7 +27,7 @@ class States(KerasEngine):
 
 
 class FrozenEncoder:
-    """Runs each row once, and remembers its states. So make a new one when the model's weights have changed."""
+    """Encodes each row once, and caches its states. Make a new one after the encoder's weights have changed."""
 
     def __init__(self, engine: States, name: str) -> None:
         self.engine, self.name = engine, name
@@ -42,11 +42,11 @@ class FrozenEncoder:
         return cls(States(model, task), source.name)
 
     def pooled(self, samples: list[Sample]) -> np.ndarray:
-        """[samples, H]"""
+        """Returns the pooled states, [samples, hidden]."""
         return np.stack([states["pooled"] for states in self._read(samples)])
 
     def tokens(self, samples: list[Sample]) -> np.ndarray:
-        """[tokens, H], for all the samples' tokens in turn."""
+        """Returns the states of all the samples' tokens, concatenated: [tokens, hidden]."""
         read = zip(samples, self._read(samples), strict=True)
         return np.concatenate([states["tokens"][: len(sample.rows[0].ids)] for sample, states in read])
 

@@ -1,4 +1,4 @@
-"""A model's output layers, fitted on its frozen encoder: before tuning as a probe, and again after it."""
+"""Fits a model's output layers on its frozen encoder: as a probe before tuning, and again after tuning."""
 
 import dataclasses
 
@@ -10,19 +10,20 @@ from albert_tf.modeling.backbone import POOLER_ACTIVATIONS
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import IGNORED, Sample
 
-PROBE_GAIN = 0.5  # a probe that is less sure than it could be leaves the encoder something to learn
-MOST_TOKENS = 30_000  # that a head for tokens is fitted on
+PROBE_GAIN = 0.5  # scales the probe's logits down, which leaves the encoder something to learn
+MOST_TOKENS = 30_000  # the most tokens that a per-token head is fitted on
 POOLER_GAIN = 0.3  # keeps states of unit variance in the nearly linear part of the pooler's tanh
-NEW_LABEL_MARGIN, NEW_LABEL_PENALTY = 2.0, 0.1  # in logits; and as a share of the features' sum of squares
+# The margin is in logits. The ridge penalty is a share of the features' sum of squares.
+NEW_LABEL_MARGIN, NEW_LABEL_PENALTY = 2.0, 0.1
 
 
 def fit_heads(encoder: FrozenEncoder, samples: list[Sample], gain: float = 1.0) -> None:
-    """Sets each output layer of the encoder's model. A `gain` under 1 makes them less sure."""
+    """Fits each output layer of the encoder's model. A `gain` under 1 makes the layers less confident."""
     for layer, task in encoder.task.head_tasks().items():
         target, standardising = linear_problem(encoder, task, samples)
         if task.per_token:
             head = standardising.then(target.softened(target.fit(), gain))
-        else:  # the pooler does the standardising, so that the architecture stays a standard one
+        else:  # the pooler is overwritten to standardise the states, so that the architecture stays standard
             activate = POOLER_ACTIVATIONS[encoder.model.config.pooler_act]
             target.features = np.asarray(activate(POOLER_GAIN * target.features)) / POOLER_GAIN
             head = without_background(target.softened(target.fit(), gain), task)
@@ -38,27 +39,33 @@ def linear_problem(encoder: FrozenEncoder, task: Task, samples: list[Sample]) ->
     standardising = standardiser(states, weights)
     width = len(task.card.labels) or 1
     if task.picks_one_label:
-        width = max(width, targets.max() + 1)  # the background's label is the one after the last
+        width = max(width, targets.max() + 1)  # the background class comes after the last label
     features = states * np.diagonal(standardising.kernel) + standardising.bias
     return TARGETS[task.probe_target](features, targets, weights, width), standardising
 
 
 def standardiser(states: np.ndarray, weights: np.ndarray) -> Affine:
-    """The map that centres each feature and gives it unit variance, unless it has next to none."""
+    """Returns the map that centres each feature and scales it to unit variance.
+
+    A feature with almost no variance is scaled up only to a limit.
+    """
     mean = np.average(states, 0, weights).astype(np.float32)
     scale = 1 / np.maximum(states.std(0), 1e-2 * states.std() + 1e-9)
     return Affine(np.diag(scale), -mean * scale)
 
 
 def without_background(head: Affine, task: Task) -> Affine:
-    """If the head has an output for the background, takes that from the others, so that its logit is 0."""
+    """Removes the head's background output, if it has one.
+
+    That output is subtracted from the others, so the background's logit is an implicit 0.
+    """
     if len(head.bias) <= max(len(task.card.labels), 1):
         return head
     return Affine(head.kernel[:, :-1] - head.kernel[:, -1:], head.bias[:-1] - head.bias[-1])
 
 
 def _table(encoder: FrozenEncoder, task: Task, samples: list[Sample]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """States, targets and weights, with a row for each text, or for each token that has a target."""
+    """Returns states, targets and weights, with one entry for each text or for each token that has a target."""
     name = task.probe_target or ""
     if task.per_token:
         tagged = [sample for sample in samples if sample.targets[name]]
@@ -75,7 +82,7 @@ def _table(encoder: FrozenEncoder, task: Task, samples: list[Sample]) -> tuple[n
 
 
 def with_new_labels(encoder: FrozenEncoder, samples: list[Sample], head: Affine) -> Affine:
-    """Adds outputs for the task's further labels to a trained head. Each is fitted to lead the others on its rows."""
+    """Adds an output for each new label to a trained head. Each is fitted to have the top logit on its own examples."""
     task = encoder.task
     states, targets, _ = _table(encoder, task, samples)
     features = states if task.per_token else np.asarray(encoder.model.backbone.through_pooler(states), np.float32)

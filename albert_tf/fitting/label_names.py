@@ -1,17 +1,20 @@
-"""Each label's name as a training row, which is worth most where a label has few rows."""
+"""Turns each label's name into a training example. This helps most when a label has few examples."""
 
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 from albert_tf.tasks.labels.label_spellings import in_words
 
-FEW = 2  # rows; a label with fewer also gets its name in sentences, since real texts are more like those
+# A label with fewer examples than this also gets its name inside sentences, which are more like real texts.
+FEW = 2
 SENTENCES = ("about {}", "I have a question about {}.", "can you help me with {}?", "my {}")
 
 
 def name_rows(task: Task, rows: list[Example], in_sentences: bool = False) -> list[Example]:
-    """Returns none unless most names are words. Two labels, such as yes and no, get theirs only if rows are few.
+    """Returns training examples that are made from the label names. Only names that are words are used.
 
-    With `in_sentences`, every label counts as having few rows.
+    A label with few examples gets its name, alone and inside sentences. With `in_sentences`, every label does. Any
+    other label gets its name alone, but only if there are three or more labels and most of their names are words. So
+    two labels, such as yes and no, get their names only if they have few examples.
     """
     names, counts = in_words(task.card.labels), task.scorer.label_counts(rows) if task.labels_one_text else None
     if counts is None:

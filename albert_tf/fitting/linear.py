@@ -14,12 +14,16 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-ABSENT_MARGIN = 5.0  # how far a class that has no row starts below the others
-LEAST_PROBABILITY = 1e-3  # so that a class with a single row, which no fold can get right, does not rule the loss
-GAIN_PRIOR = 2.0  # in nats: pulls a gain towards 1, which matters only where there are few rows
-MOST_ITERATED = 100  # classes; more are fitted in closed form, as iterating would take longer than tuning
-SHRINKAGE = 0.3  # is added to the variance of each feature within such classes
-MOST_LEAD, LEAD_ROWS = 6.0, 500  # of such a head's best logit over the next, in the median of so many rows
+ABSENT_MARGIN = 5.0  # how far the bias of a class with no example lies below the others
+# This bounds each example's loss. No fold can predict a class that has a single example, and such a class would
+# otherwise dominate the loss.
+LEAST_PROBABILITY = 1e-3
+GAIN_PRIOR = 2.0  # in nats; this prior pulls the gain towards 1, which matters only with few examples
+MOST_ITERATED = 100  # classes; more are fitted in closed form, since iterating would take longer than tuning
+SHRINKAGE = 0.3  # the closed-form fit adds this to each feature's within-class variance
+# A closed-form head is scaled so that its best logit leads the next by at most MOST_LEAD. The lead is the median over
+# up to LEAD_ROWS examples.
+MOST_LEAD, LEAD_ROWS = 6.0, 500
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,13 @@ class Affine:
 
 
 def ridge(features: np.ndarray, targets: np.ndarray, penalty: float) -> Affine:
-    """For targets [rows, outputs]. `penalty` is a share of the features' sum of squares."""
+    """Fits a ridge regression to targets [rows, outputs]. `penalty` is a share of the features' sum of squares."""
     fitted = Ridge(penalty * len(features) * features.var(0).mean()).fit(features, targets)
     return Affine(fitted.coef_.reshape(targets.shape[1], -1).T, np.reshape(fitted.intercept_, -1))
 
 
 def best_gain(total_loss: Callable[[float], float]) -> float:
-    """The factor for logits, 1 over the temperature, that has the least loss."""
+    """Returns the factor for the logits (1 / temperature) that minimises the loss, with a prior towards 1."""
 
     def with_prior(log_gain: float) -> float:
         return total_loss(float(np.exp(log_gain))) + GAIN_PRIOR * log_gain**2
@@ -54,19 +58,22 @@ def best_gain(total_loss: Callable[[float], float]) -> float:
 
 @contextlib.contextmanager
 def _one_quiet_thread() -> Iterator[None]:
-    """On matrices this small, threads spend their time waiting. The warnings are about stopping before convergence."""
+    """Runs a fit on one thread, and hides the warnings that it stopped before converging.
+
+    On matrices this small, more threads would spend their time waiting.
+    """
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         yield
 
 
 @dataclass
 class Target:
-    """How a head is fitted to one kind of target. The defaults suit values of unit variance."""
+    """Fits a linear head to one kind of target. This base class is a ridge regression, for values of unit variance."""
 
     features: np.ndarray  # [rows, features], of unit variance
     targets: np.ndarray
     weights: np.ndarray  # [rows]
-    width: int  # of the outputs
+    width: int  # the number of outputs
     penalty: ClassVar[float] = 300.0
 
     def _fit(self, rows: np.ndarray) -> Affine:
@@ -77,11 +84,11 @@ class Target:
         return (outputs[:, 0] - targets) ** 2
 
     def constant(self) -> np.ndarray:
-        """The best outputs that ignore the features."""
+        """Returns the best constant outputs, which ignore the features."""
         return np.array([self.targets.mean()])
 
     def softened(self, head: Affine, gain: float) -> Affine:
-        """Returns the head, made less sure by the factor `gain`."""
+        """Returns the head with its logits scaled by `gain`, to make it less confident."""
         return head.times(gain)
 
     def fit(self) -> Affine:
@@ -89,7 +96,7 @@ class Target:
             return self._fit(np.ones(len(self.targets), bool))
 
     def out_of_fold(self, folds: np.ndarray) -> np.ndarray:
-        """Calibrated outputs for every row, each from a head that was fitted without its fold.
+        """Returns calibrated outputs for every row. Each comes from a head that was fitted without the row's fold.
 
         `cross_val_predict` cannot serve: it gives no usable logit for a class that a fold's training rows lack.
         """
@@ -101,7 +108,7 @@ class Target:
         return outputs * best_gain(lambda gain: float(self.losses(gain * outputs, self.targets).sum()))
 
     def relative_loss(self, folds: np.ndarray) -> float:
-        """The cross-validated loss of a head, as a share of the loss of a constant answer."""
+        """Returns a head's cross-validated loss, as a share of the loss of a constant answer."""
         outputs = self.out_of_fold(folds)
         constant = self.losses(np.broadcast_to(self.constant(), outputs.shape), self.targets).sum()
         return float(max(self.losses(outputs, self.targets).sum(), 0.0) / max(constant, 1e-9))
@@ -118,7 +125,7 @@ class Classes(Target):
             kernel[:, present], bias[present] = _discriminant(features, places, weights)
         elif len(present) > 1:
             fitted = LogisticRegression(C=1 / self.penalty, max_iter=200, tol=1e-3).fit(features, labels, weights)
-            sides = np.array([-0.5, 0.5]) if len(present) == 2 else 1.0  # two classes come as one difference
+            sides = np.array([-0.5, 0.5]) if len(present) == 2 else 1.0  # for two classes, there is one logit
             kernel[:, present], bias[present] = fitted.coef_.T * sides, fitted.intercept_ * sides
         bias[~np.isin(np.arange(self.width), present)] = bias.min() - ABSENT_MARGIN
         return Affine(kernel, bias)
@@ -132,7 +139,10 @@ class Classes(Target):
 
 
 def _discriminant(features: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Linear discriminant analysis. scikit-learn's makes a covariance matrix for each class, which takes minutes."""
+    """Fits a linear discriminant analysis, and returns its kernel and bias.
+
+    scikit-learn's version computes a covariance matrix for each class, which takes minutes.
+    """
     counts = np.bincount(labels, weights)
     members = sparse.csr_array((weights / counts[labels], (labels, np.arange(len(labels)))))
     means = members @ features  # [classes, features]
@@ -141,7 +151,8 @@ def _discriminant(features: np.ndarray, labels: np.ndarray, weights: np.ndarray)
     kernel = np.linalg.solve(covariance, means.T)
     bias = np.log(counts) - 0.5 * np.sum(means.T * kernel, axis=0)
 
-    # Its logits can lead by hundreds. Calibration keeps that if no scored row is wrong, and int8 then flips answers.
+    # The best logit can lead by hundreds, so the head is scaled down. Calibration would keep the large scale if no
+    # scored example is wrong, and int8 quantization would then flip answers.
     best_two = np.sort(features[:: len(features) // LEAD_ROWS + 1] @ kernel + bias, axis=1)[:, -2:]
     gain = MOST_LEAD / max(np.median(np.ptp(best_two, axis=1)), MOST_LEAD)
     return gain * kernel, gain * bias
@@ -155,7 +166,7 @@ class LabelSets(Target):
     def _fit(self, rows: np.ndarray) -> Affine:
         model = MLPClassifier(hidden_layer_sizes=(), solver="lbfgs", alpha=self.penalty, random_state=0)
         model.fit(self.features[rows], self.targets[rows].astype(int))
-        is_constant = np.ptp(self.targets[rows], axis=0) == 0  # such a label's bias would grow without end
+        is_constant = np.ptp(self.targets[rows], axis=0) == 0  # a constant label's bias would grow without limit
         prior = _log_odds(self.targets[rows])
         return Affine(model.coefs_[0] * ~is_constant, np.where(is_constant, prior, model.intercepts_[0]))
 
@@ -166,7 +177,7 @@ class LabelSets(Target):
         return _log_odds(self.targets)
 
     def softened(self, head: Affine, gain: float) -> Affine:
-        """The bias stays: it says how rare each label is."""
+        """Scales only the kernel. The bias is kept, since it says how rare each label is."""
         return Affine(gain * head.kernel, head.bias)
 
 
@@ -174,5 +185,5 @@ def _log_odds(marks: np.ndarray) -> np.ndarray:
     return np.log((marks.sum(0) + 0.5) / (len(marks) - marks.sum(0) + 0.5))
 
 
-# By `Task.probe_target`.
+# The keys are the values of `Task.probe_target`.
 TARGETS: dict[str | None, type[Target]] = {"label": Classes, "labels": LabelSets, "tags": Classes, "value": Target}

@@ -8,15 +8,15 @@ from albert_tf.core.errors import note
 from albert_tf.tasks.base import Task
 from albert_tf.tasks.features import Example
 
-MOST_TOKENS = 4096  # of a text that is read in windows
-LONG_SHARE = 0.1  # of the rows
-LOOKED_AT = 2000  # rows
+MOST_TOKENS = 4096  # the most tokens of a text that are read in windows
+LONG_SHARE = 0.1  # texts are read in windows if at least this share of them would be truncated
+LOOKED_AT = 2000  # the most examples from which that share is measured
 WINDOWS_IN_EXCERPT = 2
-SPARE_TOKENS = 4  # for [CLS] and [SEP], and as a text that is cut inside a word may get more tokens
+SPARE_TOKENS = 4  # for [CLS] and [SEP], and because a text that is cut inside a word may get more tokens
 
 
 def reading_in_windows(task: Task, examples: list[Example]) -> Task:
-    """The task as it reads these examples whole: itself, unless many of them are longer than its length."""
+    """Returns the task, changed to read in windows if many examples are longer than its length."""
     if not task.pools_windows or task.takes_pair or task.card.window:
         return task
     share = truncated_share(task, examples)
@@ -32,7 +32,7 @@ def truncated_share(task: Task, examples: list[Example]) -> float:
 
 
 def parts(task: Task, example: Example) -> list[Example]:
-    """Of its text, each of which fits into one window."""
+    """Splits the example's text into parts that each fit into one window."""
     if not task.card.window:
         return [example]
     starts = [start for start, _ in task.offsets(example.text)] + [len(example.text)]
@@ -42,7 +42,10 @@ def parts(task: Task, example: Example) -> list[Example]:
 
 
 def excerpts(task: Task, examples: list[Example], seed: int, copies: int = 1) -> list[Example]:
-    """Each copy has a few windows of its text, drawn anew. So a step costs the same however long the texts are."""
+    """Returns `copies` excerpts of each example. An excerpt is a few windows of the text, drawn at random.
+
+    So a training step costs the same however long the texts are. A task without windows gets its examples unchanged.
+    """
     if not task.card.window:
         return examples
     rng, found = np.random.default_rng(seed), []

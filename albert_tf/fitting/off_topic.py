@@ -1,8 +1,8 @@
-"""Low scores for text that fits no label, with no example of such text from the user.
+"""Gives low scores to text that fits no label. The user need not supply examples of such text.
 
-A softmax only says which label fits best. So the model also learns a background class, from generated junk and from
-the model-written texts in `background.txt`. The gate is the chance that a text is not of that class, and every score
-is multiplied by it.
+A softmax only says which label fits best. So the model also learns a background class, from generated junk and from the
+model-written texts in `background.txt`. The gate is the probability that a text is not in that class. Every score is
+multiplied by the gate.
 """
 
 import dataclasses
@@ -20,19 +20,23 @@ from albert_tf.modeling.heads.base import TaskModel
 from albert_tf.modeling.weights import weights_by_name
 from albert_tf.tasks.features import Example, PerToken, Prediction, Sample
 
-KEPT = 0.95  # of the rows that are on topic, by `min_score`
-KEPT_BY_FOLDS = 0.9  # the saved model has seen more rows than a fold's, so it keeps more than this
-BACKGROUND_KEPT = 0.15  # where no row can be scored
-HIGHEST_MIN_SCORE = 0.5  # easy rows would give a higher one, which refuses answers that are probably right
-HALVED = 0.04  # the most of those rows whose scores the gate halves
-NEAR = 0.3  # a background text is on topic if it is nearer to a row than this share of the rows are to another
-LEAST_LEFT_OUT = 0.05  # of the background, since rows that were made from templates are very near to each other
+KEPT = 0.95  # the share of on-topic examples that `min_score` keeps
+KEPT_BY_FOLDS = 0.9  # the same after cross-validation; the saved model has seen more examples, so it keeps more
+BACKGROUND_KEPT = 0.15  # the share of background texts that `min_score` keeps when no example can be scored
+HIGHEST_MIN_SCORE = 0.5  # easy examples would give a higher threshold, which refuses answers that are probably right
+HALVED = 0.04  # the gate may halve the scores of at most this share of unseen on-topic examples
+# A background text counts as on topic if it is nearer to an example than this share of the examples are to their own
+# nearest neighbour.
+NEAR = 0.3
+# At least this share of the background counts as on topic. NEAR alone is not enough, since examples that were made from
+# templates are very near to each other.
+LEAST_LEFT_OUT = 0.05
 JUNK, FIRST_WORDS, EMPTY = 150, 130, 20  # texts of each kind
 TEXTS = Path(__file__).with_name("background.txt")
 
 
 def background_texts() -> list[str]:
-    """The written texts, the first words of some of them, junk and the empty text, in a fixed random order."""
+    """Returns the written texts, the first words of some of them, junk and empty texts, in a fixed random order."""
     rng, written = random.Random(0), TEXTS.read_text(encoding="utf-8").splitlines()
     first_words = [" ".join(text.split()[: rng.randint(1, 2)]) for text in rng.sample(written, FIRST_WORDS)]
     texts = written + first_words + [_junk(rng) for _ in range(JUNK)] + [""] * EMPTY
@@ -46,7 +50,7 @@ def _junk(rng: random.Random) -> str:
 
 
 def background(encoder: FrozenEncoder, real: list[Sample]) -> list[Sample]:
-    """Samples of the background class, without those that are on the topic of the `real` ones."""
+    """Returns the samples of the background class, without those that are on the topic of the `real` samples."""
     task, texts = encoder.task, background_texts()
     targets = {"label": len(task.card.labels), "weight": 1.0} | ({"tags": PerToken()} if task.has_slots else {})
     samples = [Sample(task.rows(Example(text))[:1], targets) for text in texts]
@@ -59,7 +63,7 @@ def background(encoder: FrozenEncoder, real: list[Sample]) -> list[Sample]:
 
 
 def fit_gate(encoder: FrozenEncoder, real: list[Sample], background: list[Sample]) -> None:
-    """Sets the gate of the encoder's model: for each label, its logit less the background's."""
+    """Fits the model's gate. For each label, the gate gives that label's logit minus the background's."""
     samples = real + background
     vectors, labels = normalize(encoder.pooled(samples)), np.array([sample.targets["label"] for sample in samples])
     weights = np.repeat([1.0, min(len(real) / len(background), 1.0)], [len(real), len(background)])
@@ -75,7 +79,10 @@ def gate_logits(encoder: FrozenEncoder, examples: list[Example]) -> np.ndarray:
 
 
 def gate_shift(logits_of_new_rows: np.ndarray) -> float:
-    """What to add to the gate's logits. It was fitted to rows that the model knows, so it is too strict on new ones."""
+    """Returns the shift to add to the gate's logits.
+
+    The gate was fitted to examples that the model was trained on, so it is too strict on unseen examples.
+    """
     return max(-float(np.quantile(logits_of_new_rows, HALVED)), 0.0)
 
 
@@ -84,7 +91,7 @@ def shift_gate(model: TaskModel, shift: float) -> None:
 
 
 def with_gate(model: TaskModel) -> TaskModel:
-    """The same model with a gate, which is still to be fitted."""
+    """Returns the model with a gate added. The gate still has to be fitted."""
     card = dataclasses.replace(model.card, off_topic=True)
     gated = type(model)(model.config, card, model.backbone, dtype=model.dtype_policy)
     weights = weights_by_name(gated)
@@ -94,6 +101,9 @@ def with_gate(model: TaskModel) -> TaskModel:
 
 
 def min_score(predictions: list[Prediction], kept: float = KEPT) -> float:
-    """The threshold that keeps that share of such rows. The k-th lowest of n refuses k / (n + 1) of them."""
+    """Returns the score threshold that keeps the share `kept` of predictions like these.
+
+    It uses the Weibull quantile, because the k-th lowest of n scores refuses k / (n + 1) of new predictions.
+    """
     found = np.quantile([prediction["score"] for prediction in predictions], 1 - kept, method="weibull")
     return min(float(np.floor(found * 1000) / 1000), HIGHEST_MIN_SCORE)

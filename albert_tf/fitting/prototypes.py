@@ -1,8 +1,8 @@
-"""A head for labels that have few rows or none: a text gets the label whose prototype is nearest.
+"""A head for labels that have few examples or none: a text gets the label whose prototype is nearest.
 
-A prototype is the mean direction of a label's name and rows. Nearness is a cosine after whitening, so the directions in
-which all texts vary count for less. With under four rows for a label, this beats a logistic regression by about ten
-points.
+A prototype is the mean direction of the vectors of a label's name and examples. Nearness is the cosine after whitening,
+so the directions in which all texts vary count for less. With under four examples per label, this beats a logistic
+regression by about ten points.
 """
 
 import numpy as np
@@ -11,14 +11,15 @@ from sklearn.preprocessing import normalize
 
 from albert_tf.modeling.heads.base import TaskModel
 
-SHRINKAGE = 4.0  # times the mean variance is added to that of each direction, before whitening
+SHRINKAGE = 4.0  # before whitening, this many times the mean variance is added to each direction's variance
 SHARPNESS = 20.0  # turns a cosine into a logit
-ROUNDS, OWN_WEIGHT = 6, 0.7  # of moving towards the unlabelled texts; and of each row, beside all of those together
-POOLER_GAIN = 1.0  # is the length that a typical state has inside the pooler's tanh, which is then nearly linear
-HALVED_BELOW, GATE_SLOPE = (
-    0.7,
-    3.0,
-)  # the share of the background whose scores the gate halves; logits for one deviation
+# The prototypes move towards the unlabelled texts for ROUNDS rounds. Each example then weighs OWN_WEIGHT, and a label's
+# unlabelled texts together weigh 1.
+ROUNDS, OWN_WEIGHT = 6, 0.7
+POOLER_GAIN = 1.0  # the length of a typical state inside the pooler's tanh, which is nearly linear at that length
+# The gate at least halves the scores of the share HALVED_BELOW of the background. Its logit rises by GATE_SLOPE for
+# each standard deviation of the background's nearness.
+HALVED_BELOW, GATE_SLOPE = 0.7, 3.0
 
 
 def nearest_prototype(
@@ -26,8 +27,8 @@ def nearest_prototype(
 ) -> np.ndarray:
     """Returns the kernel [features, count] of a head with no bias.
 
-    The whitening is fitted to the rows and to the vectors of other `texts`. If those `are_on_topic`, each prototype
-    also moves towards the ones that are nearest to it.
+    The whitening is fitted to the examples' `vectors` and to `texts`, which are the vectors of other texts. If
+    `are_on_topic` is true, each prototype also moves towards the texts that are nearest to it.
     """
     rows, others, width = normalize(vectors), normalize(texts), vectors.shape[1]
     moments = ((rows.T * weights) @ rows / weights.sum() + others.T @ others / len(others)) / 2
@@ -53,7 +54,7 @@ def set_head(model: TaskModel, kernel: np.ndarray, texts: np.ndarray) -> None:
 
 
 def set_gate(model: TaskModel, kernel: np.ndarray, background: np.ndarray) -> None:
-    """A text is on topic if it is nearer to some prototype than most of the background is."""
+    """Sets the gate. A text is on topic if it is nearer to some prototype than most background texts are."""
     nearness = (normalize(background) @ kernel).max(axis=1)
     slope = GATE_SLOPE / (nearness.std() + 1e-9)
     bias = np.full(kernel.shape[1], -slope * np.quantile(nearness, HALVED_BELOW))

@@ -1,4 +1,4 @@
-"""Which rows are trained on, and which are kept for scoring."""
+"""Decides which examples are trained on, and which are held out for scoring."""
 
 import math
 from collections import Counter
@@ -10,11 +10,14 @@ from albert_tf.tasks.features import Example
 
 HELD_OUT_MOST = 1000
 FOLDS = 5
-SAMPLE_TOKENS, SAMPLE_FEWEST = 20_000, 200  # a probe reads this many tokens, but at least this many examples
+SAMPLE_TOKENS, SAMPLE_FEWEST = 20_000, 200  # a probe gets about this many tokens, and at least this many examples
 
 
 def held_out_size(count: int) -> int:
-    """A tenth of the rows is held out. A small file gives up to a fifth, to reach 50 rows."""
+    """Returns how many examples to hold out: a tenth, but at most `HELD_OUT_MOST`.
+
+    A small file holds out up to a fifth, to reach 50 examples.
+    """
     return min(max(min(count // 5, 50), count // 10, 1), HELD_OUT_MOST)
 
 
@@ -25,9 +28,10 @@ def _group(task: Task, example: Example) -> tuple[str, ...]:
 def split(
     task: Task, examples: list[Example], is_new: list[bool], wanted: int, most: int | None, seed: int
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The places of at most `most` examples to train on, and of about `wanted` others, which are all new.
+    """Returns the indices of at most `most` examples to train on, and of about `wanted` examples to hold out.
 
-    Each group stays on one side. Each label keeps an example to train on, and no class gives more than its share.
+    Only examples that `is_new` marks are held out. Each group stays on one side. Each label keeps an example to train
+    on, and no class gives more than its share of the held-out examples.
     """
     groups: dict[tuple[str, ...], list[int]] = {}
     for index, example in enumerate(examples):
@@ -49,7 +53,7 @@ def split(
 
 
 def assign_folds(task: Task, examples: list[Example], seed: int, count: int = FOLDS) -> np.ndarray:
-    """Each example's fold. Groups are dealt out class by class, so that every fold gets its share of each.
+    """Returns each example's fold. Groups are dealt out class by class, so every fold gets its share of each class.
 
     scikit-learn's StratifiedGroupKFold refuses a file in which every class has fewer rows than there are folds.
     """
@@ -62,7 +66,7 @@ def assign_folds(task: Task, examples: list[Example], seed: int, count: int = FO
 
 
 def probe_sample(task: Task, examples: list[Example], seed: int) -> list[Example]:
-    """Enough examples to fit a probe on, with a few of every class."""
+    """Returns a random subset that is large enough to fit a probe on, with a few examples of every class."""
     chosen, tokens, counts = list[int](), 0, Counter[str | None]()
     for index in np.random.default_rng(seed).permutation(len(examples)):
         label = task.scorer.class_of(examples[index])

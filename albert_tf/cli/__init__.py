@@ -1,1 +1,1 @@
-"""Arguments and printing."""
+"""The command line: it parses arguments, runs a command and prints the result."""

@@ -20,12 +20,12 @@ def answer_file(out: Path, input: str | None, force: bool) -> OutputFile:
 
 
 def write_answers(out: OutputFile, task: Task, answered: Iterable[tuple[Example, Prediction]], all_scores: bool) -> int:
-    """Returns the number of rows. `all_scores` gives a table the runners-up of each label."""
+    """Writes the answers, and returns the number of rows. With `all_scores`, a table also gets the runner-up labels."""
     is_table = has_columns(out)
     input_names: dict[str, None] = {}
     answer_names: dict[str, None] = {}
     count = 0
-    # The rows wait on disk, because the names of the columns are known only after the last.
+    # The rows are buffered on disk, because the column names are known only after the last row.
     with tempfile.TemporaryFile("w+") as waiting:
         for example, prediction in answered:
             given = _input_record(example)

@@ -1,4 +1,4 @@
-"""The command line and settings files, made from the options classes."""
+"""Parses the command line and settings files. The parsers are built from the options classes."""
 
 import argparse
 import dataclasses
@@ -50,7 +50,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Once(argparse.Action):
-    """argparse's own action would keep the last of two values, and drop the first without a word."""
+    """Refuses a flag that is given twice. argparse's own action would silently drop the first value."""
 
     def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
         if hasattr(given, self.dest):
@@ -59,7 +59,7 @@ class _Once(argparse.Action):
 
 
 class _Several(argparse.Action):
-    """Gives one value as it is, and more as a list."""
+    """Stores a single value as it is, and several values as a list."""
 
     def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
         parts = (getattr(given, self.dest, []), value)
@@ -68,11 +68,12 @@ class _Several(argparse.Action):
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:
-    """The command and only the options that were given, by flag or in the settings file."""
+    """Returns the command and the options that were given by flag or in the settings file, without defaults."""
     if not arguments or arguments[0] not in COMMANDS:
         _root_parser().parse_args(arguments)
     command, *flags = arguments
-    # A shell expands a glob into several words, which a flag can take if no positional argument may be among them.
+    # A shell expands a glob into several words. A flag takes several words only if none of them could be a positional
+    # argument.
     has_positional = any(not option.flag_name.startswith("--") for option in command_options(command))
     parser = _parser(command, takes_words=not (has_positional and "".join(flags).startswith("-")))
     given = vars(parser.parse_intermixed_args(flags))
@@ -98,7 +99,7 @@ def _root_parser() -> argparse.ArgumentParser:
 
 
 def command_options(command: str) -> list[Option]:
-    """With a flag for each key of `columns`."""
+    """Returns the command's options, with a separate flag for each key of `columns`."""
     options = [option for option in options_of(COMMANDS[command]) if option.name not in ("columns", "callbacks")]
     for role, help in COLUMN_HELP.items() if issubclass(COMMANDS[command], ReadsTables) else ():
         if role != "group" or any(option.flag.several for option in options):  # only labelled rows have groups
@@ -146,7 +147,7 @@ def option_help(option: Option) -> str:
 
 
 def _read_settings(path: Path, command: str) -> dict[str, Any]:
-    """Its keys are the flags' names, with hyphens or underscores."""
+    """Reads a TOML or JSON settings file. Its keys are the flags' names, with hyphens or underscores."""
     text = "".join(read_lines(path))
     try:
         values = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)

@@ -1,4 +1,4 @@
-"""The whole path in a few minutes, on text that comes with Python."""
+"""The `demo` command: it pre-trains, exports and predicts in a few minutes, on text that comes with Python."""
 
 import re
 import tempfile
@@ -24,7 +24,7 @@ NEXT_STEPS = """Next:
 
 
 def reference_text() -> str:
-    """The prose of Python's language reference, a paragraph to a line, each paragraph once."""
+    """Returns the prose of Python's language reference, with one paragraph on each line and no repeats."""
     blocks = (block for name in sorted(topics) for block in re.split(r"\n\s*\n", topics[name]))
     paragraphs = (" ".join(block.replace('"', "").replace("*", "").split()) for block in blocks)
     prose = (text for text in paragraphs if text.endswith((".", ":")) and not re.search(r">>>|::=|[-=]{4}", text))

@@ -1,4 +1,4 @@
-"""The commands that look at a model: `evaluate`, and `tokenize` and `info`, which need no TensorFlow."""
+"""The commands that inspect a model: `evaluate`, `tokenize` and `info`. The last two need no TensorFlow."""
 
 import dataclasses
 import json

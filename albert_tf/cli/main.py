@@ -23,7 +23,9 @@ from albert_tf.core.stopping import unwind_on_signals
 from albert_tf.options.inference import PredictOptions, TokenizeOptions
 
 BROKEN_PIPE = 141  # as for SIGPIPE
-YOUNG_OBJECTS = 200_000  # between collections; at the usual 700, importing and tracing TensorFlow spend seconds on them
+# Garbage is collected after this many allocations. At the usual 700, collections add seconds to importing and tracing
+# TensorFlow.
+YOUNG_OBJECTS = 200_000
 UNFINISHED = 143  # as for SIGTERM, so that a scheduler starts the job again
 
 PRINT_EACH_ROW: dict[str, Callable[[dict[str, Any], bool], None]] = {
@@ -34,7 +36,7 @@ GIVE_ONE_RESULT: dict[str, Callable[..., Mapping[str, Any]]] = {
     "demo": demo,
     "evaluate": evaluate,
     "info": info,
-    # Naming one of these imports it, and TensorFlow with it.
+    # These are lambdas because accessing one of the functions imports its module, and TensorFlow with it.
     "prepare": lambda **options: albert_tf.prepare(**options),
     "pretrain": lambda **options: albert_tf.pretrain(**options),
     "finetune": lambda **options: albert_tf.finetune(**options),
@@ -55,13 +57,13 @@ def main(arguments: list[str] | None = None) -> int:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         command = options.pop("command")
         if command == "export" and "tensorflow" not in sys.modules:
-            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or TensorFlow would reserve their memory, and never use it
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # or TensorFlow would reserve GPU memory that it never uses
         with unwind_on_signals():
             status = _run(command, options.pop("json", False), options)
         flush_lines()
         return status
     except (ReaderGoneError, BrokenPipeError) as error:
-        for stream in (sys.stdout, sys.stderr):  # or Python would fail again, as it flushes them
+        for stream in (sys.stdout, sys.stderr):  # or Python would fail again when it flushes them at exit
             discard(stream.fileno())
         return 0 if command in PRINT_EACH_ROW and isinstance(error, ReaderGoneError) else BROKEN_PIPE
     except AlbertError as error:
@@ -91,7 +93,7 @@ def _missing(error: ModuleNotFoundError) -> str:
 def _explained(error: OSError) -> str:
     if error.filename:
         return f"{error.filename}: {error.strerror}"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # our own writes are named where they are made
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # our own writes name their file when they fail
         return f"{error.strerror}, in --out or in the temporary folder {tempfile.gettempdir()}, which TMPDIR moves"
     return str(error)
 
@@ -112,6 +114,7 @@ def _run(command: str, as_json: bool, options: dict[str, Any]) -> int:
     if (against := result.get("against")) and against["worse"]:
         lost = f"{-100 * against['difference']:.1f} points of {against['metric']}"
         raise AlbertError(f"{options['model']} is worse than {against['model']} by {lost}, which is beyond noise")
-    if result.get("learnt") is False and result["finished"] and "epochs" not in options:  # else it has only warned
+    # With --epochs, a run that learnt nothing only gets a warning.
+    if result.get("learnt") is False and result["finished"] and "epochs" not in options:
         raise AlbertError(f"nothing was learnt, as far as these rows can show; {result['out']} is kept")
     return UNFINISHED if result.get("interrupted") else 0

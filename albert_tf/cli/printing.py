@@ -1,4 +1,4 @@
-"""Results on stdout: JSON lines, or text for people."""
+"""Prints results on stdout, as JSON lines or as text for people."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ from albert_tf.core.errors import AlbertError, for_terminal
 from albert_tf.tasks.pretrained import format_masks
 
 MOST_LABELS = 10  # rows of `per_label` that are printed
-MOST_ROWS, MOST_CHARACTERS = 20, 70  # of the user's rows, and of the text of each
+MOST_ROWS, MOST_CHARACTERS = 20, 70  # the most data rows that are printed, and the most characters of each text
 TABLES = {
     "per_label": "per_label, weakest first",
     "per_entity": "per_entity, weakest first",
@@ -26,7 +26,7 @@ TABLES = {
 
 
 class ReaderGoneError(OSError):
-    """Standard output was closed, as by `| head`: the reader has all that it wants."""
+    """Standard output was closed, for example by `| head`. The reader has all that it wants."""
 
 
 def print_line(text: str) -> None:
@@ -46,7 +46,7 @@ def _writing() -> Iterator[None]:
     except BrokenPipeError:
         raise ReaderGoneError from None
     except OSError as error:
-        discard(sys.stdout.fileno())  # or Python would fail again, as it flushes it
+        discard(sys.stdout.fileno())  # or Python would fail again when it flushes stdout at exit
         raise AlbertError(f"standard output: {error.strerror}") from None
 
 
@@ -84,7 +84,7 @@ def _records(records: list[dict[str, Any]]) -> str:
 
 
 def _confusion(labels: list[str], counts: list[list[int]]) -> str:
-    """Where the labels are too long to stand side by side, the columns have their numbers."""
+    """Returns the confusion matrix as text. If the labels are too long for the header, the columns are numbered."""
     header = labels
     if len("  ".join(labels)) > MOST_CHARACTERS:
         header = [str(number) for number in range(1, len(labels) + 1)]
@@ -130,7 +130,8 @@ def discard(descriptor: int) -> None:
 def hide_library_logs() -> None:
     """Keeps the logs of TensorFlow, LiteRT and the converters off the terminal, unless TF_CPP_MIN_LOG_LEVEL is 0.
 
-    C++ writes straight to descriptor 2, so Python's messages move to a copy of it.
+    C++ code writes straight to file descriptor 2. So that descriptor is discarded, and Python's messages go to a copy
+    of it.
     """
     original = sys.__stderr__
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0" or original is None or sys.stderr is not original:

@@ -48,7 +48,7 @@ def _command(name: str) -> str:
 
 
 def _keys_table(hints: dict[str, Any]) -> str:
-    """Keys of one meaning share a line."""
+    """Returns a table of result keys. Adjacent keys with the same description share a line."""
     by_meaning = itertools.groupby(hints, lambda key: hints[key].__metadata__[0])
     lines = (f"| {', '.join(f'`{key}`' for key in keys)} | {meaning} |" for meaning, keys in by_meaning)
     return "\n".join(["| Result key | |", "|---|---|", *lines])

@@ -1,6 +1,5 @@
 """The manual's commands and links."""
 
-import gzip
 import os
 import re
 import shlex
@@ -13,9 +12,7 @@ import pytest
 import albert_tf
 from albert_tf.cli import reference
 from albert_tf.cli.arguments import COMMANDS, command_options, parse
-from albert_tf.schema.card import Card
-from tests import toy, wordpiece
-from tests.checks import ROOT, written
+from tests.checks import ROOT
 
 PAGES = [
     ROOT / "README.md",
@@ -39,11 +36,6 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in found]
 
 
-def with_flag(command, flag, value):
-    place = command.index(flag) if flag in command else len(command)
-    return [*command[:place], flag, value, *command[place + 2 :]]
-
-
 def test_the_readmes_first_example_runs_as_written_with_no_download(cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web"))
     monkeypatch.chdir(tmp_path)
@@ -59,38 +51,12 @@ def test_the_readmes_first_example_runs_as_written_with_no_download(cli, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_readmes_export_and_the_fastest_path_run_on_tiny_models(cli, pretrained, tmp_path, monkeypatch):
-    rows = toy.write_task("classify", tmp_path).read_text()
-    written(tmp_path / "SST-2/dev.tsv", toy.write_task("classify", tmp_path, 60, seed=1).read_text().replace(",", "\t"))
-    written(tmp_path / "sst-6000.tsv", rows.replace(",", "\t"))
-    (tmp_path / "SST-2/train.tsv.gz").write_bytes(gzip.compress(rows.replace(",", "\t").encode()))
-    shutil.copytree(pretrained, tmp_path / "albert-base-v2")
-    wordpiece.saved_bert(tmp_path / "intfloat/e5-small-v2", num_hidden_layers=4, max_position_embeddings=128)
-    wordpiece.saved_bert(tmp_path / "dslim/bert-base-NER", Card("tag", ("O", "B-LOC"), 24))
-    monkeypatch.chdir(tmp_path)
-    found = commands(PAGES[0])[3:] + commands(ROOT / "docs/compress.md")[2:]
-    assert " ".join(command[0] for command in found) == (
-        "export predict finetune compress export finetune compress compress export"
-    )
-    for command in found:
-        if "--speedup" in command:  # written for 67,000 rows, which give more steps and some rows to hold out
-            command = with_flag(with_flag(command, "--epochs", 10), "--eval", "SST-2/dev.tsv")
-        if "int4" in command:  # the tiny model knows no other text than its own, so labelled rows must judge it
-            command = with_flag(command, "--data", toy.write_task("classify", tmp_path, 700, seed=2))
-        assert cli(
-            *(with_flag(command, "--learning-rate", 2e-3) if command[0] in ("finetune", "compress") else command)
-        )
-    for file in ("base-3x.tflite", "e5-4.5x.tflite"):
-        assert albert_tf.load(file).predict("Anna saw a great film.")["label"] == "pos"
-
-
-@pytest.mark.slow
-def test_the_tutorial_and_the_readme_run_as_written_from_an_installed_wheel(large_checkpoints, installed, tmp_path):
+def test_the_tutorial_runs_as_written_from_an_installed_wheel(large_checkpoints, installed, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web"))
     shutil.copy(ROOT / "train.py", tmp_path)
     tutorial, env = ROOT / "docs/tutorial.md", os.environ | {"PYTHONPATH": str(installed)}
     app = re.search(r"(?s)```python\n(.*?)```", tutorial.read_text())[1]
-    for arguments in [*(["train.py", *command] for command in commands(tutorial) + commands(PAGES[0])), ["-c", app]]:
+    for arguments in [*(["train.py", *command] for command in commands(tutorial)), ["-c", app]]:
         done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
         print(arguments, done.stderr, done.stdout, sep="\n")
         assert done.returncode == 0

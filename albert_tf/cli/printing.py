@@ -20,6 +20,7 @@ TABLES = {
     "confusions": "confusions, commonest first",
     "moved": "moved: the labels whose F1 changed most",
     "doubtful_rows": "doubtful_rows, worst first",
+    "next_rows": "next_rows, each with the model's guess",
     "conflicts": "conflicts: copies of one text with different labels",
     "coverage": "coverage: the share of rows answered at each --min-score, and their accuracy",
 }
@@ -113,7 +114,7 @@ def _for_people(result: Mapping[str, Any]) -> str:
         elif name in ("per_label", "per_entity") and len(value) > MOST_LABELS:
             lines += [f"{name}, the weakest {MOST_LABELS} of {len(value):,} (--json and --report have all)"]
             lines.append(_records(value[:MOST_LABELS]))
-        elif name in ("doubtful_rows", "conflicts") and len(value) > MOST_ROWS:
+        elif name in ("doubtful_rows", "next_rows", "conflicts") and len(value) > MOST_ROWS:
             lines += [f"{TABLES[name]}: {MOST_ROWS} of {len(value):,} (--json and --out have all)"]
             lines.append(_records(value[:MOST_ROWS]))
         elif name in TABLES:

@@ -49,7 +49,8 @@ def compress(options: CompressOptions) -> CompressResult:
                 break
             note(f"At {result['speedup']:.1f} times the speed, {reason}")
             run.start_again(next_attempt(given, run.plan))
-        judged = _judged(run.close(result | {"scored_on": compared.describe(run.plan.student)}), options)
+        is_leaked = "agreement" in result and "points_lost" not in result
+        judged = _judged(run.close(result | {"scored_on": compared.describe(is_leaked)}), options)
     if judged.get("within_max_drop") and judged["points_lost"] > options.max_drop:
         note("Warning: the loss is past --max-drop, but so few rows cannot tell it from noise; give more as --eval")
     return judged

@@ -13,7 +13,6 @@ from albert_tf.compression import tradeoff
 from albert_tf.compression.given import Given
 from albert_tf.compression.plan import CompressPlan
 from albert_tf.core.disk import has_json_keys, read_json
-from albert_tf.options.training import PRUNED
 from albert_tf.runtime.predictor import load
 from albert_tf.storage.trained_rows import TrainedRows
 from albert_tf.tasks.features import Example, Prediction
@@ -30,10 +29,15 @@ class Compared:
     teacher_is_clean: bool  # whether the teacher is known to have seen none of them
     stored: dict[str, Any] | None  # the result of the teacher's own run, if its score is the one to compare with
 
-    def describe(self, student: str) -> str:
-        """Returns the result's `scored_on`."""
+    def describe(self, is_leaked: bool = False) -> str:
+        """Returns the result's `scored_on`. `is_leaked` says that the student's score was too good to be true."""
         if not self.examples:
             return "no rows: this run was planned with none held out; evaluate the student on new ones"
+        if is_leaked:
+            return (
+                f"no score: the student has learnt the answers to the {len(self.examples):,} {self.kind} from the "
+                "teacher, which was trained on them; to see what it loses, give new rows as --eval"
+            )
         said = f"{len(self.examples):,} {self.kind} that "
         if self.teacher_is_clean:
             said += "neither model was trained on"
@@ -41,8 +45,8 @@ class Compared:
             said += "the student was not trained on; the teacher has seen such rows, so its score is its own run's"
         else:
             said += "the student was not trained on; the teacher may have seen them, and no run has stored its score"
-        if not self.teacher_is_clean and student == PRUNED:
-            said += "; a pruned student may remember them from the teacher, so give new rows as --eval"
+        if not self.teacher_is_clean:
+            said += "; the student may learn their answers from the teacher, so give new rows as --eval"
         return said + (f"; {self.left_out:,} more were trained on, and are left out" if self.left_out else "")
 
 
@@ -95,21 +99,23 @@ class Comparison:
         else:
             lost = scorer.lead(examples, self._teachers_answers, answers)
 
-        teacher = {"int8 file": "teacher", metric: before, **self._teachers_costs}
-        student = {"int8 file": "student", metric: after, **tradeoff.costs(file, examples)}
-        student["speedup"] = teacher["ms"] / student["ms"]
-        tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, metric)
-        return {
-            "examples": len(examples),
+        agreement = float(np.mean(list(map(scorer.agree, self._teachers_answers, answers))))
+        scores = {
             f"teacher_{metric}": before,
             metric: after,
             "interval": own["interval"],
             "points_lost": 100 * (before - after),
             "points_lost_interval": [100 * edge for edge in lost],
-            "agreement": float(np.mean(list(map(scorer.agree, self._teachers_answers, answers)))),
-            "speedup": student["speedup"],
-            "table": [teacher, student],
         }
+        if stored and lost[1] < 0:  # it is better than its teacher beyond noise, so it has learnt these very rows
+            scores, metric, before, after = {}, "agreement", 1.0, agreement
+
+        teacher = {"int8 file": "teacher", metric: before, **self._teachers_costs}
+        student = {"int8 file": "student", metric: after, **tradeoff.costs(file, examples)}
+        student["speedup"] = teacher["ms"] / student["ms"]
+        tradeoff.plot(folder / "tradeoff.png", {"teacher": teacher, "student": student}, metric)
+        costs = {"speedup": student["speedup"], "table": [teacher, student]}
+        return {"examples": len(examples), **scores, "agreement": agreement, **costs}
 
 
 def _interval_of_difference(a: float, of_a: list[float], b: float, of_b: list[float]) -> list[float]:

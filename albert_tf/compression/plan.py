@@ -212,10 +212,12 @@ def shortfall(given: Given, plan: CompressPlan, result: CompressResult, is_paire
     Where both models were scored on the same rows, any loss past --max-drop is a reason. A stored score is of other
     rows, so there only a loss beyond noise is.
     """
-    if not plan.fallbacks or "points_lost" not in result:
+    if not plan.fallbacks or "speedup" not in result:
         return None
     if plan.student == PRUNED and plan.pruning == 1:
         skips_half = result["layers"] <= given.source.config.num_hidden_layers / 2
         return None if skips_half else "the exits alone save too little; trying a pruned student"
+    if "points_lost" not in result:
+        return None
     loses_too_much = result["points_lost"] > given.options.max_drop if is_paired else not result["within_max_drop"]
     return "the loss is past --max-drop; trying a student that keeps more of the teacher" if loses_too_much else None

@@ -72,7 +72,8 @@ def _describe_rows(given: Given, plan: FinetunePlan, final: Split) -> None:
         scoring = "none to score on"
     note(f"{len(final.trained):,} training examples, and {scoring}")
     if final.texts:
-        note(f"{len(final.texts):,} of the {len(given.unlabelled):,} unlabelled texts get guessed labels")
+        use = "are used" if plan.by_prototypes else "get guessed labels"
+        note(f"{len(final.texts):,} of the {len(given.unlabelled):,} unlabelled texts {use}")
     elif plan.guessed:
         note("Warning: every text of --unlabelled is among the labelled rows, so it adds nothing")
     rows = (itertools.chain.from_iterable(sample.rows for sample in task.samples(each)) for each in final.trained)

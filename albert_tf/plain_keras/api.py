@@ -62,7 +62,9 @@ def pretraining_dataset(
         inputs = {name: batch[name] for name in (*INPUTS, "positions")}
         return inputs, {"mlm": batch["words"], "sop": batch["swapped"]}, {"mlm": words, "sop": batch["weight"]}
 
-    return step_dataset(batches, 0, steps, range(1), 1).map(for_fit)
+    dataset = step_dataset(batches, 0, steps, range(1), 1).map(for_fit)
+    # Keras warns when a dataset of unknown length ends.
+    return dataset.apply(tf.data.experimental.assert_cardinality(steps)) if held_out else dataset
 
 
 def new_pretrainer(corpus: StrPath, config: AlbertConfig | None = None) -> TaskModel:

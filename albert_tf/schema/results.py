@@ -88,7 +88,7 @@ class FinetuneResult(RunResult, total=False):
     baseline: Annotated[dict[str, float], "the main score of a `trivial` answer, and of `tfidf`"]
     scored_on: ScoredOn
     min_score: MinScore
-    learnt: Annotated[bool, "whether the model is [better than luck](finetune.md#the-verdict)"]
+    learnt: Annotated[bool, "whether the model is [better than luck](finetune.md#the-result)"]
     confusions: Confusions
 
 
@@ -131,7 +131,7 @@ class ExportResult(TypedDict, total=False):
     length: Annotated[int | str, "most tokens that it reads at once"]
     takes: Annotated[str, "its input: [text or token ids](phones.md)"]
     bytes: Annotated[int, "its size"]
-    examples: Annotated[int, "texts on which it was [checked](deploy.md#the-check)"]
+    examples: Annotated[int, "texts on which it was [checked](methods.md#the-check-of-an-export)"]
     truncated: Annotated[int, "those that were too long to be read whole"]
     latency_ms: Annotated[float, "the median time of one text, on this machine"]
     agreement: Annotated[float, "how far its answers are the model's, from 0 to 1"]

@@ -63,7 +63,7 @@ class Opened:
         with contextlib.nullcontext(sys.stdin.buffer) if str(pipe) == STANDARD_INPUT else pipe.open("rb") as source:
             while line := source.readline(MAX_DOCUMENT + 1):
                 if copy.write(line) > MAX_DOCUMENT:
-                    raise AlbertError(f"{self}: a line is over the limit of {MAX_LINE:,} characters")
+                    raise AlbertError(f"{self}: a line is over the limit of {MAX_DOCUMENT:,} characters")
         copy.seek(0)
         return copy
 

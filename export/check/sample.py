@@ -119,7 +119,7 @@ def _rows_of_the_run(folder: ModelFolder, task: Task) -> list[CheckSet]:
                 examples = task.reader.read_labelled(data, Columns.of(None, folder.card), most=MOST_LABELLED)
                 return [CheckSet(str(data), _affordable(_drawn(data, examples), folder, task), labelled=True)]
             except (AlbertError, OSError) as error:
-                note(f"The rows that the model's run names can no longer be read ({error})")
+                note(f"The rows that the model's run names cannot be used for the check ({error})")
     return []
 
 

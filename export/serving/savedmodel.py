@@ -115,7 +115,7 @@ def _check_text_signature(engine: SavedModelEngine, task: Task, inputs: list[Exa
     answers = Predictor(task, engine).run(examples)
     agreement = np.mean(list(map(task.scorer.agree, answers, predict_text(engine, task, examples))))
     if not agreement > 0.95:
-        raise AlbertError(f"the text signature agrees with Keras on only {agreement:.0%}, so nothing was written")
+        raise AlbertError(f"the text signature gives the ids signature's answer on only {agreement:.0%} of texts")
 
 
 def text_inputs(task: Task, examples: list[Example]) -> dict[str, list[bytes]]:

@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import keras
 import numpy as np
@@ -9,13 +10,16 @@ from hypothesis import strategies as st
 import albert_tf
 from albert_tf import AlbertConfig
 from albert_tf.compression import teacher as teaching
+from albert_tf.compression.comparison import Compared, Comparison
 from albert_tf.compression.factorizing import factorize
+from albert_tf.compression.given import read
 from albert_tf.compression.methods import method_for
 from albert_tf.compression.pruning import copy_pruned
 from albert_tf.compression.state_map import add_state_map, fold_into_head
 from albert_tf.data.buckets import LengthBatches
 from albert_tf.modeling.distillation import Distillation
 from albert_tf.modeling.heads import new_model
+from albert_tf.options.training import CompressOptions
 from albert_tf.schema.card import Card
 from albert_tf.schema.results import CompressResult
 from albert_tf.storage.folder import ModelFolder
@@ -254,3 +258,15 @@ def test_mini_learns_from_a_teacher_with_a_gate_and_refuses_off_topic_text_at_it
     assert np.mean(real) > 0.8
     for model in (student, albert_tf.load(file)):
         assert max(each["score"] for each in model.predict_many(["", "zzzz", "play some jazz"])) < model.min_score
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stored, has_score", [(0.55, False), (1.0, True)])
+def test_a_student_that_beats_its_teachers_stored_score_gets_no_score(trained, tmp_path, stored, has_score):
+    rows = toy.write_task("classify", tmp_path)
+    teacher, folder = read(CompressOptions(model=trained("classify"), train=rows), 3)[0], tmp_path / "student"
+    result = {"accuracy": stored, "interval": [stored - 0.05, stored]}
+    comparison = Comparison(teacher, Compared(teacher.examples[:60], "held-out rows", 0, False, result), tmp_path)
+    found = comparison.with_student(shutil.copytree(trained("classify"), folder))
+    assert {"accuracy" in found, "points_lost" in found, "accuracy" in found["table"][1]} == {has_score}
+    assert found["agreement"] > 0.9

@@ -80,7 +80,7 @@ def test_mini_is_refused_with_the_reason_where_it_cannot_be_the_student(tmp_path
 def test_the_next_student_follows_from_the_layers_and_the_loss(tmp_path, read, results, tried):
     plans = [decide(read := given(tmp_path, **read))]
     for layers, lost in results:
-        if shortfall(read, plans[-1], {"layers": layers, "points_lost": lost, "within_max_drop": True}, True):
+        if shortfall(read, plans[-1], {"layers": layers, "speedup": 2, "points_lost": lost}, True):
             plans.append(next_attempt(read, plans[-1]))
     assert [plan.pruning for plan in plans] == tried and not shortfall(read, plans[0], {"layers": 12}, True)
 
@@ -135,7 +135,7 @@ def test_the_student_is_scored_on_rows_that_it_is_not_trained_on(tmp_path, seen,
     compared = compared_rows(read, plan)
     assert len(compared.examples) == 50 and not set(compared.examples) & set(read.rows(plan.trained))
     assert compared.teacher_is_clean == set(compared.examples).isdisjoint(ROWS[:seen]) == (seen < 300)
-    assert bool(compared.stored) == (has_result and seen == 300) and said in compared.describe(plan.student)
+    assert bool(compared.stored) == (has_result and seen == 300) and said in compared.describe()
     assert first_weights(read, compared.teacher_is_clean).name == ("teacher" if seen < 300 else "mini")
 
 

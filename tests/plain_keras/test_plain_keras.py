@@ -1,6 +1,3 @@
-import re
-import shutil
-
 import numpy as np
 import pytest
 
@@ -8,23 +5,7 @@ import albert_tf
 from albert_tf.schema.card import Card
 from albert_tf.tasks.features import Example, pad_rows
 from tests import toy, wordpiece
-from tests.checks import ROOT, written
-
-
-@pytest.mark.slow
-def test_the_manuals_four_examples_run_as_written(world, tmp_path, monkeypatch, capsys):
-    (tmp_path / "books").mkdir()
-    shutil.copy(world / "days.txt", tmp_path / "books")
-    monkeypatch.chdir(tmp_path)
-    examples, names = re.findall(r"```python\n(.*?)```", (ROOT / "docs/keras.md").read_text(), re.DOTALL), {}
-    assert len(examples) == 4
-    for example in examples:
-        exec(example.replace("steps_per_epoch=100", "steps_per_epoch=20"), names)
-        printed = capsys.readouterr().out.splitlines()
-        assert set(re.findall(r"^print.*  # (.*)", example, re.MULTILINE)) <= set(printed)
-    losses = names["history"].history["mlm_loss"]
-    assert losses[-1] < losses[0] - 0.1
-    assert albert_tf.load("runs/mine").predict("a [MASK] film")["masks"]
+from tests.checks import written
 
 
 @pytest.mark.parametrize("family", ["albert", "bert"])

@@ -87,3 +87,12 @@ def test_an_entity_opens_with_i_only_in_a_model_that_may_have_learnt_so(tokenize
 
 def test_a_model_that_is_trained_here_learns_iob2():
     assert Tag(None, Card()).reader.describe([Example("Anna", target=[("PER", 0, 4)])]).iob2
+
+
+def test_a_span_is_covered_if_found_entities_of_any_type_hide_all_of_it(tokenizer):
+    scorer = Tag(tokenizer, Card("tag", ("O", "B-LOC", "B-PER"), 24)).scorer
+    example = Example("Anna Berg met Tom in New York", target=[("PER", 0, 9), ("PER", 14, 17), ("LOC", 21, 29)])
+    found = [("LOC", 0, 4), ("PER", 5, 9), ("LOC", 21, 24)]  # Anna Berg in two parts, no Tom, and half of New York
+    answer = {"entities": [{"label": label, "start": start, "end": end} for label, start, end in found]}
+    scores = scorer.score([example], [answer])
+    assert scores["covered"] == pytest.approx(1 / 3) and scores["recall"] == 0

@@ -38,7 +38,7 @@ def read_listed(given: StrPath | Sequence[str]) -> list[Example]:
 
 
 def _read_file(path: Path) -> list[Example]:
-    file, wanted = open_source(as_source(path)), Wanted(usual=(HEADERS, ()))
+    file, wanted = open_source(as_source(path)), Wanted(usual=(HEADERS, ()), announces=False)
     if isinstance(file, Rows) or shape_of(file, wanted, {}, None) is not Shape.TEXTS:
         rows = read_table(file, Columns(), wanted)
         return [

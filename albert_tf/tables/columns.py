@@ -78,6 +78,7 @@ class Wanted:
     labels: Sequence[str] = ()  # the model's labels
     numeric: bool = False
     every_row: bool = False  # keep empty rows too, so that answers line up with the file
+    announces: bool = True  # tell the user which columns were read
     usual: tuple[Sequence[str], Sequence[str]] = (
         TEXTS,
         [*LABELS, *VALUES, ANSWER],

@@ -79,10 +79,10 @@ def _joined(cells: list[str]) -> str:
 
 
 def _announce(
-    where: str, names: list[str], roles: dict[str, list[int]], sample: list[list[Any]], columns: Columns
+    where: str, names: list[str], roles: dict[str, list[int]], sample: list[list[Any]], columns: Columns, wanted: Wanted
 ) -> None:
     taken = {role: ",".join(names[index].strip() for index in indices) for role, indices in roles.items()}
-    if not taken.items() <= columns.found.items():
+    if wanted.announces and not taken.items() <= columns.found.items():
         cells = itertools.zip_longest(*sample)
         words = [sum(len(cell[:1000].split()) for cell in column if isinstance(cell, str)) for column in cells]
         prose = [name for name, count in zip(names, words, strict=False) if count >= PROSE_WORDS * len(sample)]
@@ -103,7 +103,7 @@ def _from_records(file: object, records: Records, columns: Columns, wanted: Want
         if not keys:
             names = list(record)
             roles = _columns_by_role(names, require_roles(where, names, columns.given, wanted), columns, wanted)
-            _announce(where, names, roles, [list(record.values())], columns)
+            _announce(where, names, roles, [list(record.values())], columns, wanted)
             keys = {role: [key(names[index]) for index in indices] for role, indices in roles.items()}
         values = {key(name): value for name, value in record.items()}
         cells = {role: _joined([_one_value(where, role, name, values) for name in own]) for role, own in keys.items()}
@@ -129,7 +129,7 @@ def _from_cells(
 ) -> Iterator[TableRow]:
     roles = _columns_by_role(layout.names, layout.roles, columns, wanted)
     names, width, last_role = _distinct(layout.names), len(layout.names), max(map(max, roles.values()))
-    _announce(f"{file}:{layout.header_line or 1}", layout.names, roles, sample, columns)
+    _announce(f"{file}:{layout.header_line or 1}", layout.names, roles, sample, columns, wanted)
     if layout.header_line > 1:
         note(f"{file}: the header is on line {layout.header_line}, and what stands above it is left out")
     elif not layout.header_line and sample and count_known(sample[0]) > 1:

@@ -86,10 +86,11 @@ def test_a_file_of_labels_gives_what_the_list_gives(tmp_path, name, content):
     assert found.task.card.labels == ("late delivery", "refund") and not found.examples
 
 
-def test_descriptions_become_rows_and_listed_labels_stand_beside_those_with_rows(tmp_path):
+def test_descriptions_become_rows_and_listed_labels_stand_beside_those_with_rows(tmp_path, capsys):
     path = written(tmp_path / "labels.csv", "label,description\n7,my parcel is late\nrefund,\n")
     found = read(FinetuneOptions(ROWS, labels=path))[0]
     assert set(found.task.card.labels) == {*LABELS, "7", "refund"} and found.examples[-1].text == "my parcel is late"
+    assert "not used" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ LEAST_OF_MINI = 2.0  # times less arithmetic than its teacher, where the user gi
 # What pruning is to win. Each is tried in turn, until `shortfall` finds nothing.
 WITH_EXITS, WITHOUT_EXITS = (1.5, 1.0), (3.0, 2.0, 1.65)
 EXITS_FIRST = (1.0, *WITH_EXITS)
+PRUNED_SHARE = 2 / 3  # of --max-drop; if a pruned student loses more, the next one is tried
 FEWEST_NEW = 20  # rows that the teacher has not seen; with fewer, its stored score is the better guide
 SHOWS_A_LOSS = 200  # compared rows
 
@@ -209,8 +210,9 @@ def most_changed_by_exits(given: Given, plan: CompressPlan) -> float:
 def shortfall(given: Given, plan: CompressPlan, result: CompressResult, is_paired: bool) -> str | None:
     """Says why the plan's next student is worth training, if it is.
 
-    Where both models were scored on the same rows, any loss past --max-drop is a reason. A stored score is of other
-    rows, so there only a loss beyond noise is.
+    Where both models were scored on the same rows, a loss past --max-drop is a reason. Pruning loses more on new text
+    than on rows like the training rows, so a pruned student must keep a margin. A stored score is of other rows, so
+    there only a loss beyond noise is a reason.
     """
     if not plan.fallbacks or "speedup" not in result:
         return None
@@ -219,5 +221,10 @@ def shortfall(given: Given, plan: CompressPlan, result: CompressResult, is_paire
         return None if skips_half else "the exits alone save too little; trying a pruned student"
     if "points_lost" not in result:
         return None
-    loses_too_much = result["points_lost"] > given.options.max_drop if is_paired else not result["within_max_drop"]
-    return "the loss is past --max-drop; trying a student that keeps more of the teacher" if loses_too_much else None
+    limit = given.options.max_drop * (PRUNED_SHARE if plan.student == PRUNED else 1)
+    loses_too_much = result["points_lost"] > limit if is_paired else not result["within_max_drop"]
+    return (
+        "the loss is near or past --max-drop; trying a student that keeps more of the teacher"
+        if loses_too_much
+        else None
+    )

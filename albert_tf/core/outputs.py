@@ -20,7 +20,7 @@ def require_replaceable(path: Path, is_ours: bool, inputs: Iterable[object], wri
         if path.exists() and (given.samefile(path) or path.resolve() in given.resolve().parents):
             raise AlbertError(f"{path}: this is the input, or holds it; choose another {flag}")
     if not is_ours:
-        raise AlbertError(f"{path}: {writer} did not write this file, and would replace it; choose another {flag}")
+        raise AlbertError(f"{path}: {writer} did not write this file, or it was edited since; choose another {flag}")
 
 
 @dataclass(frozen=True)

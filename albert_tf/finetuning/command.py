@@ -67,7 +67,7 @@ def _describe_rows(given: Given, plan: FinetunePlan, final: Split) -> None:
     task = given.task
     scoring = f"{len(given.eval_examples):,} to evaluate" if plan.uses_eval else f"{len(plan.held_out):,} held out"
     if plan.folds:
-        scoring = f"{plan.folds} more runs without a part of them, for the score"
+        scoring = f"{plan.folds} more runs give the score, each without a part of them"
     elif not (plan.uses_eval or plan.held_out):
         scoring = "none to score on"
     note(f"{len(final.trained):,} training examples, and {scoring}")

@@ -1,6 +1,7 @@
 """Ends a finished or stopped run: sets the thresholds, gives the verdict, saves the model and builds the result."""
 
 import dataclasses
+import os
 import shlex
 from typing import Any
 
@@ -50,7 +51,9 @@ def finish(run: Run[FinetunePlan], given: Given, model: TaskModel, final: Split,
     named = given.options.named_start
     next_step = None if named else OTHER_STARTS.get(run.plan.start)
     if run.plan.by_prototypes and not scored:
-        review = shlex.join(["albert-tf", "review", "--model", run.name, "--unlabelled", "FILE", "--out", "next.csv"])
+        texts, out = given.options.unlabelled, f"{run.path.name}-next.csv"
+        file = str(texts) if isinstance(texts, str | os.PathLike) else "FILE"
+        review = shlex.join(["albert-tf", "review", "--model", run.name, "--unlabelled", file, "--out", out])
         next_step = f"for a score and a better model, label 50 rows and add them to --train: {review}"
     result |= {
         "min_score": min_score,

@@ -94,7 +94,7 @@ def _takes_prototypes(given: Given) -> bool:
 
 
 def _untuned(given: Given, task: Task, rows: _Rows) -> FinetunePlan:
-    note("The labels have few rows, so nothing is tuned: a text gets the label whose name and rows are nearest")
+    note("With under four rows for a label, a text gets the label whose name and rows are nearest to it")
     everything = tuple(sorted(rows.trained + rows.held_out))
     return FinetunePlan(
         recipe=Recipe(0, task.default_batch, 0.0, 0, seed=given.options.seed),

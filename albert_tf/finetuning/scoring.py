@@ -130,7 +130,7 @@ def describe_scored(given: Given, plan: FinetunePlan, answers: Answers) -> str:
     task, scored = given.task, answers.scored
     if not scored:
         if plan.by_prototypes and not given.can_be_scored:
-            return "no rows: the labels have too few to hold any out, so there is no score"
+            return "nothing: there are too few labelled rows, so there is no score"
         if plan.folds and not answers.splits:
             return "no rows: the run was stopped before its cross-validation; the same command resumes it"
         return "no rows: the model was trained on all of them; evaluate it on new ones"

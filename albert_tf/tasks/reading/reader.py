@@ -194,7 +194,9 @@ class Reader:
 
     def _read_sample(self, path: Source | Several, columns: Columns, most: int | None) -> list[Example]:
         if not self.task.metric:
-            raise AlbertError(f"{self.task.name} has no labelled data to be scored on")
+            raise AlbertError(
+                f"a model whose task is {self.task.name!r} cannot be scored here; compare what predict gives"
+            )
         stream = self._with_texts(self.read_all(path, columns))
         return _sample(stream, most, self.task.scorer.class_of) if most else list(stream)
 

@@ -36,6 +36,7 @@ def test_installed_beside_a_users_export_py_the_demo_writes_both_exports_and_ans
     assert "Next:" in done.stderr and "WARNING" not in done.stderr
 
 
+@pytest.mark.slow
 def test_no_command_means_pretrain_and_an_error_is_one_line(tmp_path):
     done = subprocess.run([*TRAIN, "--corpus", "absent.txt"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (1, "", "Error: absent.txt: no such file or folder\n")
@@ -106,6 +107,7 @@ def test_a_wrong_value_is_named(cli, corpus, tmp_path, flags):
     assert flags[0].strip("-") in cli("pretrain", "--corpus", corpus, "--out", tmp_path / "run", *flags, fails=True)
 
 
+@pytest.mark.slow
 def test_training_whose_reader_has_gone_does_not_exit_with_0(pretrained, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

@@ -111,6 +111,7 @@ def test_the_check_forgives_an_exit_that_was_nearly_taken_but_not_a_wrong_answer
     assert risk(Mislabelled(model, task), near) > 10
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.integers(0, 99), st.floats(1, 3), st.floats(0, 0.3))
 def test_the_threshold_gives_the_speed_unless_too_many_answers_would_change(seed, speedup, most_changed):

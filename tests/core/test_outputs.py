@@ -120,6 +120,7 @@ def test_force_does_not_replace_a_page_that_only_starts_like_a_report(cli, desk)
     assert "did not write this" in cli(*LIGHT["evaluate"].split(), mine, "--force", fails=True)
 
 
+@pytest.mark.slow
 def test_force_starts_a_run_again_and_leaves_what_was_put_into_it(cli, desk):
     notes = [written(desk / "tuned" / name, "mine") for name in ("logs/notes.txt", ".work/notes.txt", "notes.txt")]
     before = (desk / "tuned" / "model.safetensors").read_bytes()

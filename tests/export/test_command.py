@@ -172,6 +172,7 @@ def test_a_min_score_is_refused_where_it_would_mean_nothing(cli, any_model, tmp_
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [False, True])
 def test_a_file_for_mediapipe_comes_with_a_word_on_its_metrics(trained, tmp_path, capsys, text):
     albert_tf.export_model(trained("classify"), tmp_path / "m.tflite", quantize="none", min_agreement=0, text=text)

@@ -92,6 +92,7 @@ def test_an_ids_only_export_needs_tensorflow_alone_and_gets_the_next_version(ser
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", FOLDER_TASKS)
 def test_the_warm_up_requests_run_and_every_output_is_batch_first(exported, task):
     path = exported(task, "savedmodel")

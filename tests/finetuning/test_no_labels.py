@@ -44,6 +44,7 @@ def test_names_and_unlabelled_text_give_a_classifier_with_no_score_and_a_next_st
     assert max(each["score"] for each in model.predict_many(["", "48213", "who painted that chapel"])) < model.min_score
 
 
+@pytest.mark.slow
 def test_the_chosen_rows_go_back_into_training_and_are_not_chosen_again(cli, from_names, tmp_path):
     truth, out = {row.text: row.target for row in read_file(ROWS)}, tmp_path / "next.csv"
     cli("review", "--model", from_names["out"], "--unlabelled", ROWS, "--rows", 28, "--out", out)

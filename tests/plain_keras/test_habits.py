@@ -53,6 +53,7 @@ def test_a_summary_has_every_shape(backbone, pretrained):
         assert "?" not in "".join(lines) and "(None, None, " in "".join(lines)
 
 
+@pytest.mark.slow
 def test_a_task_model_compiles_with_no_arguments_and_fits_strings(tmp_path):
     keras.utils.set_random_seed(0)
     model = albert_tf.new_task_model("mini", labels=["order", "refund"])
@@ -92,6 +93,7 @@ def test_save_keras_replaces_a_model_only_with_force_and_never_a_users_file(pret
         albert_tf.save_keras(model, mine.parent, force=True)
 
 
+@pytest.mark.slow
 def test_a_task_model_is_exported_from_memory_as_its_task(pretrained, tmp_path):
     model = albert_tf.new_task_model(pretrained, labels=["a", "b"])
     model.backbone.trainable = False
@@ -107,6 +109,7 @@ def test_the_held_out_dataset_ends_and_is_the_same_each_time(corpus):
     assert first and first == again and trained not in first
 
 
+@pytest.mark.slow
 def test_a_callback_sees_each_step_and_can_stop_a_run_that_then_resumes(corpus, tmp_path):
     steps, epochs = [], []
 

@@ -10,6 +10,7 @@ print(len(model.trainable_weights), float(sum(keras.ops.sum(weight) for weight i
 """
 
 
+@pytest.mark.slow
 def test_a_model_with_a_frozen_backbone_comes_back_frozen_in_a_fresh_process(trained, tmp_path):
     model = albert_tf.load_keras(trained("classify"))
     model(random_inputs(vocabulary=50))

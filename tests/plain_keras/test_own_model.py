@@ -73,6 +73,7 @@ print(float(keras.saving.load_model(sys.argv[1])(tf.constant([sys.argv[2]]))["sc
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_loads_in_a_new_process_after_its_vocabulary_is_gone(pretrained, tmp_path):
     model = own_model(shutil.copytree(pretrained, tmp_path / "start"))
     model.save(tmp_path / "own.keras")
@@ -81,6 +82,7 @@ def test_a_saved_model_loads_in_a_new_process_after_its_vocabulary_is_gone(pretr
     assert float(run_python(LOAD, tmp_path / "own.keras", TEXTS[0])) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_command_exports_a_keras_file_with_one_output_and_a_fixed_length(cli, pretrained, tmp_path):
     head = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(2)])
     model = on_ids(pretrained, lambda states: head(states["sequence"]), length=24)
@@ -126,6 +128,7 @@ def in_python(x):
     return tf.ensure_shape(tf.numpy_function(np.tanh, [x], tf.float32), x.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [

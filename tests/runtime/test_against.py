@@ -20,6 +20,7 @@ def answers(is_right):
     return [{"label": "a" if right else "b", "score": 0.9} for right in is_right]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "differing"), [(60, 0.2), pytest.param(300, 0.03, marks=pytest.mark.slow)])
 def test_equally_good_models_are_seldom_called_worse(rows, differing):
     rng, examples, worse = np.random.default_rng(0), [Example(str(n), target="a") for n in range(rows)], 0

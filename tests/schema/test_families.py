@@ -71,6 +71,7 @@ def test_a_bert_that_replaces_an_albert_has_its_own_vocabulary(trained, tmp_path
     assert open_tokenizer(folder).digest == wordpiece.tokenizer().digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "card", "family"),
     [("tflite", CLASSIFIER, "distilbert"), ("onnx", CLASSIFIER, "distilbert"), ("savedmodel", TAGGER, "bert")],

@@ -46,6 +46,7 @@ def test_evaluate_leaves_trained_rows_out_and_names_the_training_file(trained, s
     assert "the training file" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_further_training_scores_only_rows_that_are_new_to_both_models_and_remembers_all(trained, seen, tmp_path):
     result = albert_tf.finetune(seen + NEW, start=trained("classify"), out=tmp_path / "run", **QUICK)
     assert 10 < result["examples"] <= len(NEW) and "not trained on" in result["scored_on"]

@@ -103,6 +103,7 @@ def test_scores_that_ignore_the_text_seldom_pass_even_with_thresholds_that_suit_
     assert passes <= 2
 
 
+@pytest.mark.slow
 def test_predict_gives_the_labels_that_pass_their_thresholds_best_first(cli, trained, tmp_path):
     text = "Anna saw a great film. Elif went to Oslo."
     answer = cli("predict", trained("multilabel"), text)[0]

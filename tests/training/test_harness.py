@@ -175,6 +175,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(corp
     assert weight_gap(unbroken, tmp_path) == 0
 
 
+@pytest.mark.slow
 def test_an_overflow_in_float16_halves_the_loss_scale_and_skips_the_whole_update(corpus):
     text = Corpus(corpus)
     model = random_model(dtype="mixed_float16", vocab_size=len(text.tokenizer), num_hidden_layers=1)

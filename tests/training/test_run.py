@@ -42,6 +42,7 @@ def test_a_run_that_was_stopped_ends_as_an_unbroken_one_whatever_the_defaults_ar
     assert resumed | {"out": whole["out"], "minutes": whole["minutes"]} == whole
 
 
+@pytest.mark.slow
 def test_a_stopped_run_has_thresholds_and_a_verdict(pretrained, tmp_path):
     train, out = toy.write_task("multilabel", tmp_path, 100), tmp_path / "run"
     result = albert_tf.finetune(train, task="multilabel", start=pretrained, out=out, max_minutes=1e-6)
@@ -88,6 +89,7 @@ def test_a_finished_run_without_its_weights_says_so(pretrained, trained, tmp_pat
         albert_tf.finetune(toy.write_task("classify", tmp_path), start=pretrained, out=tmp_path / "run", **toy.TUNING)
 
 
+@pytest.mark.slow
 def test_a_run_names_no_absolute_path_and_finds_its_rows_after_the_project_is_moved(pretrained, tmp_path):
     (project := tmp_path / "project").mkdir()
     train = toy.write_task("classify", project, 40)
@@ -109,6 +111,7 @@ def test_git_takes_the_model_and_nothing_that_tells_of_its_rows(trained, tmp_pat
     assert left == {"trained_rows.json", "run.json", "plan.json"}
 
 
+@pytest.mark.slow
 def test_a_resumed_run_removes_what_a_killed_save_left_and_keeps_the_users_files(pretrained, tmp_path):
     options = {"train": toy.write_task("classify", tmp_path, 40), "start": pretrained, "out": tmp_path / "run"}
     own = written(tmp_path / "run/.gitignore", "*.png\n")

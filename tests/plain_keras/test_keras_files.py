@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import albert_tf
 from tests.checks import random_inputs, run_python

@@ -104,7 +104,9 @@ def read(options: FinetuneOptions) -> tuple[Given, Request]:
     counts = task.scorer.label_counts(examples)
     counts.update({name.target: 0 for name in names})
     if counts:
-        shown = ", ".join(f"{label!r:.60} {count:,}" for label, count in counts.most_common(SHOWN_LABELS))
+        shown = ", ".join(
+            f"{label!r:.60}" + (f" {count:,}" if examples else "") for label, count in counts.most_common(SHOWN_LABELS)
+        )
         note(f"{len(counts):,} labels: {shown}{', ...' if len(counts) > SHOWN_LABELS else ''}")
     if kept := further_training(task, source.card):
         task = kind(task.tokenizer, kept)

@@ -254,6 +254,7 @@ def _seen_from(folder: Path, paths: str | list[str] | None) -> Any:
 def _change(key: str, before: Any, now: Any, is_input: bool) -> str:
     name = key.replace("_", " ")
     if is_input and before and now:
+        name = "data file" if key == "data" else name
         return f"this run has another {name}: a file has changed since it began, or another one is given"
     if (
         isinstance(before, list)

@@ -34,3 +34,14 @@ def test_an_int8_file_has_the_same_scores_with_and_without_the_vector(trained, e
     both, plain = albert_tf.load(tmp_path / "both.tflite"), albert_tf.load(exported("classify", "tflite", "int8"))
     for text in TEXTS:
         assert both.predict(text)["scores"] == pytest.approx(plain.predict(text)["scores"], abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["model.tflite", "model.onnx", "served"])
+def test_a_classifier_from_mini_gives_minis_vector_of_length_one(tmp_path, name):
+    albert_tf.finetune(labels="late delivery,refund,broken item", out=tmp_path / "run")
+    albert_tf.export_model(tmp_path / "run", tmp_path / name, quantize="none", embedding=True)
+    found = [answer["embedding"] for answer in albert_tf.load(tmp_path / name).predict_many(TEXTS)]
+    expected = [answer["embedding"] for answer in albert_tf.load("mini", task="embed").predict_many(TEXTS)]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), 1, atol=1e-4)

@@ -102,9 +102,9 @@ def test_the_nine_glue_layouts_are_read_as_published(shared, file, count, pair, 
     ],
     ids=lambda value: value[:20],
 )
-def test_a_bad_file_stops_before_any_training(cli, pretrained, tmp_path, train, cause):
+def test_a_bad_file_stops_before_any_training(cli, tmp_path, train, cause):
     (tmp_path / "train.csv").write_text(train)
     (tmp_path / "eval.csv").write_text("text,label\na,x\nb,z\n")
     files = ["--train", tmp_path / "train.csv", "--eval", tmp_path / "eval.csv"]
-    assert cause in cli("finetune", *files, "--from", pretrained, "--out", tmp_path / "run", fails=True)
+    assert cause in cli("finetune", *files, "--out", tmp_path / "run", fails=True)
     assert not (tmp_path / "run").exists()

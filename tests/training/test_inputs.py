@@ -11,11 +11,11 @@ from tests import toy
 from tests.checks import written
 
 
-def test_a_run_knows_its_label_columns(cli, pretrained, tmp_path):
+def test_a_run_knows_its_label_columns(cli, tmp_path):
     train = written(
         tmp_path / "a.csv", "text,a,b,c\n" + "".join(f"film {n},{n % 2},1,{n % 3 % 2}\n" for n in range(30))
     )
-    command = ["finetune", "--task", "multilabel", "--train", train, "--from", pretrained, "--out", tmp_path / "run"]
+    command = ["finetune", "--task", "multilabel", "--train", train, "--from", "mini", "--out", tmp_path / "run"]
     cli(*command, "--max-minutes", 1e-6, "--label-column", "a,b")
     assert "another labels" in cli(*command, "--label-column", "a,c", fails=True)
 

@@ -20,6 +20,7 @@ from benchmarks.batches import Arrays, spread, tokens_per_second, workload
 from benchmarks.measure import apart, median_seconds, real_data, row
 
 BATCH = 32
+TURNS = 3  # of each contender beside stock `fit`, since one turn differs from the next by a tenth
 
 
 def our_step(kind: str, config: AlbertConfig, precision: str, recompute: bool = False) -> Any:
@@ -70,10 +71,13 @@ def stock_speed(config: dict[str, Any], precision: str) -> float:
 def _stock_fit(precision: str) -> None:
     for preset in ("mini", "base"):
         config = AlbertConfig.preset(preset).to_json()
-        stock = apart("training.stock_speed", config, precision)
-        peers = {"our finetune": apart("training.speed", "classify", config, precision)}
-        peers["keras-hub"] = apart("peers.keras_hub_models.speed", "classify", config, precision, False)
-        for name, theirs in peers.items():
+        contenders = [
+            ("training.stock_speed", config, precision),
+            ("training.speed", "classify", config, precision),
+            ("peers.keras_hub_models.speed", "classify", config, precision, False),
+        ]
+        stock, *peers = np.median([[apart(*each) for each in contenders] for _ in range(TURNS)], axis=0).tolist()
+        for name, theirs in zip(("our finetune", "keras-hub"), peers, strict=True):
             row(f"stock fit, {preset}", name, stock, theirs, stock / theirs)
 
 

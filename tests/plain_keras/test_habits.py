@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import albert_tf
+from albert_tf.modeling.fused_adamw import FusedAdamW
 from albert_tf.tasks import FINETUNING_TASKS, TASKS
 from tests import toy
 from tests.checks import written
@@ -64,6 +65,20 @@ def test_a_task_model_compiles_with_no_arguments_and_fits_strings(tmp_path):
     model.save(tmp_path / "model.keras")
     again = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_allclose(again.predict(TEXTS, verbose=0), model(TEXTS), atol=1e-5)
+
+
+def test_the_default_optimizer_takes_the_steps_of_kerass_adamw():
+    # No id is repeated, since Keras's norm of a sparse gradient does not add up the rows of one id.
+    ids, weights = np.array([[1, 2, 4], [3, 5, 0]]), []
+    for kind in (FusedAdamW, keras.optimizers.AdamW):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.layers.Embedding(7, 4), keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile(kind(0.01, 0.1, global_clipnorm=0.5), "mse", jit_compile=False)
+        model.fit(ids, np.array([3.0, -3.0]), epochs=2, verbose=0)
+        model.optimizer.learning_rate = 0.1  # as a callback would
+        model.fit(ids, np.array([3.0, -3.0]), epochs=2, verbose=0)
+        weights.append(np.concatenate([each.ravel() for each in model.get_weights()]))
+    np.testing.assert_allclose(*weights, atol=1e-5)
 
 
 @pytest.mark.parametrize("task", FINETUNING_TASKS)

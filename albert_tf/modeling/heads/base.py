@@ -11,6 +11,7 @@ from keras import ops
 from albert_tf.core.errors import AlbertError
 from albert_tf.modeling.backbone import SAVED_STATE, AlbertBackbone, Inputs
 from albert_tf.modeling.exits import Exits, Progress, layer_means, through_exits
+from albert_tf.modeling.fused_adamw import FusedAdamW
 from albert_tf.modeling.keras_model import TextModel, is_text, whole_inputs
 from albert_tf.modeling.layers import Linear, Tensor, Tensors, as_config, dropout
 from albert_tf.modeling.pooling import pool_states, unit_length
@@ -84,7 +85,7 @@ class TaskModel(TextModel):
     def compile(self, optimizer: Any = "auto", loss: Any = "auto", *args: Any, **kwargs: Any) -> None:
         """Compiles the model. The defaults are the task's loss, and AdamW at a rate that suits the encoder."""
         if isinstance(optimizer, str) and optimizer == "auto":
-            optimizer = keras.optimizers.AdamW(self.config.finetuning_rate, 0.01, epsilon=1e-6, global_clipnorm=1.0)
+            optimizer = FusedAdamW(self.config.finetuning_rate, 0.01, epsilon=1e-6, global_clipnorm=1.0)
             optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
             kwargs.setdefault("jit_compile", False)  # XLA would compile again for each length of a batch
         if isinstance(loss, str) and loss == "auto":

@@ -1,6 +1,8 @@
 """The example server under load, on loopback. Every reply is compared with `predict`'s answer.
 
-python -m benchmarks.server FILE.tflite
+    python -m benchmarks.server FILE.tflite [EXPORT...]
+
+It then gives the CPU time that `predict` takes for one text, with that file and with each other export.
 """
 
 import contextlib
@@ -17,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import albert_tf
-from benchmarks.measure import real_data
+from benchmarks.measure import real_data, row
 
 CLIENTS, SECONDS = 16, 30
 
@@ -62,13 +64,26 @@ def replies_under_load(address: str, texts: list[str], expected: list[Any], seco
         return [right for replies in pool.map(client, range(CLIENTS)) for right in replies]
 
 
-def main(model: str) -> None:
+def cpu_ms(model: str, texts: list[str]) -> float:
+    """Returns the mean CPU time of all threads for one text. A first pass warms the model up."""
+    predictor, began = albert_tf.load(model), 0.0
+    for _ in range(2):
+        began = time.process_time()
+        for text in texts:
+            predictor.predict(text)
+    return 1000 * (time.process_time() - began) / len(texts)
+
+
+def main(model: str, *others: str) -> None:
     texts = [line.split("\t")[0] for line in real_data("glue/SST-2/dev.tsv").read_text("utf-8").splitlines()[1:]]
     expected = list(albert_tf.load(model).predict_many(texts))
     with example_server(model) as address:
         post(address, texts[:1])
         right = replies_under_load(address, texts, expected, SECONDS)
     print(f"{len(right) / SECONDS:,.0f} requests a second; {right.count(False)} of {len(right):,} wrong")
+    row("Export", "CPU ms for a text")
+    for each in (model, *others):
+        row(each, cpu_ms(each, texts))
 
 
 if __name__ == "__main__":

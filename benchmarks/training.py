@@ -71,7 +71,7 @@ def stock_speed(config: dict[str, Any], precision: str) -> float:
 def _stock_fit(precision: str) -> None:
     for preset in ("mini", "base"):
         config = AlbertConfig.preset(preset).to_json()
-        contenders = [
+        contenders: list[tuple[Any, ...]] = [
             ("training.stock_speed", config, precision),
             ("training.speed", "classify", config, precision),
             ("peers.keras_hub_models.speed", "classify", config, precision, False),

@@ -78,7 +78,7 @@ FOLDER_TASKS = [task.name for task in TRAINABLE + PRETRAINED]  # those that a mo
 SPECIAL = SpecialIds(pad=0, unk=1, cls=2, sep=3, mask=4)
 
 
-def quick_for(tasks, quick=("classify", "tag", "multilabel")):
+def quick_for(tasks, quick=("classify", "tag")):
     """As parameters. Each trained model takes a quarter of a minute, so the quick tests have only a few."""
     return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in tasks]
 

@@ -18,15 +18,8 @@ from tests import toy
 from tests.checks import FOLDER_TASKS, assert_close, quick_for, random_inputs, random_model
 
 
-def in_rotation(formats):
-    """Every task in every format. The quick tests take `classify` in all, and each other task in one."""
-    for place, task in enumerate(FOLDER_TASKS):
-        for format in formats:
-            is_quick = task == "classify" or format == formats[place % len(formats)]
-            yield pytest.param(task, format, marks=() if is_quick else pytest.mark.slow)
-
-
-@pytest.mark.parametrize("task, format", list(in_rotation(["savedmodel", "onnx", "tflite"])))
+@pytest.mark.parametrize("format", ["savedmodel", "onnx", "tflite"])
+@pytest.mark.parametrize("task", quick_for(FOLDER_TASKS))
 def test_awkward_texts_get_the_answers_of_keras_alone_and_together(any_model, exported, task, format):
     room = {"max_bytes": 30_000} if format == "tflite" and TASKS[task].reads_windows else {}  # for 2,400 entities
     theirs, ours = albert_tf.load(exported(task, format, **room)), albert_tf.load(any_model(task), task)

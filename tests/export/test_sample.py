@@ -79,6 +79,7 @@ def test_many_rows_of_few_groups_do_not_judge_the_loss_alone(trained, tmp_path):
     assert grouped[0].name == f"7 groups of {data}"
 
 
+@pytest.mark.slow
 def test_requests_with_labels_alone_are_checked_on_and_not_scored(trained, tmp_path):
     rows = [{"text": f"{name} went to Oslo.", "intent": "travel"} for name in toy.NAMES]
     given = sets_for(trained("intent"), data=written(tmp_path / "labels.json", rows))[0]

@@ -16,7 +16,7 @@ from albert_tf.schema.card import Card
 from albert_tf.tasks.features import MAX_TEXT, Example
 from albert_tf.tasks.reading.tag_schemes import best_tags, may_follow, tags_of_kinds
 from tests import toy
-from tests.checks import FOLDER_TASKS, assert_close, random_model
+from tests.checks import FOLDER_TASKS, assert_close, quick_for, random_model
 
 load = functools.cache(albert_tf.load)
 words = st.sampled_from(
@@ -25,7 +25,7 @@ words = st.sampled_from(
 texts = st.lists(words | st.text(st.characters(exclude_categories=["Cs"]), max_size=3), max_size=14).map("".join)
 
 
-@pytest.mark.parametrize("task", [task for task in FOLDER_TASKS if task != "choose"])
+@pytest.mark.parametrize("task", quick_for([task for task in FOLDER_TASKS if task != "choose"]))
 @settings(max_examples=25)
 @given(st.lists(texts, min_size=1, max_size=4))
 @example(toy.AWKWARD)

@@ -19,6 +19,7 @@ TASK = Classify(None, Card("classify", ("a", "b")))
 NIGHTS = [(name, f"At night {name} saw a {word} soup.", word) for name in toy.NAMES for word in toy.GOOD + toy.BAD]
 
 
+@pytest.mark.slow
 def test_a_row_with_one_unknown_label_among_others_is_scored_whole(trained, tmp_path):
     model = albert_tf.load(trained("multilabel"))
     texts = [text for _, text, _ in NIGHTS]
@@ -46,6 +47,7 @@ def test_rows_whose_label_both_models_lack_count_against_both(trained):
     assert (scores["accuracy"], scores["against"]["accuracy"], scores["against"]["difference"]) == (0.5, 0.5, 0)
 
 
+@pytest.mark.slow
 def test_two_intent_models_are_compared_on_a_file_of_labels_alone(trained, tmp_path):
     requests, model = read_file(toy.write_task("intent", tmp_path, 30, seed=5), "intent"), trained("intent")
     rows = [{"text": example.text, "intent": example.label} for example in requests]

@@ -76,6 +76,7 @@ def test_a_trained_model_understands_new_requests(cli, trained, tmp_path):
     assert found["label"] == "travel" and [entity["text"] for entity in found["entities"]] == ["Elif", "New Delhi"]
 
 
+@pytest.mark.slow
 def test_a_file_of_labels_alone_scores_the_labels(trained, tmp_path):
     requests = read_file(toy.write_task("intent", tmp_path, 30, seed=5), "intent")
     model = albert_tf.load(trained("intent"))

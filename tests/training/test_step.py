@@ -29,7 +29,7 @@ def test_long_rows_are_run_in_parts_with_the_same_update(pretrained, tmp_path, m
 
     monkeypatch.setattr(step.Trainer, "gradients", recorded)
     monkeypatch.setattr(keras.random, "dropout", lambda x, *_, **__: x)  # each part draws its own
-    monkeypatch.setattr(Tuning, "end", lambda *_: None)  # it would replace the head that the steps trained
+    monkeypatch.setattr(Tuning, "fit_last_heads", lambda *_: None)  # it would replace the head that the steps trained
     monkeypatch.setattr("albert_tf.finetuning.recipe.MOST_CROSS_VALIDATED", 0)
     train, options = toy.write_task(task, tmp_path, 60), {"task": task, "start": pretrained, "epochs": 1}
     albert_tf.finetune(train, out=tmp_path / "whole", **options)

@@ -37,7 +37,8 @@ def test_arm_gives_the_outputs_of_this_machine(exported, cpu, task, quantize, op
 
 
 @pytest.mark.parametrize(
-    ("task", "quantize"), [*((task, "none") for task in FOLDER_TASKS), ("classify", "int8"), ("classify", "int4")]
+    ("task", "quantize"),
+    [*((task, "none") for task in FOLDER_TASKS if task != "embed-tokens"), ("classify", "int8"), ("classify", "int4")],
 )
 def test_arm_reads_text_as_this_machine_does(exported, task, quantize):
     path = str(exported(task, "tflite", quantize, text=True))

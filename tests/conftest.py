@@ -33,6 +33,11 @@ hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_collection_modifyitems(items):
+    """The README's example is by far the longest quick test. It goes first, so that no process waits for it."""
+    items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real data and reference outputs, which are not part of the project."""

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 
-def median_seconds(work: Callable[[], Any], repeats: int = 3, warm_up: int = 1) -> float:
+def median_seconds(
+    work: Callable[[], Any], repeats: int = 3, warm_up: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> float:
     times = []
     for _ in range(warm_up + repeats):
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return statistics.median(times[warm_up:])
 
 

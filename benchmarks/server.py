@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import albert_tf
-from benchmarks.measure import real_data, row
+from benchmarks.measure import median_seconds, real_data, row
 
 CLIENTS, SECONDS = 16, 30
 
@@ -66,12 +66,9 @@ def replies_under_load(address: str, texts: list[str], expected: list[Any], seco
 
 def cpu_ms(model: str, texts: list[str]) -> float:
     """Returns the mean CPU time of all threads for one text. A first pass warms the model up."""
-    predictor, began = albert_tf.load(model), 0.0
-    for _ in range(2):
-        began = time.process_time()
-        for text in texts:
-            predictor.predict(text)
-    return 1000 * (time.process_time() - began) / len(texts)
+    predictor = albert_tf.load(model)
+    seconds = median_seconds(lambda: list(map(predictor.predict, texts)), repeats=1, clock=time.process_time)
+    return 1000 * seconds / len(texts)
 
 
 def main(model: str, *others: str) -> None:

@@ -55,8 +55,10 @@ def baselines(task: Task, splits: list[Split], predictions: list[Prediction]) ->
         answers = [answer for part in parts for answer in part or ()]
         found["tfidf"] = task.scorer.score(scored, answers)[task.metric]
         if task.scorer.lead(scored, predictions, answers)[1] < 0:
-            remedy = "Try more --epochs, or another model as --from"
-            note(f"Warning: TF-IDF scores higher on these rows, beyond noise: {found['tfidf']:.3f}. {remedy}")
+            note(
+                f"Warning: TF-IDF scores higher on these rows, beyond noise: {found['tfidf']:.3f}. Try more --epochs, "
+                "or another model as --from"
+            )
     return found
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from albert_tf.export.tflite.text_form import TEXT_OUTPUTS
 
 import albert_tf
 from benchmarks.arm import CPUS, outputs, outputs_on_arm
@@ -38,7 +39,7 @@ def test_arm_gives_the_outputs_of_this_machine(exported, cpu, task, quantize, op
 
 @pytest.mark.parametrize(
     ("task", "quantize"),
-    [*((task, "none") for task in FOLDER_TASKS if task != "embed-tokens"), ("classify", "int8"), ("classify", "int4")],
+    [*((task, "none") for task in FOLDER_TASKS if TEXT_OUTPUTS[task]), ("classify", "int8"), ("classify", "int4")],
 )
 def test_arm_reads_text_as_this_machine_does(exported, task, quantize):
     path = str(exported(task, "tflite", quantize, text=True))
